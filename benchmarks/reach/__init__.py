@@ -1,0 +1,1 @@
+"""Measures how well Paceline judges real changes: `python -m benchmarks.reach --help`."""

@@ -1,0 +1,34 @@
+"""The command line: one subcommand a scenario."""
+
+import click
+
+from .scenarios.command import command
+from .scenarios.extension import extension
+from .scenarios.gate import gate
+from .scenarios.numpy_upgrade import numpy_upgrade
+from .scenarios.overhead import overhead
+from .scenarios.peers import peers
+from .scenarios.scale import scale
+from .scenarios.sizes import sizes
+from .scenarios.small import small
+from .scenarios.threaded import threaded
+
+main = click.Group(
+    help="Measure Paceline against its targets. A scenario exits 1 when it misses one.",
+    commands=[
+        gate,
+        peers,
+        small,
+        threaded,
+        extension,
+        command,
+        overhead,
+        scale,
+        numpy_upgrade,
+        sizes,
+    ],
+    context_settings={"show_default": True},
+)
+
+if __name__ == "__main__":
+    main()

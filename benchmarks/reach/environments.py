@@ -1,0 +1,44 @@
+"""Virtual environments, made on first use and kept."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from .paths import STATE
+from .processes import execute
+
+PEER_NUMPY = "2.3.5"
+REQUIREMENTS = {
+    "peers": (
+        "asv==0.6.6",
+        "pyperf==2.11.0",
+        "pytest-benchmark==5.3.1",
+        "virtualenv",
+        f"numpy=={PEER_NUMPY}",
+    ),
+    "torch": ("torch==2.13.0",),
+    "numpy-2.2.6": ("numpy==2.2.6",),
+    "numpy-2.3.5": ("numpy==2.3.5",),
+}
+
+
+def create(folder: Path, *requirements: str) -> Path:
+    """Make a fresh environment in `folder` and return its interpreter."""
+    python = folder / "bin" / "python"
+    execute([sys.executable, "-m", "venv", "--clear", folder])
+    execute([python, "-m", "pip", "install", "--quiet", *requirements])
+    return python
+
+
+def interpreter(name: str) -> Path:
+    """The interpreter of one of the environments in `REQUIREMENTS`."""
+    folder = STATE / "envs" / name
+    # Written last, so that an interrupted installation is done again.
+    stamp = folder / "installed.txt"
+    wanted = "\n".join(REQUIREMENTS[name])
+    if not stamp.exists() or stamp.read_text() != wanted:
+        click.echo(f"Making the {name} environment", err=True)
+        create(folder, *REQUIREMENTS[name])
+        stamp.write_text(wanted)
+    return folder / "bin" / "python"
