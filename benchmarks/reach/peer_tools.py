@@ -75,7 +75,7 @@ class Asv(Peer):
                 os.symlink(Path.home() / name, home / name)
         self.env["HOME"] = str(home)
         self._python("-m", "asv", "machine", "--yes")
-        self._python("-m", "asv", "setup")
+        self._python("-m", "asv", "setup", accept=(0, 1))  # It exits 1 on success too.
 
     def _compare(self, change: Change) -> tuple[list[str], Any]:
         arguments = ("continuous", "--factor", "1.02", change.base, change.head)

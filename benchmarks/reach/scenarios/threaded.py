@@ -39,10 +39,14 @@ def threaded(rounds: int, budget: str, noisy: bool, seed: int) -> None:
 
 def _calibrate(record: Record, project: Project, python: Path) -> dict[str, int]:
     """Choose the units to plant, then measure afresh what they add, before the noise starts."""
-    probe = real_size(project, python, "resnet18", PROBE_UNITS, seconds=10)
-    if probe.percent <= 0:
-        raise click.ClickException("the machine is too busy to size the planted work")
-    units = {"matmul": PERCENT, "resnet18": max(1, round(PROBE_UNITS * PERCENT / probe.percent))}
+    count = PROBE_UNITS
+    # Twice, because the first few units cost more than the rest.
+    for _ in range(2):
+        probe = real_size(project, python, "resnet18", count, seconds=10)
+        if probe.percent <= 0:
+            raise click.ClickException("the machine is too busy to size the planted work")
+        count = max(1, round(count * PERCENT / probe.percent))
+    units = {"matmul": PERCENT, "resnet18": count}
     record.details["units"] = units
     for workload, count in units.items():
         size = real_size(project, python, workload, count, seconds=10)
