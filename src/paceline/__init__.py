@@ -1,0 +1,38 @@
+"""Paceline keeps frameworks, compilers and numeric libraries from getting slower unnoticed."""
+
+from __future__ import annotations
+
+__version__ = "0.1.0"
+
+# Names resolve on first use: a worker has this file and worker/, and nothing else.
+_HOMES = {
+    "benchmark": "worker.definition",
+    "fresh": "worker.definition",
+    "skip": "worker.definition",
+    "log_data": "worker.logged",
+    "compare": "api.compare",
+    "list_cases": "api.list_cases",
+    "PacelineError": "model.errors",
+}
+
+__all__ = ["PacelineError", "benchmark", "compare", "fresh", "list_cases", "log_data", "skip"]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from paceline.api.compare import compare
+    from paceline.api.list_cases import list_cases
+    from paceline.model.errors import PacelineError
+    from paceline.worker.definition import benchmark, fresh, skip
+    from paceline.worker.logged import log_data
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'paceline' has no attribute {name!r}")
+        from importlib import import_module
+
+        value = globals()[name] = getattr(import_module(f"paceline.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,127 @@
+"""What benchmark files call: `benchmark`, `fresh` and `skip`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, Callable, NamedTuple, NoReturn, TypeVar, overload
+
+from paceline.worker.params import expand
+
+LEVELS = ("kernel", "operator", "model")
+TIERS = ("pr", "nightly", "weekly")
+DEFAULT_TIMEOUT = 60.0
+ATTRIBUTE = "_paceline_definition"
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Definition(NamedTuple):
+    function: Callable[..., Any]
+    choices: list[dict[str, Any]]
+    sync: Callable[..., object] | None
+    work: dict[str, float | Callable[..., float]]
+    options: dict[str, Any]  # plain values, which the parent acts on
+
+
+class Fresh(NamedTuple):
+    make: Callable[[], Any]
+    call: Callable[[Any], object]
+
+
+class Skipped(BaseException):
+    """Not an `Exception`, so that a benchmark's own handlers let it through."""
+
+
+def skip(reason: str) -> NoReturn:
+    """Skip the case being set up, or the whole file when called as it is imported."""
+    raise Skipped(reason)
+
+
+def fresh(make: Callable[[], Any], call: Callable[[Any], object]) -> Fresh:
+    """For work that changes its input: time `call(state)` on a new, untimed `make()` each time."""
+    if not (callable(make) and callable(call)):
+        raise TypeError("fresh() takes two callables, as in fresh(data.copy, list.sort)")
+    return Fresh(make, call)
+
+
+@overload
+def benchmark(function: F, /) -> F: ...
+
+
+@overload
+def benchmark(
+    *,
+    params: Mapping[str, Any] | Iterable[Mapping[str, Any]] | None = ...,
+    level: str = ...,
+    tier: str = ...,
+    timeout: float = ...,
+    threshold: str | float | Mapping[str, str | float] | None = ...,
+    items: float | Callable[..., float] | None = ...,
+    bytes: float | Callable[..., float] | None = ...,
+    flops: float | Callable[..., float] | None = ...,
+    sync: Callable[..., object] | None = ...,
+    warmup: int = ...,
+    exclusive: bool = ...,
+    memory: bool = ...,
+) -> Callable[[F], F]: ...
+
+
+def benchmark(
+    function: Any = None,
+    /,
+    *,
+    params: Any = None,
+    level: str = "operator",
+    tier: str = "pr",
+    timeout: float = DEFAULT_TIMEOUT,
+    threshold: Any = None,
+    items: Any = None,
+    bytes: Any = None,
+    flops: Any = None,
+    sync: Callable[..., object] | None = None,
+    warmup: int = 0,
+    exclusive: bool = False,
+    memory: bool = True,
+) -> Any:
+    """Declare a benchmark: a function that sets up, then returns or yields what is timed."""
+    _require(level in LEVELS, "level", level, " or ".join(LEVELS))
+    _require(tier in TIERS, "tier", tier, " or ".join(TIERS))
+    _require(_is_positive(timeout), "timeout", timeout, "a positive number of seconds")
+    _require(isinstance(warmup, int) and warmup >= 0, "warmup", warmup, "a number of calls")
+    _require(sync is None or callable(sync), "sync", sync, "a callable")
+    by_metric = {"*": threshold} if not isinstance(threshold, Mapping) else threshold
+    counts = {"items": items, "bytes": bytes, "flops": flops}
+    work = {kind: count for kind, count in counts.items() if count is not None}
+    for kind, count in work.items():
+        _require(callable(count) or _is_positive(count), kind, count, "a count or a callable")
+    options = {
+        "level": level,
+        "tier": tier,
+        "timeout": float(timeout),
+        "thresholds": {str(key): str(size) for key, size in by_metric.items() if size is not None},
+        "warmup": warmup,
+        "exclusive": bool(exclusive),
+        "memory": bool(memory),
+    }
+    choices = expand(params)
+
+    def declare(target: F) -> F:
+        if not callable(target):
+            raise TypeError("benchmark() takes its settings by keyword, as in params={...}")
+        setattr(target, ATTRIBUTE, Definition(target, choices, sync, work, options))
+        return target
+
+    return declare if function is None else declare(function)
+
+
+def _is_positive(number: Any) -> bool:
+    try:
+        return bool(0 < number < math.inf)
+    except TypeError:
+        return False
+
+
+def _require(holds: bool, name: str, value: object, wanted: str) -> None:
+    if not holds:
+        raise ValueError(f"{name} must be {wanted}, not {value!r}")

@@ -1,0 +1,131 @@
+"""Makes a side import its own code, whatever else is installed.
+
+An editable install reaches the user's checkout through a path entry or an import hook of its
+own. Left alone, it would have both sides measure the same files.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+
+from paceline.worker.protocol import IMPORTS_VARIABLE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+    from typing import Any
+
+
+def _inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+class Guard:
+    """An import hook that goes before all others."""
+
+    def __init__(self, rules: dict[str, Any]) -> None:
+        self._checkout: str = rules["checkout"]  # the user's
+        self._snapshot: str = rules["snapshot"]  # this side's copy of it
+        self._packages: dict[str, str | None] = rules["packages"]  # name -> the folder that has it
+        self.suite_folder: str = rules["suite_folder"]
+        self.suite_package: str = rules["suite_package"]
+        prefixes = {os.path.realpath(prefix) for prefix in (sys.prefix, sys.base_prefix)}
+        self._allowed = [
+            *rules["allowed"],
+            *(p for p in prefixes if not _inside(self._checkout, p)),
+        ]
+        self._verified: set[str] = set()
+
+    def install(self) -> None:
+        sys.meta_path.insert(0, self)
+        sys.path[:] = [self._own(entry) if entry else entry for entry in sys.path]
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: Any = None
+    ) -> ModuleSpec | None:
+        if name == self.suite_package:
+            return self._suite_spec()
+        top = name.partition(".")[0]
+        home = self._packages.get(top)
+        spec = PathFinder.find_spec(name, path or [home]) if home else None
+        if spec is not None:
+            return spec
+        spec = self._ask_others(name, path, target)
+        if spec is None:
+            return None
+        if name not in self._packages:
+            places = list(spec.submodule_search_locations or [spec.origin or ""])
+            if not any(os.path.isabs(place) and self._foreign(place) for place in places):
+                return spec
+            spec = PathFinder.find_spec(name, [os.path.dirname(self._own(p)) for p in places])
+            if spec is not None:
+                return spec
+        raise ModuleNotFoundError(f"No module named {name!r} on this side", name=name)
+
+    def intruder(self, libraries: Iterable[str]) -> str | None:
+        """A loaded file that is not this side's own, which a hook alone cannot rule out."""
+        files = [(name, _file_of(module)) for name, module in list(sys.modules.items())]
+        for name, file in [*files, *(("", library) for library in libraries)]:
+            if not file or file in self._verified or not os.path.isabs(file):
+                continue
+            home = self._packages.get(name)
+            if self._foreign(file) or (home and not self._belongs(file, home)):
+                return file
+            self._verified.add(file)
+        return None
+
+    def _belongs(self, file: str, home: str) -> bool:
+        return any(_inside(file, folder) for folder in (home, self._snapshot))
+
+    def _ask_others(self, name: str, path: Sequence[str] | None, target: Any) -> ModuleSpec | None:
+        # Only those behind this hook: one before it may be the caller.
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                return spec
+        return None
+
+    def _suite_spec(self) -> ModuleSpec:
+        init = os.path.join(self.suite_folder, "__init__.py")
+        loader = SourceFileLoader(self.suite_package, init) if os.path.isfile(init) else None
+        spec = ModuleSpec(
+            self.suite_package, loader, origin=init if loader else None, is_package=True
+        )
+        spec.has_location = loader is not None
+        spec.submodule_search_locations = [self.suite_folder]
+        return spec
+
+    def _foreign(self, path: str) -> bool:
+        if "site-packages" in path or "dist-packages" in path:
+            return False
+        real = os.path.realpath(path)
+        return _inside(real, self._checkout) and not any(_inside(real, a) for a in self._allowed)
+
+    def _own(self, path: str) -> str:
+        if not self._foreign(path):
+            return path
+        below = os.path.relpath(os.path.realpath(path), self._checkout)
+        return os.path.normpath(os.path.join(self._snapshot, below))
+
+
+def _file_of(module: Any) -> str | None:
+    try:
+        # Lazy modules import on any ordinary attribute access.
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+    except AttributeError:
+        return None
+    return file if isinstance(file, str) else None
+
+
+def guard() -> Guard:
+    """This process's guard, installed on first use from the rules that the parent wrote."""
+    for finder in sys.meta_path:
+        if isinstance(finder, Guard):
+            return finder
+    with open(os.environ[IMPORTS_VARIABLE], encoding="utf-8") as file:
+        new = Guard(json.load(file))
+    new.install()
+    return new

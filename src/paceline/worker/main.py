@@ -1,0 +1,15 @@
+"""The worker's entry point, started by path: `python main.py LAYOUT_SEED`."""
+
+import os
+import sys
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 8):  # noqa: UP036
+        sys.exit("Paceline measures with Python 3.8 or later")
+    # Python put this folder first on the path, where its modules would shadow the project's.
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [os.path.dirname(os.path.dirname(here)), *(p for p in sys.path if p != here)]
+
+    from paceline.worker.server import serve
+
+    serve(int(sys.argv.pop()))

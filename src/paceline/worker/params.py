@@ -1,0 +1,83 @@
+"""Params: from what a benchmark declares to its cases and their stable names."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+MAX_CASES = 100_000
+_MAX_DEPTH = 8
+_MAX_TEXT = 200
+
+
+def expand(params: Any) -> list[dict[str, Any]]:
+    """Every choice of params: the product of a dict of lists, or a list of dicts as it stands."""
+    if params is None:
+        return [{}]
+    if isinstance(params, Mapping):
+        axes = {name: _choices(values) for name, values in params.items()}
+        _refuse_past_limit(math.prod(len(values) for values in axes.values()))
+        return [dict(zip(axes, choice)) for choice in itertools.product(*axes.values())]
+    rows = _choices(params)
+    _refuse_past_limit(len(rows))
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise TypeError('params must be a dict of lists, such as {"n": [1, 2]}, or a list of dicts')
+    return [dict(row) for row in rows]
+
+
+def _choices(values: Any) -> list[Any]:
+    if isinstance(values, (set, frozenset)):
+        return sorted(values, key=repr)
+    if isinstance(values, (str, bytes, type, Mapping)) or not isinstance(values, Iterable):
+        return [values]
+    return list(itertools.islice(values, MAX_CASES + 1))
+
+
+def _refuse_past_limit(count: int) -> None:
+    if count > MAX_CASES:
+        raise ValueError(f"params give more than {MAX_CASES:,} cases; list fewer values")
+
+
+def stable(value: Any, depth: int = 0) -> Any:
+    """A JSON value that stands for `value` and is the same in every process."""
+    if depth > _MAX_DEPTH:
+        raise ValueError(f"a param is nested more than {_MAX_DEPTH} deep; pass a short name")
+    if isinstance(value, enum.Enum):
+        return value.name
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, (list, tuple)):
+        return [stable(item, depth + 1) for item in value]
+    if isinstance(value, (set, frozenset)):
+        return sorted((stable(item, depth + 1) for item in value), key=repr)
+    if isinstance(value, Mapping):
+        return {str(key): stable(item, depth + 1) for key, item in value.items()}
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):
+        return stable(value.item(), depth + 1)
+    text = str(getattr(value, "__name__", value))
+    if " at 0x" in text or text == "<lambda>" or len(text) > _MAX_TEXT:
+        raise ValueError(
+            f"a param of type {type(value).__name__} has no short name that is the same in every "
+            "run; pass a string and build the object in the benchmark"
+        )
+    return text
+
+
+def case_name(benchmark: str, params: Mapping[str, Any]) -> str:
+    """`module.function[n=64,dtype=float32]`, from stable params."""
+    if not params:
+        return benchmark
+    return f"{benchmark}[{','.join(f'{key}={_text(value)}' for key, value in params.items())}]"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return f"({','.join(_text(item) for item in value)})"
+    return str(value)

@@ -1,0 +1,105 @@
+"""Memory use and memory layout."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from paceline.worker.platforms import LINUX, call_libc, read_kernel_file
+
+_ADDR_NO_RANDOMIZE = 0x0040000
+_QUERY_PERSONALITY = 0xFFFFFFFF
+_PR_SET_THP_DISABLE = 41
+_M_MMAP_THRESHOLD = -3
+_M_TRIM_THRESHOLD = -1
+
+
+@contextlib.contextmanager
+def fixed_addresses() -> Iterator[bool]:
+    """Programs started inside get no address randomisation. Yields whether that is permitted."""
+    before = call_libc("personality", _QUERY_PERSONALITY)
+    fixed = before != -1 and call_libc("personality", before | _ADDR_NO_RANDOMIZE) != -1
+    try:
+        yield fixed
+    finally:
+        if fixed:
+            call_libc("personality", before)
+
+
+def make_repeatable() -> None:
+    """Make resident memory follow allocations closely, at a cost in speed."""
+    call_libc("prctl", _PR_SET_THP_DISABLE, 1, 0, 0, 0)
+    call_libc("mallopt", _M_MMAP_THRESHOLD, 128 * 1024)
+    call_libc("mallopt", _M_TRIM_THRESHOLD, 128 * 1024)
+
+
+def resolution() -> int:
+    """Bytes by which peak memory may be off: Linux counts pages in batches, one a core."""
+    return 2 * max(32, 2 * (os.cpu_count() or 1)) * 4096
+
+
+def _kilobyte_fields(path: str) -> dict[str, int]:
+    rows = (line.split() for line in read_kernel_file(path).splitlines())
+    return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows if row[-1:] == ["kB"]}
+
+
+def reset_peak() -> bool:
+    if not LINUX:
+        return False
+    try:
+        with open("/proc/self/clear_refs", "w") as file:
+            file.write("5")
+    except OSError:
+        return False
+    return True
+
+
+class PeakMeter:
+    """The most memory held inside the block, above the level at its start.
+
+    Resident memory where the kernel's high-water mark can be reset. Elsewhere, what `tracemalloc`
+    sees: Python's allocations and those of libraries that report to it, such as NumPy.
+    """
+
+    bytes = 0
+
+    def __enter__(self) -> PeakMeter:
+        import tracemalloc
+
+        call_libc("malloc_trim", 0)  # or the work would reuse freed pages unseen
+        self._before = _kilobyte_fields("/proc/self/status") if reset_peak() else {}
+        if "VmHWM" not in self._before:
+            tracemalloc.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        import tracemalloc
+
+        if "VmHWM" not in self._before:
+            self.bytes = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            return
+        before, after = self._before, _kilobyte_fields("/proc/self/status")
+        code_paged_in = after.get("RssFile", 0) - before.get("RssFile", 0)
+        self.bytes = max(0, after["VmHWM"] - before["VmRSS"] - max(0, code_paged_in))
+
+
+def resident(pid: int) -> int:
+    """Private resident bytes of a process and its descendants; 0 where unknown."""
+    children = read_kernel_file(f"/proc/{pid}/task/{pid}/children").split()
+    own = _kilobyte_fields(f"/proc/{pid}/status").get("RssAnon", 0)
+    return own + sum(resident(int(child)) for child in children)
+
+
+def available() -> int | None:
+    """Bytes that this machine, or this container, can still give."""
+    limits = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+    sizes = [int(text) for text in map(read_kernel_file, limits) if text.strip().isdigit()]
+    free = _kilobyte_fields("/proc/meminfo").get("MemAvailable")
+    return None if free is None else min([free, *sizes])
+
+
+def loaded_libraries() -> set[str]:
+    rows = (line.split(None, 5) for line in read_kernel_file("/proc/self/maps").splitlines())
+    return {row[5] for row in rows if len(row) == 6 and "x" in row[1]}

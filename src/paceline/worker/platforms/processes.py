@@ -1,0 +1,155 @@
+"""Starting, stopping, waiting for and ending processes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import sys
+import time
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from paceline.worker.platforms import LINUX, WINDOWS, call_libc, read_kernel_file, scheduling
+
+if TYPE_CHECKING:
+    import subprocess
+
+_PR_SET_PDEATHSIG = 1
+_CREATE_NEW_PROCESS_GROUP = 0x200
+
+SCRIPTS_FOLDER = "Scripts" if WINDOWS else "bin"
+PYTHON_PROGRAM = "python.exe" if WINDOWS else "python"
+
+
+def own_group() -> dict[str, Any]:
+    """`Popen` arguments for a child that leads a process group, out of the terminal's reach."""
+    return {"creationflags": _CREATE_NEW_PROCESS_GROUP} if WINDOWS else {"start_new_session": True}
+
+
+def _signal_group(group: int, name: str) -> None:
+    if not WINDOWS:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, getattr(signal, name))
+
+
+def pause_group(group: int) -> None:
+    _signal_group(group, "SIGSTOP")
+
+
+def resume_group(group: int) -> None:
+    _signal_group(group, "SIGCONT")
+
+
+def kill_group(group: int) -> None:
+    if WINDOWS:
+        import subprocess
+
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(group)], capture_output=True)
+    _signal_group(group, "SIGKILL")
+
+
+def kill_marked(mark: str) -> int:
+    """Kill processes that inherited `mark` in their environment, even if they left their group."""
+    killed = 0
+    for pid in filter(str.isdigit, os.listdir("/proc") if LINUX else []):
+        if mark in read_kernel_file(f"/proc/{pid}/environ").split("\0"):
+            with contextlib.suppress(OSError):
+                os.kill(int(pid), signal.SIGKILL)
+                killed += 1
+    return killed
+
+
+def termination_signals() -> list[signal.Signals]:
+    return [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def ignore_interrupts() -> None:
+    for number in (signal.SIGINT, *termination_signals()):
+        signal.signal(number, signal.SIG_IGN)
+
+
+def make_expendable() -> None:
+    """Die with the parent, go first when memory runs out, and leave no core file."""
+    if not LINUX:
+        return
+    import resource
+
+    call_libc("prctl", _PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")
+
+
+def readable(pipe: int, seconds: float) -> bool:
+    """Wait until reading `pipe` would not block."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        end = time.monotonic() + seconds
+        with contextlib.suppress(OSError):  # closed, which a read reports
+            while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe), 0)[0]:
+                if time.monotonic() > end:
+                    return False
+                time.sleep(0.001)
+        return True
+    return bool(select.select([pipe], [], [], seconds)[0])
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    try:
+        name = signal.Signals(-status).name
+    except ValueError:
+        return f"was killed by signal {-status}"
+    if name == "SIGKILL":
+        return "was killed by SIGKILL, which usually means that it ran out of memory"
+    return f"crashed with {name} ({signal.strsignal(-status)})"
+
+
+class End(NamedTuple):
+    """How a child ended. Times are nanoseconds; what the system does not report is 0."""
+
+    status: int
+    clock: int
+    main_processor: int = 0
+    all_processor: int = 0
+    waited: int = 0
+    peak_bytes: int = 0
+
+
+def wait_for(child: subprocess.Popen[bytes]) -> End:
+    if WINDOWS:
+        return End(child.wait(), time.perf_counter_ns())
+    ran = waited = 0
+    if LINUX:
+        # The scheduler's account is gone once the child is reaped.
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        ran, waited = scheduling.ran_and_waited(str(child.pid))
+    _, raw, used = os.wait4(child.pid, 0)
+    clock = time.perf_counter_ns()
+    child.returncode = -os.WTERMSIG(raw) if os.WIFSIGNALED(raw) else os.WEXITSTATUS(raw)
+    processor = int((used.ru_utime + used.ru_stime) * 1e9)
+    peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return End(child.returncode, clock, ran, processor, waited, peak)
+
+
+def quote(argument: str) -> str:
+    """Quote for this system's shell."""
+    if WINDOWS:
+        import subprocess
+
+        return subprocess.list2cmdline([argument])
+    import shlex
+
+    return shlex.quote(argument)
+
+
+def write_launcher(path: str, argv: list[str]) -> None:
+    """Write a script that runs `argv` with its own arguments added."""
+    line = " ".join(map(quote, argv))
+    with open(path + (".bat" if WINDOWS else ""), "w", encoding="utf-8") as file:
+        file.write(f"@{line} %*\n" if WINDOWS else f'#!/bin/sh\nexec {line} "$@"\n')
+        os.chmod(file.name, 0o755)

@@ -1,0 +1,56 @@
+"""What the parent and a worker say to each other: one JSON object a line.
+
+The parent schedules and decides; the worker only measures. A request is `{"op": NAME, ...}`:
+
+| op      | arguments                               | reply                          |
+| ------- | --------------------------------------- | ------------------------------ |
+| load    | file                                    | cases: the file's definitions  |
+| prepare | case, seed                              | sets up, makes the first call  |
+| slices  | discard, calls, repeats, cpu, threads   | slices: a list of `Slice`      |
+| finish  |                                         | logged: what `log_data` got    |
+| verify  |                                         | checks whose code is loaded    |
+| memory  | case, seed                              | bytes: the calls' peak memory  |
+| command | argv, cwd, env                          | a `Slice`, bytes and logged    |
+
+A reply may instead be `{"error": KIND, "message": ..., "detail": ...}`.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+VERSION = 1
+GREETING = b"paceline-worker "
+
+# Kinds of error.
+RAISED = "raised"
+SKIPPED = "skipped"
+MISSING = "missing"
+WRONG_CODE = "wrong_code"
+
+# Environment variables that the parent sets.
+IMPORTS_VARIABLE = "PACELINE_IMPORTS"
+LOG_VARIABLE = "PACELINE_LOG_FILE"
+
+
+class Slice(NamedTuple):
+    """One turn of one side. Times are nanoseconds."""
+
+    timed: int  # wall time of the calls
+    elapsed: int  # with any per-call set-up
+    processor: int  # processor time of the calling thread
+    others: int  # processor time of other threads and of child processes
+    waited: int  # the calling thread's wait for a core
+    others_waited: int  # the same for the other threads, where asked for
+    sleeps: int  # times the calling thread gave up its core; -1 where unknown
+    discarded: int  # wall time of the call thrown away after the switch
+
+
+def encode(message: dict[str, Any]) -> bytes:
+    return json.dumps(message, separators=(",", ":")).encode() + b"\n"
+
+
+def decode(line: bytes) -> dict[str, Any]:
+    message: dict[str, Any] = json.loads(line)
+    return message

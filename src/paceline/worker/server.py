@@ -1,0 +1,165 @@
+"""Answers the parent's requests."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import os
+import random
+import sys
+import traceback
+from typing import Any
+
+from paceline.worker import logged, protocol
+from paceline.worker.definition import Skipped
+from paceline.worker.imports import guard
+from paceline.worker.instance import Instance
+from paceline.worker.platforms import memory, processes, scheduling
+from paceline.worker.suite import Suite
+
+_MAX_MESSAGE = 500
+_MAX_DETAIL = 4000
+
+
+class Refusal(Exception):
+    """Arguments: a kind of error from the protocol, and a message."""
+
+
+class Server:
+    def __init__(self, layout_seed: int) -> None:
+        self._guard = guard()
+        self._suite = Suite(self._guard.suite_folder, self._guard.suite_package)
+        self._instance: Instance | None = None
+        self._directory = os.getcwd()
+        self._padding = _pad_heap(layout_seed)
+        logged.drain()
+
+    def load(self, file: str) -> dict[str, Any]:
+        cases = self._suite.load(file)
+        self._verify_code()
+        return {"cases": cases}
+
+    def prepare(self, case: str, seed: int) -> dict[str, Any]:
+        self._instance = self._set_up(case, seed)
+        self._instance.loop.first_call(self._instance.loop.arguments())
+        return {}
+
+    def slices(
+        self, discard: int, calls: int, repeats: int, cpu: int | None, threads: bool
+    ) -> dict[str, Any]:
+        assert self._instance is not None
+        scheduling.pin(cpu)
+        return {"slices": [self._instance.slice(discard, calls, threads) for _ in range(repeats)]}
+
+    def finish(self) -> dict[str, Any]:
+        self._tear_down()
+        return {"logged": logged.drain()}
+
+    def memory(self, case: str, seed: int) -> dict[str, Any]:
+        memory.make_repeatable()
+        self._instance = self._set_up(case, seed)
+        peak = self._instance.peak_memory()
+        self._tear_down()
+        return {"bytes": peak}
+
+    def verify(self) -> dict[str, Any]:
+        self._verify_code()
+        return {}
+
+    def command(self, argv: list[str] | str, cwd: str, env: dict[str, str]) -> dict[str, Any]:
+        from paceline.worker import command
+
+        try:
+            return command.run(argv, cwd, env)
+        except command.CommandFailed as failure:
+            raise Refusal(protocol.RAISED, str(failure)) from None
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            reply: dict[str, Any] = getattr(self, request.pop("op"))(**request)
+            return reply
+        except BaseException as error:  # sys.exit() in a benchmark is a failure like any other
+            reply = _describe(error)
+        try:
+            self._tear_down()
+        except BaseException:  # the first error is the cause
+            traceback.print_exc()
+        return reply
+
+    def _set_up(self, case: str, seed: int) -> Instance:
+        if case not in self._suite.cases:
+            raise Refusal(protocol.MISSING, "is not defined on this side")
+        logged.drain()
+        os.chdir(self._directory)
+        return Instance(*self._suite.cases[case], seed)
+
+    def _tear_down(self) -> None:
+        scheduling.pin(None)
+        instance, self._instance = self._instance, None
+        if instance is not None:
+            instance.close()
+            # The young generations only: a full pass takes 0.1 s beside a large framework.
+            gc.collect(1)
+
+    def _verify_code(self) -> None:
+        intruder = self._guard.intruder(memory.loaded_libraries())
+        if intruder is not None:
+            raise Refusal(protocol.WRONG_CODE, intruder)
+
+
+def _pad_heap(seed: int) -> list[bytes]:
+    """Shift where later objects land, in each of the allocators' size classes."""
+    draw = random.Random(seed)
+    sizes = [size for size in range(8, 480, 16) for _ in range(draw.randrange(4096 // (size + 32)))]
+    sizes += [draw.randrange(512, 32768) for _ in range(draw.randrange(1, 16))]
+    return [bytes(size) for size in sizes]
+
+
+def _describe(error: BaseException) -> dict[str, Any]:
+    if isinstance(error, Refusal):
+        return {"error": error.args[0], "message": error.args[1], "detail": ""}
+    # unittest's and pytest's ways to skip, known by name so that neither is imported.
+    if isinstance(error, Skipped) or type(error).__name__ in ("SkipTest", "Skipped"):
+        return {"error": protocol.SKIPPED, "message": _printable(str(error)), "detail": ""}
+    if isinstance(error, SystemExit):
+        message = f"exited through sys.exit({error.code!r})"
+    else:
+        message = traceback.format_exception_only(type(error), error)[-1].strip()
+        if isinstance(error, MemoryError):
+            message = f"ran out of memory ({message})"
+    own = os.path.dirname(__file__)
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((own, "<frozen")) and "importlib" not in frame.filename
+    ]
+    lines = [*traceback.format_list(frames), *traceback.format_exception_only(type(error), error)]
+    return {
+        "error": protocol.RAISED,
+        "message": _printable(message),
+        "detail": _printable("".join(lines)[-_MAX_DETAIL:], _MAX_DETAIL),
+    }
+
+
+def _printable(text: str, limit: int = _MAX_MESSAGE) -> str:
+    return text[:limit].encode(errors="backslashreplace").decode()
+
+
+def serve(layout_seed: int) -> None:
+    # The pipes become private, so nothing a benchmark prints or reads can reach them.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    faulthandler.enable()
+    processes.make_expendable()
+    server, pid = Server(layout_seed), os.getpid()
+    replies.write(b"\n" + protocol.GREETING + protocol.encode({"version": protocol.VERSION}))
+    replies.flush()
+    for line in requests:
+        reply = server.answer(protocol.decode(line))
+        if os.getpid() != pid:  # a benchmark forked, and the copy came back
+            os._exit(0)
+        if "slices" not in reply and sys.__stdout__ is not None and not sys.__stdout__.closed:
+            sys.__stdout__.flush()
+        replies.write(protocol.encode(reply))
+        replies.flush()

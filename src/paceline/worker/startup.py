@@ -1,0 +1,23 @@
+"""Copied as `sitecustomize`, so that every Python process of a side gets the import guard."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+
+def _start() -> None:
+    from importlib.machinery import PathFinder
+    from importlib.util import module_from_spec
+
+    from paceline.worker.imports import guard
+
+    guard()
+    here = os.path.dirname(__file__)
+    shadowed = PathFinder.find_spec("sitecustomize", [path for path in sys.path if path != here])
+    if shadowed is not None and shadowed.loader is not None:
+        shadowed.loader.exec_module(module_from_spec(shadowed))
+
+
+if __name__ == "sitecustomize":
+    _start()
