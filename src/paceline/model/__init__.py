@@ -1,0 +1,1 @@
+"""Frozen types for the words that Paceline uses, with units and errors."""

@@ -1,0 +1,79 @@
+"""Cases, and choosing among them."""
+
+import fnmatch
+from typing import Any
+
+from msgspec import Struct
+
+from paceline.model.errors import UsageError, suggestion
+from paceline.worker.definition import DEFAULT_TIMEOUT, LEVELS, TIERS
+from paceline.worker.params import case_name
+
+
+class Command(Struct, frozen=True):
+    """What a command benchmark runs, with its params filled in."""
+
+    run: str | tuple[str, ...]
+    cwd: str = "."
+    env: dict[str, str] = {}
+
+
+class Case(Struct, frozen=True):
+    """A benchmark with one choice of params."""
+
+    benchmark: str
+    params: dict[str, Any] = {}
+    file: str = ""  # below the benchmarks folder; empty for a command
+    command: Command | None = None
+    level: str = "operator"
+    tier: str = "pr"
+    timeout: float = DEFAULT_TIMEOUT
+    thresholds: dict[str, float] = {}  # by metric, with "*" for any
+    work: dict[str, float] = {}  # items, bytes or flops a call
+    warmup: int = 0
+    exclusive: bool = False
+    memory: bool = True
+
+    @property
+    def name(self) -> str:
+        return case_name(self.benchmark, self.params)
+
+
+class Selection(Struct, frozen=True):
+    keywords: tuple[str, ...] = ()
+    level: str | None = None
+    tier: str = "pr"
+
+    def __post_init__(self) -> None:
+        require_one_of("tier", self.tier, TIERS)
+        if self.level is not None:
+            require_one_of("level", self.level, LEVELS)
+
+    def includes(self, case: Case) -> bool:
+        return (
+            TIERS.index(case.tier) <= TIERS.index(self.tier)
+            and self.level in (None, case.level)
+            and self.names(case.name)
+        )
+
+    def names(self, name: str) -> bool:
+        return not self.keywords or any(keyword in name for keyword in self.keywords)
+
+
+def require_one_of(what: str, typed: str, choices: tuple[str, ...]) -> None:
+    if typed not in choices:
+        way_out = suggestion(typed, choices, f"choose from {', '.join(choices)}")
+        raise UsageError(f"unknown {what} {typed!r}; {way_out}")
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Whether a pattern from the config, a trailer or `--accept` covers a case's name.
+
+    It has to be the whole case, benchmark, function or module name, so that `add` leaves
+    `addmm` alone. `*` stands for any text; brackets are literal.
+    """
+    benchmark = name.partition("[")[0]
+    module, _, function = benchmark.rpartition(".")
+    forms = (name, benchmark, module, function, function + name[len(benchmark) :])
+    glob = pattern.replace("[", "[[]")
+    return any(fnmatch.fnmatchcase(form, glob) for form in forms if form)

@@ -1,0 +1,98 @@
+"""What a comparison found. Reports only format these."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from paceline.model.metrics import Direction
+from paceline.worker.params import case_name
+
+Role = Literal["base", "head"]
+ROLES: tuple[Role, Role] = ("base", "head")
+
+
+class Verdict(StrEnum):
+    """In the order that reports show them."""
+
+    REGRESSED = "regressed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+    IMPROVED = "improved"
+    REMOVED = "removed"
+    ADDED = "added"
+    UNCHANGED = "unchanged"
+
+
+class Failure(Struct, frozen=True):
+    side: Literal["base", "head", "both"]
+    cause: str
+    detail: str = ""  # a traceback, or the end of the output
+
+
+class Result(Struct, frozen=True):
+    """The verdict on one metric of one case."""
+
+    benchmark: str
+    params: dict[str, Any]
+    metric: str
+    verdict: Verdict
+    ratio: float | None = None  # head / base
+    interval: tuple[float, float] | None = None
+    pairs: int = 0
+    case: str = ""  # what `-k` selects; `benchmark` is the logged name for a logged metric
+    unit: str = "s"
+    better: Direction | None = "lower"
+    base: float | None = None
+    head: float | None = None
+    threshold: float | None = None
+    exact: bool = False
+    throughput: dict[str, tuple[float, float]] = {}  # by unit: base, head
+    blocks: bool = False
+    accepted: str | None = None  # why this regression does not block
+    reason: str | None = None
+    failure: Failure | None = None
+    reproduce: str | None = None
+
+    @property
+    def name(self) -> str:
+        return case_name(self.benchmark, self.params)
+
+
+class Edit(Struct, frozen=True):
+    """Something that head does to the gate itself."""
+
+    name: str
+    kind: Literal["edited", "retiered", "removed", "skipped"]
+    detail: str = ""
+
+
+class Skip(Struct, frozen=True):
+    name: str
+    reason: str
+
+
+class SideSummary(Struct, frozen=True):
+    label: str
+    commit: str | None  # for the working tree, the commit that it stands on
+    python: str
+    python_version: str
+    built: bool = False
+    env: dict[str, str] = {}
+    threads: dict[str, str] = {}  # the thread settings in effect
+
+
+class Comparison(Struct, frozen=True):
+    verdict: Verdict
+    exit_code: int
+    results: tuple[Result, ...]
+    base: SideSummary
+    head: SideSummary
+    threshold: float
+    budget: float
+    seconds: float
+    strict: bool = False
+    edits: tuple[Edit, ...] = ()
+    skipped: tuple[Skip, ...] = ()
+    notes: tuple[str, ...] = ()
+    format: int = 1

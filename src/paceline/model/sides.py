@@ -1,0 +1,23 @@
+"""A side, ready to be measured."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from paceline.model.results import Role
+
+
+class Side(Struct, frozen=True):
+    role: Role
+    python: str
+    snapshot: Path  # the private copy of the whole repository
+    root: Path  # the project, at or below the snapshot
+    checkout: Path  # the user's own, which no measured process may import from
+    allowed: tuple[Path, ...]  # the parts of it that are not the project's code
+    paths: tuple[Path, ...]  # go first on the import path
+    packages: dict[str, Path | None]  # where each of the project's packages must come from
+    suite_folder: Path
+    suite_package: str
+    env: dict[str, str]
+    import_timeout: float
+    memory_limit: int | None = None

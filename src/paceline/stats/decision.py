@@ -1,0 +1,102 @@
+"""The verdict that a set of pairs supports, with an indifference zone around the threshold."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from paceline.model.metrics import Direction
+from paceline.model.results import Verdict
+from paceline.stats.estimate import Estimate, estimate
+
+Pair = tuple[float, float]  # base, head
+
+SHOWN_ALPHA = 0.025  # reports show 95% intervals
+_ROUNDING = 1e-6  # what single-precision arithmetic in another order can change
+
+
+class Rule(Struct, frozen=True):
+    threshold: float
+    floor: float = 0.0  # in the metric's unit; smaller differences are no change
+    better: Direction | None = "lower"
+    exact: bool = False  # whether any difference counts, should both sides be constant
+
+
+class Evidence(Struct, frozen=True):
+    """Pairs reduced to one shift of head from base, positive where head is larger."""
+
+    shift: Estimate
+    threshold: float  # on the scale of the shift, with the floor applied
+    logarithmic: bool
+    base: float
+    constant: bool
+    under_floor: bool
+    rule: Rule
+
+    def _worsening(self, alpha: float) -> tuple[float, float, float]:
+        low, high = self.shift.interval(alpha)
+        if self.rule.better == "higher":
+            return -high, -self.shift.centre, -low
+        return low, self.shift.centre, high
+
+    def verdict(self, alpha: float) -> Verdict:
+        low, centre, high = self._worsening(alpha)
+        threshold = self.threshold
+        if self.under_floor:
+            return Verdict.UNCHANGED
+        if centre >= threshold and low > threshold / 2:
+            return Verdict.REGRESSED
+        if centre <= -threshold and high < -threshold / 2:
+            return Verdict.IMPROVED
+        if abs(centre) < threshold and max(-low, high) < 1.5 * threshold:
+            return Verdict.UNCHANGED
+        return Verdict.INCONCLUSIVE
+
+    def suspect(self, alpha: float) -> bool:
+        """Whether it has moved enough to be worth confirming."""
+        low, centre, high = self._worsening(alpha)
+        return not self.under_floor and abs(centre) >= self.threshold and (low > 0 or high < 0)
+
+    @property
+    def head(self) -> float:
+        return self._head_at(self.shift.centre)
+
+    @property
+    def ratio(self) -> float | None:
+        return self.head / self.base if self.base else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        if not self.base or not self.shift.freedom:
+            return None
+        low, high = sorted(
+            self._head_at(end) / self.base for end in self.shift.interval(SHOWN_ALPHA)
+        )
+        return low, high
+
+    def _head_at(self, shift: float) -> float:
+        return self.base * math.exp(min(shift, 100)) if self.logarithmic else self.base + shift
+
+
+def weigh(pairs: Sequence[Pair], rule: Rule) -> Evidence:
+    """Ratios where the values allow them; differences near zero or below it."""
+    base = statistics.median(pair[0] for pair in pairs)
+    constant = len(pairs) > 1 and all(
+        math.isclose(value, first, rel_tol=_ROUNDING / 4)
+        for pair in pairs
+        for value, first in zip(pair, pairs[0], strict=True)
+    )
+    relative = _ROUNDING if constant and rule.exact else rule.threshold
+    logarithmic = min(map(min, pairs)) > rule.floor
+    if logarithmic:
+        shifts = [math.log(head) - math.log(before) for before, head in pairs]
+        threshold = math.log1p(max(relative, rule.floor / base))
+    else:
+        shifts = [head - before for before, head in pairs]
+        level = abs(base) or max(abs(value) for pair in pairs for value in pair)
+        threshold = max(relative * level, rule.floor)
+    under_floor = all(abs(head - before) <= rule.floor for before, head in pairs)
+    # A constant that sits on the threshold must not fall below it by rounding.
+    threshold *= 1 - 1e-9
+    return Evidence(estimate(shifts), threshold, logarithmic, base, constant, under_floor, rule)
