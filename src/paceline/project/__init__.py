@@ -1,0 +1,1 @@
+"""The measured project: its config, its git history, checkouts and builds."""

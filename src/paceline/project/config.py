@@ -1,0 +1,208 @@
+"""The settings in `paceline.toml` or `[tool.paceline]`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from paceline.model.cases import Case, Command, matches
+from paceline.model.errors import UsageError
+from paceline.model.units import parse_duration, parse_size, parse_threshold
+from paceline.project import config_table as read
+from paceline.project.toml_file import read_toml
+from paceline.worker.definition import LEVELS, TIERS
+from paceline.worker.params import expand, stable
+
+CONFIG_FILE = "paceline.toml"
+_COMMAND_TIMEOUT = 600.0
+
+
+class Build(Struct, frozen=True):
+    mode: str = "auto"
+    command: str | None = None
+    fetch: str | None = None
+    incremental: bool = False
+    align: bool = True
+    requirements: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    timeout: float = 6 * 3600.0
+
+    @property
+    def in_place(self) -> bool:
+        return self.command is not None and "{wheel_dir}" not in self.command
+
+
+class Config(Struct, frozen=True):
+    threshold: float = 0.02
+    budget: float = 600.0
+    tier: str = "pr"
+    python: str | None = None
+    benchmarks: str = "benchmarks"
+    source: tuple[str, ...] = ()
+    share: tuple[str, ...] = ()
+    import_timeout: float = 60.0
+    memory_limit: int | None = None
+    env: dict[str, str] = {}
+    thresholds: dict[str, dict[str, float]] = {}  # by pattern, then by metric
+    commands: tuple[Case, ...] = ()
+    build: Build = Build()
+
+    def thresholds_of(self, case: Case) -> dict[str, float]:
+        """By metric: the benchmark's own, overridden by each matching pattern in turn."""
+        found = dict(case.thresholds)
+        for pattern, by_metric in self.thresholds.items():
+            if matches(pattern, case.name):
+                found.update(by_metric)
+        return found
+
+
+def fill(template: str, values: dict[str, str]) -> str:
+    """Replace `{name}` for the known names only, since shells use braces too."""
+    return re.sub(r"(?<!\$)\{(\w+)\}", lambda found: values.get(found[1], found[0]), template)
+
+
+def _by_metric(value: Any) -> dict[str, float]:
+    threshold = read.quantity(parse_threshold)
+    return dict(read.each(threshold)(value)) if isinstance(value, dict) else {"*": threshold(value)}
+
+
+def _thresholds(value: Any) -> dict[str, dict[str, float]]:
+    by_pattern: dict[str, dict[str, float]] = read.each(_by_metric)(value)
+    # Without quotes, TOML reads `bench_ops.add = "5%"` as the metric `add` of `bench_ops`.
+    for pattern, by_metric in list(by_pattern.items()):
+        for key in by_metric.keys() - {"*"}:
+            by_pattern.setdefault(f"{pattern}.{key}", {"*": by_metric[key]})
+    return by_pattern
+
+
+def _command_line(value: Any) -> str | tuple[str, ...]:
+    if isinstance(value, list) and value:
+        return tuple(item if item == "" else read.text(str(item)) for item in value)
+    return read.text(value)
+
+
+def _choices(value: Any) -> list[dict[str, Any]]:
+    try:
+        return [stable(choice) for choice in expand(value)]
+    except (TypeError, ValueError) as error:
+        raise UsageError(str(error)) from None
+
+
+_COMMAND_KEYS: dict[str, read.Reader] = {
+    "run": _command_line,
+    "params": _choices,
+    "cwd": read.inner_path,
+    "env": read.variables,
+    "level": read.one_of("level", LEVELS),
+    "tier": read.one_of("tier", TIERS),
+    "timeout": read.quantity(parse_duration),
+    "threshold": _by_metric,
+}
+
+
+def _command(value: Any) -> dict[str, Any]:
+    fields = read.read_fields({"run": value} if isinstance(value, str) else value, _COMMAND_KEYS)
+    if "run" not in fields:
+        raise UsageError('nothing to run; add run = "python main.py"')
+    return fields
+
+
+def _commands(value: Any) -> tuple[Case, ...]:
+    cases = tuple(
+        Case(
+            benchmark=name,
+            params=params,
+            command=Command(fields["run"], fields.get("cwd", "."), fields.get("env", {})),
+            level=fields.get("level", "model"),
+            tier=fields.get("tier", "pr"),
+            timeout=fields.get("timeout", _COMMAND_TIMEOUT),
+            thresholds=fields.get("threshold", {}),
+            exclusive=True,
+        )
+        for name, fields in read.each(_command)(value).items()
+        for params in fields.get("params", [{}])
+    )
+    if len({case.name for case in cases}) < len(cases):
+        raise UsageError("a command lists the same params twice; keep one")
+    return cases
+
+
+def _fetch(value: Any) -> str:
+    command = read.text(value)
+    if "{commit}" not in command or "{wheel_dir}" not in command:
+        raise UsageError("the command must put the wheel of {commit} into {wheel_dir}; use both")
+    return command
+
+
+_BUILD_KEYS: dict[str, read.Reader] = {
+    "mode": read.one_of("mode", ("auto", "always", "never", "installed")),
+    "command": read.text,
+    "fetch": _fetch,
+    "incremental": read.flag,
+    "align": read.flag,
+    "requirements": read.several(read.text),
+    "ignore": read.several(read.text),
+    "variables": read.several(read.text),
+    "timeout": read.quantity(parse_duration),
+}
+
+
+def _benchmarks_folder(value: Any) -> str:
+    folder = read.inner_path(value)
+    if folder == ".":
+        raise UsageError("benchmarks need a folder of their own, since both sides run head's copy")
+    return folder
+
+
+_KEYS: dict[str, read.Reader] = {
+    "threshold": read.quantity(parse_threshold),
+    "budget": read.quantity(parse_duration),
+    "tier": read.one_of("tier", TIERS),
+    "python": read.text,
+    "benchmarks": _benchmarks_folder,
+    "source": read.several(read.inner_path),
+    "share": read.several(read.inner_path),
+    "import_timeout": read.quantity(parse_duration),
+    "memory_limit": read.quantity(parse_size),
+    "env": read.variables,
+    "thresholds": _thresholds,
+    "commands": _commands,
+    "build": lambda value: Build(**read.read_fields(value, _BUILD_KEYS)),
+}
+
+
+def _section(table: dict[str, Any]) -> Any:
+    tools = table.get("tool")
+    return tools.get("paceline") if isinstance(tools, dict) else None
+
+
+def load_config(root: Path) -> Config:
+    """The settings of the project at `root`; the defaults where it has none."""
+    name, table = "pyproject.toml", None
+    if (root / CONFIG_FILE).exists():
+        name, whole = CONFIG_FILE, read_toml(root / CONFIG_FILE, CONFIG_FILE)
+        # A section pasted over from pyproject.toml keeps its header.
+        table = (_section(whole) if len(whole) == 1 else None) or whole
+    elif (root / name).exists():
+        table = _section(read_toml(root / name, name))
+    try:
+        return Config(**read.read_fields({} if table is None else table, _KEYS))
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder at or above `start` that is set up for Paceline, within its repository."""
+    folders = [start, *start.parents]
+    top = next((i for i, folder in enumerate(folders) if (folder / ".git").exists()), None)
+    for folder in folders[: 2 if top is None else top + 1]:
+        pyproject = folder / "pyproject.toml"
+        if (
+            (folder / CONFIG_FILE).is_file()
+            or any((folder / Config().benchmarks).glob("**/bench_*.py"))
+            or (pyproject.is_file() and b"tool.paceline" in pyproject.read_bytes())
+        ):
+            return folder
+    return folders[top or 0]

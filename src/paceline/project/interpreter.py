@@ -1,0 +1,78 @@
+"""Finds a Python interpreter and what is installed in it."""
+
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from packaging.utils import canonicalize_name
+
+from paceline.model.errors import UsageError
+from paceline.worker import probe
+from paceline.worker.platforms.processes import PYTHON_PROGRAM, SCRIPTS_FOLDER
+
+_OLDEST = (3, 8)
+_PROBE_SECONDS = 60
+
+
+class Interpreter(msgspec.Struct, frozen=True):
+    executable: str
+    version: str
+    build: str
+    site_packages: tuple[str, ...]
+
+    def versions(self) -> dict[str, str]:
+        return installed_versions(self.site_packages)
+
+
+def distributions(folders: Iterable[str]) -> dict[str, importlib.metadata.Distribution]:
+    """By name; where two folders have one, the first, as on the import path."""
+    found: dict[str, importlib.metadata.Distribution] = {}
+    for distribution in importlib.metadata.distributions(path=list(folders)):
+        if distribution.read_text("METADATA") or distribution.read_text("PKG-INFO"):
+            found.setdefault(canonicalize_name(distribution.name or ""), distribution)
+    return found
+
+
+def installed_versions(folders: Iterable[str]) -> dict[str, str]:
+    return {name: found.version for name, found in distributions(folders).items()}
+
+
+def choose_interpreter(typed: str | None, configured: str | None, root: Path) -> Interpreter:
+    """The one named (a program or an environment's folder), else the active one, else our own."""
+    named, relative_to = (typed, Path()) if typed else (configured, root)
+    if named is None:
+        active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+        return describe((active and _python_in(Path(active))) or sys.executable)
+    # Not resolved: a virtual environment's program is a link to another environment's.
+    path = Path(os.path.abspath(relative_to / os.path.expanduser(named)))
+    is_bare_name = os.path.basename(named) == named
+    program = _python_in(path) or shutil.which(path) or (is_bare_name and shutil.which(named))
+    if not program:
+        raise UsageError(f"no Python at {named!r}; name an interpreter or an environment's folder")
+    return describe(program)
+
+
+def _python_in(environment: Path) -> str | None:
+    places = (environment / SCRIPTS_FOLDER / PYTHON_PROGRAM, environment / PYTHON_PROGRAM)
+    return next((str(place) for place in places if place.is_file()), None)
+
+
+def describe(program: str) -> Interpreter:
+    try:
+        done = subprocess.run(
+            [program, "-I", probe.__file__],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+        )
+        found = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=Interpreter)
+    except (OSError, subprocess.TimeoutExpired, msgspec.DecodeError):
+        found = None
+    if found is None or tuple(map(int, found.version.split(".")[:2])) < _OLDEST:
+        raise UsageError(f"{program} does not run as Python 3.8 or later; name one that does")
+    return found

@@ -1,0 +1,77 @@
+"""What a reader should know about how the two sides differ, or fail to."""
+
+import zipfile
+from pathlib import Path
+
+from paceline.project.contents import file_digest
+from paceline.project.packaging_facts import COMPILED_SUFFIXES
+from paceline.project.sides import Prepared
+
+_MAX_LISTED = 8
+_NOT_DEPENDENCIES = {"pip", "setuptools", "wheel"}
+_NATIVE_SOURCES = (*COMPILED_SUFFIXES, ".h", ".hpp", ".cuh", ".pxd")
+
+
+def side_notes(base: Prepared, head: Prepared) -> list[str]:
+    trees = base.source.tree, head.source.tree
+    changed = {name for name, _ in trees[0].contents.items() ^ trees[1].contents.items()}
+    notes = []
+    if not changed and (base.source.interpreter, base.source.env) == (
+        head.source.interpreter,
+        head.source.env,
+    ):
+        notes.append("Base and head are the same files in the same environment.")
+    if trees[0].config_problem:
+        notes.append(f"Base's config is unreadable, so defaults apply: {trees[0].config_problem}")
+    if head.installed:
+        notes.append("Each side runs the copy of the project installed in its environment.")
+    return [*notes, *_version_notes(base, head), *_build_notes(base, head, changed)]
+
+
+def _version_notes(base: Prepared, head: Prepared) -> list[str]:
+    if base.source.interpreter == head.source.interpreter and not (base.built or head.built):
+        return []
+    before, after = (
+        {
+            **side.source.interpreter.versions(),
+            **(side.built.environment.dependencies() if side.built else {}),
+            "Python": side.source.interpreter.version,
+        }
+        for side in (base, head)
+    )
+    names = sorted(
+        {name for name, _ in before.items() ^ after.items()} - _NOT_DEPENDENCIES,
+        key=lambda name: (name not in before or name not in after, name),
+    )
+    moves = [f"{n} {before.get(n, 'absent')} → {after.get(n, 'absent')}" for n in names]
+    if len(moves) > _MAX_LISTED:
+        moves[_MAX_LISTED:] = [f"and {len(moves) - _MAX_LISTED} more"]
+    return [f"Versions differ: {', '.join(moves)}."] if moves else []
+
+
+def _build_notes(base: Prepared, head: Prepared, changed: set[str]) -> list[str]:
+    native = any(name.endswith(_NATIVE_SOURCES) for name in changed)
+    if not (base.built and head.built):
+        unbuilt = (
+            "Compiled sources changed, but nothing was built; set build.command if they matter."
+        )
+        return [unbuilt] if native and not head.built else []
+    wheels = base.built.wheel, head.built.wheel
+    if wheels[0] is None or wheels[1] is None:
+        return []
+    if base.built.fetched != head.built.fetched:
+        return ["One wheel was fetched and one built here, so compilers and flags may differ too."]
+    if base.built.fetched and changed and file_digest(wheels[0]) == file_digest(wheels[1]):
+        return ["build.fetch gave the same wheel for both commits, so nothing could differ."]
+    if native and binaries_of(wheels[0]) == binaries_of(wheels[1]):
+        return ["Compiled sources changed, but both builds have the same binaries."]
+    return []
+
+
+def binaries_of(wheel: Path) -> dict[str, int]:
+    with zipfile.ZipFile(wheel) as archive:
+        return {
+            entry.filename: entry.CRC
+            for entry in archive.infolist()
+            if {".so", ".pyd", ".dylib", ".dll"} & {*Path(entry.filename).suffixes}
+        }

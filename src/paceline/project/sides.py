@@ -1,0 +1,222 @@
+"""Turns trees into sides: built where they need it, with the rules for their imports."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from paceline.model.errors import UsageError
+from paceline.model.progress import Progress
+from paceline.model.sides import Side
+from paceline.project import git
+from paceline.project.builds import Builder, Built, Recipe
+from paceline.project.config import Build, Config
+from paceline.project.contents import copy_over, digest, files_below, remove
+from paceline.project.interpreter import Interpreter, distributions
+from paceline.project.packaging_facts import satisfied
+from paceline.project.trees import Tree
+from paceline.project.workspace import Workspace
+from paceline.worker.platforms import memory
+from paceline.worker.platforms.processes import write_launcher
+
+_MEMORY_SHARE = 0.9
+
+
+class Source(Struct, frozen=True):
+    """What a side is made from."""
+
+    tree: Tree
+    interpreter: Interpreter
+    env: dict[str, str] = {}
+
+
+class Prepared(Struct, frozen=True):
+    source: Source
+    side: Side
+    built: Built | None
+    installed: bool  # it runs the interpreter's copy of the project, not the tree's
+
+
+def prepare_sides(
+    sources: Sequence[Source], same_tree: bool, workspace: Workspace, progress: Progress
+) -> list[Prepared]:
+    """The last source is head."""
+    head = sources[-1].tree
+    installed = _uses_installed(sources, same_tree)
+    compares_environments = sources[0].interpreter != sources[-1].interpreter
+    builds: list[Built | None] = []
+    wanted = not installed and _needs_build(sources, compares_environments)
+    for source in sources:
+        # A base from before the project had a recipe borrows head's.
+        build = next(
+            (b for b in (source.tree.config.build, head.config.build) if b != Build()), Build()
+        )
+        if wanted and (build.command or build.fetch or source.tree.facts.installable):
+            env = {**head.config.env, **source.env}
+            recipe = Recipe(source.tree, build, source.interpreter, env, not compares_environments)
+            builds.append(Builder(recipe, workspace, progress).build(builds[0] if builds else None))
+        else:
+            builds.append(None)
+    homes = [
+        {} if installed else _homes(s.tree, built) for s, built in zip(sources, builds, strict=True)
+    ]
+    # A package that only the other side has must not come from an installed copy instead.
+    absent: dict[str, Path | None] = dict.fromkeys(name for home in homes for name in home)
+    return [
+        Prepared(
+            source,
+            _side(source, built, {**absent, **home}, installed, head.config, workspace),
+            built,
+            installed,
+        )
+        for source, built, home in zip(sources, builds, homes, strict=True)
+    ]
+
+
+def _uses_installed(sources: Sequence[Source], same_tree: bool) -> bool:
+    tree = sources[-1].tree
+    two_interpreters = sources[0].interpreter != sources[-1].interpreter
+    if tree.config.build.mode == "installed":
+        if not same_tree and not two_interpreters:
+            raise UsageError(
+                'build.mode = "installed" would measure one copy on both sides; '
+                "pass --base-python and --head-python, or choose another mode"
+            )
+        return True
+    if not (same_tree and two_interpreters and tree.config.build.mode == "auto"):
+        return False
+    # Two releases of this very project: its sources would shadow both.
+    copies = {_installed_copy(source.interpreter, tree) for source in sources}
+    return None not in copies and len(copies) > 1
+
+
+def _installed_copy(interpreter: Interpreter, tree: Tree) -> str | None:
+    names = tuple(f"{name}{end}" for name in tree.facts.packages for end in ("/", ".py,"))
+    if not any(
+        (Path(site) / n.rstrip("/,")).exists() for site in interpreter.site_packages for n in names
+    ):
+        return None
+    records = (
+        found.read_text("RECORD") or ""
+        for found in distributions(interpreter.site_packages).values()
+    )
+    rows = [row for record in records for row in record.splitlines() if row.startswith(names)]
+    return digest(sorted(row for row in rows if "__pycache__" not in row)) if rows else None
+
+
+def _needs_build(sources: Sequence[Source], compares_environments: bool) -> bool:
+    build = sources[-1].tree.config.build
+    if build.mode == "never":
+        return False
+    facts = [source.tree.facts for source in sources]
+    if build.mode == "always" or build.command or build.fetch:
+        return True
+    if any(fact.needs_install for fact in facts):
+        return True
+    if compares_environments:
+        return False
+    requirements = facts[-1].requirements
+    return (
+        requirements is None
+        or requirements != facts[0].requirements
+        or not satisfied(requirements + build.requirements, sources[-1].interpreter)
+    )
+
+
+def _is_installed(built: Built | None) -> bool:
+    return built is not None and built.environment.has_project()
+
+
+def _homes(tree: Tree, built: Built | None) -> dict[str, Path]:
+    if built is not None and _is_installed(built):
+        return built.environment.project_packages()
+    return tree.facts.packages
+
+
+def _side(
+    source: Source,
+    built: Built | None,
+    packages: dict[str, Path | None],
+    installed: bool,
+    config: Config,
+    workspace: Workspace,
+) -> Side:
+    tree, interpreter = source.tree, source.interpreter
+    shared = _link_shared(tree, config)
+    python = built.environment.python if built else interpreter.executable
+    # `python` in a command is this side's, whatever its program is called.
+    launchers = tree.snapshot.with_name("bin")
+    launchers.mkdir(exist_ok=True)
+    for name in ("python", "python3"):
+        write_launcher(str(launchers / name), [python])
+    env = {**git.environment(), **config.env, **source.env}
+    programs = [launchers, os.path.dirname(python), os.path.dirname(interpreter.executable)]
+    env["PATH"] = os.pathsep.join(map(str, [*programs, *_own_paths(env.get("PATH", ""), tree)]))
+    extra = _own_paths(env.pop("PYTHONPATH", ""), tree)
+    own = () if installed or _is_installed(built) else tree.facts.sources
+    free = memory.available()
+    folder = Path(config.benchmarks).name
+    return Side(
+        role=tree.role,
+        python=python,
+        snapshot=tree.snapshot,
+        root=tree.root,
+        checkout=tree.checkout,
+        allowed=(workspace.cache, *shared, *(p for p in extra if _is_ignored_part(p, tree))),
+        paths=(*own, *extra),
+        packages=packages,
+        suite_folder=tree.root / tree.config.benchmarks,
+        suite_package=re.sub(r"\W", "_", folder) if folder not in packages else "_benchmarks",
+        env=env,
+        import_timeout=config.import_timeout,
+        memory_limit=config.memory_limit or (free and int(free * _MEMORY_SHARE)),
+    )
+
+
+def _own_paths(search_path: str, tree: Tree) -> list[Path]:
+    """Entries that point into the user's checkout, moved to this side's copy."""
+    moved = []
+    for entry in filter(None, search_path.split(os.pathsep)):
+        path, real = Path(entry).absolute(), Path(entry).resolve()
+        if real.is_relative_to(tree.checkout):
+            copy = tree.snapshot / real.relative_to(tree.checkout)
+            path = copy if copy.exists() else real
+        moved.append(path)
+    return moved
+
+
+def _is_ignored_part(path: Path, tree: Tree) -> bool:
+    return path.is_relative_to(tree.checkout) and not path.is_relative_to(tree.snapshot)
+
+
+def _link_shared(tree: Tree, config: Config) -> list[Path]:
+    originals = []
+    for name in config.share:
+        original = tree.checkout / tree.prefix / name
+        if name == "." or not original.exists():
+            raise UsageError(f"share: {name!r} is not a file or folder inside the project")
+        remove(tree.root / name)
+        (tree.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree.root / name).symlink_to(original, original.is_dir())
+        originals.append(original.resolve())
+    return originals
+
+
+def lend_suite(head: Tree, base: Side) -> tuple[Side, Side]:
+    """Base with head's benchmark files, and base with its own.
+
+    Head's go to their usual place in base's tree, so that paths relative to them stay on base.
+    """
+    source, target = head.root / head.config.benchmarks, base.root / head.config.benchmarks
+    own = base.suite_folder.with_name("_" + base.suite_folder.name)
+    remove(own)
+    if base.suite_folder.is_dir():
+        shutil.copytree(base.suite_folder, own, symlinks=True)
+    prefix = f"{head.prefix}{head.config.benchmarks}/"
+    # Only head's sources: what its build left there is head's code.
+    names = [name for name in files_below(source) if prefix + name in head.contents]
+    copy_over(source, names, target)
+    return structs.replace(base, suite_folder=target), structs.replace(base, suite_folder=own)

@@ -1,0 +1,72 @@
+"""Reads TOML as editors really save it."""
+
+import codecs
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from paceline.model.errors import UsageError
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# What a word processor or a web page puts in place of quotes and spaces.
+_PLAIN = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "\xa0": " ", "\u200b": None})
+
+
+def read_toml(path: Path, shown_as: str) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {shown_as}: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise UsageError(f"{shown_as} is larger than 1 MiB; is it the right file?")
+    text = re.sub(r"\r+\n?", "\n", _decode(raw)).rstrip("\x1a\0")
+    try:
+        try:
+            table = tomllib.loads(text)
+        except tomllib.TOMLDecodeError:
+            table = tomllib.loads(text.translate(_PLAIN))
+    except RecursionError:
+        table = None
+    except ValueError as error:
+        raise UsageError(f"{shown_as} is not valid TOML: {error}{_hint(text, error)}") from None
+    if table is None or _deeper_than(table, MAX_DEPTH):
+        raise UsageError(f"{shown_as} is nested more than {MAX_DEPTH} deep; flatten it")
+    return table
+
+
+def _decode(raw: bytes) -> str:
+    encoding = next((name for mark, name in _BOMS if raw.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in raw[:2]:
+        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def _hint(text: str, error: Exception) -> str:
+    place = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()
+    if "\\" in line:
+        return "; put a path with backslashes in single quotes"
+    unquoted = re.fullmatch(r"([\w-]{1,40})\s*[=:]\s*([^\s\"'\[{#][^#\"]{0,60}?)\s*(#.*)?", line)
+    if unquoted and "overwrite" not in str(error):
+        return f'; write {unquoted[1]} = "{unquoted[2]}"'
+    return ""
+
+
+def _deeper_than(value: Any, limit: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return limit == 0 or any(_deeper_than(item, limit - 1) for item in items)
