@@ -1,0 +1,90 @@
+"""The part of a comparison that follows once both sides are ready."""
+
+import math
+
+from msgspec import Struct, structs
+
+from paceline.measure.discovery import Listing, discover
+from paceline.measure.experiment import Experiment, Sides
+from paceline.measure.lineup import Lineup, line_up
+from paceline.model.cases import Case, Selection
+from paceline.model.errors import MeasurementError, suggestion
+from paceline.model.progress import Progress
+from paceline.model.units import plural
+from paceline.project.config import Config
+from paceline.project.definitions import Definitions
+from paceline.project.sides import Prepared, lend_suite
+from paceline.project.workspace import Workspace
+
+
+class Terms(Struct, frozen=True):
+    config: Config  # base's, with the command line's threshold and budget
+    selection: Selection
+    fixed_pairs: int | None = None
+    most_cases: int | None = None  # an even sample, where there are more
+
+
+def judge(
+    base: Prepared, head: Prepared, terms: Terms, workspace: Workspace, progress: Progress
+) -> Lineup:
+    """Find the cases and run the experiment. The contests come back finished."""
+    lent = _suite_files(base) != _suite_files(head)
+    with_heads, with_own = lend_suite(head.source.tree, base.side) if lent else (base.side,) * 2
+    progress.stage("Finding benchmarks")
+    listings = discover([with_own, head.side], workspace)
+    for listing, side in zip(listings, (base, head), strict=True):
+        listing.cases.update({case.name: case for case in side.source.tree.config.commands})
+    definitions = Definitions(with_own.suite_folder), Definitions(head.side.suite_folder)
+
+    def is_edited(before: Case, after: Case) -> bool:
+        if before.command is not None and before != after:
+            return True
+        return lent and definitions[0].fingerprint(before) != definitions[1].fingerprint(after)
+
+    lineup = line_up(listings[0], listings[1], terms.selection, terms.config, is_edited, lent)
+    if not lineup.contests:
+        raise nothing_selected(listings[1], terms.selection, head.source.tree.config)
+    if terms.most_cases:
+        lineup.contests = lineup.contests[:: math.ceil(len(lineup.contests) / terms.most_cases)]
+    for contest in lineup.contests:
+        contest.fixed_pairs = terms.fixed_pairs
+        if lent and contest.on_base:
+            contest.on_base = _moved(contest.on_base, base, with_own.suite_folder.name)
+    progress.stage(f"Measuring {plural(len(lineup.contests), 'case')}")
+    sides = Sides(with_own, with_heads, head.side)
+    Experiment(lineup.contests, sides, terms.config.budget, workspace, progress).run()
+    return lineup
+
+
+def _suite_files(side: Prepared) -> dict[str, str]:
+    tree = side.source.tree
+    folder = f"{tree.prefix}{tree.config.benchmarks}/"
+    return {name: content for name, content in tree.contents.items() if name.startswith(folder)}
+
+
+def _moved(case: Case, base: Prepared, folder: str) -> Case:
+    """Point base's own command at the folder to which base's own benchmark files have moved."""
+    if case.command is None:
+        return case
+    old, new, run = f"{base.side.suite_folder.name}/", f"{folder}/", case.command.run
+    moved = (
+        run.replace(old, new) if isinstance(run, str) else tuple(w.replace(old, new) for w in run)
+    )
+    return structs.replace(case, command=structs.replace(case.command, run=moved))
+
+
+def nothing_selected(listing: Listing, selection: Selection, config: Config) -> MeasurementError:
+    cases = list(listing.cases.values())
+    named = [case for case in cases if selection.names(case.name)]
+    if not cases and not listing.unloaded:
+        return MeasurementError(
+            f"found no benchmark; put a function marked @paceline.benchmark in "
+            f"{config.benchmarks}/bench_NAME.py, or a [commands.NAME] table in paceline.toml"
+        )
+    if not named:
+        names = {form for case in cases for form in (case.benchmark, case.benchmark.split(".")[-1])}
+        keyword = selection.keywords[0]
+        way_out = suggestion(keyword, names, "`paceline list` shows the names")
+        return MeasurementError(f"found no benchmark with {keyword!r} in its name; {way_out}")
+    kinds = sorted({f"--tier {case.tier} --level {case.level}" for case in named})
+    return MeasurementError(f"found no benchmark of this tier and level; try {kinds[0]}")

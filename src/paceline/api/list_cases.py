@@ -1,0 +1,51 @@
+"""`list`: the cases of the working tree."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from paceline.api.compare import as_list
+from paceline.api.judging import nothing_selected
+from paceline.measure.discovery import discover, module_name
+from paceline.measure.lineup import may_hold_selected
+from paceline.model.cases import Selection
+from paceline.model.listing import CaseList, ListedCase, Unloaded
+from paceline.model.progress import Progress
+from paceline.project.interpreter import choose_interpreter
+from paceline.project.sides import Source, prepare_sides
+from paceline.project.trees import open_project, working_tree
+from paceline.project.workspace import open_workspace
+from paceline.worker import protocol
+
+
+def list_cases(
+    *,
+    path: str | os.PathLike[str] = ".",
+    python: str | None = None,
+    keywords: Sequence[str] = (),
+    level: str | None = None,
+    tier: str | None = None,
+    progress: Progress | None = None,
+) -> CaseList:
+    """The cases that `compare` would select. Builds the project if importing it needs that."""
+    project = open_project(Path(path), needs_git=False)
+    with open_workspace() as workspace:
+        tree = working_tree(project, "head", "working tree", workspace)
+        selection = Selection(tuple(as_list(keywords)), level, tier or tree.config.tier)
+        interpreter = choose_interpreter(python, tree.config.python, project.root)
+        [head] = prepare_sides([Source(tree, interpreter)], True, workspace, progress or Progress())
+        [listing] = discover([head.side], workspace)
+    listing.cases.update({case.name: case for case in tree.config.commands})
+    cases = [
+        ListedCase(case.name, case.benchmark, case.params, case.level, case.tier)
+        for case in listing.cases.values()
+        if selection.includes(case)
+    ]
+    unloaded = [
+        Unloaded(module_name(file), trouble.cause, trouble.kind == protocol.SKIPPED)
+        for file, trouble in listing.unloaded.items()
+        if may_hold_selected(file, selection)
+    ]
+    if not cases and not unloaded:
+        raise nothing_selected(listing, selection, tree.config)
+    return CaseList(tuple(cases), tuple(unloaded), len(listing.cases) - len(cases))

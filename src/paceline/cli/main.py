@@ -1,0 +1,67 @@
+"""The `paceline` program: its commands, and one message and exit code for every way out."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from paceline import __version__
+from paceline.cli.compare import compare
+from paceline.cli.demo import demo
+from paceline.cli.doctor import doctor
+from paceline.cli.list_cases import list_cases
+from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_USAGE, PacelineError
+
+_SIGNAL_EXIT = 128
+
+
+@click.group(
+    commands=[compare, list_cases, doctor, demo],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="paceline")
+def program() -> None:
+    """Blocks the pull request that slows something down.
+
+    \b
+    Exit codes: 0 fine, 1 regression, 2 wrong usage or input, 3 could not measure.
+    """
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    from paceline.report.wording import plain_lines
+
+    click.echo("paceline: " + "\n".join(plain_lines(message)), err=True)
+    sys.exit(code)
+
+
+def _exit_on_termination() -> None:
+    from paceline.worker.platforms.processes import termination_signals
+
+    for number in termination_signals():
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda caught, _: sys.exit(_SIGNAL_EXIT + caught))
+
+
+def main() -> NoReturn:
+    _exit_on_termination()
+    try:
+        sys.exit(program.main(prog_name="paceline", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(EXIT_USAGE)
+    except click.ClickException as error:
+        _fail(f"{error.format_message()} See --help.", EXIT_USAGE)
+    except PacelineError as error:
+        _fail(str(error), error.exit_code)
+    except click.Abort:
+        _fail("interrupted", _SIGNAL_EXIT + signal.SIGINT)
+    except OSError as error:
+        _fail(f"{error.filename or 'cannot go on'}: {error.strerror or error}", EXIT_NOT_MEASURED)
+    except Exception as error:
+        # Python's own exit code for this is 1, which would read as a regression.
+        if os.environ.get("PACELINE_DEBUG"):
+            raise
+        _fail(f"internal error: {error!r}; PACELINE_DEBUG=1 shows where", EXIT_NOT_MEASURED)

@@ -1,0 +1,1 @@
+"""The paired experiment: workers, pairs and their schedule."""

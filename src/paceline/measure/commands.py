@@ -1,0 +1,75 @@
+"""Measures a command benchmark: whole processes, one side after the other."""
+
+import os
+import random
+import re
+import shlex
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from paceline.measure.readings import Reading, logged_values
+from paceline.measure.workers import Worker
+from paceline.model.cases import Case
+from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
+from paceline.model.sides import Side
+from paceline.project.config import fill
+from paceline.stats.rounds import own_time
+from paceline.worker.platforms import WINDOWS
+from paceline.worker.platforms.processes import quote
+from paceline.worker.protocol import Slice
+
+_PAIR_NS = 0.5e9  # short commands run several times in a pair
+_NEEDS_SHELL = re.compile(r"[|&;<>()$`*?~#!\[\n]|^\w+=|^(cd|exit|exec|export|source|\.|:)(\s|$)")
+
+
+def run_command(workers: Sequence[Worker], cases: Sequence[Case], seed: int) -> Reading:
+    """`cases` has each side's definition."""
+    order = random.Random(seed).sample(range(len(workers)), len(workers))
+    runs: list[list[dict[Metric, float]]] = [[] for _ in workers]
+    spent = 0
+    while spent < _PAIR_NS:
+        for index in order:
+            worker, case = workers[index], cases[index]
+            reply = worker.ask("command", case.timeout, **invocation(case, worker.side))
+            piece = Slice(*reply["slice"])
+            spent += piece.elapsed
+            values = {TIME: own_time(piece) / 1e9, **logged_values(reply["logged"])}
+            if reply["bytes"]:
+                values[CPU_TIME] = (piece.processor + piece.others) / 1e9
+                values[PEAK_MEMORY] = reply["bytes"]
+            runs[index].append(values)
+        order.reverse()
+    return Reading([_means(each) for each in runs])
+
+
+def _means(runs: Sequence[dict[Metric, float]]) -> dict[Metric, float]:
+    return {
+        metric: statistics.fmean(run[metric] for run in runs if metric in run) for metric in runs[0]
+    }
+
+
+def invocation(case: Case, side: Side) -> dict[str, Any]:
+    assert case.command is not None
+    run = case.command.run
+    names = {"python": side.python, **{key: str(value) for key, value in case.params.items()}}
+    argv: str | list[str]
+    if isinstance(run, str) and not _is_plain(run):
+        argv = fill(run, {key: quote(value) for key, value in names.items()})
+    else:  # without a shell, the scheduler's account is the program's own
+        argv = [fill(word, names) for word in (shlex.split(run) if isinstance(run, str) else run)]
+        if argv[0] in ("python", "python3"):
+            argv[0] = side.python
+    return {
+        "argv": argv,
+        "cwd": os.path.normpath(side.root / case.command.cwd),
+        "env": {key: fill(value, names) for key, value in case.command.env.items()},
+    }
+
+
+def _is_plain(line: str) -> bool:
+    try:
+        shlex.split(line)
+    except ValueError:  # the shell words the complaint
+        return False
+    return not WINDOWS and not _NEEDS_SHELL.search(re.sub(r"'[^']*'|\"[^\"$`\\]*\"", "", line))

@@ -1,0 +1,119 @@
+"""One case's way through a comparison: its evidence so far, and what it needs next."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+from paceline.measure.readings import Reading
+from paceline.measure.workers import Trouble
+from paceline.model.cases import Case
+from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
+from paceline.model.results import ROLES, Role
+from paceline.stats import sequential
+from paceline.stats.calibration import Plan
+from paceline.stats.decision import Rule
+from paceline.stats.sequential import Trial
+from paceline.worker import protocol
+from paceline.worker.platforms import memory
+
+TIME_FLOOR = 3e-9
+
+# "base" and "head": run that side alone, to learn whether the other's trouble is shared.
+Task = Literal["time", "memory", "base", "head"]
+MISSING = Trouble(protocol.MISSING, "is not defined on this side")
+
+
+@dataclass
+class Contest:
+    case: Case  # head's definition, which both sides run
+    on_base: Case | None  # base's own
+    thresholds: dict[str, float]  # by metric; "*" is always there
+    lent: bool  # base is running head's definition, not its own
+    troubles: dict[Role, Trouble | None] = field(default_factory=dict)  # None: it runs there
+    fixed_pairs: int | None = None  # time this many pairs and decide nothing, to study noise
+    fell_back: Trouble | None = None  # why base is running its own
+    plan: Plan | None = None
+    trials: dict[Metric, Trial] = field(default_factory=dict)
+    latest: set[Metric] = field(default_factory=set)
+    one_sided: dict[Metric, tuple[Role, float]] = field(default_factory=dict)
+    not_finite: dict[Metric, set[Role]] = field(default_factory=dict)
+
+    def tasks(self) -> list[Task]:
+        if self.troubles:
+            return [role for role in ROLES if role not in self.troubles]
+        if self.fixed_pairs is not None:
+            taken = len(self.trials[TIME].pairs) if TIME in self.trials else 0
+            return ["time"] if taken < self.fixed_pairs else []
+        apart = self.case.command is None
+        tasks: list[Task] = []
+        if TIME not in self.trials or any(
+            self.trials[metric].verdict is None and metric.better is not None
+            for metric in self.latest
+        ):
+            tasks.append("time")
+        weighed = self.trials.get(PEAK_MEMORY)
+        if apart and self.case.memory and (weighed is None or weighed.verdict is None):
+            tasks.append("memory")
+        return tasks
+
+    def definition(self, role: Role) -> Case:
+        return self.case if role == "head" or self.lent else self.on_base or self.case
+
+    def threshold_of(self, metric: Metric) -> float:
+        return self.thresholds.get(metric.name, self.thresholds["*"])
+
+    def open_trials(self) -> int:
+        """Its part of the family that shares the chance of a false block."""
+        return max(sequential.family_size(self.trials.values()), len(self.tasks()))
+
+    def record(self, task: Task, reading: Reading, family: int) -> None:
+        if task in ROLES:
+            self.troubles["base" if task == "base" else "head"] = None
+            return
+        base, head = reading.values
+        shared = [
+            metric for metric in head if metric in base and self._is_finite(metric, base, head)
+        ]
+        for metric in shared:
+            trial = self.trials.get(metric) or Trial(self._rule(metric, base))
+            pair = base[metric], head[metric]
+            if self.fixed_pairs is None:
+                self.trials[metric] = sequential.advance(trial, pair, family)
+            else:
+                self.trials[metric] = Trial(trial.rule, (*trial.screening, pair))
+        for metric in base.keys() ^ head.keys():
+            self.one_sided[metric] = (
+                ("base", base[metric]) if metric in base else ("head", head[metric])
+            )
+        if task == "time":
+            self.plan, self.latest = reading.plan, set(shared) - self.not_finite.keys()
+
+    def record_trouble(self, role: Role, trouble: Trouble) -> None:
+        if role == "base" and self.lent and self.on_base is not None:
+            self.lent, self.fell_back, self.plan = False, trouble, None
+            self.trials.clear()
+            self.latest.clear()
+            self.one_sided.clear()
+            return
+        self.troubles[role] = trouble
+        # Whether head alone is at fault is a question about base's own definition.
+        self.lent = False
+        if self.on_base is None:
+            self.troubles["base"] = MISSING
+
+    def _is_finite(self, metric: Metric, *sides: dict[Metric, float]) -> bool:
+        for role, values in zip(ROLES, sides, strict=True):
+            if not math.isfinite(values[metric]):
+                self.not_finite.setdefault(metric, set()).add(role)
+        return metric not in self.not_finite
+
+    def _rule(self, metric: Metric, base: dict[Metric, float]) -> Rule:
+        threshold = self.threshold_of(metric)
+        floors = {
+            TIME: TIME_FLOOR,
+            PEAK_MEMORY: memory.resolution(),
+            # A program that mostly waits has too little processor time to matter.
+            CPU_TIME: threshold * base.get(TIME, 0.0),
+        }
+        exact = metric.logged_as is not None and metric.name not in self.thresholds
+        return Rule(threshold, floors.get(metric, 0.0), metric.better, exact)

@@ -1,0 +1,74 @@
+"""Finds each side's cases, by importing its benchmark files in a worker."""
+
+import contextlib
+from collections.abc import Sequence
+
+import msgspec
+
+from paceline.measure.workers import Trouble, Worker, WorkerTrouble
+from paceline.model.cases import Case
+from paceline.model.errors import UsageError
+from paceline.model.sides import Side
+from paceline.model.units import parse_threshold
+from paceline.project.contents import files_below
+from paceline.project.workspace import Workspace
+from paceline.worker import protocol
+
+
+class Listing(msgspec.Struct):
+    cases: dict[str, Case] = {}  # by name
+    unloaded: dict[str, Trouble] = {}  # by file
+
+
+def benchmark_files(side: Side) -> list[str]:
+    names = files_below(side.suite_folder)
+    return sorted(
+        n for n in names if n.rpartition("/")[2].startswith("bench_") and n.endswith(".py")
+    )
+
+
+def module_name(file: str) -> str:
+    return file.removesuffix(".py").replace("/", ".")
+
+
+def discover(sides: Sequence[Side], workspace: Workspace) -> list[Listing]:
+    files = [benchmark_files(side) for side in sides]
+    sources = (
+        side.suite_folder / n for side, names in zip(sides, files, strict=True) for n in names
+    )
+    # Importing such a file may already load a model of which only one copy fits.
+    if len(sides) > 1 and any(
+        path.is_file() and b"exclusive" in path.read_bytes() for path in sources
+    ):
+        return [discover([side], workspace)[0] for side in sides]
+    listings = [Listing() for _ in sides]
+    workers: dict[int, Worker] = {}
+    with contextlib.ExitStack() as running:
+        for file in sorted(set().union(*files)):
+            having = [index for index, names in enumerate(files) if file in names]
+            for index in having:
+                if index not in workers or not workers[index].alive:
+                    workers[index] = Worker(sides[index], 0, workspace)
+                    running.callback(workers[index].close)
+                workers[index].send("load", file=file)
+            for index in having:
+                _collect(workers[index], file, listings[index])
+    return listings
+
+
+def _collect(worker: Worker, file: str, listing: Listing) -> None:
+    try:
+        for fields in worker.receive(worker.side.import_timeout)["cases"]:
+            thresholds = {key: parse_threshold(text) for key, text in fields["thresholds"].items()}
+            case = msgspec.convert({**fields, "thresholds": thresholds}, Case)
+            listing.cases[case.name] = case
+    except WorkerTrouble as failure:
+        listing.unloaded[file] = while_importing(failure.trouble)
+    except UsageError as error:
+        listing.unloaded[file] = while_importing(Trouble(protocol.RAISED, str(error)))
+
+
+def while_importing(trouble: Trouble) -> Trouble:
+    if trouble.kind != protocol.RAISED:
+        return trouble
+    return msgspec.structs.replace(trouble, cause=f"failed to import: {trouble.cause}")

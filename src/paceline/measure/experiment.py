@@ -1,0 +1,131 @@
+"""Runs pair after pair, on whatever is still undecided, until nothing is or the budget ends."""
+
+import collections
+import random
+import time
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from paceline.measure.commands import run_command
+from paceline.measure.contests import Contest, Task
+from paceline.measure.pairs import Pair, weigh_case
+from paceline.measure.readings import Reading
+from paceline.measure.timing import Visit, time_case
+from paceline.measure.workers import Worker, WorkerTrouble
+from paceline.model.progress import Progress
+from paceline.model.sides import Side
+from paceline.project.workspace import Workspace
+from paceline.stats import sequential
+
+_CALIBRATION_SHARE = 0.05  # of the budget, for each side
+
+
+class Sides(Struct, frozen=True):
+    base: Side  # with its own benchmark files
+    lent: Side  # base, with head's
+    head: Side
+
+
+class _Group(Struct, frozen=True):
+    """Cases that one pair can serve."""
+
+    task: Task
+    lent: bool
+    exclusive: str | None  # the name of a case that needs a pair to itself
+
+
+class Experiment:
+    def __init__(
+        self,
+        contests: Sequence[Contest],
+        sides: Sides,
+        budget: float,
+        workspace: Workspace,
+        progress: Progress,
+    ) -> None:
+        self._contests, self._sides = contests, sides
+        self._workspace, self._progress = workspace, progress
+        self._deadline = time.monotonic() + budget
+        self._allowance = _CALIBRATION_SHARE * budget / max(1, len(contests))
+        self._draw = random.Random()
+        self._decided = sum(not contest.tasks() for contest in contests)
+        self._family = sum(contest.open_trials() for contest in contests)
+
+    def run(self) -> None:
+        spent: dict[_Group, float] = collections.defaultdict(float)
+        while groups := self._groups():
+            # Equal time for each, so that a slow case cannot starve the others.
+            group = min(groups, key=lambda each: spent[each] * (3 if each.task == "memory" else 1))
+            began = time.monotonic()
+            self._run_pair(group, groups[group])
+            spent[group] += time.monotonic() - began
+        for contest in self._contests:
+            for metric, trial in contest.trials.items():
+                contest.trials[metric] = sequential.conclude(trial, self._family)
+
+    def _wanted(self, task: Task) -> bool:
+        """Who is at fault for a failure decides the exit code, so that is settled in any case."""
+        return task in ("base", "head") or time.monotonic() < self._deadline
+
+    def _groups(self) -> dict[_Group, list[Contest]]:
+        groups = collections.defaultdict(list)
+        for contest in self._contests:
+            for task in filter(self._wanted, contest.tasks()):
+                alone = contest.case.name if contest.case.exclusive else None
+                groups[_Group(task, contest.lent, alone)].append(contest)
+        return groups
+
+    def _run_pair(self, group: _Group, contests: list[Contest]) -> None:
+        base = self._sides.lent if group.lent else self._sides.base
+        sides = {"base": [base], "head": [self._sides.head]}.get(
+            group.task, [base, self._sides.head]
+        )
+        files = {contest.case.file for contest in contests}
+        self._draw.shuffle(contests)
+        with Pair(sides, self._draw.getrandbits(32), self._workspace) as pair:
+            for contest in contests:
+                if not self._wanted(group.task):
+                    break
+                self._progress.measuring(self._decided, len(self._contests), contest.case.name)
+                self._family -= contest.open_trials()
+                try:
+                    if group.exclusive and contest.case.command is None:
+                        reading = self._read_in_turn(sides, group.task, contest)
+                    else:
+                        workers = pair.workers_for(contest.case.file, files)
+                        visit = self._visit(contest, pair.start_seconds / len(contests))
+                        reading = _read(workers, group.task, contest, visit)
+                    contest.record(group.task, reading, self._family + contest.open_trials())
+                except WorkerTrouble as failure:
+                    contest.record_trouble(failure.role, failure.trouble)
+                    self._deadline += failure.wasted  # one hang must not use up the others' time
+                self._family += contest.open_trials()
+                self._decided += not contest.tasks()
+
+    def _visit(self, contest: Contest, share: float) -> Visit:
+        seed = self._draw.getrandbits(32)
+        return Visit(contest.case, contest.plan, seed, share, self._allowance, self._deadline)
+
+    def _read_in_turn(self, sides: Sequence[Side], task: Task, contest: Contest) -> Reading:
+        """One side resident at a time: the same layout and inputs, but no alternating slices."""
+        layout, visit = self._draw.getrandbits(32), self._visit(contest, 0.0)
+        readings = {}
+        for side in self._draw.sample(sides, len(sides)):
+            with Pair([side], layout, self._workspace) as alone:
+                workers = alone.workers_for(contest.case.file, [contest.case.file])
+                visit = structs.replace(visit, share=visit.share or alone.start_seconds)
+                readings[side.role] = _read(workers, task, contest, visit)
+        plans = [reading.plan for reading in readings.values() if reading.plan]
+        return Reading(
+            [readings[side.role].values[0] for side in sides],
+            max(plans, key=lambda plan: (plan.period, plan.warmup), default=None),
+        )
+
+
+def _read(workers: Sequence[Worker], task: Task, contest: Contest, visit: Visit) -> Reading:
+    if contest.case.command is not None:
+        return run_command(workers, [contest.definition(w.side.role) for w in workers], visit.seed)
+    if task == "memory":
+        return weigh_case(workers, contest.case, visit.seed)
+    return time_case(workers, visit if task == "time" else structs.replace(visit, plan=None))

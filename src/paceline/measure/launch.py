@@ -1,0 +1,66 @@
+"""What a worker starts with: its files, its environment and its memory layout."""
+
+import json
+import os
+import random
+import shutil
+from pathlib import Path
+
+from paceline.model.sides import Side
+from paceline.project.contents import digest
+from paceline.project.workspace import Workspace
+from paceline.worker import protocol
+
+_PAGE = 4096
+_PADDING_VARIABLE = "PACELINE_PADDING"
+
+
+def command_line(side: Side, seed: int, workspace: Workspace) -> tuple[list[str], dict[str, str]]:
+    """One seed gives two sides the same layout; another seed gives them another."""
+    runtime = _runtime(workspace)
+    draw = random.Random(seed)
+    argv = [side.python, str(runtime / "paceline/worker/main.py"), f"{seed:010d}"]
+    env = {
+        "PYTHONHASHSEED": str(draw.randrange(10**9, 2**32)),
+        **side.env,
+        "PWD": str(side.root),
+        "PYTHONPATH": os.pathsep.join(map(str, [runtime, *side.paths])),
+        "PYTHONFAULTHANDLER": "1",
+        protocol.IMPORTS_VARIABLE: str(_import_rules(side)),
+    }
+    # Bytecode goes into the private copy, once, so that no later pair spends its time compiling.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
+    env.pop("PYTHONPYCACHEPREFIX", None)
+    # These sit on the stack. Sides whose settings differ in length still start it at one offset.
+    used = sum(len(os.fsencode(text)) + 9 for text in (*argv, *map("=".join, env.items())))
+    env[_PADDING_VARIABLE] = "." * ((draw.randrange(_PAGE) - used) % _PAGE)
+    return argv, env
+
+
+def _runtime(workspace: Workspace) -> Path:
+    """A folder that gives any interpreter `import paceline`, and no other package of ours."""
+    runtime, package = workspace.scratch / "runtime", Path(protocol.__file__).parents[1]
+    if not runtime.exists():
+        unwanted = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(package / "worker", runtime / "paceline/worker", ignore=unwanted)
+        shutil.copy(package / "__init__.py", runtime / "paceline")
+        shutil.copy(package / "worker/startup.py", runtime / "sitecustomize.py")
+    return runtime
+
+
+def _import_rules(side: Side) -> Path:
+    rules = json.dumps(
+        {
+            "checkout": side.checkout,
+            "snapshot": side.snapshot,
+            "allowed": side.allowed,
+            "packages": side.packages,
+            "suite_folder": side.suite_folder,
+            "suite_package": side.suite_package,
+        },
+        default=str,
+    )
+    path = side.snapshot.with_name(f"imports-{digest(rules)}.json")
+    if not path.exists():
+        path.write_text(rules, encoding="utf-8")
+    return path

@@ -1,0 +1,101 @@
+"""Which cases a comparison judges, and what head does to them.
+
+A pull request cannot loosen its own gate, so base decides selection and thresholds.
+"""
+
+from collections.abc import Callable
+
+from msgspec import Struct, structs
+
+from paceline.measure.contests import MISSING, Contest
+from paceline.measure.discovery import Listing, module_name
+from paceline.measure.workers import Trouble
+from paceline.model.cases import Case, Selection
+from paceline.model.results import Edit
+from paceline.project.config import Config
+from paceline.worker import protocol
+
+_GATE_SETTINGS = ("threshold", "thresholds", "budget", "tier", "benchmarks", "env")
+
+
+class Lineup(Struct):
+    contests: list[Contest] = []
+    edits: list[Edit] = []
+    known: set[str] = set()  # the names of all cases, selected or not
+
+
+def line_up(
+    base: Listing,
+    head: Listing,
+    selection: Selection,
+    config: Config,
+    is_edited: Callable[[Case, Case], bool],
+    lent: bool,
+) -> Lineup:
+    """`config` is base's. `lent` says that the two sides' benchmark files differ."""
+    lineup = Lineup(known={*base.cases, *head.cases})
+    for name in dict.fromkeys([*head.cases, *base.cases]):
+        before, after = base.cases.get(name), head.cases.get(name)
+        if not any(case and selection.includes(case) for case in (before, after)):
+            continue
+        case, governing = after or base.cases[name], before or head.cases[name]
+        if before and before.memory:
+            case = structs.replace(case, memory=True)
+        thresholds = {"*": config.threshold, **config.thresholds_of(governing)}
+        # A file that does not import on base still has its cases there.
+        on_base = before or (case if case.file in base.unloaded else None)
+        if before and bool(before.command) != bool(case.command):
+            on_base = None
+        differs = lent or bool(before and before.command != case.command)
+        contest = Contest(case, on_base, thresholds, lent=differs)
+        if after is None:
+            contest.troubles = {"base": None, "head": head.unloaded.get(case.file, MISSING)}
+        elif before and before.tier != after.tier:
+            lineup.edits.append(Edit(name, "retiered", f"{before.tier} → {after.tier}"))
+        elif before and is_edited(before, after):
+            lineup.edits.append(Edit(name, "edited"))
+        lineup.contests.append(contest)
+    known = {case.file for case in base.cases.values()}
+    for file, trouble in head.unloaded.items():
+        if file not in known and may_hold_selected(file, selection):
+            lineup.contests.append(_unloaded(file, base.unloaded.get(file, MISSING), trouble))
+    return lineup
+
+
+def may_hold_selected(file: str, selection: Selection) -> bool:
+    module = module_name(file)
+    return selection.names(module) or any(
+        word.startswith(f"{module}.") for word in selection.keywords
+    )
+
+
+def _unloaded(file: str, on_base: Trouble, on_head: Trouble) -> Contest:
+    case = Case(module_name(file), file=file)
+    return Contest(
+        case,
+        None,
+        {"*": Config().threshold},
+        lent=False,
+        troubles={"base": on_base, "head": on_head},
+    )
+
+
+def config_edits(base: Config, head: Config) -> list[Edit]:
+    changed = [key for key in _GATE_SETTINGS if getattr(base, key) != getattr(head, key)]
+    return [Edit("the config", "edited", ", ".join(changed))] if changed else []
+
+
+def dropped(contests: list[Contest]) -> list[Edit]:
+    """Cases and logged metrics that base judges and head no longer offers."""
+    edits = []
+    for contest in contests:
+        name, trouble = contest.case.name, contest.troubles.get("head")
+        if trouble and contest.troubles.get("base") is None:
+            if trouble.kind == protocol.MISSING:
+                edits.append(Edit(name, "removed"))
+            elif trouble.kind == protocol.SKIPPED:
+                edits.append(Edit(name, "skipped", trouble.cause))
+        for metric, (role, _) in contest.one_sided.items():
+            if role == "base" and metric not in contest.trials:
+                edits.append(Edit(name, "removed", f"its metric {metric.name}"))
+    return edits

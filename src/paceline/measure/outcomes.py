@@ -1,0 +1,192 @@
+"""From finished contests to results, and from results to the verdict on the whole change."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from paceline.measure.contests import Contest
+from paceline.model import errors
+from paceline.model.cases import matches
+from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
+from paceline.model.results import Edit, Failure, Result, Skip, Verdict
+from paceline.stats.sequential import Trial
+from paceline.worker import protocol
+
+_WORK_UNITS = {"items": "items/s", "bytes": "B/s", "flops": "FLOP/s"}
+_OWN_METRICS = (TIME.name, CPU_TIME.name, PEAK_MEMORY.name)
+_UNJUDGED = (Verdict.FAILED, Verdict.REMOVED)
+
+
+class Acceptance(Struct, frozen=True):
+    """A statement that slowdowns of some cases are intended."""
+
+    pattern: str
+    why: str
+
+
+def parse_acceptance(text: str, source: str) -> list[Acceptance]:
+    """`PATTERN[, PATTERN...] [reason]`, as in a trailer."""
+    patterns, depth = [""], 0
+    for index, letter in enumerate(text):
+        depth += (letter == "[") - (letter == "]")
+        if depth or not (letter == "," or letter.isspace()):
+            patterns[-1] += letter
+        elif letter == ",":
+            patterns.append("")
+        elif patterns[-1]:
+            reason = text[index:].strip(" \t-:#")
+            source = f"{source}: {reason}" if reason else source
+            break
+    return [Acceptance(pattern.strip("`'\":"), source) for pattern in patterns if pattern]
+
+
+def skip_of(contest: Contest) -> Skip | None:
+    head, base = contest.troubles.get("head"), contest.troubles.get("base")
+    if head and base and head.kind == protocol.SKIPPED:
+        return Skip(contest.case.name, head.cause)
+    return None
+
+
+def results_of(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Result]:
+    if contest.troubles:
+        return [] if skip_of(contest) else [_troubled(contest)]
+    results = [
+        _judged(contest, metric, trial, acceptances)
+        for metric, trial in contest.trials.items()
+        if metric not in contest.not_finite
+    ]
+    # Whatever the budget did not reach is said, not left out.
+    expected = [TIME, PEAK_MEMORY] if contest.case.memory and not contest.case.command else [TIME]
+    for metric in expected:
+        if metric not in contest.trials:
+            unreached = _blank(contest, metric, Verdict.INCONCLUSIVE)
+            results.append(structs.replace(unreached, reason="the budget ended before its turn"))
+    for metric, roles in contest.not_finite.items():
+        failure = Failure("both" if len(roles) > 1 else min(roles), "logged NaN or infinity")
+        results.append(_failed(contest, metric, failure))
+    for metric, (role, value) in contest.one_sided.items():
+        if metric not in contest.trials and metric not in contest.not_finite:
+            lone = _blank(contest, metric, Verdict.ADDED if role == "head" else Verdict.REMOVED)
+            results.append(structs.replace(lone, **{role: value if math.isfinite(value) else None}))
+    return results
+
+
+def _blank(contest: Contest, metric: Metric, verdict: Verdict) -> Result:
+    case, name = contest.case, metric.name
+    benchmark = metric.logged_as or case.benchmark
+    if benchmark == case.benchmark.rpartition(".")[2]:
+        benchmark = case.benchmark
+    if metric.logged_as and benchmark == case.benchmark and name in _OWN_METRICS:
+        name = f"logged_{name}"
+    return Result(
+        benchmark,
+        case.params,
+        name,
+        verdict,
+        case=case.name,
+        unit=metric.unit,
+        better=metric.better,
+    )
+
+
+def _failed(contest: Contest, metric: Metric, failure: Failure) -> Result:
+    return structs.replace(
+        _blank(contest, metric, Verdict.FAILED),
+        failure=failure,
+        reason=failure.cause,
+        blocks=failure.side == "head",
+    )
+
+
+def _troubled(contest: Contest) -> Result:
+    base, head = contest.troubles["base"], contest.troubles["head"]
+    base_broken = base is not None and base.kind == protocol.RAISED
+    if head and head.kind == protocol.RAISED:
+        return _failed(
+            contest, TIME, Failure("both" if base_broken else "head", head.cause, head.detail)
+        )
+    if base and base_broken:
+        return _failed(contest, TIME, Failure("base", base.cause, base.detail))
+    trouble = head or base
+    skipped = trouble is not None and trouble.kind == protocol.SKIPPED
+    return structs.replace(
+        _blank(contest, TIME, Verdict.REMOVED if head else Verdict.ADDED),
+        reason=f"skipped on {'head' if head else 'base'}: {trouble.cause}"
+        if trouble and skipped
+        else None,
+    )
+
+
+def _judged(
+    contest: Contest, metric: Metric, trial: Trial, acceptances: Sequence[Acceptance]
+) -> Result:
+    evidence, verdict = trial.evidence(), trial.verdict or Verdict.INCONCLUSIVE
+    reason = accepted = None
+    if metric.better is None and verdict is not Verdict.UNCHANGED:
+        verdict, reason = (
+            Verdict.INCONCLUSIVE,
+            "not judged, since it has no direction; pass better=",
+        )
+    elif verdict is Verdict.INCONCLUSIVE:
+        reason = "the budget ended first"
+    elif contest.fell_back and metric == TIME:
+        reason = (
+            f"base ran its own definition, since head's fails there ({contest.fell_back.cause})"
+        )
+    result = _blank(contest, metric, verdict)
+    if verdict is Verdict.REGRESSED:
+        names = (result.case, result.name)
+        covering = (a.why for a in acceptances if any(matches(a.pattern, name) for name in names))
+        accepted = next(covering, None)
+        if metric == CPU_TIME and contest.trials[TIME].verdict is Verdict.IMPROVED:
+            accepted = accepted or "its wall time improved"
+    base_work = contest.definition("base").work
+    return structs.replace(
+        result,
+        ratio=evidence.ratio,
+        interval=evidence.interval,
+        pairs=len(trial.pairs),
+        base=evidence.base,
+        head=evidence.head,
+        threshold=trial.rule.threshold,
+        exact=evidence.constant and evidence.rule.exact,
+        throughput={
+            _WORK_UNITS[kind]: (base_work.get(kind, count) / evidence.base, count / evidence.head)
+            for kind, count in contest.case.work.items()
+            if metric == TIME
+        },
+        blocks=verdict is Verdict.REGRESSED and accepted is None,
+        accepted=accepted,
+        reason=reason,
+    )
+
+
+def worst_first(results: Sequence[Result]) -> list[Result]:
+    order = list(Verdict)
+
+    def rank(result: Result) -> tuple[int, bool, float, str]:
+        size = abs(math.log(result.ratio)) if result.ratio and result.ratio > 0 else math.inf
+        moved = result.verdict is not Verdict.UNCHANGED
+        return order.index(result.verdict), not result.blocks, -size * moved, result.case
+
+    return sorted(results, key=rank)
+
+
+def overall(results: Sequence[Result], edits: Sequence[Edit], strict: bool) -> tuple[Verdict, int]:
+    """The verdict on the change, and the exit code."""
+    found = {result.verdict for result in results if result.better is not None}
+    blocking = {result.verdict for result in results if result.blocks}
+    if Verdict.REGRESSED in blocking:
+        return Verdict.REGRESSED, errors.EXIT_REGRESSION
+    if blocking or found <= {*_UNJUDGED}:
+        return Verdict.FAILED, errors.EXIT_NOT_MEASURED
+    if found <= {*_UNJUDGED, Verdict.ADDED}:
+        verdict = Verdict.ADDED
+    else:
+        notable = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED)
+        verdict = next((each for each in notable if each in found), Verdict.UNCHANGED)
+    unjudged = Verdict.INCONCLUSIVE in found or any(
+        result.failure and result.failure.side == "both" for result in results
+    )
+    return verdict, errors.EXIT_NOT_MEASURED if strict and (unjudged or edits) else errors.EXIT_FINE

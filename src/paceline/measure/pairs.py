@@ -1,0 +1,70 @@
+"""A pair: fresh workers, one a side, with matched layouts, that serve many cases."""
+
+import time
+from collections.abc import Iterable, Sequence
+
+from paceline.measure.discovery import while_importing
+from paceline.measure.readings import Reading
+from paceline.measure.workers import Worker, WorkerTrouble
+from paceline.model.cases import Case
+from paceline.model.metrics import PEAK_MEMORY
+from paceline.model.sides import Side
+from paceline.project.workspace import Workspace
+
+
+class Pair:
+    """Also serves a single side, where only one may be resident or only one can run."""
+
+    def __init__(self, sides: Sequence[Side], seed: int, workspace: Workspace) -> None:
+        self._sides, self._seed, self._workspace = sides, seed, workspace
+        self._workers: list[Worker] = []
+        self._unloaded: dict[str, WorkerTrouble] = {}
+        self.start_seconds = 0.0
+
+    def __enter__(self) -> "Pair":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
+
+    def workers_for(self, file: str, files: Iterable[str]) -> list[Worker]:
+        """Workers that have imported `files`; started again, all of them, if one has died."""
+        while file not in self._unloaded and not self._running():
+            self._start(sorted(set(files) - {"", *self._unloaded}))
+        if file in self._unloaded:
+            failure = self._unloaded[file]
+            wasted, failure.wasted = failure.wasted, 0.0
+            raise WorkerTrouble(failure.role, while_importing(failure.trouble), wasted)
+        return self._workers
+
+    def _running(self) -> bool:
+        return bool(self._workers) and all(worker.alive for worker in self._workers)
+
+    def _start(self, files: Sequence[str]) -> None:
+        self._close()
+        began = time.monotonic()
+        step = 1 if self._seed % 2 else -1
+        self._workers = [Worker(side, self._seed, self._workspace) for side in self._sides[::step]][
+            ::step
+        ]
+        for file in files:
+            for worker in self._workers:  # imports are not timed, so they need not take turns
+                worker.send("load", file=file)
+            for worker in self._workers:
+                try:
+                    worker.receive(worker.side.import_timeout)
+                except WorkerTrouble as failure:
+                    self._unloaded.setdefault(file, failure)
+            if not self._running():
+                break
+        self.start_seconds = time.monotonic() - began
+
+    def _close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+
+
+def weigh_case(workers: Sequence[Worker], case: Case, seed: int) -> Reading:
+    """Peak memory. The sides take turns, since their set-ups may share a port or a file."""
+    replies = [worker.ask("memory", case.timeout, case=case.name, seed=seed) for worker in workers]
+    return Reading([{PEAK_MEMORY: reply["bytes"]} for reply in replies])

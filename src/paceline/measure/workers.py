@@ -1,0 +1,165 @@
+"""The parent's end of a worker process, with the watch kept on it while it works."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import time
+from typing import Any
+
+from msgspec import Struct
+
+from paceline.measure.launch import command_line
+from paceline.model.errors import MeasurementError
+from paceline.model.results import Role
+from paceline.model.sides import Side
+from paceline.model.units import format_duration, format_value
+from paceline.project.workspace import Workspace
+from paceline.worker import protocol
+from paceline.worker.platforms import memory, processes
+
+MAX_OUTPUT = 64 * 2**20
+_WATCH_SECONDS = 0.1
+_TAIL_BYTES = 2000
+_START_SECONDS = 120.0
+
+
+class Trouble(Struct, frozen=True):
+    """Why a case did not run on a side."""
+
+    kind: str  # from the protocol
+    cause: str
+    detail: str = ""
+
+
+class WorkerTrouble(Exception):
+    def __init__(self, role: Role, trouble: Trouble, wasted: float = 0.0) -> None:
+        super().__init__(trouble.cause)
+        self.role, self.trouble = role, trouble
+        self.wasted = wasted  # seconds spent waiting for a timeout
+
+
+class Worker:
+    def __init__(self, side: Side, seed: int, workspace: Workspace) -> None:
+        self.side = side
+        self.alive = True
+        self._workspace = workspace
+        self._greeted = False
+        self._received = b""
+        self._sent_at = time.monotonic()
+        # A file, because draining a pipe would take the parent's time during a slice.
+        self._output = tempfile.TemporaryFile("a+b", 0, dir=workspace.scratch)  # noqa: SIM115
+        argv, env = command_line(side, seed, workspace)
+        with memory.fixed_addresses():
+            self._process = workspace.start(
+                argv,
+                env,
+                cwd=side.root,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._output,
+                bufsize=0,
+            )
+        assert self._process.stdin is not None and self._process.stdout is not None
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+
+    def ask(self, op: str, timeout: float, **arguments: Any) -> dict[str, Any]:
+        self.send(op, **arguments)
+        return self.receive(timeout)
+
+    def send(self, op: str, **arguments: Any) -> None:
+        if op in ("load", "prepare", "memory", "command"):
+            self._output.truncate(0)
+        self._sent_at = time.monotonic()
+        processes.resume_group(self._process.pid)
+        with contextlib.suppress(OSError):  # it has died, which `receive` explains
+            self._requests.write(protocol.encode({"op": op, **arguments}))
+
+    def receive(self, timeout: float) -> dict[str, Any]:
+        """The reply to the last request. The worker then stays still until the next."""
+        if not self._greeted:
+            self._await_greeting()
+        line = self._read_line(timeout)
+        # Thread pools spin after a call, and would take the other side's cores.
+        processes.pause_group(self._process.pid)
+        self._check_output()
+        reply = protocol.decode(line)
+        if reply.get("error") == protocol.WRONG_CODE:
+            raise MeasurementError(
+                f"{self.side.role} loaded {reply['message']}, which is not that side's own code. "
+                "Load it by a path relative to the project, or list it under `share` in the config"
+            )
+        if "error" in reply:
+            detail = reply["detail"] or (self._tail() if reply["error"] == protocol.RAISED else "")
+            raise self._trouble(reply["error"], reply["message"], detail)
+        return reply
+
+    def close(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._workspace.end(self._process)
+            for file in (self._requests, self._replies, self._output):
+                file.close()
+
+    def _await_greeting(self) -> None:
+        try:
+            # A wrapper script or a site hook may print first.
+            while not (line := self._read_line(_START_SECONDS)).startswith(protocol.GREETING):
+                pass
+        except WorkerTrouble as failure:
+            why = failure.trouble.detail.strip().rpartition("\n")[2]
+            message = f"{self.side.role}'s Python did not start: it {failure.trouble.cause}. {why}"
+            raise MeasurementError(message.strip()) from None
+        assert protocol.decode(line[len(protocol.GREETING) :])["version"] == protocol.VERSION
+        self._greeted, self._sent_at = True, time.monotonic()
+
+    def _read_line(self, timeout: float) -> bytes:
+        while b"\n" not in self._received:
+            if not processes.readable(self._replies.fileno(), _WATCH_SECONDS):
+                self._watch(timeout)
+            elif chunk := os.read(self._replies.fileno(), 2**16):
+                self._received += chunk
+            else:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(5)
+                self._watch(timeout)
+                raise self._end("closed Paceline's pipe")
+        line, _, self._received = self._received.partition(b"\n")
+        return line
+
+    def _watch(self, timeout: float) -> None:
+        status = self._process.poll()
+        if status is not None:
+            raise self._end(processes.describe_exit(status))
+        self._check_output()
+        limit = self.side.memory_limit
+        if limit and memory.resident(self._process.pid) > limit:
+            raise self._end(
+                f"ran out of memory: it passed memory_limit, {format_value(limit, 'B')}"
+            )
+        waited = time.monotonic() - self._sent_at
+        if waited > timeout:
+            raise self._end(
+                f"timed out: no answer within its timeout of {format_duration(timeout)}", waited
+            )
+
+    def _check_output(self) -> None:
+        if os.fstat(self._output.fileno()).st_size > MAX_OUTPUT:
+            raise self._end(f"flooded its output with more than {format_value(MAX_OUTPUT, 'B')}")
+
+    def _tail(self) -> str:
+        self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - _TAIL_BYTES))
+        lines = self._output.read(_TAIL_BYTES).decode(errors="replace").strip().splitlines()
+        ours = (f"{os.sep}runtime{os.sep}paceline{os.sep}", "<frozen ", "Extension modules:")
+        return "\n".join(line for line in lines if not any(mark in line for mark in ours)).strip()
+
+    def _end(self, cause: str, wasted: float = 0.0) -> WorkerTrouble:
+        failure = self._trouble(protocol.RAISED, cause, self._tail(), wasted)
+        self.close()
+        return failure
+
+    def _trouble(self, kind: str, cause: str, detail: str, wasted: float = 0.0) -> WorkerTrouble:
+        # The private copy is gone by the time anyone reads this.
+        private = f"{self.side.root}{os.sep}"
+        trouble = Trouble(kind, cause.replace(private, ""), detail.replace(private, ""))
+        return WorkerTrouble(self.side.role, trouble, wasted)

@@ -1,0 +1,1 @@
+"""Formats decisions that were made earlier."""

@@ -1,0 +1,53 @@
+"""What `doctor` found, on the terminal."""
+
+import json
+
+from rich.console import Console
+
+from paceline.model.diagnosis import Diagnosis
+from paceline.model.units import format_duration, format_threshold, format_value
+from paceline.report.console import open_table, print_table
+from paceline.report.wording import plain
+
+_HEADERS = ("case", "time", "noise unpaired", "noise paired", "pairs", "smallest threshold")
+
+
+def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
+    for facility in diagnosis.facilities:
+        state = "yes" if facility.available else f"no, so {facility.without}"
+        console.print(f"{facility.name}: {state}", style="" if facility.available else "yellow")
+    table = open_table(_HEADERS, _HEADERS[1:])
+    for case in diagnosis.cases:
+        table.add_row(
+            plain(case.case),
+            format_value(case.seconds, "s"),
+            f"{case.unpaired:.1%}",
+            f"{case.paired:.1%}",
+            str(case.pairs),
+            format_threshold(case.resolves),
+        )
+    console.print()
+    print_table(console, table)
+    console.print()
+    for note in diagnosis.notes:
+        console.print(plain(note))
+    console.print(
+        f"Within the budget of {format_duration(diagnosis.budget)}, this machine can resolve a "
+        f"change of about {1.5 * diagnosis.resolves:.1%} in a typical case, with a threshold of "
+        f"{format_threshold(diagnosis.resolves)}. "
+        f"Yours is {format_threshold(diagnosis.threshold)}.",
+        style="bold",
+    )
+    if diagnosis.suggested_thresholds:
+        _print_suggestions(console, diagnosis)
+    elif diagnosis.alignment is not None:
+        console.print("Code alignment moves no case far enough to need a wider threshold.")
+
+
+def _print_suggestions(console: Console, diagnosis: Diagnosis) -> None:
+    console.print("\nCode alignment alone moves these cases. Add to paceline.toml:\n\n[thresholds]")
+    for name, threshold in diagnosis.suggested_thresholds.items():
+        key, moved = json.dumps(name, ensure_ascii=False), (diagnosis.alignment or {})[name]
+        console.print(
+            plain(f'{key} = {{ time = "{format_threshold(threshold)}" }}  # moved {moved:.1%}')
+        )

@@ -1,0 +1,78 @@
+"""A comparison as JUnit XML: one test case a result, which fails only if the gate does."""
+
+from xml.etree import ElementTree
+
+from paceline.model.results import Comparison, Result, Verdict
+from paceline.report import wording
+from paceline.report.wording import plain
+
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(comparison: Comparison) -> str:
+    suite = ElementTree.Element("testsuite", name="paceline", time=f"{comparison.seconds:.3f}")
+    for result in comparison.results:
+        summary = " ".join(filter(None, (wording.label(result), wording.change(result))))
+        remarks = filter(None, (wording.interval(result), wording.explanation(result)))
+        lines = [result.failure.detail if result.failure else "", result.reproduce or ""]
+        tag = _tag(result, comparison.strict)
+        _add(
+            suite, result.name, result.metric, tag, "; ".join([summary, *remarks]), "\n".join(lines)
+        )
+    for skip in comparison.skipped:
+        _add(suite, skip.name, "time", "skipped", skip.reason)
+    for edit in comparison.edits:
+        _add(
+            suite,
+            edit.name,
+            "definition",
+            "failure" if comparison.strict else None,
+            wording.describe_edit(edit),
+        )
+    if comparison.exit_code and not (suite.findall("*/failure") or suite.findall("*/error")):
+        _add(suite, "paceline", "compare", "error", wording.headline(comparison))
+    return _document(suite)
+
+
+def render_junit_error(message: str) -> str:
+    suite = ElementTree.Element("testsuite", name="paceline")
+    _add(suite, "paceline", "compare", "error", message.partition("\n")[0], message)
+    return _document(suite)
+
+
+def _tag(result: Result, strict: bool) -> str | None:
+    if result.failure:
+        return "error" if result.blocks or (strict and result.failure.side == "both") else "skipped"
+    if result.verdict is Verdict.INCONCLUSIVE:
+        return "failure" if strict and result.better else "skipped"
+    if result.verdict in (Verdict.ADDED, Verdict.REMOVED):
+        return "skipped"
+    return "failure" if result.blocks else None
+
+
+def _add(
+    suite: ElementTree.Element,
+    case: str,
+    metric: str,
+    tag: str | None,
+    message: str,
+    body: str = "",
+) -> None:
+    test = ElementTree.SubElement(
+        suite, "testcase", classname=plain(case.partition("[")[0]), name=plain(f"{case} {metric}")
+    )
+    text = "\n".join(wording.plain_lines(body))
+    if tag is None:
+        ElementTree.SubElement(test, "system-out").text = f"{plain(message)}\n{text}".strip()
+    else:
+        ElementTree.SubElement(test, tag, message=plain(message)).text = text
+
+
+def _document(suite: ElementTree.Element) -> str:
+    suite.set("tests", str(len(suite)))
+    for attribute, tag in _COUNTED.items():
+        suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"

@@ -1,0 +1,23 @@
+"""The cases of a project, on the terminal."""
+
+from rich.console import Console
+
+from paceline.model.listing import CaseList
+from paceline.model.units import plural
+from paceline.report.console import open_table, print_table
+from paceline.report.wording import plain
+
+
+def print_cases(console: Console, listing: CaseList) -> None:
+    table = open_table(["case", "level", "tier"], ())
+    for case in listing.cases:
+        table.add_row(plain(case.case), case.level, case.tier)
+    if listing.cases:
+        print_table(console, table)
+    for file in listing.unloaded:
+        reason = f"skipped: {file.reason}" if file.skipped else file.reason
+        console.print(plain(f"{file.module}: {reason}"), style="" if file.skipped else "red")
+    others = (
+        f"; {listing.unselected:,} more not selected (see --tier)" if listing.unselected else ""
+    )
+    console.print(plural(len(listing.cases), "case") + others, style="dim")
