@@ -77,8 +77,13 @@ class Contest:
         for metric in shared:
             trial = self.trials.get(metric) or Trial(self._rule(metric, base))
             pair = base[metric], head[metric]
+            total = (
+                (reading.totals[0], reading.totals[1])
+                if reading.totals and metric == TIME
+                else None
+            )
             if self.fixed_pairs is None:
-                self.trials[metric] = sequential.advance(trial, pair, family)
+                self.trials[metric] = sequential.advance(trial, pair, family, total)
             else:
                 self.trials[metric] = Trial(trial.rule, (*trial.screening, pair))
         for metric in base.keys() ^ head.keys():
@@ -116,4 +121,4 @@ class Contest:
             CPU_TIME: threshold * base.get(TIME, 0.0),
         }
         exact = metric.logged_as is not None and metric.name not in self.thresholds
-        return Rule(threshold, floors.get(metric, 0.0), metric.better, exact)
+        return Rule(threshold, floors.get(metric, 0.0), metric.better, exact, metric == PEAK_MEMORY)

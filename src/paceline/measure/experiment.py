@@ -19,6 +19,7 @@ from paceline.project.workspace import Workspace
 from paceline.stats import sequential
 
 _CALIBRATION_SHARE = 0.05  # of the budget, for each side
+_START_SHARE = 0.5  # measure for at least this much of the time that a pair took to start
 
 
 class Sides(Struct, frozen=True):
@@ -94,7 +95,9 @@ class Experiment:
                         reading = self._read_in_turn(sides, group.task, contest)
                     else:
                         workers = pair.workers_for(contest.case.file, files)
-                        visit = self._visit(contest, pair.start_seconds / len(contests))
+                        visit = self._visit(
+                            contest, _START_SHARE * pair.start_seconds / len(contests)
+                        )
                         reading = _read(workers, group.task, contest, visit)
                     contest.record(group.task, reading, self._family + contest.open_trials())
                 except WorkerTrouble as failure:
@@ -120,6 +123,7 @@ class Experiment:
         return Reading(
             [readings[side.role].values[0] for side in sides],
             max(plans, key=lambda plan: (plan.period, plan.warmup), default=None),
+            [total for side in sides for total in readings[side.role].totals],
         )
 
 

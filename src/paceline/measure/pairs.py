@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from paceline.measure.discovery import while_importing
 from paceline.measure.readings import Reading
-from paceline.measure.workers import Worker, WorkerTrouble
+from paceline.measure.workers import Worker, WorkerTrouble, ask_all
 from paceline.model.cases import Case
 from paceline.model.metrics import PEAK_MEMORY
 from paceline.model.sides import Side
@@ -48,13 +48,10 @@ class Pair:
             ::step
         ]
         for file in files:
-            for worker in self._workers:  # imports are not timed, so they need not take turns
-                worker.send("load", file=file)
-            for worker in self._workers:
-                try:
-                    worker.receive(worker.side.import_timeout)
-                except WorkerTrouble as failure:
-                    self._unloaded.setdefault(file, failure)
+            try:
+                ask_all(self._workers, "load", self._sides[0].import_timeout, file=file)
+            except WorkerTrouble as failure:
+                self._unloaded[file] = failure
             if not self._running():
                 break
         self.start_seconds = time.monotonic() - began
@@ -65,6 +62,5 @@ class Pair:
 
 
 def weigh_case(workers: Sequence[Worker], case: Case, seed: int) -> Reading:
-    """Peak memory. The sides take turns, since their set-ups may share a port or a file."""
-    replies = [worker.ask("memory", case.timeout, case=case.name, seed=seed) for worker in workers]
+    replies = ask_all(workers, "memory", case.timeout, case=case.name, seed=seed)
     return Reading([{PEAK_MEMORY: reply["bytes"]} for reply in replies])

@@ -14,6 +14,7 @@ from paceline.stats.calibration import Plan
 class Reading(Struct, frozen=True):
     values: Sequence[dict[Metric, float]]  # one table a side
     plan: Plan | None = None
+    totals: Sequence[float] = ()  # a side's time over all its calls, where `values` has the typical
 
 
 def logged_values(entries: Sequence[dict[str, Any]]) -> dict[Metric, float]:

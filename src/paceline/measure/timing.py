@@ -5,23 +5,27 @@ import math
 import random
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
 from paceline.measure.readings import Reading, logged_values
-from paceline.measure.workers import Worker, WorkerTrouble
+from paceline.measure.workers import Worker, WorkerTrouble, ask_all
 from paceline.model.cases import Case
 from paceline.model.metrics import TIME
 from paceline.stats import calibration, rounds
-from paceline.stats.calibration import Plan
+from paceline.stats.calibration import Plan, Step
+from paceline.stats.rounds import Round
 from paceline.worker.platforms import scheduling
 from paceline.worker.protocol import Slice
 
-_ROUNDS = 8
-_FEWEST_ROUNDS = 2
-_CASE_NS = 0.5e9  # a side's share of a pair, beyond which long calls get fewer rounds
-_PERIODS = 3
+_ROUNDS = 16
+_FEWEST_ROUNDS = 4
+_CASE_NS = 30e6  # a side's share of a pair, beyond which long calls get fewer rounds
+_REQUEST_NS = 50e6
+_PERIODS = 2
 _PATIENCE = 2.5  # how much longer to go on while rounds are being disturbed
+_NEVER_LEFT_ALONE_NS = 20e6
 
 
 class Visit(Struct, frozen=True):
@@ -41,13 +45,15 @@ def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
         for worker in draw.sample(workers, len(workers)):
             worker.ask("prepare", case.timeout, case=case.name, seed=visit.seed)
         turns = _Turns(workers, case, draw)
-        plan = visit.plan or turns.calibrate(visit)
-        if visit.plan:
-            turns.warm_up(plan)
-        seconds = rounds.seconds_per_call(turns.measure(plan, visit), keep_all=bool(plan.period))
         if visit.plan is None:
+            plan = next_plan = turns.calibrate(visit)
+            measured = turns.measure(plan, visit)
             for worker in workers:
                 worker.ask("verify", case.timeout)
+        else:
+            plan, warming = visit.plan, turns.warm_up(visit.plan)
+            measured = turns.measure(plan, visit)
+            next_plan = calibration.revise(plan, warming, measured)
         logs = [worker.ask("finish", case.timeout)["logged"] for worker in workers]
     except WorkerTrouble:
         for worker in workers:  # the other side still has its tear-down to run
@@ -55,78 +61,100 @@ def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
                 if worker.alive:
                     worker.ask("finish", case.timeout)
         raise
+    # A slice with a rare slow call in it is the likeliest to be disturbed, so totals keep those.
+    kept = rounds.undisturbed(measured)
+    totals = rounds.total_seconds(kept if plan.threaded and not plan.period else measured)
+    seconds = totals if plan.period else rounds.typical_seconds(kept)
     values = [{TIME: each, **logged_values(log)} for each, log in zip(seconds, logs, strict=True)]
-    return Reading(values, plan)
+    return Reading(values, next_plan, totals)
+
+
+def _slices(reply: dict[str, Any]) -> list[Slice]:
+    return [Slice(*row) for row in reply["slices"]]
 
 
 class _Turns:
+    """Strictly in alternation: a side that ran twice in a row would find its caches warm."""
+
     def __init__(self, workers: Sequence[Worker], case: Case, draw: random.Random) -> None:
         self._workers, self._case, self._draw = workers, case, draw
         self._order = draw.sample(range(len(workers)), len(workers))
 
-    def _round(
-        self,
-        calls: int,
-        repeats: int = 1,
-        discard: int = 0,
-        cpu: int | None = None,
-        threads: bool = False,
-    ) -> list[list[Slice]]:
+    def _turn(self, calls: int, repeats: int = 1, **terms: object) -> list[list[Slice]]:
         replies = {
             index: self._workers[index].ask(
-                "slices",
-                self._case.timeout,
-                discard=discard,
-                calls=calls,
-                repeats=repeats,
-                cpu=cpu,
-                threads=threads,
+                "slices", self._case.timeout * repeats, calls=calls, repeats=repeats, **terms
             )
             for index in self._order
         }
-        self._order.reverse()
-        return [[Slice(*row) for row in replies[index]["slices"]] for index in sorted(replies)]
+        return [_slices(replies[index]) for index in sorted(replies)]
 
-    def _repeat(self, calls: int, call_ns: float) -> None:
-        """Untimed calls, in requests short enough to stay inside any timeout."""
-        step = math.ceil(50e6 / call_ns)
-        for done in range(0, calls, step):
-            self._round(min(step, calls - done))
+    def _round(self, calls: int, **terms: object) -> Round:
+        return Round(calls, tuple(pieces[0] for pieces in self._turn(calls, 1, **terms)))
+
+    def _repeat(self, calls: int, call_ns: float) -> list[Round]:
+        """In requests short enough to stay inside any timeout."""
+        step = math.ceil(_REQUEST_NS / call_ns)
+        return [self._round(min(step, calls - done)) for done in range(0, calls, step)]
 
     def calibrate(self, visit: Visit) -> Plan:
         if self._case.warmup:
-            first = max(pieces[0].elapsed for pieces in self._round(1))
-            self._repeat(self._case.warmup - 1, max(first, 1))
-        traces: list[list[tuple[int, Slice]]] = [[] for _ in self._workers]
-        while step := calibration.next_slices(traces, visit.allowance):
-            for trace, pieces in zip(traces, self._round(*step), strict=True):
-                trace.extend((step[0], piece) for piece in pieces)
-        return calibration.plan_from(traces, self._case.warmup)
+            first = max(1, *(piece.elapsed for piece in self._round(1).slices))
+            self._repeat(self._case.warmup - 1, first)
+        traces: list[list[Step]] = [[] for _ in self._workers]
+        while turn := calibration.next_turn(traces, visit.allowance, len(scheduling.cores())):
+            calls, repeats, together = turn
+            if together:
+                replies = ask_all(
+                    self._workers,
+                    "slices",
+                    self._case.timeout * repeats,
+                    calls=calls,
+                    repeats=repeats,
+                )
+                sides = [_slices(reply) for reply in replies]
+            else:
+                sides = self._turn(calls, repeats)
+            for trace, pieces in zip(traces, sides, strict=True):
+                trace.extend(Step(calls, n, piece, together) for n, piece in enumerate(pieces))
+        return calibration.plan_from(traces)
 
-    def warm_up(self, plan: Plan) -> None:
+    def warm_up(self, plan: Plan) -> list[Round]:
+        """Returns the calls that calibration found cold."""
+        self._repeat(self._case.warmup, plan.call_ns)
+        warming = self._repeat(plan.warmup, plan.call_ns)
         # A random start keeps the rare slow calls from always falling just outside the rounds.
-        settle = int(calibration.SLICE_NS / plan.call_ns) + self._draw.randrange(plan.period + 1)
-        self._repeat(plan.warmup + settle, plan.call_ns)
+        settle = int(4 * calibration.SLICE_NS / plan.call_ns) + self._draw.randrange(
+            plan.period + 1
+        )
+        self._repeat(settle, plan.call_ns)
+        return warming
 
-    def measure(self, plan: Plan, visit: Visit) -> list[rounds.Round]:
+    def measure(self, plan: Plan, visit: Visit) -> list[Round]:
         cores = scheduling.cores()
         cpu = self._draw.choice(cores) if plan.alone and cores else None
-        calls = max(1, round(calibration.SLICE_NS / plan.call_ns))
-        round_ns = (calls + plan.discard) * plan.call_ns
         wanted = max(
-            min(_ROUNDS, int(_CASE_NS / round_ns)),
-            int(visit.share * 1e9 / len(self._workers) / round_ns),
-            math.ceil(_PERIODS * plan.period / calls),
-            _FEWEST_ROUNDS,
+            min(_ROUNDS, int(_CASE_NS / plan.turn_ns)),
+            math.ceil(_PERIODS * plan.period / plan.calls),
+            min(_FEWEST_ROUNDS, math.ceil(1e9 / plan.turn_ns)),
         )
-        taken: list[rounds.Round] = []
+        until = time.monotonic() + visit.share
+        # A long slice is always disturbed, and loses little once its waits are taken off.
+        forgiving = plan.period or (not plan.threaded and plan.turn_ns > _NEVER_LEFT_ALONE_NS)
+        taken: list[Round] = []
         clean = 0
-        while clean < wanted and len(taken) < _PATIENCE * wanted:
-            pieces = self._round(calls, 1, plan.discard, cpu, plan.threaded)
-            taken.append(rounds.Round(calls, tuple(each[0] for each in pieces)))
-            # A long slice is never left alone, and loses little once its waits are taken off.
-            forgiving = plan.period or (not plan.threaded and round_ns > 10 * calibration.SLICE_NS)
-            clean += bool(forgiving) or rounds.is_clean(taken[-1])
-            if time.monotonic() > visit.deadline:
-                break
+        # On the workers' core, the parent hands over without waking another one.
+        scheduling.pin(cpu)
+        try:
+            while (clean < wanted and len(taken) < _PATIENCE * wanted) or time.monotonic() < until:
+                # An odd extra call keeps a rare slow one from always being among the discarded.
+                calls = plan.calls + (self._draw.randrange(2) if plan.discard else 0)
+                taken.append(
+                    self._round(calls, discard=plan.discard, cpu=cpu, threads=plan.threaded)
+                )
+                clean += bool(forgiving) or rounds.is_clean(taken[-1])
+                if time.monotonic() > visit.deadline:
+                    break
+        finally:
+            scheduling.pin(None)
         return taken

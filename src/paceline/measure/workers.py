@@ -5,6 +5,7 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -163,3 +164,20 @@ class Worker:
         private = f"{self.side.root}{os.sep}"
         trouble = Trouble(kind, cause.replace(private, ""), detail.replace(private, ""))
         return WorkerTrouble(self.side.role, trouble, wasted)
+
+
+def ask_all(
+    workers: Sequence[Worker], op: str, timeout: float, **arguments: Any
+) -> list[dict[str, Any]]:
+    """For work that is not compared by its time, the sides need not take turns."""
+    for worker in workers:
+        worker.send(op, **arguments)
+    replies, failures = [], []
+    for worker in workers:
+        try:
+            replies.append(worker.receive(timeout))
+        except WorkerTrouble as failure:
+            failures.append(failure)
+    if failures:
+        raise failures[0]
+    return replies

@@ -1,82 +1,115 @@
 """Learns from a case's first calls how to measure it.
 
-A trace is one side's first slices in a fresh process. It shows how long the work takes to become
-steady, whether rare calls are slow, and whether the work is threaded.
+A trace is one side's first slices in a fresh process, taken in turns of several slices. It shows
+how long the work takes to become steady, what a switch of sides costs it, whether rare calls are
+slow, and whether it is threaded.
 """
 
 import itertools
 import math
 import statistics
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from paceline.stats.rounds import own_time, runs_alone
+from paceline.stats.rounds import Round, own_time, runs_alone
 from paceline.worker.protocol import Slice
 
-Trace = Sequence[tuple[int, Slice]]  # calls, and their slice
-
-SLICE_NS = 2e6
-_TRACE_SLICE_NS = 0.5e6
-_TURN_NS = 20e6
-_DISCARD_BELOW_NS = 100e6
+# Machines change speed within milliseconds, so the shorter the slice, the more noise cancels.
+SLICE_NS = 0.5e6
+_TURN_NS = 6e6
+_TURNS_APART = 5
+_LONG_CALL_NS = 25e6  # a switch costs such a call next to nothing
+_SWITCH_COST = 1.05  # a slice keeps at most a twentieth of it
 # A trace is long enough at any of these (calls, seconds); the seconds shrink with the budget.
 _ENOUGH = ((110, 0.02), (60, 0.3), (3, 3.0))
 _ENOUGH_WHEN_UNLIKE = ((1000, 0.2), (60, 1.5), (5, 3.0))
 _UNLIKE = 1.25
 _MOST_SECONDS = 20.0
-_COLD = 1.5
-_SPIKE, _LONE_SPIKE, _SPIKE_SHARE = 2.0, 5.0, 0.005
+_COLD, _STILL_COLD = 1.5, 1.15
+_SPIKE = 2.3  # a busy neighbour on the same physical core can make a slice twice as slow
+_SPIKE_SHARE = 0.005
+
+
+class Step(Struct, frozen=True):
+    calls: int
+    position: int  # slices since the switch
+    slice: Slice
+    together: bool = False  # both sides ran at once, so there was no switch
+
+    @property
+    def per_call(self) -> float:
+        return own_time(self.slice) / self.calls
+
+
+Trace = Sequence[Step]
+
+
+class Turn(NamedTuple):
+    calls: int
+    slices: int
+    together: bool
 
 
 class Plan(Struct, frozen=True):
     call_ns: float  # on the slower side, with any per-call set-up
     warmup: int  # calls before a fresh process is steady
+    discard: int  # calls after a switch, while caches refill
     period: int  # calls between rare slow ones; 0 where there are none
     alone: bool  # one thread and no waiting, so it can be pinned
     threaded: bool
 
     @property
-    def discard(self) -> int:
-        """A switch leaves caches cold. A long call does not notice, and a rare one must count."""
-        return int(self.call_ns < _DISCARD_BELOW_NS and not self.period)
+    def calls(self) -> int:
+        return max(1, round(SLICE_NS / self.call_ns), self.discard)
+
+    @property
+    def turn_ns(self) -> float:
+        return (self.calls + self.discard) * self.call_ns
 
 
-def next_slices(traces: Sequence[Trace], allowance: float) -> tuple[int, int] | None:
-    """Calls and repeats to trace next, or None when the traces are long enough."""
+def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> Turn | None:
+    """What to trace next, or None when the traces are long enough."""
     if not traces[0]:
-        return 1, 1
-    calls = sum(count for count, _ in traces[0])
-    seconds = max(sum(piece.elapsed for _, piece in trace) for trace in traces) / 1e9
-    levels = [_level(_per_call(trace)) for trace in traces]
+        return Turn(1, 1, False)
+    calls = sum(step.calls for step in traces[0])
+    seconds = max(sum(step.slice.elapsed for step in trace) for trace in traces) / 1e9
+    levels = [_level(trace) for trace in traces]
     # One side may be waiting for a JIT compiler that has already reached the other.
     enough = _ENOUGH_WHEN_UNLIKE if max(levels) > _UNLIKE * min(levels) else _ENOUGH
     long_enough = any(calls >= least and seconds >= min(time, allowance) for least, time in enough)
-    steady = all(_cold_slices(trace) <= len(trace) / 2 for trace in traces)
-    if (long_enough and steady) or seconds >= min(_MOST_SECONDS, 4 * allowance):
+    if long_enough and all(_cold_steps(trace) <= len(trace) / 2 for trace in traces):
         return None
-    last = traces[0][-1][0]
-    call_ns = max(max(trace[-1][1].elapsed for trace in traces) / last, 1)
-    count = min(math.ceil(_TRACE_SLICE_NS / call_ns), 8 * last)
-    return count, max(1, min(int(_TURN_NS / (count * call_ns)), len(traces[0]) // 2, 40))
-
-
-def plan_from(traces: Sequence[Trace], warmup: int) -> Plan:
-    cold = [min(_cold_slices(trace), len(trace) - 1) for trace in traces]
-    steady = [trace[skip:] for trace, skip in zip(traces, cold, strict=True)]
-    cold_calls = max(
-        sum(n for n, _ in trace[:skip]) for trace, skip in zip(traces, cold, strict=True)
+    if seconds >= min(_MOST_SECONDS, 4 * allowance):
+        return None
+    last = traces[0][-1].calls
+    call_ns = max(1.0, *(min(s.slice.elapsed / s.calls for s in trace[-4:]) for trace in traces))
+    count = max(1, round(SLICE_NS / call_ns))
+    if count > 8 * last or call_ns >= _LONG_CALL_NS:
+        return Turn(min(count, 8 * last), 1, False)
+    # Once the cost of a switch is known, single-threaded sides can have a core each.
+    together = cores > 1 and all(
+        len(_turns(trace)) >= _TURNS_APART and all(runs_alone(step.slice) for step in trace[-4:])
+        for trace in traces
     )
+    return Turn(count, max(4, int(_TURN_NS * (1 + together) / (count * call_ns))), together)
+
+
+def plan_from(traces: Sequence[Trace]) -> Plan:
+    cold = [min(_cold_steps(trace), len(trace) - 1) for trace in traces]
+    steady = [trace[skip:] for trace, skip in zip(traces, cold, strict=True)]
     # Late slices only: a thread pool that the set-up woke spins for a while.
-    late = [[piece for _, piece in trace[len(trace) * 2 // 3 :]] for trace in steady]
+    late = [[step.slice for step in trace[len(trace) * 2 // 3 :]] for trace in steady]
+    call_ns = max(
+        statistics.median(s.per_call * s.slice.elapsed / max(s.slice.timed, 1) for s in trace)
+        for trace in steady
+    )
+    nearly_free = int(4 * call_ns <= SLICE_NS)
     return Plan(
-        call_ns=max(
-            statistics.median(
-                own_time(piece) * piece.elapsed / max(piece.timed, 1) / n for n, piece in trace
-            )
-            for trace in steady
-        ),
-        warmup=warmup + math.ceil(1.25 * cold_calls),
+        call_ns=max(call_ns, 1.0),
+        warmup=math.ceil(1.25 * sum(step.calls for step in traces[0][: max(cold)])),
+        discard=max(nearly_free, *map(_calls_to_settle, steady)),
         period=max(map(_period, steady)),
         alone=all(statistics.median(map(runs_alone, pieces)) == 1 for pieces in late),
         threaded=any(
@@ -86,32 +119,65 @@ def plan_from(traces: Sequence[Trace], warmup: int) -> Plan:
     )
 
 
-def _per_call(trace: Trace) -> list[float]:
-    return [own_time(piece) / calls for calls, piece in trace]
+def revise(plan: Plan, warming: Sequence[Round], measured: Sequence[Round]) -> Plan:
+    """Drop a warm-up or a period that a later pair does not show: the machine made it."""
+    sides = range(len(measured[0].slices))
+    traces = [[Step(turn.calls, 0, turn.slices[side]) for turn in measured] for side in sides]
+    if plan.period and not any(map(_period, traces)):
+        plan = structs.replace(plan, period=0)
+    calls = sum(turn.calls for turn in warming)
+    if plan.warmup and all(
+        sum(own_time(turn.slices[side]) for turn in warming) / calls
+        < _STILL_COLD * statistics.median(step.per_call for step in traces[side])
+        for side in sides
+    ):
+        plan = structs.replace(plan, warmup=0)
+    return plan
 
 
-def _level(times: Sequence[float]) -> float:
-    return statistics.median_low(times[-max(2, len(times) // 8) :])
+def _level(trace: Trace) -> float:
+    return statistics.median_low(step.per_call for step in trace[-max(2, len(trace) // 8) :])
 
 
-def _cold_slices(trace: Trace) -> int:
+def _cold_steps(trace: Trace) -> int:
     """The length of the opening stretch in which most slices are far slower than the last ones."""
-    times = _per_call(trace)
-    limit = _COLD * _level(times)
-    scores = [0, *itertools.accumulate(1 if time > limit else -1 for time in times)]
+    limit = _COLD * _level(trace)
+    scores = [0, *itertools.accumulate(1 if step.per_call > limit else -1 for step in trace)]
     return scores.index(max(scores))
 
 
-def _period(trace: Trace) -> int:
-    times = _per_call(trace)
-    usual = statistics.median(times)
-    full = max(calls for calls, _ in trace) / 4
-    spikes = [
-        (time / usual, (time / usual - 1) * calls)
-        for time, (calls, _) in zip(times, trace, strict=True)
-        if time > _SPIKE * usual and calls >= full
-    ]
-    calls = sum(count for count, _ in trace)
-    if not spikes or sum(extra for _, extra in spikes) < _SPIKE_SHARE * calls:
+def _turns(trace: Trace) -> list[Trace]:
+    """The turns that began with a switch and are long enough to show its cost."""
+    starts = [index for index, step in enumerate(trace) if step.position == 0]
+    turns = (trace[a:b] for a, b in itertools.pairwise([*starts, len(trace)]))
+    return [turn for turn in turns if len(turn) >= 4 and not turn[0].together]
+
+
+def _calls_to_settle(trace: Trace) -> int:
+    turns = _turns(trace)
+    if not turns:
         return 0
-    return calls // len(spikes) if len(spikes) > 1 or spikes[0][0] >= _LONE_SPIKE else 0
+    settled = [
+        statistics.median(step.per_call for step in turn[len(turn) // 2 :]) for turn in turns
+    ]
+    position = 0
+    while position < min(map(len, turns)) // 2 and statistics.median_low(
+        turn[position].per_call / level for turn, level in zip(turns, settled, strict=True)
+    ) > _SWITCH_COST:
+        position += 1
+    return position * turns[-1][0].calls
+
+
+def _period(trace: Trace) -> int:
+    first = statistics.median([step.per_call for step in trace if step.position == 0] or [0.0])
+    # Work that is unsteady throughout, as when a neighbour empties the cache, must stand out more.
+    times = sorted(step.per_call for step in trace)
+    spike = max(_SPIKE, 1.5 * times[len(times) * 4 // 5] / times[len(times) // 5])
+    extra = []
+    for index, step in enumerate(trace):
+        usual = statistics.median(near.per_call for near in trace[max(0, index - 3) : index + 4])
+        usual = max(usual, first) if step.position == 0 else usual
+        if step.per_call > spike * usual and 4 * step.calls >= trace[-1].calls:
+            extra.append((step.per_call / usual - 1) * step.calls)
+    calls = sum(step.calls for step in trace)
+    return calls // len(extra) if sum(extra) >= _SPIKE_SHARE * calls else 0

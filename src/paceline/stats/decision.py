@@ -21,6 +21,7 @@ class Rule(Struct, frozen=True):
     floor: float = 0.0  # in the metric's unit; smaller differences are no change
     better: Direction | None = "lower"
     exact: bool = False  # whether any difference counts, should both sides be constant
+    repeatable: bool = False  # whether one pair under the floor settles it
 
 
 class Evidence(Struct, frozen=True):

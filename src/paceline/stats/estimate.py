@@ -1,14 +1,13 @@
 """A robust centre with its interval: the trimmed mean, with Tukey and McLaughlin's error."""
 
-import functools
 import math
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-_TRIM = 0.2
-# Below this many values, trimming costs more degrees of freedom than outliers do.
-_TRIM_FROM = 7
+from paceline.stats.student import upper_quantile
+
+_TRIM = 0.125  # from each end; more would cost few pairs too many degrees of freedom
 
 
 class Estimate(Struct, frozen=True):
@@ -18,20 +17,13 @@ class Estimate(Struct, frozen=True):
 
     def interval(self, alpha: float) -> tuple[float, float]:
         """Each end is wrong with probability `alpha`."""
-        reach = _t_quantile(self.freedom, alpha) * self.error if self.freedom else math.inf
+        reach = upper_quantile(self.freedom, alpha) * self.error if self.freedom else math.inf
         return self.centre - reach, self.centre + reach
-
-
-@functools.lru_cache(maxsize=4096)
-def _t_quantile(freedom: int, alpha: float) -> float:
-    from scipy.special import stdtrit
-
-    return -float(stdtrit(freedom, alpha))
 
 
 def estimate(values: Sequence[float]) -> Estimate:
     ordered, count = sorted(values), len(values)
-    cut = int(count * _TRIM) if count >= _TRIM_FROM else 0
+    cut = int(count * _TRIM)
     kept = ordered[cut : count - cut]
     centre = math.fsum(kept) / len(kept)
     if count < 2:

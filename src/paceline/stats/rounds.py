@@ -1,5 +1,7 @@
 """From the alternating slices of one pair to one time a call for each side."""
 
+import math
+import statistics
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -48,16 +50,28 @@ def is_clean(turn: Round) -> bool:
     return disturbance(turn) <= _DISTURBED_SHARE
 
 
-def seconds_per_call(rounds: Sequence[Round], keep_all: bool) -> tuple[float, ...]:
-    """Total time over equal numbers of calls: a median would hide a rare slow call.
+def total_seconds(rounds: Sequence[Round]) -> list[float]:
+    """Each side's time over all its calls, a call, without what the system took."""
+    calls = sum(turn.calls for turn in rounds)
+    by_side = zip(*(turn.slices for turn in rounds), strict=True)
+    return [sum(map(own_time, slices)) / calls / 1e9 for slices in by_side]
 
-    Rounds are dropped for what the system did to them, never for how long they took. Where rare
-    calls are slow, `keep_all`: a long slice is the likeliest to be disturbed.
-    """
-    kept = list(rounds) if keep_all else [turn for turn in rounds if is_clean(turn)]
-    fewest = max(1, len(rounds) // 3)
-    if len(kept) < fewest:
-        kept = sorted(rounds, key=disturbance)[:fewest]
-    calls = sum(turn.calls for turn in kept)
-    by_side = zip(*(turn.slices for turn in kept), strict=True)
-    return tuple(sum(map(own_time, slices)) / calls / 1e9 for slices in by_side)
+
+def typical_seconds(rounds: Sequence[Round]) -> list[float]:
+    """The first side's median time a call, and the others' by their median ratio to it."""
+    first = [own_time(turn.slices[0]) for turn in rounds]
+    level = statistics.median(time / turn.calls for time, turn in zip(first, rounds, strict=True))
+    return [
+        level
+        / 1e9
+        * math.exp(
+            statistics.median(math.log(own_time(s) / t) for s, t in zip(slices, first, strict=True))
+        )
+        for slices in zip(*(turn.slices for turn in rounds), strict=True)
+    ]
+
+
+def undisturbed(rounds: Sequence[Round]) -> list[Round]:
+    """Rounds go for what the system did to them, never for how long they took."""
+    kept, fewest = [turn for turn in rounds if is_clean(turn)], max(1, len(rounds) // 3)
+    return kept if len(kept) >= fewest else sorted(rounds, key=disturbance)[:fewest]

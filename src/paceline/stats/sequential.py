@@ -3,24 +3,29 @@
 Only the confirming pairs can block. The chance of a false block is shared out among all the
 metrics that are or may yet become suspects, and each one's share among its looks at the data,
 so it holds for a suite of any size and for any number of pairs.
+
+A pair's time comes in two forms. The typical round is the steadier, but is blind to a few slow
+calls; the total is not. The typical one decides only while the total agrees with it.
 """
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct, structs
 
 from paceline.model.results import Verdict
 from paceline.stats.decision import SHOWN_ALPHA, Evidence, Pair, Rule, weigh
+from paceline.stats.estimate import estimate
 
 FALSE_BLOCK_RATE = 0.01
-_PAIRS_UNDER_FLOOR = 2
 _PAIRS_TO_SUSPECT = 3
 _PAIRS_TO_CLEAR = 4
 _SUSPECT_ALPHA = 0.05
 _CLEAR_SUSPECT_ALPHA = 0.01
-# Confirming looks come at 4, 6, 8, 11, 16... pairs; each spends this much of what is left.
-_LOOKS = tuple(round(4 * 2 ** (step / 2)) for step in range(40))
-_SPEND = 0.15
+_DISAGREE_ALPHA = 0.005
+# Confirming looks come at 4, 5, 6, 7, 8, 10, 11... pairs; each spends this much of what is left.
+_LOOKS = tuple(round(4 * 2 ** (step / 4)) for step in range(80))
+_SPEND = 0.1
 
 
 class Trial(Struct, frozen=True):
@@ -29,6 +34,8 @@ class Trial(Struct, frozen=True):
     rule: Rule
     screening: tuple[Pair, ...] = ()
     confirming: tuple[Pair, ...] | None = None  # None until it is a suspect
+    totals: tuple[Pair, ...] = ()  # beside typical times, where those decide
+    by_total: bool = False
     verdict: Verdict | None = None
 
     @property
@@ -48,35 +55,41 @@ def family_size(trials: Iterable[Trial]) -> int:
     return sum(trial.confirming is not None or trial.verdict is None for trial in trials)
 
 
-def advance(trial: Trial, pair: Pair, family: int) -> Trial:
+def advance(trial: Trial, pair: Pair, family: int, total: Pair | None = None) -> Trial:
     if trial.verdict is not None:
         return trial
+    if total is not None and trial.by_total:
+        pair = total
+    elif total is not None:
+        trial = structs.replace(trial, totals=(*trial.totals, total))
     if trial.confirming is None:
-        return _screen(structs.replace(trial, screening=(*trial.screening, pair)))
-    confirming = (*trial.confirming, pair)
-    trial = structs.replace(trial, confirming=confirming)
-    share = (
-        _SPEND * (1 - _SPEND) ** _LOOKS.index(len(confirming)) if len(confirming) in _LOOKS else 0
-    )
-    return structs.replace(trial, verdict=_confirm(trial, share, family))
+        trial = structs.replace(trial, screening=(*trial.screening, pair))
+    else:
+        trial = structs.replace(trial, confirming=(*trial.confirming, pair))
+    if _totals_disagree(trial):
+        trial = Trial(trial.rule, screening=trial.totals, by_total=True)
+    if trial.confirming is None:
+        return _screen(trial)
+    count = len(trial.confirming)
+    share = _SPEND * (1 - _SPEND) ** _LOOKS.index(count) if count in _LOOKS else 0
+    return _decided(trial, _confirm(trial, share, family))
 
 
 def conclude(trial: Trial, family: int) -> Trial:
     """The budget has ended: one last look, with the share that later ones would have had."""
-    if trial.verdict is not None:
-        return trial
-    looks = sum(look <= len(trial.confirming or ()) for look in _LOOKS)
-    verdict = _confirm(trial, (1 - _SPEND) ** looks, family) if trial.confirming else None
-    return structs.replace(trial, verdict=verdict or Verdict.INCONCLUSIVE)
+    if trial.verdict is None and trial.confirming:
+        looks = sum(look <= len(trial.confirming) for look in _LOOKS)
+        trial = _decided(trial, _confirm(trial, (1 - _SPEND) ** looks, family))
+    return structs.replace(trial, verdict=trial.verdict or Verdict.INCONCLUSIVE)
 
 
 def _screen(trial: Trial) -> Trial:
     count, evidence = len(trial.screening), weigh(trial.screening, trial.rule)
     if count >= _PAIRS_TO_SUSPECT and evidence.suspect(_SUSPECT_ALPHA):
         return structs.replace(trial, confirming=())
-    enough = _PAIRS_UNDER_FLOOR if evidence.under_floor and trial.rule.floor else _PAIRS_TO_CLEAR
-    if count >= enough and evidence.verdict(SHOWN_ALPHA) is Verdict.UNCHANGED:
-        return structs.replace(trial, verdict=Verdict.UNCHANGED)
+    enough = count >= _PAIRS_TO_CLEAR or (evidence.under_floor and trial.rule.repeatable)
+    if enough and evidence.verdict(SHOWN_ALPHA) is Verdict.UNCHANGED:
+        return _decided(trial, Verdict.UNCHANGED)
     return trial
 
 
@@ -85,9 +98,10 @@ def _confirm(trial: Trial, share: float, family: int) -> Verdict | None:
         return None
     everything = weigh(trial.pairs, trial.rule)
     if share:
+        fresh = _confirming_evidence(trial, everything)
+        verdict = fresh.verdict(SHOWN_ALPHA)
         alpha = FALSE_BLOCK_RATE * share / max(family, 1)
-        verdict = _confirming_evidence(trial, everything).verdict(alpha)
-        if verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
+        if verdict in (Verdict.REGRESSED, Verdict.IMPROVED) and fresh.suspect(alpha):
             return verdict
     cleared = everything.verdict(_CLEAR_SUSPECT_ALPHA) is Verdict.UNCHANGED
     return Verdict.UNCHANGED if cleared else None
@@ -96,3 +110,27 @@ def _confirm(trial: Trial, share: float, family: int) -> Verdict | None:
 def _confirming_evidence(trial: Trial, everything: Evidence) -> Evidence:
     rule = structs.replace(trial.rule, exact=trial.rule.exact and everything.constant)
     return weigh(trial.confirming or (), rule)
+
+
+def _decided(trial: Trial, verdict: Verdict | None) -> Trial:
+    """Take the verdict, unless the totals point elsewhere."""
+    if verdict is not None and trial.totals:
+        totals = weigh(trial.totals, trial.rule)
+        size = totals.shift.centre / totals.threshold
+        agrees = {Verdict.REGRESSED: size > 0.5, Verdict.IMPROVED: size < -0.5}
+        if not agrees.get(verdict, size < 1):
+            return trial
+    return structs.replace(trial, verdict=verdict)
+
+
+def _totals_disagree(trial: Trial) -> bool:
+    if len(trial.totals) < _PAIRS_TO_SUSPECT:
+        return False
+    gap = estimate(
+        [
+            math.log(total[1] / total[0]) - math.log(typical[1] / typical[0])
+            for typical, total in zip(trial.pairs, trial.totals, strict=True)
+        ]
+    )
+    low, high = gap.interval(_DISAGREE_ALPHA)
+    return (low > 0 or high < 0) and abs(gap.centre) >= trial.rule.threshold / 2

@@ -35,9 +35,7 @@ class Server:
         logged.drain()
 
     def load(self, file: str) -> dict[str, Any]:
-        cases = self._suite.load(file)
-        self._verify_code()
-        return {"cases": cases}
+        return {"cases": self._suite.load(file)}
 
     def prepare(self, case: str, seed: int) -> dict[str, Any]:
         self._instance = self._set_up(case, seed)
@@ -45,7 +43,12 @@ class Server:
         return {}
 
     def slices(
-        self, discard: int, calls: int, repeats: int, cpu: int | None, threads: bool
+        self,
+        calls: int,
+        repeats: int,
+        discard: int = 0,
+        cpu: int | None = None,
+        threads: bool = False,
     ) -> dict[str, Any]:
         assert self._instance is not None
         scheduling.pin(cpu)
