@@ -1,0 +1,68 @@
+import json
+import os
+import subprocess
+import sys
+
+from projects import WIDE, linux_only
+
+
+def modules_after(code):
+    script = f"import sys\ntry:\n    {code}\nexcept SystemExit:\n    pass\nprint(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+
+
+def test_importing_and_asking_for_help_load_nothing_heavy():
+    heavy = {"numpy", "scipy", "rich", "msgspec", "paceline.api"}
+    assert not modules_after("import paceline; paceline.benchmark") & {*heavy, "click"}
+    helped = modules_after("sys.argv[1:] = ['--help']; import paceline.__main__")
+    assert "click" in helped and not helped & heavy
+
+
+def test_the_demo_blocks_its_slow_pull_request(tmp_path, isolated):
+    done = subprocess.run(
+        [sys.executable, "-m", "paceline", "demo", tmp_path / "demo"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Blocked" in done.stdout and "-k 'bench_net.softmax" in done.stdout
+    assert (tmp_path / "demo/.git").is_dir()
+
+
+def test_doctor_works_without_benchmarks(repo):
+    run = repo.paceline("doctor")
+    assert run.code == 0 and "can resolve a change of about" in run.out
+    assert len(run.report["cases"]) == 3
+    assert all(case["paired"] > 0 and case["resolves"] >= 0.003 for case in run.report["cases"])
+
+
+def test_json_on_standard_output_is_alone_there_in_any_encoding(library):
+    done = subprocess.run(
+        [sys.executable, "-m", "paceline", "compare", "main", *WIDE, "--json", "-"],
+        cwd=library.root,
+        env={**os.environ, "PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+    )
+    assert json.loads(done.stdout)["verdict"] == "unchanged"
+    assert " us " in done.stderr.decode("ascii") and b"Passed" in done.stderr
+
+
+@linux_only
+def test_progress_is_live_on_a_terminal(library):
+    import pty
+
+    env = {key: value for key, value in os.environ.items() if key not in ("CI", "NO_COLOR")}
+    leader, follower = pty.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-m", "paceline", "compare", "main", *WIDE],
+        cwd=library.root,
+        env={**env, "TERM": "xterm"},
+        stdout=subprocess.DEVNULL,
+        stderr=follower,
+    ):
+        os.close(follower)
+        shown = b""
+        try:
+            while chunk := os.read(leader, 4096):
+                shown += chunk
+        except OSError:
+            os.close(leader)
+    assert b"of 2 decided" in shown and b"\x1b[2K" in shown

@@ -1,0 +1,33 @@
+import os
+
+import pytest
+from hypothesis import settings
+from projects import BENCHMARKS, FAST, Repo
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def isolated(tmp_path, monkeypatch):
+    """Keeps the user's cache, git settings and active environment out of a test."""
+    gitconfig = tmp_path / "gitconfig"
+    gitconfig.write_text(
+        "[user]\nname = Test\nemail = test@example.invalid\n[protocol.file]\nallow = always\n"
+    )
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(gitconfig))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("PACELINE_CACHE", str(tmp_path / "cache"))
+    for name in {"VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "FORCE_COLOR"} & set(os.environ):
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def repo(tmp_path, isolated):
+    return Repo(tmp_path / "project")
+
+
+@pytest.fixture
+def library(repo):
+    repo.commit({"lib.py": FAST, "benchmarks/bench_lib.py": BENCHMARKS})
+    return repo

@@ -1,0 +1,45 @@
+import pytest
+
+from paceline.measure import outcomes
+from paceline.measure.contests import Contest
+from paceline.measure.readings import Reading
+from paceline.model.cases import Case, Command
+from paceline.model.metrics import CPU_TIME, TIME, Metric
+
+
+@pytest.mark.parametrize(
+    ("text", "patterns", "why"),
+    [
+        ("matmul", ["matmul"], "trailer"),
+        ("`matmul`: exact now", ["matmul"], "trailer: exact now"),
+        ("a, b,c - see the design", ["a", "b", "c"], "trailer: see the design"),
+        ("gemm[m=1,kind=a b], *.conv", ["gemm[m=1,kind=a b]", "*.conv"], "trailer"),
+    ],
+)
+def test_trailers_as_people_write_them(text, patterns, why):
+    found = outcomes.parse_acceptance(text, "trailer")
+    assert [(each.pattern, each.why) for each in found] == [(pattern, why) for pattern in patterns]
+
+
+def finished(base, head):
+    case = Case("train", command=Command("x"))
+    contest = Contest(case, case, {"*": 0.02}, lent=False)
+    for _ in range(20):
+        if contest.tasks():
+            contest.record("time", Reading([base, head]), family=1)
+    assert not contest.tasks()
+    return outcomes.results_of(contest, [])
+
+
+@pytest.mark.parametrize(("head_time", "code"), [(0.6, 0), (1.0, 1)])
+def test_more_processor_time_blocks_unless_it_bought_wall_time(head_time, code):
+    results = finished({TIME: 1.0, CPU_TIME: 1.0}, {TIME: head_time, CPU_TIME: 1.2})
+    assert results[1].verdict == "regressed"
+    assert outcomes.overall(results, [], strict=False)[1] == code
+
+
+def test_a_metric_with_no_direction_never_fails_the_gate():
+    metric = Metric("widgets", "", None, logged_as="train")
+    results = finished({TIME: 1.0, metric: 1.0}, {TIME: 1.0, metric: 9.0})
+    assert results[1].ratio == pytest.approx(9)
+    assert outcomes.overall(results, [], strict=True) == ("unchanged", 0)
