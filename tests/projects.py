@@ -107,7 +107,9 @@ class Repo:
             capture_output=True,
             encoding="utf-8",
         )
-        assert "Traceback (most" not in done.stderr and "internal error" not in done.stderr, done.stderr
+        assert "Traceback (most" not in done.stderr and "internal error" not in done.stderr, (
+            done.stderr
+        )
         parsed = json.loads(report.read_text()) if report.exists() else None
         return Run(done.returncode, done.stdout, done.stderr, parsed)
 

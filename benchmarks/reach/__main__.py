@@ -8,6 +8,7 @@ from .scenarios.gate import gate
 from .scenarios.numpy_upgrade import numpy_upgrade
 from .scenarios.overhead import overhead
 from .scenarios.peers import peers
+from .scenarios.samples import samples
 from .scenarios.scale import scale
 from .scenarios.sizes import sizes
 from .scenarios.small import small
@@ -26,6 +27,7 @@ main = click.Group(
         scale,
         numpy_upgrade,
         sizes,
+        samples,
     ],
     context_settings={"show_default": True},
 )

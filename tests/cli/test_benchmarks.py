@@ -119,8 +119,26 @@ def test_logged_metrics_are_judged_in_their_direction(repo):
                 paceline.log_data("net", metric, value)
             return lambda: sum(range(2000))
     """
-    base = {"accuracy": 0.761, "top5": 0.93, "loss": 0.5, "errors": 0, "mse": 1.0, "widgets": 1, "auc": 0.9, "old_loss": 1}
-    head = {"accuracy": 0.757, "top5": 0.929, "loss": 0.4, "errors": 3, "mse": 1.0000001, "widgets": 9, "auc": "nan", "new_loss": 1}
+    base = {
+        "accuracy": 0.761,
+        "top5": 0.93,
+        "loss": 0.5,
+        "errors": 0,
+        "mse": 1.0,
+        "widgets": 1,
+        "auc": 0.9,
+        "old_loss": 1,
+    }
+    head = {
+        "accuracy": 0.757,
+        "top5": 0.929,
+        "loss": 0.4,
+        "errors": 3,
+        "mse": 1.0000001,
+        "widgets": 9,
+        "auc": "nan",
+        "new_loss": 1,
+    }
     repo.commit({"lib.py": f"METRICS = {base}", "benchmarks/bench_x.py": benchmarks})
     repo.write({"lib.py": f"METRICS = {head}"})
     run = repo.compare("main")
@@ -256,8 +274,13 @@ def test_list_selects_by_name_level_and_tier(repo):
 
 
 def oldest_python():
-    found = [shutil.which("python3.8"), *glob.glob(os.path.expanduser("~/.pyenv/versions/3.8*/bin/python"))]
-    works = (p for p in found if p and subprocess.run([p, "-V"], capture_output=True).returncode == 0)
+    found = [
+        shutil.which("python3.8"),
+        *glob.glob(os.path.expanduser("~/.pyenv/versions/3.8*/bin/python")),
+    ]
+    works = (
+        p for p in found if p and subprocess.run([p, "-V"], capture_output=True).returncode == 0
+    )
     return next(works, None)
 
 

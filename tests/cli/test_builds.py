@@ -56,7 +56,10 @@ def test_a_c_extension_is_built_for_each_side_and_cached_by_content(repo):
     repo.write({"core.c": "#error it is broken"})
     broken = repo.compare("main")
     assert broken.code == 3 and "head (working tree) does not build" in broken.err
-    assert "it is broken" in Path(broken.err.split("output is in ")[1].split(". [build]")[0]).read_text()
+    assert (
+        "it is broken"
+        in Path(broken.err.split("output is in ")[1].split(". [build]")[0]).read_text()
+    )
 
 
 @needs_compiler
@@ -149,7 +152,13 @@ def test_dependencies_stay_at_bases_versions_unless_the_change_moves_them(repo, 
 
 def test_pure_python_whose_dependencies_are_present_is_not_built(repo):
     project = '[project]\nname = "lib"\nversion = "1"\ndependencies = ["click>=8"]'
-    repo.commit({"pyproject.toml": project, "lib.py": "VALUE = 1", "benchmarks/bench_x.py": reporting("lib.VALUE")})
+    repo.commit(
+        {
+            "pyproject.toml": project,
+            "lib.py": "VALUE = 1",
+            "benchmarks/bench_x.py": reporting("lib.VALUE"),
+        }
+    )
     run = repo.compare("main")
     assert seen(run) == (1, 1) and not run.report["head"]["built"]
     assert "same files in the same environment" in run.out

@@ -23,7 +23,9 @@ BREAKAGES = {
 @linux_only
 def test_each_way_of_breaking_is_reported_and_the_rest_is_judged(library):
     def breaking(broken):
-        bodies = (f"def {n}():\n    {code if broken else 'pass'}\n" for n, (code, _) in BREAKAGES.items())
+        bodies = (
+            f"def {n}():\n    {code if broken else 'pass'}\n" for n, (code, _) in BREAKAGES.items()
+        )
         return "import ctypes, os, sys, time\n" + "".join(bodies)
 
     declared = "".join(

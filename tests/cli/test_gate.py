@@ -63,7 +63,11 @@ def test_a_budget_that_ends_first_is_inconclusive(library, flags, code):
     "loosening",
     [
         {"paceline.toml": '[thresholds]\nwork = "2000%"'},
-        {"benchmarks/bench_lib.py": BENCHMARKS.replace("benchmark", 'benchmark(threshold="2000%")', 1)},
+        {
+            "benchmarks/bench_lib.py": BENCHMARKS.replace(
+                "benchmark", 'benchmark(threshold="2000%")', 1
+            )
+        },
         {"benchmarks/bench_lib.py": BENCHMARKS.replace("benchmark", 'benchmark(tier="weekly")', 1)},
     ],
     ids=["config", "decorator", "tier"],

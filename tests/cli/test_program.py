@@ -20,7 +20,9 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
 
 def test_the_demo_blocks_its_slow_pull_request(tmp_path, isolated):
     done = subprocess.run(
-        [sys.executable, "-m", "paceline", "demo", tmp_path / "demo"], capture_output=True, text=True
+        [sys.executable, "-m", "paceline", "demo", tmp_path / "demo"],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Blocked" in done.stdout and "-k 'bench_net.softmax" in done.stdout

@@ -43,7 +43,9 @@ def test_a_branch_means_its_merge_base_and_a_tag_means_itself(forked):
     assert seen(forked.compare("v1", "feature")) == (5, 4)
 
 
-@pytest.mark.parametrize(("base", "value"), [("main", 2), ("origin/main", 2), ("HEAD~2", 2), ("v1", 5)])
+@pytest.mark.parametrize(
+    ("base", "value"), [("main", 2), ("origin/main", 2), ("HEAD~2", 2), ("v1", 5)]
+)
 def test_a_shallow_detached_clone_fetches_what_it_lacks(forked, tmp_path, base, value):
     clone = forked.clone(tmp_path / "ci", "--depth=1", "--branch=feature", "--no-tags")
     clone.git("checkout", "--detach")
@@ -166,7 +168,9 @@ def test_two_installed_releases_are_not_shadowed_by_the_projects_sources(repo, t
 
 
 def test_two_settings_on_top_of_the_users_own(repo):
-    repo.commit({"benchmarks/bench_x.py": reporting("int(os.environ['A'] + os.environ['B'])", "os")})
+    repo.commit(
+        {"benchmarks/bench_x.py": reporting("int(os.environ['A'] + os.environ['B'])", "os")}
+    )
     flags = ("--base-env", "B=1", "--head-env", "B=2", "--head-env", "API_TOKEN=hidden")
     run = repo.compare(*flags, env={"A": "7"})
     assert seen(run) == (71, 72)

@@ -9,8 +9,14 @@ from paceline.model.errors import UsageError
 @pytest.mark.parametrize(
     ("parse", "typed", "value"),
     [
-        *((units.parse_threshold, typed, 0.025) for typed in ("2.5%", " 2,5 % ", "2.5\xa0%", 0.025, "0.025")),
-        *((units.parse_duration, typed, 90) for typed in ("90", 90, "90s", "1.5 min", "1m30s", "1M 30S")),
+        *(
+            (units.parse_threshold, typed, 0.025)
+            for typed in ("2.5%", " 2,5 % ", "2.5\xa0%", 0.025, "0.025")
+        ),
+        *(
+            (units.parse_duration, typed, 90)
+            for typed in ("90", 90, "90s", "1.5 min", "1m30s", "1M 30S")
+        ),
         (units.parse_size, "1.5 GiB", 3 * 2**29),
         (units.parse_size, "300MB", 3 * 10**8),
     ],
@@ -22,7 +28,10 @@ def test_quantities_as_people_type_them(parse, typed, value):
 @pytest.mark.parametrize(
     ("parse", "typed"),
     [
-        *((units.parse_threshold, typed) for typed in ("5", "-2%", "0%", "nan", "", "1e999%", "2%%")),
+        *(
+            (units.parse_threshold, typed)
+            for typed in ("5", "-2%", "0%", "nan", "", "1e999%", "2%%")
+        ),
         *((units.parse_duration, typed) for typed in ("0", "1m30", "1,500s", "2 weeks", "inf")),
         (units.parse_size, "300"),
     ],

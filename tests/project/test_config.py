@@ -53,7 +53,9 @@ SAVED = {
     "cr": CLEAN.replace("\n", "\r"),
     "curly quotes": CLEAN.replace('"nightly"', "“nightly”"),
     "hard spaces": CLEAN.replace(" = ", "\xa0=\xa0"),
-    "letter case": CLEAN.replace("tier", "Tier").replace("nightly", "Nightly").replace("[build]", "[BUILD]"),
+    "letter case": CLEAN.replace("tier", "Tier")
+    .replace("nightly", "Nightly")
+    .replace("[build]", "[BUILD]"),
     "hyphens": CLEAN.replace("import_timeout", "import-timeout"),
     "decimal comma": CLEAN.replace("2.5%", "2,5 %"),
     "backslashes": CLEAN.replace('"tests/perf"', r"'.\tests\perf\'"),
@@ -80,8 +82,14 @@ def test_an_unquoted_benchmark_name_still_gets_its_threshold(load):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("[build]\nincrmental = true", "build: unknown key 'incrmental'; did you mean 'incremental'"),
-        ('[commands.a]\nrun = "x"\ntimeout = "long"', "commands.a.timeout: 'long' is not a duration"),
+        (
+            "[build]\nincrmental = true",
+            "build: unknown key 'incrmental'; did you mean 'incremental'",
+        ),
+        (
+            '[commands.a]\nrun = "x"\ntimeout = "long"',
+            "commands.a.timeout: 'long' is not a duration",
+        ),
         ("[commands.a]\nlevel = 'model'", "nothing to run"),
         ("threshold = 2%", 'line 1.*write threshold = "2%"'),
         ("threshold = 2", "did you mean '2%'"),
@@ -98,8 +106,12 @@ def test_a_mistake_is_named_with_its_way_out(load, content, message):
         load(content)
 
 
-KEYS = st.sampled_from([*Config.__struct_fields__, "run", "params", "mode", "fetch", "timeout", "x"])
-SCALARS = st.sampled_from(['"2%"', '""', "1", "-1", "nan", "true", "2026-01-01", '"a\\u0000"', '"pr"'])
+KEYS = st.sampled_from(
+    [*Config.__struct_fields__, "run", "params", "mode", "fetch", "timeout", "x"]
+)
+SCALARS = st.sampled_from(
+    ['"2%"', '""', "1", "-1", "nan", "true", "2026-01-01", '"a\\u0000"', '"pr"']
+)
 VALUES = st.recursive(
     SCALARS,
     lambda inner: st.one_of(

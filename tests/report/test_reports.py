@@ -21,11 +21,18 @@ def comparison_of(text, count=1):
     measured = {"ratio": 1.1, "interval": (1.08, 1.12), "base": 1.0, "head": 1.1, "threshold": 0.02}
     named = {"case": text, "reproduce": text, "blocks": True}
     results = (
-        *[Result(text, {"p": text}, text, Verdict.REGRESSED, unit=text, **measured, **named)] * count,
-        *[Result(text, {}, "time", Verdict.FAILED, failure=Failure("head", text, text), **named)] * count,
+        *[Result(text, {"p": text}, text, Verdict.REGRESSED, unit=text, **measured, **named)]
+        * count,
+        *[Result(text, {}, "time", Verdict.FAILED, failure=Failure("head", text, text), **named)]
+        * count,
     )
-    extras = {"edits": (Edit(text, "edited", text),) * count, "skipped": (Skip(text, text),) * count}
-    return Comparison(Verdict.REGRESSED, 1, results, side, side, 0.02, 600, 5, notes=(text,), **extras)
+    extras = {
+        "edits": (Edit(text, "edited", text),) * count,
+        "skipped": (Skip(text, text),) * count,
+    }
+    return Comparison(
+        Verdict.REGRESSED, 1, results, side, side, 0.02, 600, 5, notes=(text,), **extras
+    )
 
 
 def on_terminal(comparison, width=200):
@@ -34,7 +41,25 @@ def on_terminal(comparison, width=200):
     return console.file.getvalue()
 
 
-PIECES = ["|", "\\", "`", "```", "\n", "\r", "@team", "<b>", "[/red]", "\x1b[2J", "\0", "\ud800", "]]>", "::error::", " ", "**", "\uffff"]
+PIECES = [
+    "|",
+    "\\",
+    "`",
+    "```",
+    "\n",
+    "\r",
+    "@team",
+    "<b>",
+    "[/red]",
+    "\x1b[2J",
+    "\0",
+    "\ud800",
+    "]]>",
+    "::error::",
+    " ",
+    "**",
+    "\uffff",
+]
 HOSTILE = st.lists(st.sampled_from(PIECES), max_size=6).map(lambda parts: "x" + "".join(parts))
 
 
@@ -43,8 +68,12 @@ def test_users_text_stays_text_in_markdown(text):
     tokens = MarkdownIt("commonmark").enable("table").parse(render_markdown(comparison_of(text)))
     inline = [child for token in tokens for child in token.children or ()]
     assert not any("@team" in child.content for child in inline if child.type == "text")
-    assert not any("<b>" in each.content for each in (*inline, *tokens) if each.type.startswith("html"))
-    cells = [tokens[index + 1].content for index, token in enumerate(tokens) if token.type == "td_open"]
+    assert not any(
+        "<b>" in each.content for each in (*inline, *tokens) if each.type.startswith("html")
+    )
+    cells = [
+        tokens[index + 1].content for index, token in enumerate(tokens) if token.type == "td_open"
+    ]
     assert len(cells) == 16 and "regressed" in cells[2] and "failed" in cells[10]
 
 
@@ -52,7 +81,12 @@ def test_users_text_stays_text_in_markdown(text):
 def test_users_text_stays_text_in_junit_json_and_on_the_terminal(text):
     comparison = comparison_of(text)
     suite = ElementTree.fromstring(render_junit(comparison).encode())[0]
-    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["4", "1", "1", "1"]
+    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == [
+        "4",
+        "1",
+        "1",
+        "1",
+    ]
     assert json.loads(render_json(comparison).encode())["results"][0]["params"] == {"p": text}
     lines = on_terminal(comparison).split("\n")
     assert all(line.isprintable() and not line.lstrip().startswith("::") for line in lines)

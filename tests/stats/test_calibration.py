@@ -24,7 +24,9 @@ def calibrate(*costs, threads=1, allowance=30):
             since = itertools.count()
             for position in range(turn.slices):
                 time = sum(cost(next(counter), next(since)) for _ in range(turn.calls))
-                trace.append(Step(turn.calls, position, piece(time * draw.uniform(0.98, 1.02), threads)))
+                trace.append(
+                    Step(turn.calls, position, piece(time * draw.uniform(0.98, 1.02), threads))
+                )
     return plan_from(traces), next(counters[0]) - 1
 
 
@@ -45,7 +47,9 @@ def test_short_calls_are_gathered_into_slices():
 
 @pytest.mark.parametrize(("base", "head"), [(30, 30), (5, 90), (400, 10)])
 def test_the_warm_up_covers_the_slower_compiler(base, head):
-    plan, _ = calibrate(*(lambda n, _, cold=cold: MS * (3 if n <= cold else 1) for cold in (base, head)))
+    plan, _ = calibrate(
+        *(lambda n, _, cold=cold: MS * (3 if n <= cold else 1) for cold in (base, head))
+    )
     assert max(base, head) <= plan.warmup <= 1.5 * max(base, head)
 
 

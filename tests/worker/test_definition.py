@@ -11,22 +11,47 @@ from paceline.worker import params, protocol
 
 
 def test_params_are_a_product_or_a_list_of_choices():
-    assert params.expand({"n": range(2), "kind": "one"}) == [{"n": 0, "kind": "one"}, {"n": 1, "kind": "one"}]
+    assert params.expand({"n": range(2), "kind": "one"}) == [
+        {"n": 0, "kind": "one"},
+        {"n": 1, "kind": "one"},
+    ]
     assert params.expand([{"m": 1}, {"n": 2}]) == [{"m": 1}, {"n": 2}]
     with pytest.raises(ValueError, match="more than 100,000 cases"):
         params.expand({"a": range(1000), "b": range(10**12)})
 
 
 def test_params_get_names_that_are_the_same_in_every_process():
-    values = [np.float32, np.dtype("int8"), np.int64(3), (2, 3), enum.Enum("Mode", "FAST").FAST, float("inf")]
-    assert [params.stable(value) for value in values] == ["float32", "int8", 3, [2, 3], "FAST", "inf"]
+    values = [
+        np.float32,
+        np.dtype("int8"),
+        np.int64(3),
+        (2, 3),
+        enum.Enum("Mode", "FAST").FAST,
+        float("inf"),
+    ]
+    assert [params.stable(value) for value in values] == [
+        "float32",
+        "int8",
+        3,
+        [2, 3],
+        "FAST",
+        "inf",
+    ]
     for unstable in (object(), lambda: 0):
         with pytest.raises(ValueError, match="pass a string"):
             params.stable(unstable)
 
 
 @pytest.mark.parametrize(
-    "setting", [{"level": "op"}, {"tier": "daily"}, {"timeout": 0}, {"items": "n"}, {"sync": True}, {"warmup": -1}]
+    "setting",
+    [
+        {"level": "op"},
+        {"tier": "daily"},
+        {"timeout": 0},
+        {"items": "n"},
+        {"sync": True},
+        {"warmup": -1},
+    ],
 )
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(ValueError, match=f"^{next(iter(setting))} must be"):

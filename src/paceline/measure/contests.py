@@ -85,7 +85,9 @@ class Contest:
             if self.fixed_pairs is None:
                 self.trials[metric] = sequential.advance(trial, pair, family, total)
             else:
-                self.trials[metric] = Trial(trial.rule, (*trial.screening, pair))
+                self.trials[metric] = Trial(
+                    trial.rule, (*trial.screening, pair), totals=(*trial.totals, total or pair)
+                )
         for metric in base.keys() ^ head.keys():
             self.one_sided[metric] = (
                 ("base", base[metric]) if metric in base else ("head", head[metric])

@@ -50,6 +50,7 @@ class Experiment:
         self._deadline = time.monotonic() + budget
         self._allowance = _CALIBRATION_SHARE * budget / max(1, len(contests))
         self._draw = random.Random()
+        self._started = collections.Counter[_Group]()
         self._decided = sum(not contest.tasks() for contest in contests)
         self._family = sum(contest.open_trials() for contest in contests)
 
@@ -82,6 +83,9 @@ class Experiment:
         sides = {"base": [base], "head": [self._sides.head]}.get(
             group.task, [base, self._sides.head]
         )
+        # The side that starts first gets other pages of memory, so each does so equally often.
+        self._started[group] += 1
+        sides = sides[:: -1 if self._started[group] % 2 else 1]
         files = {contest.case.file for contest in contests}
         self._draw.shuffle(contests)
         with Pair(sides, self._draw.getrandbits(32), self._workspace) as pair:
@@ -114,16 +118,16 @@ class Experiment:
         """One side resident at a time: the same layout and inputs, but no alternating slices."""
         layout, visit = self._draw.getrandbits(32), self._visit(contest, 0.0)
         readings = {}
-        for side in self._draw.sample(sides, len(sides)):
+        for side in sides:
             with Pair([side], layout, self._workspace) as alone:
                 workers = alone.workers_for(contest.case.file, [contest.case.file])
                 visit = structs.replace(visit, share=visit.share or alone.start_seconds)
                 readings[side.role] = _read(workers, task, contest, visit)
         plans = [reading.plan for reading in readings.values() if reading.plan]
         return Reading(
-            [readings[side.role].values[0] for side in sides],
+            [readings[role].values[0] for role in sorted(readings)],
             max(plans, key=lambda plan: (plan.period, plan.warmup), default=None),
-            [total for side in sides for total in readings[side.role].totals],
+            [total for role in sorted(readings) for total in readings[role].totals],
         )
 
 

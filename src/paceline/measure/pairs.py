@@ -13,7 +13,10 @@ from paceline.project.workspace import Workspace
 
 
 class Pair:
-    """Also serves a single side, where only one may be resident or only one can run."""
+    """Also serves a single side, where only one may be resident or only one can run.
+
+    The sides start in the order given; their workers come back with base first.
+    """
 
     def __init__(self, sides: Sequence[Side], seed: int, workspace: Workspace) -> None:
         self._sides, self._seed, self._workspace = sides, seed, workspace
@@ -35,7 +38,7 @@ class Pair:
             failure = self._unloaded[file]
             wasted, failure.wasted = failure.wasted, 0.0
             raise WorkerTrouble(failure.role, while_importing(failure.trouble), wasted)
-        return self._workers
+        return sorted(self._workers, key=lambda worker: worker.side.role)
 
     def _running(self) -> bool:
         return bool(self._workers) and all(worker.alive for worker in self._workers)
@@ -43,10 +46,8 @@ class Pair:
     def _start(self, files: Sequence[str]) -> None:
         self._close()
         began = time.monotonic()
-        step = 1 if self._seed % 2 else -1
-        self._workers = [Worker(side, self._seed, self._workspace) for side in self._sides[::step]][
-            ::step
-        ]
+        for side in self._sides:
+            self._workers.append(Worker(side, self._seed, self._workspace))
         for file in files:
             try:
                 ask_all(self._workers, "load", self._sides[0].import_timeout, file=file)
@@ -59,6 +60,7 @@ class Pair:
     def _close(self) -> None:
         for worker in self._workers:
             worker.close()
+        self._workers = []
 
 
 def weigh_case(workers: Sequence[Worker], case: Case, seed: int) -> Reading:

@@ -20,6 +20,7 @@ from paceline.worker.protocol import Slice
 SLICE_NS = 0.5e6
 _TURN_NS = 6e6
 _TURNS_APART = 5
+_MOST_SLICES = 40
 _LONG_CALL_NS = 25e6  # a switch costs such a call next to nothing
 _SWITCH_COST = 1.05  # a slice keeps at most a twentieth of it
 # A trace is long enough at any of these (calls, seconds); the seconds shrink with the budget.
@@ -62,7 +63,7 @@ class Plan(Struct, frozen=True):
 
     @property
     def calls(self) -> int:
-        return max(1, round(SLICE_NS / self.call_ns), self.discard)
+        return max(1, round(SLICE_NS / self.call_ns), self.discard // 2)
 
     @property
     def turn_ns(self) -> float:
@@ -93,7 +94,9 @@ def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> Turn | N
         len(_turns(trace)) >= _TURNS_APART and all(runs_alone(step.slice) for step in trace[-4:])
         for trace in traces
     )
-    return Turn(count, max(4, int(_TURN_NS * (1 + together) / (count * call_ns))), together)
+    refill = 2 * max(map(_calls_to_settle, traces)) // count
+    slices = int(_TURN_NS * (1 + together) / (count * call_ns))
+    return Turn(count, max(4, slices, min(refill, _MOST_SLICES)), together)
 
 
 def plan_from(traces: Sequence[Trace]) -> Plan:
@@ -154,18 +157,24 @@ def _turns(trace: Trace) -> list[Trace]:
 
 
 def _calls_to_settle(trace: Trace) -> int:
-    turns = _turns(trace)
+    turns = _turns(trace)[-_TURNS_APART:]
     if not turns:
         return 0
     settled = [
-        statistics.median(step.per_call for step in turn[len(turn) // 2 :]) for turn in turns
+        statistics.median(step.per_call for step in turn[-max(2, len(turn) // 3) :])
+        for turn in turns
     ]
-    position = 0
-    while position < min(map(len, turns)) // 2 and statistics.median_low(
-        turn[position].per_call / level for turn, level in zip(turns, settled, strict=True)
-    ) > _SWITCH_COST:
-        position += 1
-    return position * turns[-1][0].calls
+    costs = [
+        statistics.median_low(
+            turn[position].per_call / level
+            for turn, level in zip(turns, settled, strict=True)
+            if position < len(turn)
+        )
+        for position in range(max(map(len, turns)) // 2)
+    ]
+    slices = len(list(itertools.takewhile(lambda cost: cost > _SWITCH_COST, costs)))
+    # The steep end of a long refill is the least repeatable stretch, so stay well clear of it.
+    return slices * turns[-1][0].calls * (2 if costs[0] > _COLD else 1)
 
 
 def _period(trace: Trace) -> int:

@@ -21,6 +21,7 @@ FALSE_BLOCK_RATE = 0.01
 _PAIRS_TO_SUSPECT = 3
 _PAIRS_TO_CLEAR = 4
 _SUSPECT_ALPHA = 0.05
+_CLEAR_ALPHA = 0.025
 _CLEAR_SUSPECT_ALPHA = 0.01
 _DISAGREE_ALPHA = 0.005
 # Confirming looks come at 4, 5, 6, 7, 8, 10, 11... pairs; each spends this much of what is left.
@@ -88,7 +89,7 @@ def _screen(trial: Trial) -> Trial:
     if count >= _PAIRS_TO_SUSPECT and evidence.suspect(_SUSPECT_ALPHA):
         return structs.replace(trial, confirming=())
     enough = count >= _PAIRS_TO_CLEAR or (evidence.under_floor and trial.rule.repeatable)
-    if enough and evidence.verdict(SHOWN_ALPHA) is Verdict.UNCHANGED:
+    if enough and evidence.verdict(_CLEAR_ALPHA) is Verdict.UNCHANGED:
         return _decided(trial, Verdict.UNCHANGED)
     return trial
 
