@@ -26,7 +26,9 @@ def simulate(draw, slowdowns, threshold=0.02, most_pairs=300, hidden=0.0):
         for index in undecided:
             noise = draw.choice(WORKLOADS[(first + index) % len(WORKLOADS)])
             typical, total = (math.exp(shift / 1e6) * (1 + slowdowns[index]) for shift in noise)
-            trials[index] = sequential.advance(trials[index], (1, typical), family, (1, total * (1 + hidden)))
+            trials[index] = sequential.advance(
+                trials[index], (1, typical), family, (1, total * (1 + hidden))
+            )
         undecided = [index for index in undecided if trials[index].verdict is None]
         if not undecided:
             break

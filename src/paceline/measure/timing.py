@@ -24,7 +24,8 @@ _FEWEST_ROUNDS = 4
 _CASE_NS = 30e6  # a side's share of a pair, beyond which long calls get fewer rounds
 _REQUEST_NS = 50e6
 _PERIODS = 2
-_PATIENCE = 2.5  # how much longer to go on while rounds are being disturbed
+_MOST_BATCHES = 3  # while rounds are disturbed or scattered, a pair takes as many again
+_SETTLE_NS = 1.5e6
 _NEVER_LEFT_ALONE_NS = 20e6
 
 
@@ -37,6 +38,7 @@ class Visit(Struct, frozen=True):
     share: float  # seconds that it is worth spending, given what starting the pair cost
     allowance: float  # seconds that calibration may take on a side
     deadline: float
+    precision: float  # the standard error that is good enough for one pair
 
 
 def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
@@ -124,10 +126,7 @@ class _Turns:
         self._repeat(self._case.warmup, plan.call_ns)
         warming = self._repeat(plan.warmup, plan.call_ns)
         # A random start keeps the rare slow calls from always falling just outside the rounds.
-        settle = int(4 * calibration.SLICE_NS / plan.call_ns) + self._draw.randrange(
-            plan.period + 1
-        )
-        self._repeat(settle, plan.call_ns)
+        self._repeat(self._draw.randrange(plan.period + 1), plan.call_ns)
         return warming
 
     def measure(self, plan: Plan, visit: Visit) -> list[Round]:
@@ -138,22 +137,26 @@ class _Turns:
             math.ceil(_PERIODS * plan.period / plan.calls),
             min(_FEWEST_ROUNDS, math.ceil(1e9 / plan.turn_ns)),
         )
-        until = time.monotonic() + visit.share
         # A long slice is always disturbed, and loses little once its waits are taken off.
         forgiving = plan.period or (not plan.threaded and plan.turn_ns > _NEVER_LEFT_ALONE_NS)
+        terms = {"discard": plan.discard, "cpu": cpu, "threads": plan.threaded}
         taken: list[Round] = []
-        clean = 0
         # On the workers' core, the parent hands over without waking another one.
         scheduling.pin(cpu)
         try:
-            while (clean < wanted and len(taken) < _PATIENCE * wanted) or time.monotonic() < until:
-                # An odd extra call keeps a rare slow one from always being among the discarded.
-                calls = plan.calls + (self._draw.randrange(2) if plan.discard else 0)
-                taken.append(
-                    self._round(calls, discard=plan.discard, cpu=cpu, threads=plan.threaded)
-                )
-                clean += bool(forgiving) or rounds.is_clean(taken[-1])
-                if time.monotonic() > visit.deadline:
+            if plan.turn_ns < _NEVER_LEFT_ALONE_NS:  # moving to that core leaves caches cold
+                self._round(math.ceil(_SETTLE_NS / plan.call_ns), cpu=cpu)
+            for _ in range(_MOST_BATCHES):
+                until = time.monotonic() + visit.share
+                goal = len(taken) + wanted
+                while len(taken) < goal or time.monotonic() < until:
+                    # An odd call keeps a rare slow one from always being among the discarded.
+                    calls = plan.calls + (self._draw.randrange(2) if plan.discard else 0)
+                    taken.append(self._round(calls, **terms))
+                    if time.monotonic() > visit.deadline:
+                        return taken
+                kept = taken if forgiving else rounds.undisturbed(taken)
+                if 2 * len(kept) > wanted and rounds.uncertainty(kept) < visit.precision:
                     break
         finally:
             scheduling.pin(None)

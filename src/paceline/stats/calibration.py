@@ -164,14 +164,16 @@ def _calls_to_settle(trace: Trace) -> int:
         statistics.median(step.per_call for step in turn[-max(2, len(turn) // 3) :])
         for turn in turns
     ]
-    costs = [
-        statistics.median_low(
+    by_position = (
+        sorted(
             turn[position].per_call / level
             for turn, level in zip(turns, settled, strict=True)
             if position < len(turn)
         )
         for position in range(max(map(len, turns)) // 2)
-    ]
+    )
+    # A real cost shows in nearly every turn.
+    costs = [ratios[len(ratios) // 4] for ratios in by_position]
     slices = len(list(itertools.takewhile(lambda cost: cost > _SWITCH_COST, costs)))
     # The steep end of a long refill is the least repeatable stretch, so stay well clear of it.
     return slices * turns[-1][0].calls * (2 if costs[0] > _COLD else 1)

@@ -10,6 +10,8 @@ from paceline.worker.protocol import Slice
 
 _DISTURBED_SHARE = 0.02
 _ALONE_SHARE = 0.05
+_TIGHT = 0.015  # gaps between log times below this weigh about the same
+_MAD_TO_DEVIATION = 1.48
 
 
 class Round(Struct, frozen=True):
@@ -58,17 +60,40 @@ def total_seconds(rounds: Sequence[Round]) -> list[float]:
 
 
 def typical_seconds(rounds: Sequence[Round]) -> list[float]:
-    """The first side's median time a call, and the others' by their median ratio to it."""
-    first = [own_time(turn.slices[0]) for turn in rounds]
-    level = statistics.median(time / turn.calls for time, turn in zip(first, rounds, strict=True))
-    return [
-        level
-        / 1e9
-        * math.exp(
-            statistics.median(math.log(own_time(s) / t) for s, t in zip(slices, first, strict=True))
-        )
-        for slices in zip(*(turn.slices for turn in rounds), strict=True)
+    """The first side's median time a call, and the others' by their shift from it."""
+    by_side = _log_times(rounds)
+    level = statistics.median(by_side[0])
+    return [math.exp(level + _shift(by_side[0], times)) / 1e9 for times in by_side]
+
+
+def uncertainty(rounds: Sequence[Round]) -> float:
+    """Roughly the standard error of that shift, as a share."""
+    if len(rounds[0].slices) < 2:
+        return 0.0
+    differences = [head - base for base, head in zip(*_log_times(rounds), strict=True)]
+    centre = statistics.median(differences)
+    spread = _MAD_TO_DEVIATION * statistics.median(abs(each - centre) for each in differences)
+    return spread / math.sqrt(len(rounds))
+
+
+def _log_times(rounds: Sequence[Round]) -> list[list[float]]:
+    sides = range(len(rounds[0].slices))
+    return [[math.log(own_time(turn.slices[i]) / turn.calls) for turn in rounds] for i in sides]
+
+
+def _shift(base: Sequence[float], head: Sequence[float]) -> float:
+    """Compare the fastest slices with each other, then the next fastest, and so on.
+
+    A shared machine jumps between a few speeds, and both sides see each about equally often.
+    Ranks count most where times lie close together, and hardly at all at the jumps.
+    """
+    ranked = list(zip(sorted(base), sorted(head), strict=True))
+    padded = [ranked[0], *ranked, ranked[-1]]
+    weights = [
+        (_TIGHT + (sum(above) - sum(below)) / (1 if index in (0, len(ranked) - 1) else 2)) ** -2
+        for index, (below, above) in enumerate(zip(padded, padded[2:], strict=False))
     ]
+    return statistics.fmean([after - before for before, after in ranked], weights)
 
 
 def undisturbed(rounds: Sequence[Round]) -> list[Round]:

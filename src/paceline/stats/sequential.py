@@ -21,8 +21,8 @@ FALSE_BLOCK_RATE = 0.01
 _PAIRS_TO_SUSPECT = 3
 _PAIRS_TO_CLEAR = 4
 _SUSPECT_ALPHA = 0.05
-_CLEAR_ALPHA = 0.025
-_CLEAR_SUSPECT_ALPHA = 0.01
+_CLEAR_ALPHA = 0.04
+_CLEAR_SUSPECT_ALPHA = 0.025
 _DISAGREE_ALPHA = 0.005
 # Confirming looks come at 4, 5, 6, 7, 8, 10, 11... pairs; each spends this much of what is left.
 _LOOKS = tuple(round(4 * 2 ** (step / 4)) for step in range(80))
