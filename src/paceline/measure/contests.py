@@ -9,7 +9,7 @@ from paceline.measure.workers import Trouble
 from paceline.model.cases import Case
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
 from paceline.model.results import ROLES, Role
-from paceline.stats import sequential
+from paceline.stats import noise, sequential
 from paceline.stats.calibration import Plan
 from paceline.stats.decision import Rule
 from paceline.stats.sequential import Trial
@@ -17,6 +17,7 @@ from paceline.worker import protocol
 from paceline.worker.platforms import memory
 
 TIME_FLOOR = 3e-9
+_PRECISION = 0.75
 
 # "base" and "head": run that side alone, to learn whether the other's trouble is shared.
 Task = Literal["time", "memory", "base", "head"]
@@ -61,6 +62,12 @@ class Contest:
 
     def threshold_of(self, metric: Metric) -> float:
         return self.thresholds.get(metric.name, self.thresholds["*"])
+
+    def precision(self) -> float:
+        """The error that one pair may have. Where pairs differ, more of them beat longer ones."""
+        pairs = self.trials[TIME].pairs if TIME in self.trials else ()
+        scatter = noise.paired_scatter(pairs) if len(pairs) > 2 else 0.0
+        return _PRECISION * max(self.threshold_of(TIME), scatter)
 
     def open_trials(self) -> int:
         """Its part of the family that shares the chance of a false block."""

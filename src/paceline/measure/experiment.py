@@ -13,14 +13,12 @@ from paceline.measure.pairs import Pair, weigh_case
 from paceline.measure.readings import Reading
 from paceline.measure.timing import Visit, time_case
 from paceline.measure.workers import Worker, WorkerTrouble
-from paceline.model.metrics import TIME
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.project.workspace import Workspace
 from paceline.stats import sequential
 
 _CALIBRATION_SHARE = 0.05  # of the budget, for each side
-_PRECISION = 0.75  # of the threshold, for one pair
 _START_SHARE = 0.5  # measure for at least this much of the time that a pair took to start
 
 
@@ -114,7 +112,7 @@ class Experiment:
 
     def _visit(self, contest: Contest, share: float) -> Visit:
         seed = self._draw.getrandbits(32)
-        precision = _PRECISION * contest.threshold_of(TIME)
+        precision = contest.precision()
         return Visit(
             contest.case, contest.plan, seed, share, self._allowance, self._deadline, precision
         )

@@ -93,7 +93,7 @@ def _shift(base: Sequence[float], head: Sequence[float]) -> float:
         (_TIGHT + (sum(above) - sum(below)) / (1 if index in (0, len(ranked) - 1) else 2)) ** -2
         for index, (below, above) in enumerate(zip(padded, padded[2:], strict=False))
     ]
-    return statistics.fmean([after - before for before, after in ranked], weights)
+    return float(statistics.fmean([after - before for before, after in ranked], weights))
 
 
 def undisturbed(rounds: Sequence[Round]) -> list[Round]:
