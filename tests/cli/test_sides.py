@@ -175,3 +175,11 @@ def test_two_settings_on_top_of_the_users_own(repo):
     run = repo.compare(*flags, env={"A": "7"})
     assert seen(run) == (71, 72)
     assert "hidden" not in run.out + str(run.report)
+
+
+def test_a_command_that_names_the_checkout_runs_each_sides_copy(repo):
+    main = "import paceline\npaceline.log_data('probe', 'seen', {}, better='lower')"
+    config = f"[commands]\n'bench.probe' = 'python {repo.root}/main.py'"
+    repo.commit({"paceline.toml": config, "main.py": main.format(1)})
+    repo.write({"main.py": main.format(2)})
+    assert seen(repo.compare("main")) == (1, 2)

@@ -5,6 +5,7 @@ from paceline.measure.contests import Contest
 from paceline.measure.readings import Reading
 from paceline.model.cases import Case, Command
 from paceline.model.metrics import CPU_TIME, TIME, Metric
+from paceline.model.patterns import parse_acceptance
 
 
 @pytest.mark.parametrize(
@@ -17,7 +18,7 @@ from paceline.model.metrics import CPU_TIME, TIME, Metric
     ],
 )
 def test_trailers_as_people_write_them(text, patterns, why):
-    found = outcomes.parse_acceptance(text, "trailer")
+    found = parse_acceptance(text, "trailer")
     assert [(each.pattern, each.why) for each in found] == [(pattern, why) for pattern in patterns]
 
 

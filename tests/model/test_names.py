@@ -1,7 +1,7 @@
 import pytest
 
-from paceline.model.cases import matches
 from paceline.model.metrics import implied_direction
+from paceline.model.patterns import matches
 
 
 @pytest.mark.parametrize(

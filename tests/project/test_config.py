@@ -52,7 +52,7 @@ SAVED = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "curly quotes": CLEAN.replace('"nightly"', "“nightly”"),
-    "hard spaces": CLEAN.replace(" = ", "\xa0=\xa0"),
+    "hard spaces": CLEAN.replace(" ", "\xa0"),
     "letter case": CLEAN.replace("tier", "Tier")
     .replace("nightly", "Nightly")
     .replace("[build]", "[BUILD]"),

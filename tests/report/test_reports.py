@@ -35,7 +35,7 @@ def comparison_of(text, count=1):
     )
 
 
-def on_terminal(comparison, width=200):
+def on_terminal(comparison, width=100_000):
     console = Console(file=io.StringIO(), width=width, markup=False, emoji=False, soft_wrap=True)
     print_comparison(console, comparison)
     return console.file.getvalue()
@@ -60,7 +60,7 @@ PIECES = [
     "**",
     "\uffff",
 ]
-HOSTILE = st.lists(st.sampled_from(PIECES), max_size=6).map(lambda parts: "x" + "".join(parts))
+HOSTILE = st.lists(st.sampled_from(PIECES), max_size=6).map(lambda parts: "".join(parts) + "x")
 
 
 @given(HOSTILE)

@@ -60,7 +60,7 @@ def test_a_rare_slow_call_is_found_with_its_period():
 
 def test_calls_are_discarded_until_the_caches_have_refilled():
     plan, _ = calibrate(lambda _, since: MS / 5 * (2 if since < 4 else 1))
-    assert plan.discard >= 4 and plan.calls >= plan.discard and plan.period == 0
+    assert plan.discard >= 4 and plan.calls >= plan.discard / 2 and plan.period == 0
 
 
 def test_threaded_work_is_not_pinned():

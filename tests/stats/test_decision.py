@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paceline.measure.readings import LARGEST
 from paceline.stats.decision import SHOWN_ALPHA, Rule, weigh
 
 RULE = Rule(0.02)
@@ -48,7 +49,7 @@ def test_swapping_the_sides_mirrors_the_verdict(pairs):
     assert forward.ratio * backward.ratio == pytest.approx(1)
 
 
-VALUES = st.floats(allow_nan=False, allow_infinity=False)
+VALUES = st.floats(-LARGEST, LARGEST)
 
 
 @given(st.lists(st.tuples(VALUES, VALUES), min_size=1, max_size=12), st.booleans())

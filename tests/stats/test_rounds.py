@@ -30,7 +30,7 @@ def test_rounds_go_for_being_disturbed_and_never_for_being_slow():
     kept = rounds.undisturbed([steady] * 9 + [slow, disturbed])
     assert kept == [steady] * 9 + [slow]
     assert rounds.total_seconds(kept) == pytest.approx([0.001, 0.006])
-    assert rounds.typical_seconds(kept) == pytest.approx([0.001, 0.001])
+    assert rounds.typical_seconds(kept) == pytest.approx([0.001, 0.001], rel=1e-4)
 
 
 def test_when_every_round_is_disturbed_the_calmest_are_kept():

@@ -18,7 +18,9 @@ def test_harmless_changes_pass_whatever_the_suites_size(cases, comparisons):
     runs = [simulate(draw, [0] * cases) for _ in range(comparisons)]
     false_blocks = sum(map(blocked, runs))
     unchanged = sum(trial.verdict == "unchanged" for run in runs for trial in run)
-    print(f"{false_blocks} of {comparisons} blocked; {unchanged / cases / comparisons:.2%} unchanged")
+    print(
+        f"{false_blocks} of {comparisons} blocked; {unchanged / cases / comparisons:.2%} unchanged"
+    )
     assert false_blocks <= comparisons / 100
     assert unchanged >= 0.95 * cases * comparisons
 

@@ -100,7 +100,7 @@ def _twins(
     workspace: Workspace,
     progress: Progress,
 ) -> list[Prepared]:
-    trees = [working_tree(project, role, "working tree", workspace) for role in ROLES]
+    trees = [working_tree(project, role, workspace) for role in ROLES]
     if head_env:  # a fetched wheel was linked elsewhere
         trees = [tree.without_fetch() for tree in trees]
     sources = [Source(trees[0], interpreter), Source(trees[1], interpreter, head_env)]

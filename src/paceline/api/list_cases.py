@@ -4,11 +4,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from paceline.api.compare import as_list
 from paceline.api.judging import nothing_selected
 from paceline.measure.discovery import discover, module_name
 from paceline.measure.lineup import may_hold_selected
-from paceline.model.cases import Selection
+from paceline.model.cases import Selection, as_tuple
 from paceline.model.listing import CaseList, ListedCase, Unloaded
 from paceline.model.progress import Progress
 from paceline.project.interpreter import choose_interpreter
@@ -30,8 +29,8 @@ def list_cases(
     """The cases that `compare` would select. Builds the project if importing it needs that."""
     project = open_project(Path(path), needs_git=False)
     with open_workspace() as workspace:
-        tree = working_tree(project, "head", "working tree", workspace)
-        selection = Selection(tuple(as_list(keywords)), level, tier or tree.config.tier)
+        tree = working_tree(project, "head", workspace)
+        selection = Selection(as_tuple(keywords), level, tier or tree.config.tier)
         interpreter = choose_interpreter(python, tree.config.python, project.root)
         [head] = prepare_sides([Source(tree, interpreter)], True, workspace, progress or Progress())
         [listing] = discover([head.side], workspace)

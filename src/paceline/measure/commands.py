@@ -53,6 +53,7 @@ def invocation(case: Case, side: Side) -> dict[str, Any]:
     assert case.command is not None
     run = case.command.run
     names = {"python": side.python, **{key: str(value) for key, value in case.params.items()}}
+    run = _on_side(run, side) if isinstance(run, str) else tuple(_on_side(w, side) for w in run)
     argv: str | list[str]
     if isinstance(run, str) and not _is_plain(run):
         argv = fill(run, {key: quote(value) for key, value in names.items()})
@@ -65,6 +66,17 @@ def invocation(case: Case, side: Side) -> dict[str, Any]:
         "cwd": os.path.normpath(side.root / case.command.cwd),
         "env": {key: fill(value, names) for key, value in case.command.env.items()},
     }
+
+
+def _on_side(text: str, side: Side) -> str:
+    """An absolute path into the user's checkout would run one file on both sides."""
+
+    def moved(found: re.Match[str]) -> str:
+        copy = f"{side.snapshot}{found[1]}"
+        return copy if os.path.exists(copy) else found[0]
+
+    below = r"((?:[/\\][^\s'\";|&<>:]*)?)(?![^\s'\";|&<>:])"
+    return re.sub(re.escape(str(side.checkout)) + below, moved, text)
 
 
 def _is_plain(line: str) -> bool:

@@ -51,14 +51,15 @@ def discover(sides: Sequence[Side], workspace: Workspace) -> list[Listing]:
                     workers[index] = Worker(sides[index], 0, workspace)
                     running.callback(workers[index].close)
                 workers[index].send("load", file=file)
+            busy = [workers[index] for index in having]
             for index in having:
-                _collect(workers[index], file, listings[index])
+                _collect(busy.pop(0), busy, file, listings[index])
     return listings
 
 
-def _collect(worker: Worker, file: str, listing: Listing) -> None:
+def _collect(worker: Worker, busy: Sequence[Worker], file: str, listing: Listing) -> None:
     try:
-        for fields in worker.receive(worker.side.import_timeout)["cases"]:
+        for fields in worker.receive(worker.side.import_timeout, busy)["cases"]:
             thresholds = {key: parse_threshold(text) for key, text in fields["thresholds"].items()}
             case = msgspec.convert({**fields, "thresholds": thresholds}, Case)
             listing.cases[case.name] = case

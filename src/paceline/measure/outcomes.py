@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from paceline.measure.contests import Contest
 from paceline.model import errors
-from paceline.model.cases import matches
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
+from paceline.model.patterns import Acceptance, matches
 from paceline.model.results import Edit, Failure, Result, Skip, Verdict
 from paceline.stats.sequential import Trial
 from paceline.worker import protocol
@@ -16,29 +16,6 @@ from paceline.worker import protocol
 _WORK_UNITS = {"items": "items/s", "bytes": "B/s", "flops": "FLOP/s"}
 _OWN_METRICS = (TIME.name, CPU_TIME.name, PEAK_MEMORY.name)
 _UNJUDGED = (Verdict.FAILED, Verdict.REMOVED)
-
-
-class Acceptance(Struct, frozen=True):
-    """A statement that slowdowns of some cases are intended."""
-
-    pattern: str
-    why: str
-
-
-def parse_acceptance(text: str, source: str) -> list[Acceptance]:
-    """`PATTERN[, PATTERN...] [reason]`, as in a trailer."""
-    patterns, depth = [""], 0
-    for index, letter in enumerate(text):
-        depth += (letter == "[") - (letter == "]")
-        if depth or not (letter == "," or letter.isspace()):
-            patterns[-1] += letter
-        elif letter == ",":
-            patterns.append("")
-        elif patterns[-1]:
-            reason = text[index:].strip(" \t-:#")
-            source = f"{source}: {reason}" if reason else source
-            break
-    return [Acceptance(pattern.strip("`'\":"), source) for pattern in patterns if pattern]
 
 
 def skip_of(contest: Contest) -> Skip | None:
@@ -63,7 +40,9 @@ def results_of(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Resu
             unreached = _blank(contest, metric, Verdict.INCONCLUSIVE)
             results.append(structs.replace(unreached, reason="the budget ended before its turn"))
     for metric, roles in contest.not_finite.items():
-        failure = Failure("both" if len(roles) > 1 else min(roles), "logged NaN or infinity")
+        failure = Failure(
+            "both" if len(roles) > 1 else min(roles), "logged NaN, infinity or a value beyond 1e100"
+        )
         results.append(_failed(contest, metric, failure))
     for metric, (role, value) in contest.one_sided.items():
         if metric not in contest.trials and metric not in contest.not_finite:

@@ -10,6 +10,8 @@ from msgspec import Struct
 from paceline.model.metrics import Metric, implied_direction
 from paceline.stats.calibration import Plan
 
+LARGEST = 1e100  # beyond this a logged value has diverged, and sums of it would overflow
+
 
 class Reading(Struct, frozen=True):
     values: Sequence[dict[Metric, float]]  # one table a side
@@ -26,7 +28,7 @@ def logged_values(entries: Sequence[dict[str, Any]]) -> dict[Metric, float]:
             entry["better"] or implied_direction(entry["metric"], entry["unit"]),
             logged_as=entry["benchmark"],
         ): statistics.median(entry["values"])
-        if all(map(math.isfinite, entry["values"]))
+        if all(abs(value) < LARGEST for value in entry["values"])
         else math.nan
         for entry in entries
     }

@@ -76,14 +76,18 @@ class Worker:
         with contextlib.suppress(OSError):  # it has died, which `receive` explains
             self._requests.write(protocol.encode({"op": op, **arguments}))
 
-    def receive(self, timeout: float) -> dict[str, Any]:
-        """The reply to the last request. The worker then stays still until the next."""
+    def receive(self, timeout: float, busy: Sequence["Worker"] = ()) -> dict[str, Any]:
+        """The reply to the last request. The worker then stays still until the next.
+
+        `busy` are other workers at work meanwhile, which must not fill the disk or the memory.
+        """
         if not self._greeted:
             self._await_greeting()
-        line = self._read_line(timeout)
+        line = self._read_line(timeout, busy)
         # Thread pools spin after a call, and would take the other side's cores.
         processes.pause_group(self._process.pid)
-        self._check_output()
+        if flood := self._flood():
+            raise self._end(flood)
         reply = protocol.decode(line)
         if reply.get("error") == protocol.WRONG_CODE:
             raise MeasurementError(
@@ -114,10 +118,13 @@ class Worker:
         assert protocol.decode(line[len(protocol.GREETING) :])["version"] == protocol.VERSION
         self._greeted, self._sent_at = True, time.monotonic()
 
-    def _read_line(self, timeout: float) -> bytes:
+    def _read_line(self, timeout: float, busy: Sequence["Worker"] = ()) -> bytes:
         while b"\n" not in self._received:
             if not processes.readable(self._replies.fileno(), _WATCH_SECONDS):
                 self._watch(timeout)
+                for other in busy:
+                    if other._excess():  # its own `receive` reports it
+                        processes.pause_group(other._process.pid)
             elif chunk := os.read(self._replies.fileno(), 2**16):
                 self._received += chunk
             else:
@@ -132,21 +139,24 @@ class Worker:
         status = self._process.poll()
         if status is not None:
             raise self._end(processes.describe_exit(status))
-        self._check_output()
-        limit = self.side.memory_limit
-        if limit and memory.resident(self._process.pid) > limit:
-            raise self._end(
-                f"ran out of memory: it passed memory_limit, {format_value(limit, 'B')}"
-            )
+        if excess := self._excess():
+            raise self._end(excess)
         waited = time.monotonic() - self._sent_at
         if waited > timeout:
             raise self._end(
                 f"timed out: no answer within its timeout of {format_duration(timeout)}", waited
             )
 
-    def _check_output(self) -> None:
+    def _flood(self) -> str | None:
         if os.fstat(self._output.fileno()).st_size > MAX_OUTPUT:
-            raise self._end(f"flooded its output with more than {format_value(MAX_OUTPUT, 'B')}")
+            return f"flooded its output with more than {MAX_OUTPUT // 2**20} MiB"
+        return None
+
+    def _excess(self) -> str | None:
+        limit = self.side.memory_limit
+        if limit and memory.resident(self._process.pid) > limit:
+            return f"ran out of memory: it passed memory_limit, {format_value(limit, 'B')}"
+        return self._flood()
 
     def _tail(self) -> str:
         self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - _TAIL_BYTES))
@@ -173,9 +183,9 @@ def ask_all(
     for worker in workers:
         worker.send(op, **arguments)
     replies, failures = [], []
-    for worker in workers:
+    for index, worker in enumerate(workers):
         try:
-            replies.append(worker.receive(timeout))
+            replies.append(worker.receive(timeout, busy=workers[index + 1 :]))
         except WorkerTrouble as failure:
             failures.append(failure)
     if failures:

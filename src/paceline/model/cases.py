@@ -1,6 +1,6 @@
 """Cases, and choosing among them."""
 
-import fnmatch
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -66,14 +66,6 @@ def require_one_of(what: str, typed: str, choices: tuple[str, ...]) -> None:
         raise UsageError(f"unknown {what} {typed!r}; {way_out}")
 
 
-def matches(pattern: str, name: str) -> bool:
-    """Whether a pattern from the config, a trailer or `--accept` covers a case's name.
-
-    It has to be the whole case, benchmark, function or module name, so that `add` leaves
-    `addmm` alone. `*` stands for any text; brackets are literal.
-    """
-    benchmark = name.partition("[")[0]
-    module, _, function = benchmark.rpartition(".")
-    forms = (name, benchmark, module, function, function + name[len(benchmark) :])
-    glob = pattern.replace("[", "[[]")
-    return any(fnmatch.fnmatchcase(form, glob) for form in forms if form)
+def as_tuple(texts: Sequence[str]) -> tuple[str, ...]:
+    """One text where several are expected is one text, not its letters."""
+    return (texts,) if isinstance(texts, str) else tuple(texts)

@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from paceline.model.cases import Case, Command, matches
+from paceline.model.cases import Case, Command
 from paceline.model.errors import UsageError
+from paceline.model.patterns import matches
 from paceline.model.units import parse_duration, parse_size, parse_threshold
 from paceline.project import config_table as read
 from paceline.project.toml_file import read_toml
@@ -55,6 +56,10 @@ class Config(Struct, frozen=True):
         for pattern, by_metric in self.thresholds.items():
             if matches(pattern, case.name):
                 found.update(by_metric)
+            # Without quotes, TOML reads `bench_ops.add = "5%"` as the metric `add` of `bench_ops`.
+            for key, threshold in by_metric.items():
+                if f"{pattern}.{key}" == case.benchmark:
+                    found["*"] = threshold
         return found
 
 
@@ -66,15 +71,6 @@ def fill(template: str, values: dict[str, str]) -> str:
 def _by_metric(value: Any) -> dict[str, float]:
     threshold = read.quantity(parse_threshold)
     return dict(read.each(threshold)(value)) if isinstance(value, dict) else {"*": threshold(value)}
-
-
-def _thresholds(value: Any) -> dict[str, dict[str, float]]:
-    by_pattern: dict[str, dict[str, float]] = read.each(_by_metric)(value)
-    # Without quotes, TOML reads `bench_ops.add = "5%"` as the metric `add` of `bench_ops`.
-    for pattern, by_metric in list(by_pattern.items()):
-        for key in by_metric.keys() - {"*"}:
-            by_pattern.setdefault(f"{pattern}.{key}", {"*": by_metric[key]})
-    return by_pattern
 
 
 def _command_line(value: Any) -> str | tuple[str, ...]:
@@ -167,7 +163,7 @@ _KEYS: dict[str, read.Reader] = {
     "import_timeout": read.quantity(parse_duration),
     "memory_limit": read.quantity(parse_size),
     "env": read.variables,
-    "thresholds": _thresholds,
+    "thresholds": read.each(_by_metric),
     "commands": _commands,
     "build": lambda value: Build(**read.read_fields(value, _BUILD_KEYS)),
 }

@@ -18,7 +18,12 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 # What a word processor or a web page puts in place of quotes and spaces.
-_PLAIN = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "\xa0": " ", "\u200b": None})
+_PLAIN = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'"})
+_SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\u200b": None})
+# The parser takes quadratic time over a key with very many dots.
+_DEEP_KEY = re.compile(
+    rf"""(?m)(?:^|[{{,])[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}"""
+)
 
 
 def read_toml(path: Path, shown_as: str) -> dict[str, Any]:
@@ -29,18 +34,21 @@ def read_toml(path: Path, shown_as: str) -> dict[str, Any]:
         raise UsageError(f"cannot read {shown_as}: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise UsageError(f"{shown_as} is larger than 1 MiB; is it the right file?")
-    text = re.sub(r"\r+\n?", "\n", _decode(raw)).rstrip("\x1a\0")
+    text = re.sub(r"\r+\n?", "\n", _decode(raw)).rstrip("\x1a\0").translate(_SPACES)
+    too_deep = UsageError(f"{shown_as} is nested more than {MAX_DEPTH} deep; flatten it")
+    if _DEEP_KEY.search(text):
+        raise too_deep
     try:
         try:
             table = tomllib.loads(text)
         except tomllib.TOMLDecodeError:
             table = tomllib.loads(text.translate(_PLAIN))
     except RecursionError:
-        table = None
+        raise too_deep from None
     except ValueError as error:
         raise UsageError(f"{shown_as} is not valid TOML: {error}{_hint(text, error)}") from None
-    if table is None or _deeper_than(table, MAX_DEPTH):
-        raise UsageError(f"{shown_as} is nested more than {MAX_DEPTH} deep; flatten it")
+    if _deeper_than(table, MAX_DEPTH):
+        raise too_deep
     return table
 
 
@@ -57,6 +65,8 @@ def _decode(raw: bytes) -> str:
 def _hint(text: str, error: Exception) -> str:
     place = re.search(r"at line (\d+)", str(error))
     line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()
+    if line.startswith("```"):
+        return "; remove the Markdown fence"
     if "\\" in line:
         return "; put a path with backslashes in single quotes"
     unquoted = re.fullmatch(r"([\w-]{1,40})\s*[=:]\s*([^\s\"'\[{#][^#\"]{0,60}?)\s*(#.*)?", line)

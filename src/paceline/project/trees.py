@@ -104,11 +104,11 @@ def commit_tree(
     )
 
 
-def working_tree(project: Project, role: Role, label: str, workspace: Workspace) -> Tree:
+def working_tree(project: Project, role: Role, workspace: Workspace) -> Tree:
     config = load_config(project.root)
     snapshot = workspace.scratch / role / "tree"
     skip = {workspace.cache, *(project.root / name for name in config.share)}
-    place = (role, label, project.checkout, project.prefix, snapshot, config)
+    place = (role, "working tree", project.checkout, project.prefix, snapshot, config)
     if project.git is None:
         checkouts.snapshot_folder(project.root, snapshot, skip)
         return Tree(*place, commit=None)

@@ -7,9 +7,10 @@ from typing import Literal
 
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 _ASCII = {"━": "=", "●": "o", "┊": ":", "│": "|", "◀": "<", "▶": ">", "→": "->", "µ": "u", "×": "x"}
-_LOG_WIDTH = 400
+_LOG_WIDTH = 100_000
 
 
 def _to_ascii(error: UnicodeError) -> tuple[str, int]:
@@ -41,4 +42,7 @@ def open_table(headers: Sequence[str], numeric: Sequence[str]) -> Table:
 
 
 def print_table(console: Console, table: Table) -> None:
-    console.print(table, soft_wrap=False)
+    for segments in console.render_lines(table, pad=False):
+        line = Text.assemble(*((part.text, part.style or "") for part in segments))
+        line.rstrip()
+        console.print(line)

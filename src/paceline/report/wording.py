@@ -14,6 +14,7 @@ from paceline.model.units import (
 )
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_LOG_COMMAND = re.compile(r"^\s*:(?=:)|##(?=\[|vso)")  # what CI systems act on in a log
 _WHERE = {"head": "on head", "base": "on base only", "both": "on both sides"}
 
 
@@ -23,7 +24,7 @@ def plain(text: str) -> str:
         (" " if letter.isspace() else "?")
         if unicodedata.category(letter) in ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")
         else letter
-        for letter in _COLOUR_CODES.sub("", text)
+        for letter in _LOG_COMMAND.sub(r"\g<0> ", _COLOUR_CODES.sub("", text))
     )
 
 

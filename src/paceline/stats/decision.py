@@ -13,6 +13,7 @@ from paceline.stats.estimate import Estimate, estimate
 Pair = tuple[float, float]  # base, head
 
 SHOWN_ALPHA = 0.025  # reports show 95% intervals
+_NEARLY_ZERO = 1e-100
 _ROUNDING = 1e-6  # what single-precision arithmetic in another order can change
 
 
@@ -65,11 +66,11 @@ class Evidence(Struct, frozen=True):
 
     @property
     def ratio(self) -> float | None:
-        return self.head / self.base if self.base else None
+        return self.head / self.base if abs(self.base) > _NEARLY_ZERO else None
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        if not self.base or not self.shift.freedom:
+        if self.ratio is None or not self.shift.freedom:
             return None
         low, high = sorted(
             self._head_at(end) / self.base for end in self.shift.interval(SHOWN_ALPHA)

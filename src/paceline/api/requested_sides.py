@@ -1,0 +1,76 @@
+"""From the revisions, interpreters and settings that a user named to the two sides' sources."""
+
+import re
+
+from msgspec import Struct
+
+from paceline.model.errors import UsageError
+from paceline.model.progress import Progress
+from paceline.model.results import ROLES, SideSummary
+from paceline.project.interpreter import choose_interpreter
+from paceline.project.revisions import Revisions
+from paceline.project.sides import Prepared, Source
+from paceline.project.trees import Project, Tree, commit_tree, working_tree
+from paceline.project.workspace import Workspace
+
+_SECRET = re.compile(r"token|secret|passw|credential|key$", re.IGNORECASE)
+
+
+class Request(Struct, frozen=True):
+    base: str | None
+    head: str | None
+    pythons: tuple[str | None, str | None]
+    envs: tuple[dict[str, str], dict[str, str]]
+
+    def __post_init__(self) -> None:
+        if self.base is None and (self.head or not any((*self.pythons, *self.envs))):
+            raise UsageError(
+                "nothing to compare with; name a revision, as in `paceline compare main`, "
+                "or two environments with --base-python and --head-python"
+            )
+
+
+def gather(
+    request: Request, python: str | None, project: Project, workspace: Workspace, progress: Progress
+) -> tuple[list[Source], list[str]]:
+    """Base's and head's sources, and the accepting trailers of the commits between them."""
+    trees, trailers = _trees(request, project, workspace, progress)
+    named = [own or python for own in request.pythons]
+    configured = trees[1].config.python
+    interpreters = {name: choose_interpreter(name, configured, project.root) for name in set(named)}
+    sources = [
+        Source(tree, interpreters[name], env)
+        for tree, name, env in zip(trees, named, request.envs, strict=True)
+    ]
+    return sources, trailers
+
+
+def _trees(
+    request: Request, project: Project, workspace: Workspace, progress: Progress
+) -> tuple[list[Tree], list[str]]:
+    if request.base is None or project.git is None:
+        return [working_tree(project, role, workspace) for role in ROLES], []
+    revisions = Revisions(project.git, progress)
+    head_commit = revisions.resolve(request.head or "HEAD")
+    base_commit, behind = revisions.resolve_base(request.base, head_commit)
+    if request.head is None:
+        head = working_tree(project, "head", workspace)
+    else:
+        head = commit_tree(project, "head", request.head, head_commit, workspace)
+    label = f"merge base with {request.base}" if behind else request.base
+    base = commit_tree(project, "base", label, base_commit, workspace)
+    return [base, head], revisions.accept_trailers(base_commit, head_commit)
+
+
+def summarise(prepared: Prepared) -> SideSummary:
+    source, env = prepared.source, prepared.side.env
+    return SideSummary(
+        label=source.tree.label,
+        commit=source.tree.commit,
+        python=source.interpreter.executable,
+        python_version=source.interpreter.version,
+        built=prepared.built is not None,
+        # Reports are posted in public.
+        env={key: "..." if _SECRET.search(key) else value for key, value in source.env.items()},
+        threads={key: value for key, value in env.items() if key.endswith("_THREADS")},
+    )

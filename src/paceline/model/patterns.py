@@ -1,0 +1,55 @@
+"""Patterns for case names, as in `[thresholds]`, `--accept` and commit trailers."""
+
+import fnmatch
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from paceline.model.errors import suggestion
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Whether a pattern from the config, a trailer or `--accept` covers a case's name.
+
+    It has to be the whole case, benchmark, function or module name, so that `add` leaves
+    `addmm` alone. `*` stands for any text; brackets are literal.
+    """
+    benchmark = name.partition("[")[0]
+    module, _, function = benchmark.rpartition(".")
+    forms = (name, benchmark, module, function, function + name[len(benchmark) :])
+    glob = pattern.replace("[", "[[]")
+    return any(fnmatch.fnmatchcase(form, glob) for form in forms if form)
+
+
+class Acceptance(Struct, frozen=True):
+    """A statement that slowdowns of some cases are intended."""
+
+    pattern: str
+    why: str
+
+
+def parse_acceptance(text: str, source: str) -> list[Acceptance]:
+    """`PATTERN[, PATTERN...] [reason]`, as in a trailer."""
+    patterns, depth = [""], 0
+    for index, letter in enumerate(text):
+        depth += (letter == "[") - (letter == "]")
+        if depth or not (letter == "," or letter.isspace()):
+            patterns[-1] += letter
+        elif letter == ",":
+            patterns.append("")
+        elif patterns[-1]:
+            reason = text[index:].strip(" \t-:#")
+            source = f"{source}: {reason}" if reason else source
+            break
+    return [Acceptance(pattern.strip("`'\":"), source) for pattern in patterns if pattern]
+
+
+def unmatched(place: str, patterns: Collection[str], names: Collection[str]) -> list[str]:
+    """A note on each pattern that would otherwise do nothing, and say nothing."""
+    benchmarks = {name.partition("[")[0] for name in names}
+    return [
+        f"In {place}, {pattern!r} matches no case; "
+        + suggestion(pattern, benchmarks, "`paceline list` shows the names.")
+        for pattern in patterns
+        if not any(matches(pattern, name) for name in names)
+    ]
