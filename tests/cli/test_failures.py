@@ -79,6 +79,19 @@ def test_a_new_file_that_cannot_be_imported_fails_unless_it_is_not_selected(libr
     assert library.paceline("list").code == 3
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Suite:\n    @paceline.benchmark\n    def hidden(self): ...",
+        "for n in (1, 2):\n    @paceline.benchmark\n    def hidden(): ...",
+    ],
+)
+def test_a_benchmark_that_would_never_run_is_an_error(repo, source):
+    repo.commit({"benchmarks/bench_x.py": f"import paceline\n{source}"})
+    run = repo.paceline("list", "-k", "hidden")
+    assert run.code == 3 and "hidden would never run" in run.err
+
+
 def test_measuring_nothing_is_an_error(repo):
     repo.commit({"lib.py": FAST})
     run = repo.compare("main")

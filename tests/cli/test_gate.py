@@ -2,7 +2,7 @@ import shlex
 from xml.etree import ElementTree
 
 import pytest
-from projects import BENCHMARKS, FAST, SLOW
+from projects import BENCHMARKS, FAST, SLOW, reporting
 
 import paceline
 
@@ -130,3 +130,13 @@ def test_both_sides_run_heads_benchmark(library):
     run = library.compare("main")
     assert (run.code, run.verdicts()["work"]) == (0, "unchanged")
     assert [edit["name"] for edit in run.report["edits"]] == ["bench_lib.work"]
+
+
+def test_a_logged_metric_is_accepted_only_by_name_and_the_advised_trailer_works(repo):
+    repo.commit({"benchmarks/bench_x.py": reporting("lib.VALUE"), "lib.py": "VALUE = 1"})
+    repo.commit({"lib.py": "VALUE = 2"}, "Slower\n\nPaceline-Accept: probe")
+    run = repo.compare("HEAD~1")
+    assert run.code == 1
+    [advised] = [line for line in run.out.splitlines() if "Paceline-Accept" in line]
+    repo.commit({}, f"Accept\n\n{advised}")
+    assert repo.compare("HEAD~2").code == 0

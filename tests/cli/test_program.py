@@ -31,7 +31,7 @@ def test_the_demo_blocks_its_slow_pull_request(tmp_path, isolated):
 
 def test_doctor_works_without_benchmarks(repo):
     run = repo.paceline("doctor")
-    assert run.code == 0 and "can resolve a change of about" in run.out
+    assert run.code == 0 and "reliably catches a change of" in run.out
     assert len(run.report["cases"]) == 3
     assert all(case["paired"] > 0 and case["resolves"] >= 0.003 for case in run.report["cases"])
 

@@ -30,7 +30,7 @@ def forked(repo):
     repo.commit({**PROBE, "lib.py": "VALUE = 1"})
     repo.commit({"lib.py": "VALUE = 2"})
     repo.git("checkout", "-b", "feature")
-    repo.commit({"lib.py": "VALUE = 3"}, "Slow\n\nPaceline-Accept: probe")
+    repo.commit({"lib.py": "VALUE = 3"}, "Slow\n\nPaceline-Accept: probe:seen")
     repo.commit({"lib.py": "VALUE = 4"})
     repo.git("checkout", "main")
     repo.commit({"lib.py": "VALUE = 5"})
@@ -183,3 +183,55 @@ def test_a_command_that_names_the_checkout_runs_each_sides_copy(repo):
     repo.commit({"paceline.toml": config, "main.py": main.format(1)})
     repo.write({"main.py": main.format(2)})
     assert seen(repo.compare("main")) == (1, 2)
+
+
+@pytest.mark.parametrize("known_by", ["name", "origin"])
+def test_a_plain_install_of_an_unusual_layout_is_not_what_the_sides_import(
+    repo, tmp_path, known_by
+):
+    files = {"lib/__init__.py": "VALUE = 9", "my_lib-1.dist-info/RECORD": "lib/__init__.py,,"}
+    if known_by == "origin":
+        files["my_lib-1.dist-info/direct_url.json"] = (
+            f'{{"url": "{(repo.root / "libs").as_uri()}"}}'
+        )
+    else:
+        repo.write({"setup.py": "setup(name='my-lib', package_dir={'': 'libs/code'})"})
+    make_environment(tmp_path / "env", files)
+    repo.commit({**PROBE, "libs/code/lib/__init__.py": "VALUE = 1"})
+    repo.write({"libs/code/lib/__init__.py": "VALUE = 2"})
+    assert seen(repo.compare("main", "--python", tmp_path / "env")) == (1, 2)
+
+
+def test_source_is_checked_and_applies_to_a_base_that_lacks_it(repo):
+    repo.commit({**PROBE, "code/lib.py": "VALUE = 1"})
+    repo.write({"code/lib.py": "VALUE = 2", "paceline.toml": 'source = "cod"'})
+    assert "did you mean 'code'" in repo.compare("main").only_line()
+    repo.write({"paceline.toml": 'source = "code"'})
+    assert seen(repo.compare("main")) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run = 'PYTHONPATH=. {python} run.py'",
+        "run = 'python run.py'\nenv.PYTHONPATH = '.'",
+        "run = 'sh run.sh'",
+    ],
+)
+def test_a_command_that_sets_pythonpath_keeps_the_guard(repo, tmp_path, command):
+    make_environment(tmp_path / "env", {"lib.pth": str(repo.root / "src")})
+    files = {
+        "paceline.toml": f"[commands.'bench.probe']\n{command}",
+        "run.py": "import lib, paceline\npaceline.log_data('probe', 'seen', lib.VALUE, better='lower')",
+        "run.sh": "export PYTHONPATH=.\npython run.py",
+    }
+    repo.commit({**files, "src/lib.py": "VALUE = 1"})
+    repo.write({"src/lib.py": "VALUE = 2"})
+    assert seen(repo.compare("main", "--python", tmp_path / "env")) == (1, 2)
+
+
+def test_a_shared_binary_cannot_stand_in_for_changed_sources(repo):
+    repo.commit({**PROBE, "k.c": "1", ".gitignore": "*.so", "paceline.toml": 'share = "libk.so"'})
+    repo.write({"libk.so": "", "k.c": "2"})
+    run = repo.compare("main")
+    assert run.code == 3 and "set build.command" in run.only_line()

@@ -91,6 +91,7 @@ def test_an_unquoted_benchmark_name_still_gets_its_threshold(load):
             "commands.a.timeout: 'long' is not a duration",
         ),
         ("[commands.a]\nlevel = 'model'", "nothing to run"),
+        ("[commands.a]\nrun = 'x {epoch}'\nparams.epochs = [1]", "did you mean 'epochs'"),
         ("threshold = 2%", 'line 1.*write threshold = "2%"'),
         ("threshold = 2", "did you mean '2%'"),
         ('benchmarks = "../other"', "a path inside the project"),

@@ -74,7 +74,7 @@ def compare(
     if not (selection.keywords or level):  # or a logged name may simply not have run
         names = lineup.known | {result.name for result in results}
         notes += unmatched("[thresholds]", config.thresholds, lineup.known)
-        notes += unmatched("what is accepted", [each.pattern for each in acceptances], names)
+        notes += unmatched("what is accepted", [each.parts[0] for each in acceptances], names)
 
     summaries = summarise(before), summarise(after)
     flags = {

@@ -85,6 +85,8 @@ def nothing_selected(listing: Listing, selection: Selection, config: Config) -> 
         names = {form for case in cases for form in (case.benchmark, case.benchmark.split(".")[-1])}
         keyword = selection.keywords[0]
         way_out = suggestion(keyword, names, "`paceline list` shows the names")
+        for file, trouble in list(listing.unloaded.items())[:1]:
+            way_out = f"it may be in {file} ({trouble.cause})"
         return MeasurementError(f"found no benchmark with {keyword!r} in its name; {way_out}")
     kinds = sorted({f"--tier {case.tier} --level {case.level}" for case in named})
     return MeasurementError(f"found no benchmark of this tier and level; try {kinds[0]}")

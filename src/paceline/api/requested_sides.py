@@ -69,6 +69,7 @@ def summarise(prepared: Prepared) -> SideSummary:
         commit=source.tree.commit,
         python=source.interpreter.executable,
         python_version=source.interpreter.version,
+        uncommitted=bool(source.tree.uncommitted),
         built=prepared.built is not None,
         # Reports are posted in public.
         env={key: "..." if _SECRET.search(key) else value for key, value in source.env.items()},

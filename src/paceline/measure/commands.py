@@ -17,7 +17,7 @@ from paceline.project.config import fill
 from paceline.stats.rounds import own_time
 from paceline.worker.platforms import WINDOWS
 from paceline.worker.platforms.processes import quote
-from paceline.worker.protocol import Slice
+from paceline.worker.protocol import PATH_VARIABLE, Slice
 
 _PAIR_NS = 0.5e9  # short commands run several times in a pair
 _NEEDS_SHELL = re.compile(r"[|&;<>()$`*?~#!\[\n]|^\w+=|^(cd|exit|exec|export|source|\.|:)(\s|$)")
@@ -57,6 +57,8 @@ def invocation(case: Case, side: Side) -> dict[str, Any]:
     argv: str | list[str]
     if isinstance(run, str) and not _is_plain(run):
         argv = fill(run, {key: quote(value) for key, value in names.items()})
+        # The import guard travels on PYTHONPATH, so a line that sets it has to keep that part.
+        argv = argv if WINDOWS else re.sub(r"\bPYTHONPATH=", rf'\g<0>"${PATH_VARIABLE}":', argv)
     else:  # without a shell, the scheduler's account is the program's own
         argv = [fill(word, names) for word in (shlex.split(run) if isinstance(run, str) else run)]
         if argv[0] in ("python", "python3"):

@@ -20,11 +20,13 @@ def command_line(side: Side, seed: int, workspace: Workspace) -> tuple[list[str]
     runtime = _runtime(workspace)
     draw = random.Random(seed)
     argv = [side.python, str(runtime / "paceline/worker/main.py"), f"{seed:010d}"]
+    path = os.pathsep.join(map(str, [runtime, *side.paths]))
     env = {
         "PYTHONHASHSEED": str(draw.randrange(10**9, 2**32)),
         **side.env,
         "PWD": str(side.root),
-        "PYTHONPATH": os.pathsep.join(map(str, [runtime, *side.paths])),
+        "PYTHONPATH": path,
+        protocol.PATH_VARIABLE: path,
         "PYTHONFAULTHANDLER": "1",
         protocol.IMPORTS_VARIABLE: str(_import_rules(side)),
     }

@@ -8,7 +8,7 @@ from msgspec import structs
 from paceline.measure.contests import Contest
 from paceline.model import errors
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
-from paceline.model.patterns import Acceptance, matches
+from paceline.model.patterns import Acceptance
 from paceline.model.results import Edit, Failure, Result, Skip, Verdict
 from paceline.stats.sequential import Trial
 from paceline.worker import protocol
@@ -64,6 +64,7 @@ def _blank(contest: Contest, metric: Metric, verdict: Verdict) -> Result:
         name,
         verdict,
         case=case.name,
+        logged=bool(metric.logged_as),
         unit=metric.unit,
         better=metric.better,
     )
@@ -116,10 +117,10 @@ def _judged(
     result = _blank(contest, metric, verdict)
     if verdict is Verdict.REGRESSED:
         names = (result.case, result.name)
-        covering = (a.why for a in acceptances if any(matches(a.pattern, name) for name in names))
+        covering = (a.why for a in acceptances if a.covers(names, result.metric, result.logged))
         accepted = next(covering, None)
         if metric == CPU_TIME and contest.trials[TIME].verdict is Verdict.IMPROVED:
-            accepted = accepted or "its wall time improved"
+            accepted = accepted or "its shorter wall time"
     base_work = contest.definition("base").work
     return structs.replace(
         result,

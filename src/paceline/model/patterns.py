@@ -27,6 +27,18 @@ class Acceptance(Struct, frozen=True):
     pattern: str
     why: str
 
+    @property
+    def parts(self) -> tuple[str, str | None]:
+        """The pattern for names, and the metric after a colon."""
+        names, colon, metric = self.pattern.rpartition(":")
+        return (names, metric) if colon and "]" not in metric else (self.pattern, None)
+
+    def covers(self, names: Collection[str], metric: str, logged: bool) -> bool:
+        """To accept a slowdown is not to accept a loss of accuracy, so a logged metric is named."""
+        pattern, named = self.parts
+        metric_fits = not logged if named is None else named in (metric, "*")
+        return metric_fits and any(matches(pattern, name) for name in names)
+
 
 def parse_acceptance(text: str, source: str) -> list[Acceptance]:
     """`PATTERN[, PATTERN...] [reason]`, as in a trailer."""

@@ -41,6 +41,7 @@ class Result(Struct, frozen=True):
     interval: tuple[float, float] | None = None
     pairs: int = 0
     case: str = ""  # what `-k` selects; `benchmark` is the logged name for a logged metric
+    logged: bool = False
     unit: str = "s"
     better: Direction | None = "lower"
     base: float | None = None
@@ -77,6 +78,7 @@ class SideSummary(Struct, frozen=True):
     commit: str | None  # for the working tree, the commit that it stands on
     python: str
     python_version: str
+    uncommitted: bool = False
     built: bool = False
     env: dict[str, str] = {}
     threads: dict[str, str] = {}  # the thread settings in effect

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from paceline.model.cases import Case, Command
-from paceline.model.errors import UsageError
+from paceline.model.errors import UsageError, suggestion
 from paceline.model.patterns import matches
 from paceline.model.units import parse_duration, parse_size, parse_threshold
 from paceline.project import config_table as read
@@ -16,6 +16,7 @@ from paceline.worker.definition import LEVELS, TIERS
 from paceline.worker.params import expand, stable
 
 CONFIG_FILE = "paceline.toml"
+_PLACEHOLDER = r"(?<!\$)\{(\w+)\}"
 _COMMAND_TIMEOUT = 600.0
 
 
@@ -65,7 +66,7 @@ class Config(Struct, frozen=True):
 
 def fill(template: str, values: dict[str, str]) -> str:
     """Replace `{name}` for the known names only, since shells use braces too."""
-    return re.sub(r"(?<!\$)\{(\w+)\}", lambda found: values.get(found[1], found[0]), template)
+    return re.sub(_PLACEHOLDER, lambda found: values.get(found[1], found[0]), template)
 
 
 def _by_metric(value: Any) -> dict[str, float]:
@@ -102,6 +103,10 @@ def _command(value: Any) -> dict[str, Any]:
     fields = read.read_fields({"run": value} if isinstance(value, str) else value, _COMMAND_KEYS)
     if "run" not in fields:
         raise UsageError('nothing to run; add run = "python main.py"')
+    names = {name for params in fields.get("params", ()) for name in params}
+    for typed in set(re.findall(_PLACEHOLDER, str(fields["run"]))) - names - {"python"}:
+        if way_out := suggestion(typed, names, ""):
+            raise UsageError(f"run has {{{typed}}}, which is not a param; {way_out}")
     return fields
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from paceline.project.build_steps import BuildError, Steps
 from paceline.project.interpreter import Interpreter, distributions, installed_versions
+from paceline.project.own_installs import importable_names
 from paceline.project.packaging_facts import parse_requirements
 from paceline.worker.platforms.processes import PYTHON_PROGRAM, SCRIPTS_FOLDER, write_launcher
 
@@ -63,13 +64,7 @@ class Environment:
 
     def project_packages(self) -> dict[str, Path]:
         """Importable names of what was installed from local files: the project itself."""
-        names = set()
-        for found in self._local().values():
-            for file in found.files or ():
-                if file.parts[1:] == ("__init__.py",) or (
-                    len(file.parts) == 1 and file.suffix in (".py", ".so", ".pyd")
-                ):
-                    names.add(file.parts[0].partition(".")[0])
+        names = (name for found in self._local().values() for name in importable_names(found))
         return dict.fromkeys(names, self.site)
 
     def has_project(self) -> bool:

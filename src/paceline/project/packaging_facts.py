@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from paceline.model.errors import UsageError
 from paceline.project.contents import files_below
 from paceline.project.interpreter import Interpreter
+from paceline.project.own_installs import MODULE_SUFFIXES
 from paceline.project.toml_file import read_toml
 
 COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".f90", ".zig")
@@ -45,12 +46,18 @@ def _dig(table: Any, *keys: str) -> Any:
     return table
 
 
-def read_facts(root: Path, source: tuple[str, ...], benchmarks: str) -> Facts:
+def read_facts(
+    root: Path, source: tuple[str, ...], benchmarks: str, installed: frozenset[str]
+) -> Facts:
+    """`installed` are names that an installed copy of the project offers."""
     pyproject: dict[str, Any] = {}
     with contextlib.suppress(UsageError):  # absent, or the build's to complain about
         pyproject = read_toml(root / "pyproject.toml", "pyproject.toml")
     legacy = _text(root / "setup.py") + _text(root / "setup.cfg")
     installable = (root / "setup.py").is_file() or bool({"project", "build-system"} & {*pyproject})
+    declared = _dig(pyproject, "project", "name") or _dig(pyproject, "tool", "poetry", "name")
+    in_legacy = re.search(r"""\bname\s*=\s*["']?([\w.-]+)""", legacy)
+    project = canonicalize_name(str(declared or (in_legacy[1] if in_legacy else "")))
     sources = tuple(root / name for name in source) or _guess_sources(root, pyproject)
     packages = {
         name: folder
@@ -58,6 +65,11 @@ def read_facts(root: Path, source: tuple[str, ...], benchmarks: str) -> Facts:
         for name in _importable(folder)
         if name != benchmarks
     }
+    # In any other layout, the project's packages are found by their names.
+    wanted = {*installed, project.replace("-", "_")} - {"", benchmarks, *packages, *_NEVER_PACKAGES}
+    located = _locate(root, wanted, installed)
+    packages |= located
+    sources = tuple(dict.fromkeys([*sources, *located.values()]))
     listed = _dig(pyproject, "project", "dependencies")
     unlisted = (
         "install_requires" in legacy
@@ -65,7 +77,8 @@ def read_facts(root: Path, source: tuple[str, ...], benchmarks: str) -> Facts:
         or set(_dig(pyproject, "tool", "poetry", "dependencies") or ()) - {"python"}
     )
     needs_install = installable and bool(
-        _GENERATES.search(legacy + str(pyproject.get("build-system")))
+        (wanted & installed) - located.keys()
+        or _GENERATES.search(legacy + str(pyproject.get("build-system")))
         or _dig(pyproject, "tool", "setuptools", "ext-modules")
         or any(
             _NEEDS_METADATA.search(_text(at / name / "__init__.py"))
@@ -74,7 +87,7 @@ def read_facts(root: Path, source: tuple[str, ...], benchmarks: str) -> Facts:
         or any(name.endswith(COMPILED_SUFFIXES) for name in files_below(root))
     )
     return Facts(
-        name=canonicalize_name(str(_dig(pyproject, "project", "name") or "")),
+        name=project,
         sources=sources,
         packages=packages,
         installable=installable,
@@ -94,11 +107,23 @@ def _guess_sources(root: Path, pyproject: dict[str, Any]) -> tuple[Path, ...]:
     return tuple(dict.fromkeys([*holding, root]))
 
 
+def _locate(root: Path, names: set[str], modules: frozenset[str]) -> dict[str, Path]:
+    """The shallowest folder that has each as a top-level package, or, of `modules`, as a module."""
+    files = [Path(name) for name in files_below(root) if name.endswith(".py")] if names else []
+    found: dict[str, Path] = {}
+    for file in sorted(files, key=lambda file: ("build" in file.parts, len(file.parts))):
+        path = file.parent if file.stem == "__init__" else file.with_suffix("")
+        is_wanted = path.name in names and (file.stem == "__init__" or path.name in modules)
+        if is_wanted and not (root / path.parent / "__init__.py").exists():
+            found.setdefault(path.name, root / path.parent)
+    return found
+
+
 def _importable(folder: Path) -> list[str]:
     names = (
         path.name.partition(".")[0]
         for path in (folder.iterdir() if folder.is_dir() else ())
-        if path.suffix in (".py", ".so", ".pyd") or (path / "__init__.py").is_file()
+        if path.suffix in MODULE_SUFFIXES or (path / "__init__.py").is_file()
     )
     reserved = _NEVER_PACKAGES | sys.stdlib_module_names
     return [name for name in names if name.isidentifier() and name not in reserved]

@@ -1,13 +1,16 @@
 """What a reader should know about how the two sides differ, or fail to."""
 
+import itertools
 import zipfile
 from pathlib import Path
 
-from paceline.project.contents import file_digest
+from paceline.model.errors import MeasurementError
+from paceline.project.contents import file_digest, files_below
 from paceline.project.packaging_facts import COMPILED_SUFFIXES
 from paceline.project.sides import Prepared
 
 _MAX_LISTED = 8
+_MAX_SHARED_FILES = 10_000
 _NOT_DEPENDENCIES = {"pip", "setuptools", "wheel"}
 _NATIVE_SOURCES = (*COMPILED_SUFFIXES, ".h", ".hpp", ".cuh", ".pxd")
 
@@ -51,11 +54,13 @@ def _version_notes(base: Prepared, head: Prepared) -> list[str]:
 
 def _build_notes(base: Prepared, head: Prepared, changed: set[str]) -> list[str]:
     native = any(name.endswith(_NATIVE_SOURCES) for name in changed)
-    if not (base.built and head.built):
-        unbuilt = (
+    if native and not head.built:
+        _refuse_shared_binaries(head)
+        return [
             "Compiled sources changed, but nothing was built; set build.command if they matter."
-        )
-        return [unbuilt] if native and not head.built else []
+        ]
+    if not (base.built and head.built):
+        return []
     wheels = base.built.wheel, head.built.wheel
     if wheels[0] is None or wheels[1] is None:
         return []
@@ -68,10 +73,23 @@ def _build_notes(base: Prepared, head: Prepared, changed: set[str]) -> list[str]
     return []
 
 
+def _is_binary(name: str) -> bool:
+    return bool({".so", ".pyd", ".dylib", ".dll"} & {*Path(name).suffixes})
+
+
+def _refuse_shared_binaries(head: Prepared) -> None:
+    tree = head.source.tree
+    for name in tree.config.share if tree.config.build.mode == "auto" else ():
+        inside = itertools.islice(files_below(tree.root / name), _MAX_SHARED_FILES)
+        if any(map(_is_binary, (name, *inside))):
+            raise MeasurementError(
+                f"compiled sources changed, but both sides would load the one binary in {name}; "
+                'set build.command to build it, or build.mode = "never" if it is not theirs'
+            )
+
+
 def binaries_of(wheel: Path) -> dict[str, int]:
     with zipfile.ZipFile(wheel) as archive:
         return {
-            entry.filename: entry.CRC
-            for entry in archive.infolist()
-            if {".so", ".pyd", ".dylib", ".dll"} & {*Path(entry.filename).suffixes}
+            entry.filename: entry.CRC for entry in archive.infolist() if _is_binary(entry.filename)
         }

@@ -1,5 +1,6 @@
 """Turns trees into sides: built where they need it, with the rules for their imports."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from paceline.model.errors import UsageError
+from paceline.model.errors import UsageError, suggestion
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.project import git
@@ -16,11 +17,13 @@ from paceline.project.builds import Builder, Built, Recipe
 from paceline.project.config import Build, Config
 from paceline.project.contents import copy_over, digest, files_below, remove
 from paceline.project.interpreter import Interpreter, distributions
+from paceline.project.own_installs import own_names
 from paceline.project.packaging_facts import satisfied
 from paceline.project.trees import Tree
 from paceline.project.workspace import Workspace
 from paceline.worker.platforms import memory
 from paceline.worker.platforms.processes import write_launcher
+from paceline.worker.protocol import PATH_VARIABLE
 
 _MEMORY_SHARE = 0.9
 
@@ -44,6 +47,7 @@ def prepare_sides(
     sources: Sequence[Source], same_tree: bool, workspace: Workspace, progress: Progress
 ) -> list[Prepared]:
     """The last source is head."""
+    sources = _informed(sources)
     head = sources[-1].tree
     installed = _uses_installed(sources, same_tree)
     compares_environments = sources[0].interpreter != sources[-1].interpreter
@@ -65,6 +69,8 @@ def prepare_sides(
     ]
     # A package that only the other side has must not come from an installed copy instead.
     absent: dict[str, Path | None] = dict.fromkeys(name for home in homes for name in home)
+    if not installed:
+        absent |= dict.fromkeys(head.installed)
     return [
         Prepared(
             source,
@@ -74,6 +80,24 @@ def prepare_sides(
         )
         for source, built, home in zip(sources, builds, homes, strict=True)
     ]
+
+
+def _informed(sources: Sequence[Source]) -> list[Source]:
+    """Tell each tree what is installed of the project, and lend base head's `source`."""
+    head = sources[-1].tree
+    for folder in head.config.source:
+        if not (head.root / folder).is_dir():
+            way_out = suggestion(folder, os.listdir(head.root), "name one that holds packages")
+            raise UsageError(f"source: the project has no folder {folder!r}; {way_out}")
+    names = own_names((source.interpreter for source in sources), head.facts.name, head.checkout)
+    informed = []
+    for source in sources:
+        config = source.tree.config
+        if not config.source and all((source.tree.root / f).is_dir() for f in head.config.source):
+            config = structs.replace(config, source=head.config.source)
+        tree = dataclasses.replace(source.tree, config=config, installed=names)
+        informed.append(structs.replace(source, tree=tree))
+    return informed
 
 
 def _uses_installed(sources: Sequence[Source], same_tree: bool) -> bool:
@@ -151,7 +175,7 @@ def _side(
     launchers = tree.snapshot.with_name("bin")
     launchers.mkdir(exist_ok=True)
     for name in ("python", "python3"):
-        write_launcher(str(launchers / name), [python])
+        write_launcher(str(launchers / name), [python], first_on_path=PATH_VARIABLE)
     env = {**git.environment(), **config.env, **source.env}
     programs = [launchers, os.path.dirname(python), os.path.dirname(interpreter.executable)]
     env["PATH"] = os.pathsep.join(map(str, [*programs, *_own_paths(env.get("PATH", ""), tree)]))

@@ -21,9 +21,8 @@ _BOMS = (
 _PLAIN = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'"})
 _SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\u200b": None})
 # The parser takes quadratic time over a key with very many dots.
-_DEEP_KEY = re.compile(
-    rf"""(?m)(?:^|[{{,])[ \t\[]*+(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}"""
-)
+_KEY_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?m)(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}){{{MAX_DEPTH}}}")
 
 
 def read_toml(path: Path, shown_as: str) -> dict[str, Any]:

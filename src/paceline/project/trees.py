@@ -56,6 +56,7 @@ class Tree:
     uncommitted: frozenset[str] = frozenset()
     untracked: frozenset[str] = frozenset()
     config_problem: str | None = None  # base's config is not head's to break on
+    installed: frozenset[str] = frozenset()  # names that an installed copy of the project offers
 
     @property
     def root(self) -> Path:
@@ -75,7 +76,7 @@ class Tree:
 
     @functools.cached_property
     def facts(self) -> Facts:
-        return read_facts(self.root, self.config.source, self.config.benchmarks)
+        return read_facts(self.root, self.config.source, self.config.benchmarks, self.installed)
 
 
 def commit_tree(

@@ -32,10 +32,10 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     for note in diagnosis.notes:
         console.print(plain(note))
     console.print(
-        f"Within the budget of {format_duration(diagnosis.budget)}, this machine can resolve a "
-        f"change of about {1.5 * diagnosis.resolves:.1%} in a typical case, with a threshold of "
-        f"{format_threshold(diagnosis.resolves)}. "
-        f"Yours is {format_threshold(diagnosis.threshold)}.",
+        f"Within the budget of {format_duration(diagnosis.budget)}, a typical case here supports a "
+        f"threshold of {format_threshold(diagnosis.resolves)}, which reliably catches a change of "
+        f"{1.5 * diagnosis.resolves:.2%}. "
+        f"Your threshold is {format_threshold(diagnosis.threshold)}.",
         style="bold",
     )
     if diagnosis.suggested_thresholds:

@@ -12,12 +12,15 @@ _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 def render_junit(comparison: Comparison) -> str:
     suite = ElementTree.Element("testsuite", name="paceline", time=f"{comparison.seconds:.3f}")
     for result in comparison.results:
-        summary = " ".join(filter(None, (wording.label(result), wording.change(result))))
-        remarks = filter(None, (wording.interval(result), wording.explanation(result)))
         lines = [result.failure.detail if result.failure else "", result.reproduce or ""]
         tag = _tag(result, comparison.strict)
         _add(
-            suite, result.name, result.metric, tag, "; ".join([summary, *remarks]), "\n".join(lines)
+            suite,
+            result.case,
+            wording.metric(result),
+            tag,
+            wording.explanation(result),
+            "\n".join(lines),
         )
     for skip in comparison.skipped:
         _add(suite, skip.name, "time", "skipped", skip.reason)

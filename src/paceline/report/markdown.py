@@ -47,9 +47,9 @@ def _row(result: Result) -> str:
     if result.throughput:
         quantities[2] += f"<br><sub>{wording.throughput(result)}</sub>"
     cells = [
-        code(result.name),
-        code(result.metric),
-        f"{_MARKS[label]} **{label}**" if label in _MARKS else label,
+        code(result.case),
+        code(wording.metric(result)),
+        f"{_MARKS[label]} **{wording.verdict(result)}**" if label in _MARKS else label,
         *quantities,
         wording.interval(result),
         str(result.pairs or ""),
@@ -57,13 +57,14 @@ def _row(result: Result) -> str:
     return "| " + " | ".join(re.sub(r"\\*\|", r"\\|", cell) for cell in cells) + " |"
 
 
-def _detail(result: Result) -> str:
-    why = wording.explanation(result)
-    parts = [f"{code(result.name)} {code(result.metric)}: {code(why) or wording.change(result)}"]
-    if result.failure and result.failure.detail:
-        parts.append(_block(wording.plain_lines(result.failure.detail), "text"))
-    if result.reproduce:
-        parts.append(_block([wording.plain(result.reproduce)], "sh"))
+def _detail(case: str, results: Sequence[Result]) -> str:
+    parts = [code(case)]
+    for result in results:
+        parts.append(f"- {code(wording.explanation(result))}")
+        if lines := wording.detail_lines(result):
+            parts.append(_block(lines, "text"))
+    if command := wording.reproduction(results):
+        parts.append(_block([command], "sh"))
     return "\n\n".join(parts)
 
 
@@ -91,9 +92,14 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         yield _fitting(edits, 5_000, "\n")
     moved = [result for result in comparison.results if result.verdict is not Verdict.UNCHANGED]
     if moved:
-        yield _HEADER + "\n" + _fitting([_row(result) for result in moved], 22_000, "\n")
+        yield _HEADER + "\n" + _fitting([_row(result) for result in moved], 20_000, "\n")
+    causes = [f"- {code(r.case)}: {code(r.failure.cause)}" for r in moved if r.failure]
+    if causes:
+        yield _fitting(causes, 3_000, "\n")
     yield from wording.advice(comparison)
-    details = [_detail(r) for r in comparison.results if r.reproduce or wording.explanation(r)]
+    if trailer := wording.accepting_trailer(comparison):
+        yield f"{wording.HOW_TO_ACCEPT} {code(trailer)}"
+    details = [_detail(*item) for item in wording.needing_words(comparison.results).items()]
     if details:
         yield _folded("Details, and how to reproduce", _fitting(details, 15_000, "\n\n"))
     still = [_row(result) for result in comparison.results if result.verdict is Verdict.UNCHANGED]

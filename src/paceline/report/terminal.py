@@ -22,7 +22,8 @@ _STYLES = {
 _MOST_UNCHANGED = 25
 _MOST_DETAILED = 20
 _NUMERIC = ("base", "head", "change", "pairs")
-_FIRST_TO_GO = ("throughput", "pairs", "base", "head", "95% interval", "metric")
+_NAME_WIDTH = 28  # longer names fold before a column goes
+_FIRST_TO_GO = (("throughput",), ("pairs",), ("95% interval",), ("base", "head"))
 
 
 def print_comparison(console: Console, comparison: Comparison, everything: bool = False) -> None:
@@ -45,6 +46,8 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
     _print_details(console, comparison.results, everything)
     remarks = [f"Skipped {skip.name}: {skip.reason}" for skip in comparison.skipped]
     remarks += [*comparison.notes, *wording.advice(comparison)]
+    if trailer := wording.accepting_trailer(comparison):
+        remarks += [wording.HOW_TO_ACCEPT, f"  {trailer}"]
     if remarks:
         console.print()
         console.print("\n".join(map(plain, remarks)))
@@ -71,9 +74,9 @@ def _cells(result: Result) -> dict[str, str]:
     if ends and result.ratio and result.threshold:
         bar = interval_bar.draw(result.ratio, ends, result.threshold)
     return {
-        "case": result.name,
-        "metric": result.metric,
-        "verdict": wording.label(result),
+        "case": result.case,
+        "metric": wording.metric(result),
+        "verdict": wording.verdict(result),
         "base": base,
         "head": head,
         "change": wording.change(result),
@@ -91,39 +94,28 @@ def _print_rows(console: Console, results: Sequence[Result]) -> None:
         for header in rows[0]
         if any(row[header] for row in rows)
     }
-    widths["case"] = min(widths["case"], 34)
-    for header in _FIRST_TO_GO[:-1]:
+    widths["case"] = min(widths["case"], _NAME_WIDTH)
+    for headers in _FIRST_TO_GO:
         if sum(widths.values()) - 2 > console.width:
-            widths.pop(header, None)
-    if "base" not in widths and any(row["base"] for row in rows):
-        widths.pop("head", None)
+            widths = {header: width for header, width in widths.items() if header not in headers}
     table = open_table(list(widths), _NUMERIC)
     for row in rows:
-        style = _STYLES.get(row["verdict"], "")
+        style = _STYLES.get(row["verdict"].split()[0], "")
         coloured = [h for h in widths if h in ("verdict", "change") or "higher" in h]
         table.add_row(*(Text(row[h], style=style if h in coloured else "") for h in widths))
     print_table(console, table)
 
 
 def _print_details(console: Console, results: Sequence[Result], everything: bool) -> None:
-    detailed = [
-        result
-        for result in results
-        if result.verdict is Verdict.REGRESSED
-        or (
-            wording.explanation(result)
-            and not (result.verdict is Verdict.INCONCLUSIVE and result.better)
-        )
-    ]
-    limit = len(detailed) if everything else _MOST_DETAILED
-    for result in detailed[:limit]:
-        why = wording.explanation(result) or f"{result.metric} {wording.change(result)}"
-        console.print(Text.assemble("\n", (plain(result.name), "bold"), ": ", plain(why)))
-        for line in wording.plain_lines(result.failure.detail if result.failure else ""):
-            console.print(f"  │ {line}", style="dim")
-        if result.reproduce:
-            console.print(f"  $ {plain(result.reproduce)}")
-    if len(detailed) > limit:
-        console.print(
-            f"\n{len(detailed) - limit:,} more like these; --all shows them.", style="dim"
-        )
+    by_case = list(wording.needing_words(results).items())
+    limit = len(by_case) if everything else _MOST_DETAILED
+    for case, of_case in by_case[:limit]:
+        console.print(f"\n{plain(case)}", style="bold")
+        for result in of_case:
+            console.print(f"  {wording.explanation(result)}")
+            for line in wording.detail_lines(result):
+                console.print(f"  │ {line}", style="dim")
+        if command := wording.reproduction(of_case):
+            console.print(f"  $ {command}")
+    if len(by_case) > limit:
+        console.print(f"\n{len(by_case) - limit:,} more cases; --all shows them.", style="dim")

@@ -3,6 +3,7 @@
 import collections
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from paceline.model.results import Comparison, Edit, Result, SideSummary, Verdict
 from paceline.model.units import (
@@ -15,6 +16,9 @@ from paceline.model.units import (
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LOG_COMMAND = re.compile(r"^\s*:(?=:)|##(?=\[|vso)")  # what CI systems act on in a log
+HOW_TO_ACCEPT = "If this is intended, pass --accept, or add this line to a commit message:"
+_MAX_LINE = 160
+_MAX_ADVISED = 8
 _WHERE = {"head": "on head", "base": "on base only", "both": "on both sides"}
 
 
@@ -30,6 +34,11 @@ def plain(text: str) -> str:
 
 def plain_lines(text: str) -> list[str]:
     return [plain(line) for line in text.strip("\n").splitlines()]
+
+
+def detail_lines(result: Result) -> list[str]:
+    lines = plain_lines(result.failure.detail if result.failure else "")
+    return [line[:_MAX_LINE] + "..." * (len(line) > _MAX_LINE) for line in lines]
 
 
 def headline(comparison: Comparison) -> str:
@@ -59,8 +68,10 @@ def headline(comparison: Comparison) -> str:
 
 
 def tally(comparison: Comparison) -> str:
-    counts = collections.Counter(result.verdict for result in comparison.results)
-    parts = [f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict]]
+    counts = collections.Counter(map(label, comparison.results))
+    parts = [
+        f"{counts[verdict]:,} {verdict}" for verdict in (*Verdict, "accepted") if counts[verdict]
+    ]
     if comparison.skipped:
         parts.append(f"{len(comparison.skipped):,} skipped")
     threshold, seconds = format_threshold(comparison.threshold), format_duration(comparison.seconds)
@@ -68,13 +79,11 @@ def tally(comparison: Comparison) -> str:
 
 
 def describe_side(side: SideSummary, other: SideSummary) -> str:
-    parts = [side.label]
-    if side.commit and side.commit != other.commit and not side.label.startswith("working"):
-        parts = [
-            side.commit[:10]
-            if side.commit.startswith(side.label)
-            else f"{side.label} ({side.commit[:10]})"
-        ]
+    parts, commit = [side.label], (side.commit or "")[:10]
+    if commit and (side.commit or "").startswith(side.label):
+        parts = [commit]
+    elif commit:
+        parts = [f"{side.label} ({commit}{', with edits' * side.uncommitted})"]
     if side.python != other.python:
         parts.append(side.python)
     parts += [f"{key}={value}" for key, value in side.env.items()]
@@ -87,6 +96,15 @@ def describe_edit(edit: Edit) -> str:
 
 def label(result: Result) -> str:
     return "accepted" if result.accepted else str(result.verdict)
+
+
+def verdict(result: Result) -> str:
+    return f"failed on {result.failure.side}" if result.failure else label(result)
+
+
+def metric(result: Result) -> str:
+    """With the name that it was logged under, where that is not the case's."""
+    return result.metric if result.name == result.case else f"{result.benchmark} {result.metric}"
 
 
 def values(result: Result) -> tuple[str, str]:
@@ -115,7 +133,7 @@ def change(result: Result) -> str:
 
 
 def shown_interval(result: Result) -> tuple[float, float] | None:
-    return result.interval if _shows_ratio(result) else None
+    return result.interval if _shows_ratio(result) and not result.exact else None
 
 
 def interval(result: Result) -> str:
@@ -133,10 +151,29 @@ def throughput(result: Result) -> str:
 
 
 def explanation(result: Result) -> str:
-    """What the verdict's row cannot say."""
+    """The result in one line, with what a row of the table cannot say."""
     if result.failure:
-        return plain(f"failed {_WHERE[result.failure.side]}: {result.failure.cause}")
-    return plain(f"accepted ({result.accepted})" if result.accepted else result.reason or "")
+        what = f"{metric(result)} " * result.logged
+        return plain(f"{what}failed {_WHERE[result.failure.side]}: {result.failure.cause}")
+    parts = [f"{metric(result)} {result.verdict}" if change(result) else str(result.verdict)]
+    if change(result):
+        size = ", ".join(filter(None, (change(result), interval(result))))
+        parts[0] += f", {' → '.join(values(result))} ({size})"
+    parts += [f"accepted by {result.accepted}"] if result.accepted else []
+    return plain("; ".join([*parts, *filter(None, [result.reason])]))
+
+
+def needing_words(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """By case: the results that a reader has to act on, or that come with a reason."""
+    by_case: dict[str, list[Result]] = {}
+    for result in results:
+        if result.reproduce or result.reason:
+            by_case.setdefault(result.case, []).append(result)
+    return by_case
+
+
+def reproduction(results: Sequence[Result]) -> str:
+    return plain(next((result.reproduce for result in results if result.reproduce), ""))
 
 
 def advice(comparison: Comparison) -> list[str]:
@@ -147,11 +184,13 @@ def advice(comparison: Comparison) -> list[str]:
             f"Inconclusive is not a pass: the budget of {format_duration(comparison.budget)} ended "
             "first. Raise --budget, select fewer cases with -k, or run `paceline doctor`."
         )
-    blocker = next((r for r in results if r.blocks and r.verdict is Verdict.REGRESSED), None)
-    if blocker:
-        name = plain(blocker.case.partition("[")[0]).replace("`", "")
-        lines.append(
-            "If a slowdown is intended, pass --accept, or add a line such as "
-            f"`Paceline-Accept: {name}` to a commit message."
-        )
     return lines
+
+
+def accepting_trailer(comparison: Comparison) -> str:
+    """The line that accepts every blocking regression; empty if there is none."""
+    blockers = [r for r in comparison.results if r.blocks and r.verdict is Verdict.REGRESSED]
+    patterns = dict.fromkeys(r.case.partition("[")[0] + f":{r.metric}" * r.logged for r in blockers)
+    if len(patterns) > _MAX_ADVISED:
+        patterns = dict.fromkeys("*" + f":{r.metric}" * r.logged for r in blockers)
+    return plain(f"Paceline-Accept: {', '.join(patterns)}") if patterns else ""

@@ -73,7 +73,7 @@ def uncertainty(rounds: Sequence[Round]) -> float:
     differences = [head - base for base, head in zip(*_log_times(rounds), strict=True)]
     centre = statistics.median(differences)
     spread = _MAD_TO_DEVIATION * statistics.median(abs(each - centre) for each in differences)
-    return spread / math.sqrt(len(rounds))
+    return float(spread / math.sqrt(len(rounds)))
 
 
 def _log_times(rounds: Sequence[Round]) -> list[list[float]]:
@@ -89,7 +89,7 @@ def _shift(base: Sequence[float], head: Sequence[float]) -> float:
     """
     ranked = list(zip(sorted(base), sorted(head), strict=True))
     padded = [ranked[0], *ranked, ranked[-1]]
-    weights = [
+    weights: list[float] = [
         (_TIGHT + (sum(above) - sum(below)) / (1 if index in (0, len(ranked) - 1) else 2)) ** -2
         for index, (below, above) in enumerate(zip(padded, padded[2:], strict=False))
     ]

@@ -24,6 +24,9 @@ def run(argv: list[str] | str, cwd: str, env: dict[str, str]) -> dict[str, Any]:
     handle, log = tempfile.mkstemp(dir=os.path.dirname(os.environ[protocol.IMPORTS_VARIABLE]))
     with os.fdopen(handle, "rb") as rows:
         environment = {**os.environ, **env, protocol.LOG_VARIABLE: log}
+        if "PYTHONPATH" in env:
+            guarded = os.environ[protocol.PATH_VARIABLE]
+            environment["PYTHONPATH"] = os.pathsep.join([guarded, env["PYTHONPATH"]])
         start = clock()
         try:
             child = subprocess.Popen(argv, cwd=cwd, env=environment, shell=isinstance(argv, str))

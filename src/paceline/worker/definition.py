@@ -24,6 +24,9 @@ class Definition(NamedTuple):
     options: dict[str, Any]  # plain values, which the parent acts on
 
 
+declared: list[Definition] = []  # in this process, so that none can go missing unnoticed
+
+
 class Fresh(NamedTuple):
     make: Callable[[], Any]
     call: Callable[[Any], object]
@@ -105,11 +108,13 @@ def benchmark(
         "memory": bool(memory),
     }
     choices = expand(params)
+    _require(bool(choices), "params", params, "at least one choice")
 
     def declare(target: F) -> F:
         if not callable(target):
             raise TypeError("benchmark() takes its settings by keyword, as in params={...}")
-        setattr(target, ATTRIBUTE, Definition(target, choices, sync, work, options))
+        declared.append(Definition(target, choices, sync, work, options))
+        setattr(target, ATTRIBUTE, declared[-1])
         return target
 
     return declare if function is None else declare(function)

@@ -31,6 +31,7 @@ WRONG_CODE = "wrong_code"
 
 # Environment variables that the parent sets.
 IMPORTS_VARIABLE = "PACELINE_IMPORTS"
+PATH_VARIABLE = "PACELINE_PYTHONPATH"  # what must stay on PYTHONPATH, whoever else sets it
 LOG_VARIABLE = "PACELINE_LOG_FILE"
 
 

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any, Callable
 
-from paceline.worker.definition import ATTRIBUTE, Definition
+from paceline.worker.definition import ATTRIBUTE, Definition, declared
 from paceline.worker.params import case_name, stable
 
 
@@ -42,7 +42,24 @@ class Suite:
                     "work": {kind: _count(n, choice) for kind, n in definition.work.items()},
                     **definition.options,
                 }
+        _refuse_hidden(module)
         return list(described.values())
+
+
+def _refuse_hidden(module: Any) -> None:
+    reachable = {
+        id(inspect.getattr_static(v, ATTRIBUTE, None)) for v in list(vars(module).values())
+    }
+    for definition in declared:
+        function = definition.function
+        if (
+            getattr(function, "__module__", None) == module.__name__
+            and id(definition) not in reachable
+        ):
+            raise ValueError(
+                f"the benchmark {getattr(function, '__qualname__', function)} would never run; "
+                "define it at the top level of its file, under a name of its own"
+            )
 
 
 def _defined_elsewhere(function: Any, module: Any, beside: str) -> bool:

@@ -147,9 +147,19 @@ def quote(argument: str) -> str:
     return shlex.quote(argument)
 
 
-def write_launcher(path: str, argv: list[str]) -> None:
-    """Write a script that runs `argv` with its own arguments added."""
+def write_launcher(path: str, argv: list[str], first_on_path: str | None = None) -> None:
+    """Write a script that runs `argv` with its own arguments added.
+
+    `first_on_path` names a variable whose value it puts in front of PYTHONPATH.
+    """
     line = " ".join(map(quote, argv))
+    if WINDOWS:
+        lines = ["@setlocal", f"@set PYTHONPATH=%{first_on_path}%;%PYTHONPATH%", f"@{line} %*"]
+    else:
+        setting = f'export PYTHONPATH="${first_on_path}${{PYTHONPATH:+:$PYTHONPATH}}"'
+        lines = ["#!/bin/sh", setting, f'exec {line} "$@"']
+    if first_on_path is None:
+        del lines[1]
     with open(path + (".bat" if WINDOWS else ""), "w", encoding="utf-8") as file:
-        file.write(f"@{line} %*\n" if WINDOWS else f'#!/bin/sh\nexec {line} "$@"\n')
+        file.write("\n".join(lines) + "\n")
         os.chmod(file.name, 0o755)
