@@ -25,6 +25,11 @@ _CASE_NS = 30e6  # a side's share of a pair, beyond which long calls get fewer r
 _REQUEST_NS = 50e6
 _PERIODS = 2
 _MOST_BATCHES = 3  # while rounds are disturbed or scattered, a pair takes as many again
+_MOST_THREADED_BATCHES = 8
+_FEWEST_THREADED_ROUNDS = 8
+_LONG_TURN_NS = 0.25e9
+_STARVED = 0.3  # share of a slice spent waiting for cores
+_PATIENCE_SECONDS = 15.0
 _SETTLE_NS = 1.5e6
 _NEVER_LEFT_ALONE_NS = 20e6
 
@@ -65,7 +70,7 @@ def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
         raise
     # A slice with a rare slow call in it is the likeliest to be disturbed, so totals keep those.
     kept = rounds.undisturbed(measured)
-    totals = rounds.total_seconds(kept if plan.threaded and not plan.period else measured)
+    totals = rounds.total_seconds(kept if plan.threaded else measured)
     seconds = totals if plan.period else rounds.typical_seconds(kept)
     values = [{TIME: each, **logged_values(log)} for each, log in zip(seconds, logs, strict=True)]
     return Reading(values, next_plan, totals)
@@ -81,6 +86,7 @@ class _Turns:
     def __init__(self, workers: Sequence[Worker], case: Case, draw: random.Random) -> None:
         self._workers, self._case, self._draw = workers, case, draw
         self._order = draw.sample(range(len(workers)), len(workers))
+        self._patience = _PATIENCE_SECONDS
 
     def _turn(self, calls: int, repeats: int = 1, **terms: object) -> list[list[Slice]]:
         replies = {
@@ -138,7 +144,10 @@ class _Turns:
             min(_FEWEST_ROUNDS, math.ceil(1e9 / plan.turn_ns)),
         )
         # A long slice is always disturbed, and loses little once its waits are taken off.
-        forgiving = plan.period or (not plan.threaded and plan.turn_ns > _NEVER_LEFT_ALONE_NS)
+        forgiving = not plan.threaded and (plan.period or plan.turn_ns > _NEVER_LEFT_ALONE_NS)
+        enough = wanted // 2 + 1
+        if plan.threaded and plan.turn_ns < _LONG_TURN_NS:
+            enough = max(enough, _FEWEST_THREADED_ROUNDS)
         terms = {"discard": plan.discard, "cpu": cpu, "threads": plan.threaded}
         taken: list[Round] = []
         # On the workers' core, the parent hands over without waking another one.
@@ -146,18 +155,26 @@ class _Turns:
         try:
             if plan.turn_ns < _NEVER_LEFT_ALONE_NS:  # moving to that core leaves caches cold
                 self._round(math.ceil(_SETTLE_NS / plan.call_ns), cpu=cpu)
-            for _ in range(_MOST_BATCHES):
+            for _ in range(_MOST_THREADED_BATCHES if plan.threaded else _MOST_BATCHES):
                 until = time.monotonic() + visit.share
                 goal = len(taken) + wanted
                 while len(taken) < goal or time.monotonic() < until:
                     # An odd call keeps a rare slow one from always being among the discarded.
                     calls = plan.calls + (self._draw.randrange(2) if plan.discard else 0)
                     taken.append(self._round(calls, **terms))
+                    if plan.threaded and rounds.disturbance(taken[-1]) > _STARVED:
+                        self._await_calm(visit.deadline)
                     if time.monotonic() > visit.deadline:
                         return taken
                 kept = taken if forgiving else rounds.undisturbed(taken)
-                if 2 * len(kept) > wanted and rounds.uncertainty(kept) < visit.precision:
+                if len(kept) >= enough and rounds.uncertainty(kept) < visit.precision:
                     break
         finally:
             scheduling.pin(None)
         return taken
+
+    def _await_calm(self, deadline: float) -> None:
+        """Threads that spin for each other on a crowded machine measure only the crowd."""
+        while self._patience > 0 and time.monotonic() < deadline and scheduling.crowded():
+            time.sleep(0.01)
+            self._patience -= 0.01

@@ -30,6 +30,7 @@ _UNLIKE = 1.25
 _MOST_SECONDS = 20.0
 _COLD, _STILL_COLD = 1.5, 1.15
 _SPIKE = 2.3  # a busy neighbour on the same physical core can make a slice twice as slow
+_STALLED = 0.1
 _SPIKE_SHARE = 0.005
 
 
@@ -188,7 +189,9 @@ def _period(trace: Trace) -> int:
     for index, step in enumerate(trace):
         usual = statistics.median(near.per_call for near in trace[max(0, index - 3) : index + 4])
         usual = max(usual, first) if step.position == 0 else usual
-        if step.per_call > spike * usual and 4 * step.calls >= trace[-1].calls:
+        # One thread without a core stalls them all, by far more than it waited.
+        stalled = not runs_alone(step.slice) and step.slice.waited > _STALLED * step.slice.elapsed
+        if not stalled and step.per_call > spike * usual and 4 * step.calls >= trace[-1].calls:
             extra.append((step.per_call / usual - 1) * step.calls)
     calls = sum(step.calls for step in trace)
     return calls // len(extra) if sum(extra) >= _SPIKE_SHARE * calls else 0

@@ -9,6 +9,7 @@ from msgspec import Struct
 from paceline.worker.protocol import Slice
 
 _DISTURBED_SHARE = 0.02
+_ENOUGH_CLEAN = 4
 _ALONE_SHARE = 0.05
 _TIGHT = 0.015  # gaps between log times below this weigh about the same
 _MAD_TO_DEVIATION = 1.48
@@ -99,4 +100,8 @@ def _shift(base: Sequence[float], head: Sequence[float]) -> float:
 def undisturbed(rounds: Sequence[Round]) -> list[Round]:
     """Rounds go for what the system did to them, never for how long they took."""
     kept, fewest = [turn for turn in rounds if is_clean(turn)], max(1, len(rounds) // 3)
-    return kept if len(kept) >= fewest else sorted(rounds, key=disturbance)[:fewest]
+    return (
+        kept
+        if len(kept) >= min(fewest, _ENOUGH_CLEAN)
+        else sorted(rounds, key=disturbance)[:fewest]
+    )

@@ -63,6 +63,13 @@ def ran_and_waited(task: str) -> tuple[int, int]:
     return (int(fields[0]), int(fields[1])) if fields else (0, 0)
 
 
+def crowded() -> bool:
+    """Whether other programs want some of the cores that this one may use, right now."""
+    fields = read_kernel_file("/proc/loadavg").split()
+    others = int(fields[3].partition("/")[0]) - 1 if fields else 0
+    return others > (os.cpu_count() or 1) - len(cores())
+
+
 def usage() -> tuple[int, int, int]:
     """Processor time of this thread, and of all threads and children; this thread's sleeps."""
     if not LINUX:
