@@ -6,6 +6,8 @@ import subprocess
 import pytest
 from projects import linux_only, reporting, seen
 
+from paceline.worker.platforms import scheduling
+
 KINDS = """
 import asyncio, time
 import paceline, lib
@@ -311,3 +313,27 @@ def test_a_system_without_linuxs_facilities_still_judges(library, tmp_path):
     assert run.verdicts() == run.verdicts("peak_memory") == {"work": "regressed"}
     facilities = library.paceline("doctor", "-k", "other", env=env).report["facilities"]
     assert not any(facility["available"] for facility in facilities)
+
+
+@pytest.mark.skipif(
+    not scheduling.can_share_a_core() or len(scheduling.cores()) < 2, reason="needs to pin"
+)
+@pytest.mark.parametrize("sharing", ["works", "fails"])
+def test_a_noisy_command_shares_a_core_if_it_can(repo, tmp_path, sharing):
+    """Unpinned, the program itself varies fourfold from one run to the next."""
+    program = f"""
+        import os, sys, time
+        with open({str(tmp_path / "runs")!r}, "a") as runs:
+            pinned = len(os.sched_getaffinity(0)) == 1
+            factor = 2 if pinned or runs.tell() > 12 else (1, 4, 1, 4, 1, 4, 1, 4)[runs.tell() % 8]
+            runs.write("p" if pinned else "-")
+        if pinned and {sharing == "fails"}:
+            sys.exit("the port is taken")
+        while time.process_time() < 0.25 * factor:
+            pass
+    """
+    repo.commit({"main.py": program, "paceline.toml": "[commands]\ntrain = 'python main.py'"})
+    run = repo.compare("main")
+    assert (run.code, run.verdicts()) == (0, {"train": "unchanged"})
+    runs = (tmp_path / "runs").read_text()
+    assert "p" in runs and runs.endswith("p" if sharing == "works" else "-")

@@ -1,4 +1,4 @@
-"""Measures a command benchmark: whole processes, one side after the other."""
+"""Measures a command benchmark, in whole processes."""
 
 import os
 import random
@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from paceline.measure.readings import Reading, logged_values
-from paceline.measure.workers import Worker
+from paceline.measure.workers import Worker, receive_all
 from paceline.model.cases import Case
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
 from paceline.model.sides import Side
 from paceline.project.config import fill
 from paceline.stats.rounds import own_time
-from paceline.worker.platforms import WINDOWS
+from paceline.worker.platforms import WINDOWS, scheduling
 from paceline.worker.platforms.processes import quote
 from paceline.worker.protocol import PATH_VARIABLE, Slice
 
@@ -24,7 +24,7 @@ _NEEDS_SHELL = re.compile(r"[|&;<>()$`*?~#!\[\n]|^\w+=|^(cd|exit|exec|export|sou
 
 
 def run_command(workers: Sequence[Worker], cases: Sequence[Case], seed: int) -> Reading:
-    """`cases` has each side's definition."""
+    """One side after the other. `cases` has each side's definition."""
     order = random.Random(seed).sample(range(len(workers)), len(workers))
     runs: list[list[dict[Metric, float]]] = [[] for _ in workers]
     spent = 0
@@ -32,15 +32,28 @@ def run_command(workers: Sequence[Worker], cases: Sequence[Case], seed: int) -> 
         for index in order:
             worker, case = workers[index], cases[index]
             reply = worker.ask("command", case.timeout, **invocation(case, worker.side))
-            piece = Slice(*reply["slice"])
-            spent += piece.elapsed
-            values = {TIME: own_time(piece) / 1e9, **logged_values(reply["logged"])}
-            if reply["bytes"]:
-                values[CPU_TIME] = (piece.processor + piece.others) / 1e9
-                values[PEAK_MEMORY] = reply["bytes"]
-            runs[index].append(values)
+            spent += Slice(*reply["slice"]).elapsed
+            runs[index].append(_values(reply))
         order.reverse()
     return Reading([_means(each) for each in runs])
+
+
+def run_on_one_core(workers: Sequence[Worker], cases: Sequence[Case], seed: int) -> Reading:
+    """Both sides at once; see `stats.core_sharing`."""
+    cpu = random.Random(seed).choice(scheduling.cores())
+    for worker, case in zip(workers, cases, strict=True):
+        worker.send("command", cpu=cpu, **invocation(case, worker.side))
+    sides = map(_values, receive_all(workers, sum(case.timeout for case in cases)))
+    return Reading([{**values, TIME: values[CPU_TIME]} for values in sides])
+
+
+def _values(reply: dict[str, Any]) -> dict[Metric, float]:
+    piece = Slice(*reply["slice"])
+    values = {TIME: own_time(piece) / 1e9, **logged_values(reply["logged"])}
+    if reply["bytes"]:
+        values[CPU_TIME] = (piece.processor + piece.others) / 1e9
+        values[PEAK_MEMORY] = reply["bytes"]
+    return values
 
 
 def _means(runs: Sequence[dict[Metric, float]]) -> dict[Metric, float]:

@@ -9,12 +9,12 @@ from paceline.measure.workers import Trouble
 from paceline.model.cases import Case
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
 from paceline.model.results import ROLES, Role
-from paceline.stats import noise, sequential
+from paceline.stats import core_sharing, noise, sequential
 from paceline.stats.calibration import Plan
 from paceline.stats.decision import Rule
 from paceline.stats.sequential import Trial
 from paceline.worker import protocol
-from paceline.worker.platforms import memory
+from paceline.worker.platforms import memory, scheduling
 
 TIME_FLOOR = 3e-9
 _PRECISION = 0.75
@@ -34,6 +34,7 @@ class Contest:
     fixed_pairs: int | None = None  # time this many pairs and decide nothing, to study noise
     fell_back: Trouble | None = None  # why base is running its own
     plan: Plan | None = None
+    shares_core: bool | None = None  # for a command; None until it has been tried
     trials: dict[Metric, Trial] = field(default_factory=dict)
     latest: set[Metric] = field(default_factory=set)
     one_sided: dict[Metric, tuple[Role, float]] = field(default_factory=dict)
@@ -101,8 +102,31 @@ class Contest:
             )
         if task == "time":
             self.plan, self.latest = reading.plan, set(shared) - self.not_finite.keys()
+        if self.shares_core is None and self._could_share_core():
+            self.shares_core = True
+            for metric in (TIME, CPU_TIME):  # the earlier pairs would only add their noise
+                if self.trials[metric].verdict is None:
+                    self.trials[metric] = Trial(self.trials[metric].rule)
+
+    def _could_share_core(self) -> bool:
+        if self.case.exclusive or CPU_TIME not in self.trials or self.fixed_pairs:
+            return False
+        # A program may log its own timings, which sharing a core would spoil.
+        logging = any(m.logged_as and m.better and not t.verdict for m, t in self.trials.items())
+        wall, peak = self.trials[TIME], sum(self.trials[PEAK_MEMORY].pairs[0])
+        return (
+            not (logging or wall.verdict)
+            and core_sharing.worth_sharing(
+                wall.pairs, self.trials[CPU_TIME].pairs, wall.rule.threshold
+            )
+            and scheduling.can_share_a_core()
+            and 2 * peak < (memory.available() or 0)
+        )
 
     def record_trouble(self, role: Role, trouble: Trouble) -> None:
+        if self.shares_core:  # the two copies may want the same file or port
+            self.shares_core = False
+            return
         if role == "base" and self.lent and self.on_base is not None:
             self.lent, self.fell_back, self.plan = False, trouble, None
             self.trials.clear()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from paceline.measure.commands import run_command
+from paceline.measure.commands import run_command, run_on_one_core
 from paceline.measure.contests import Contest, Task
 from paceline.measure.pairs import Pair, weigh_case
 from paceline.measure.readings import Reading
@@ -74,7 +74,8 @@ class Experiment:
         groups = collections.defaultdict(list)
         for contest in self._contests:
             for task in filter(self._wanted, contest.tasks()):
-                alone = contest.case.name if contest.case.exclusive else None
+                case = contest.case
+                alone = case.name if case.exclusive or case.command else None
                 groups[_Group(task, contest.lent, alone)].append(contest)
         return groups
 
@@ -136,7 +137,8 @@ class Experiment:
 
 def _read(workers: Sequence[Worker], task: Task, contest: Contest, visit: Visit) -> Reading:
     if contest.case.command is not None:
-        return run_command(workers, [contest.definition(w.side.role) for w in workers], visit.seed)
+        run = run_on_one_core if contest.shares_core else run_command
+        return run(workers, [contest.definition(w.side.role) for w in workers], visit.seed)
     if task == "memory":
         return weigh_case(workers, contest.case, visit.seed)
     return time_case(workers, visit if task == "time" else structs.replace(visit, plan=None))

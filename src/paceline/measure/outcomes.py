@@ -31,12 +31,12 @@ def results_of(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Resu
     results = [
         _judged(contest, metric, trial, acceptances)
         for metric, trial in contest.trials.items()
-        if metric not in contest.not_finite
+        if trial.pairs and metric not in contest.not_finite
     ]
     # Whatever the budget did not reach is said, not left out.
     expected = [TIME, PEAK_MEMORY] if contest.case.memory and not contest.case.command else [TIME]
-    for metric in expected:
-        if metric not in contest.trials:
+    for metric in dict.fromkeys([*expected, *contest.trials]):
+        if metric not in contest.trials or not contest.trials[metric].pairs:
             unreached = _blank(contest, metric, Verdict.INCONCLUSIVE)
             results.append(structs.replace(unreached, reason="the budget ended before its turn"))
     for metric, roles in contest.not_finite.items():

@@ -182,6 +182,10 @@ def ask_all(
     """For work that is not compared by its time, the sides need not take turns."""
     for worker in workers:
         worker.send(op, **arguments)
+    return receive_all(workers, timeout)
+
+
+def receive_all(workers: Sequence[Worker], timeout: float) -> list[dict[str, Any]]:
     replies, failures = [], []
     for index, worker in enumerate(workers):
         try:

@@ -96,6 +96,7 @@ _COMMAND_KEYS: dict[str, read.Reader] = {
     "tier": read.one_of("tier", TIERS),
     "timeout": read.quantity(parse_duration),
     "threshold": _by_metric,
+    "exclusive": read.flag,
 }
 
 
@@ -120,7 +121,7 @@ def _commands(value: Any) -> tuple[Case, ...]:
             tier=fields.get("tier", "pr"),
             timeout=fields.get("timeout", _COMMAND_TIMEOUT),
             thresholds=fields.get("threshold", {}),
-            exclusive=True,
+            exclusive=fields.get("exclusive", False),
         )
         for name, fields in read.each(_command)(value).items()
         for params in fields.get("params", [{}])

@@ -10,7 +10,7 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | finish  |                                         | logged: what `log_data` got    |
 | verify  |                                         | checks whose code is loaded    |
 | memory  | case, seed                              | bytes: the calls' peak memory  |
-| command | argv, cwd, env                          | a `Slice`, bytes and logged    |
+| command | argv, cwd, env, cpu                     | a `Slice`, bytes and logged    |
 
 A reply may instead be `{"error": KIND, "message": ..., "detail": ...}`.
 """

@@ -69,9 +69,12 @@ class Server:
         self._verify_code()
         return {}
 
-    def command(self, argv: list[str] | str, cwd: str, env: dict[str, str]) -> dict[str, Any]:
+    def command(
+        self, argv: list[str] | str, cwd: str, env: dict[str, str], cpu: int | None = None
+    ) -> dict[str, Any]:
         from paceline.worker import command
 
+        scheduling.pin(cpu)
         try:
             return command.run(argv, cwd, env)
         except command.CommandFailed as failure:

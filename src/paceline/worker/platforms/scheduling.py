@@ -63,6 +63,11 @@ def ran_and_waited(task: str) -> tuple[int, int]:
     return (int(fields[0]), int(fields[1])) if fields else (0, 0)
 
 
+def can_share_a_core() -> bool:
+    """Not beside a GPU: a program that waits for one looks as if it computed."""
+    return bool(cores()) and not any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd")))
+
+
 def crowded() -> bool:
     """Whether other programs want some of the cores that this one may use, right now."""
     fields = read_kernel_file("/proc/loadavg").split()
