@@ -66,6 +66,15 @@ def test_only_a_break_that_head_brings_fails_the_gate(library, on_base, on_head,
     assert (run.code, run.result("other")["failure"]["side"]) == (code, side)
 
 
+def test_a_hang_after_many_calls_gets_the_benchmarks_timeout(library):
+    hang = "import itertools, time\nn = itertools.count()\ndef other(): next(n) > 50 and time.sleep(600)"
+    library.commit(
+        {"benchmarks/bench_lib.py": BENCHMARKS.replace("benchmark", "benchmark(timeout=2)")}
+    )
+    library.write({"lib.py": FAST + hang})
+    assert "timeout of 2 s" in library.compare("main").result("other")["reason"]
+
+
 def test_a_regression_outranks_a_failure(library):
     library.write({"lib.py": SLOW + "def other(): 1 / 0"})
     assert library.compare("main").code == 1

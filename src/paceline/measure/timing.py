@@ -86,12 +86,13 @@ class _Turns:
     def __init__(self, workers: Sequence[Worker], case: Case, draw: random.Random) -> None:
         self._workers, self._case, self._draw = workers, case, draw
         self._order = draw.sample(range(len(workers)), len(workers))
+        self._timeout = max(case.timeout, 1.0)  # one request makes many short calls
         self._patience = _PATIENCE_SECONDS
 
     def _turn(self, calls: int, repeats: int = 1, **terms: object) -> list[list[Slice]]:
         replies = {
             index: self._workers[index].ask(
-                "slices", self._case.timeout * repeats, calls=calls, repeats=repeats, **terms
+                "slices", self._timeout, calls=calls, repeats=repeats, **terms
             )
             for index in self._order
         }
@@ -116,7 +117,7 @@ class _Turns:
                 replies = ask_all(
                     self._workers,
                     "slices",
-                    self._case.timeout * repeats,
+                    self._timeout,
                     calls=calls,
                     repeats=repeats,
                 )
