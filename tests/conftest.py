@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from hypothesis import settings
 from projects import BENCHMARKS, FAST, Repo
