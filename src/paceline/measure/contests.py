@@ -109,7 +109,7 @@ class Contest:
                     self.trials[metric] = Trial(self.trials[metric].rule)
 
     def _could_share_core(self) -> bool:
-        if self.case.exclusive or CPU_TIME not in self.trials or self.fixed_pairs:
+        if self.case.exclusive or self.fixed_pairs or {CPU_TIME, PEAK_MEMORY} - self.trials.keys():
             return False
         # A program may log its own timings, which sharing a core would spoil.
         logging = any(m.logged_as and m.better and not t.verdict for m, t in self.trials.items())
