@@ -12,15 +12,32 @@ _HOMES = {
     "log_data": "worker.logged",
     "compare": "api.compare",
     "list_cases": "api.list_cases",
+    "run": "api.run",
+    "check": "api.check",
+    "query": "api.query",
     "PacelineError": "model.errors",
 }
 
-__all__ = ["PacelineError", "benchmark", "compare", "fresh", "list_cases", "log_data", "skip"]
+__all__ = [
+    "PacelineError",
+    "benchmark",
+    "check",
+    "compare",
+    "fresh",
+    "list_cases",
+    "log_data",
+    "query",
+    "run",
+    "skip",
+]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from paceline.api.check import check
     from paceline.api.compare import compare
     from paceline.api.list_cases import list_cases
+    from paceline.api.query import query
+    from paceline.api.run import run
     from paceline.model.errors import PacelineError
     from paceline.worker.definition import benchmark, fresh, skip
     from paceline.worker.logged import log_data

@@ -67,4 +67,4 @@ def test_progress_is_live_on_a_terminal(library):
                 shown += chunk
         except OSError:
             os.close(leader)
-    assert b"of 2 decided" in shown and b"\x1b[2K" in shown
+    assert b"of 2 done" in shown and b"\x1b[2K" in shown

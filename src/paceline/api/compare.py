@@ -17,10 +17,10 @@ from paceline.model.patterns import Acceptance, parse_acceptance, unmatched
 from paceline.model.progress import Progress
 from paceline.model.results import Comparison
 from paceline.model.units import format_threshold, parse_duration, parse_threshold
+from paceline.project.projects import open_project
 from paceline.project.revisions import ACCEPT_TRAILER
 from paceline.project.side_notes import side_notes
 from paceline.project.sides import prepare_sides
-from paceline.project.trees import open_project
 from paceline.project.workspace import open_workspace
 
 

@@ -21,13 +21,15 @@ from paceline.model.units import parse_duration
 from paceline.project.code_padding import PADDINGS, padded_link_flags
 from paceline.project.config import load_config
 from paceline.project.interpreter import Interpreter, choose_interpreter
+from paceline.project.projects import Project, open_project
 from paceline.project.side_notes import binaries_of
 from paceline.project.sides import Prepared, Source, prepare_sides
-from paceline.project.trees import Project, open_project, working_tree
+from paceline.project.trees import working_tree
 from paceline.project.workspace import Workspace, open_workspace
 from paceline.stats import noise
 from paceline.stats.decision import Pair
 from paceline.worker.platforms import memory, scheduling
+from paceline.worker.roots import has_benchmark_files
 
 _NOISE_PAIRS = 20
 _NOISE_CASES = 10
@@ -60,7 +62,7 @@ def doctor(
     )
     notes = []
     with tempfile.TemporaryDirectory() as folder, open_workspace() as workspace:
-        if not (config.commands or any((project.root / config.benchmarks).glob("**/bench_*.py"))):
+        if not (config.commands or has_benchmark_files(project.root / config.benchmarks)):
             notes.append("This folder has no benchmarks, so built-in ones were measured.")
             write_sample("noise", Path(folder))
             project = Project(Path(folder).resolve(), None)

@@ -33,7 +33,7 @@ def judge(
     progress.stage("Finding benchmarks")
     listings = discover([with_own, head.side], workspace)
     for listing, side in zip(listings, (base, head), strict=True):
-        listing.cases.update({case.name: case for case in side.source.tree.config.commands})
+        listing.add_commands(side.source.tree.config)
     definitions = Definitions(with_own.suite_folder), Definitions(head.side.suite_folder)
 
     def is_edited(before: Case, after: Case) -> bool:

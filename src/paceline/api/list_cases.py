@@ -11,8 +11,9 @@ from paceline.model.cases import Selection, as_tuple
 from paceline.model.listing import CaseList, ListedCase, Unloaded
 from paceline.model.progress import Progress
 from paceline.project.interpreter import choose_interpreter
+from paceline.project.projects import open_project
 from paceline.project.sides import Source, prepare_sides
-from paceline.project.trees import open_project, working_tree
+from paceline.project.trees import working_tree
 from paceline.project.workspace import open_workspace
 from paceline.worker import protocol
 
@@ -34,7 +35,7 @@ def list_cases(
         interpreter = choose_interpreter(python, tree.config.python, project.root)
         [head] = prepare_sides([Source(tree, interpreter)], True, workspace, progress or Progress())
         [listing] = discover([head.side], workspace)
-    listing.cases.update({case.name: case for case in tree.config.commands})
+    listing.add_commands(tree.config)
     cases = [
         ListedCase(case.name, case.benchmark, case.params, case.level, case.tier)
         for case in listing.cases.values()

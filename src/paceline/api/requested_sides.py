@@ -8,9 +8,10 @@ from paceline.model.errors import UsageError
 from paceline.model.progress import Progress
 from paceline.model.results import ROLES, SideSummary
 from paceline.project.interpreter import choose_interpreter
+from paceline.project.projects import Project
 from paceline.project.revisions import Revisions
 from paceline.project.sides import Prepared, Source
-from paceline.project.trees import Project, Tree, commit_tree, working_tree
+from paceline.project.trees import Tree, commit_tree, working_tree
 from paceline.project.workspace import Workspace
 
 _SECRET = re.compile(r"token|secret|passw|credential|key$", re.IGNORECASE)

@@ -8,17 +8,29 @@ from typing import NoReturn
 import click
 
 from paceline import __version__
+from paceline.cli.baseline import baseline
+from paceline.cli.check import check
 from paceline.cli.compare import compare
 from paceline.cli.demo import demo
 from paceline.cli.doctor import doctor
+from paceline.cli.export import export
+from paceline.cli.import_files import import_files
 from paceline.cli.list_cases import list_cases
+from paceline.cli.log import log
+from paceline.cli.run import run
+from paceline.cli.show import show
+from paceline.cli.store import store
 from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_USAGE, PacelineError
 
 _SIGNAL_EXIT = 128
 
 
 @click.group(
-    commands=[compare, list_cases, doctor, demo],
+    commands=[
+        *(compare, list_cases, doctor, demo),
+        *(run, log, import_files, export, show, store),
+        *(check, baseline),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="paceline")

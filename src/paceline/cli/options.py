@@ -1,5 +1,6 @@
 """Options that several commands share, so that one thing has one flag."""
 
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,27 +11,67 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def selection(command: F) -> F:
-    for option in (
-        click.option(
-            "--python", metavar="PATH", help="The interpreter, or its environment's folder."
-        ),
-        click.option(
-            "--tier",
-            metavar="TIER",
-            help="pr (default), nightly or weekly; each includes those before.",
-        ),
-        click.option("--level", metavar="LEVEL", help="Only kernel, operator or model cases."),
-        click.option(
-            "-k",
-            "keywords",
-            multiple=True,
-            metavar="TEXT",
-            help="Only cases with this in their name.",
-        ),
-    ):
-        command = option(command)
-    return command
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    return lambda command: functools.reduce(lambda f, option: option(f), options[::-1], command)
+
+
+keywords = click.option(
+    "-k", "keywords", multiple=True, metavar="TEXT", help="Only cases with this in their name."
+)
+_level = click.option("--level", metavar="LEVEL", help="Only kernel, operator or model cases.")
+selection = together(
+    keywords,
+    _level,
+    click.option(
+        "--tier",
+        metavar="TIER",
+        help="pr (default), nightly or weekly; each includes those before.",
+    ),
+    click.option("--python", metavar="PATH", help="The interpreter, or its environment's folder."),
+)
+_budget = click.option("--budget", metavar="10m", help="The longest to measure, builds apart.")
+gate = together(
+    click.option("--threshold", metavar="2%", help="The smallest change that counts."),
+    _budget,
+    click.option(
+        "--accept",
+        multiple=True,
+        metavar="PATTERN",
+        help="Report these cases' regressions, but pass.",
+    ),
+    click.option(
+        "--strict", is_flag=True, help="Also fail on inconclusive results and edited benchmarks."
+    ),
+)
+samples = click.option(
+    "--samples", type=click.IntRange(1), metavar="5", help="Fresh processes for each case."
+)
+sampling = together(samples, _budget)
+store = click.option(
+    "--store", metavar="STORE", help="A path, git:BRANCH, git:URL#BRANCH or s3://BUCKET/PREFIX."
+)
+testbed = click.option("--testbed", metavar="NAME", help="Name this kind of machine yourself.")
+filters = together(
+    click.option("--metric", metavar="NAME", help="Only this metric."),
+    _level,
+    click.option("--testbed", metavar="NAME", help="Only this testbed."),
+    click.option("--since", metavar="DATE", help="Only from this date on."),
+    click.option("--until", metavar="DATE", help="Only up to this date."),
+    click.option("--commit", metavar="REV", help="Only this commit, or those of A..B."),
+    click.option("--dirty", is_flag=True, help="Include runs of trees with edits."),
+)
+
+
+def assignments(
+    _context: click.Context, _option: click.Parameter, typed: tuple[str, ...]
+) -> dict[str, str]:
+    settings = {}
+    for setting in typed:
+        name, equals, value = setting.partition("=")
+        if not (name.strip() and equals):
+            raise click.BadParameter(f"write NAME=VALUE, not {setting!r}.")
+        settings[name.strip()] = value
+    return settings
 
 
 def output(kind: str, what: str) -> Callable[[F], F]:

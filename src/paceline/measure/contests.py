@@ -7,7 +7,7 @@ from typing import Literal
 from paceline.measure.readings import Reading
 from paceline.measure.workers import Trouble
 from paceline.model.cases import Case
-from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
+from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, TIME_FLOOR, Metric
 from paceline.model.results import ROLES, Role
 from paceline.stats import core_sharing, noise, sequential
 from paceline.stats.calibration import Plan
@@ -16,7 +16,6 @@ from paceline.stats.sequential import Trial
 from paceline.worker import protocol
 from paceline.worker.platforms import memory, scheduling
 
-TIME_FLOOR = 3e-9
 _PRECISION = 0.75
 
 # "base" and "head": run that side alone, to learn whether the other's trouble is shared.

@@ -10,21 +10,23 @@ from paceline.model.cases import Case
 from paceline.model.errors import UsageError
 from paceline.model.sides import Side
 from paceline.model.units import parse_threshold
+from paceline.project.config import Config
 from paceline.project.contents import files_below
 from paceline.project.workspace import Workspace
 from paceline.worker import protocol
+from paceline.worker.roots import is_benchmark_file
 
 
 class Listing(msgspec.Struct):
     cases: dict[str, Case] = {}  # by name
     unloaded: dict[str, Trouble] = {}  # by file
 
+    def add_commands(self, config: Config) -> None:
+        self.cases.update({case.name: case for case in config.commands})
+
 
 def benchmark_files(side: Side) -> list[str]:
-    names = files_below(side.suite_folder)
-    return sorted(
-        n for n in names if n.rpartition("/")[2].startswith("bench_") and n.endswith(".py")
-    )
+    return sorted(filter(is_benchmark_file, files_below(side.suite_folder)))
 
 
 def module_name(file: str) -> str:

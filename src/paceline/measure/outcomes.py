@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from paceline.measure.contests import Contest
+from paceline.measure.readings import NOT_FINITE, reported_names
 from paceline.model import errors
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
 from paceline.model.patterns import Acceptance
-from paceline.model.results import Edit, Failure, Result, Skip, Verdict
+from paceline.model.results import NO_DIRECTION, Edit, Failure, Result, Skip, Verdict
 from paceline.stats.sequential import Trial
 from paceline.worker import protocol
 
 _WORK_UNITS = {"items": "items/s", "bytes": "B/s", "flops": "FLOP/s"}
-_OWN_METRICS = (TIME.name, CPU_TIME.name, PEAK_MEMORY.name)
 _UNJUDGED = (Verdict.FAILED, Verdict.REMOVED)
 
 
@@ -40,9 +40,7 @@ def results_of(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Resu
             unreached = _blank(contest, metric, Verdict.INCONCLUSIVE)
             results.append(structs.replace(unreached, reason="the budget ended before its turn"))
     for metric, roles in contest.not_finite.items():
-        failure = Failure(
-            "both" if len(roles) > 1 else min(roles), "logged NaN, infinity or a value beyond 1e100"
-        )
+        failure = Failure("both" if len(roles) > 1 else min(roles), NOT_FINITE)
         results.append(_failed(contest, metric, failure))
     for metric, (role, value) in contest.one_sided.items():
         if metric not in contest.trials and metric not in contest.not_finite:
@@ -52,12 +50,8 @@ def results_of(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Resu
 
 
 def _blank(contest: Contest, metric: Metric, verdict: Verdict) -> Result:
-    case, name = contest.case, metric.name
-    benchmark = metric.logged_as or case.benchmark
-    if benchmark == case.benchmark.rpartition(".")[2]:
-        benchmark = case.benchmark
-    if metric.logged_as and benchmark == case.benchmark and name in _OWN_METRICS:
-        name = f"logged_{name}"
+    case = contest.case
+    benchmark, name = reported_names(case, metric)
     return Result(
         benchmark,
         case.params,
@@ -104,10 +98,7 @@ def _judged(
     evidence, verdict = trial.evidence(), trial.verdict or Verdict.INCONCLUSIVE
     reason = accepted = None
     if metric.better is None and verdict is not Verdict.UNCHANGED:
-        verdict, reason = (
-            Verdict.INCONCLUSIVE,
-            "not judged, since it has no direction; pass better=",
-        )
+        verdict, reason = Verdict.INCONCLUSIVE, NO_DIRECTION
     elif verdict is Verdict.INCONCLUSIVE:
         reason = "the budget ended first"
     elif contest.fell_back and metric == TIME:

@@ -3,12 +3,14 @@
 import contextlib
 import math
 import random
+import statistics
 import time
 from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
+from paceline.measure import yardstick
 from paceline.measure.readings import Reading, logged_values
 from paceline.measure.workers import Worker, WorkerTrouble, ask_all
 from paceline.model.cases import Case
@@ -44,6 +46,7 @@ class Visit(Struct, frozen=True):
     allowance: float  # seconds that calibration may take on a side
     deadline: float
     precision: float  # the standard error that is good enough for one pair
+    paced: bool = False  # whether to time the yardstick between rounds
 
 
 def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
@@ -73,7 +76,8 @@ def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
     totals = rounds.total_seconds(kept if plan.threaded else measured)
     seconds = totals if plan.period else rounds.typical_seconds(kept)
     values = [{TIME: each, **logged_values(log)} for each, log in zip(seconds, logs, strict=True)]
-    return Reading(values, next_plan, totals)
+    paced = turns.paces and rounds.mostly_computes(kept)
+    return Reading(values, next_plan, totals, statistics.median(turns.paces) if paced else None)
 
 
 def _slices(reply: dict[str, Any]) -> list[Slice]:
@@ -88,6 +92,7 @@ class _Turns:
         self._order = draw.sample(range(len(workers)), len(workers))
         self._timeout = max(case.timeout, 1.0)  # one request makes many short calls
         self._patience = _PATIENCE_SECONDS
+        self.paces: list[float] = []
 
     def _turn(self, calls: int, repeats: int = 1, **terms: object) -> list[list[Slice]]:
         replies = {
@@ -163,6 +168,8 @@ class _Turns:
                     # An odd call keeps a rare slow one from always being among the discarded.
                     calls = plan.calls + (self._draw.randrange(2) if plan.discard else 0)
                     taken.append(self._round(calls, **terms))
+                    if visit.paced:
+                        self.paces.append(yardstick.pace())
                     if plan.threaded and rounds.disturbance(taken[-1]) > _STARVED:
                         self._await_calm(visit.deadline)
                     if time.monotonic() > visit.deadline:

@@ -33,6 +33,7 @@ class Case(Struct, frozen=True):
     warmup: int = 0
     exclusive: bool = False
     memory: bool = True
+    version: str = ""
 
     @property
     def name(self) -> str:

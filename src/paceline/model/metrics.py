@@ -1,5 +1,6 @@
 """Metrics, and the direction in which each is better."""
 
+import functools
 import re
 from typing import Literal
 
@@ -18,6 +19,7 @@ class Metric(Struct, frozen=True):
 TIME = Metric("time", "s", "lower")
 CPU_TIME = Metric("cpu_time", "s", "lower")
 PEAK_MEMORY = Metric("peak_memory", "B", "lower")
+TIME_FLOOR = 3e-9  # seconds; a smaller difference is no change
 
 _HIGHER = re.compile(
     r"\b(accuracy|acc|top ?\d+|precision|recall|f1|auc|auroc|map|iou|miou|bleu|rouge\w*|psnr|ssim"
@@ -30,6 +32,7 @@ _LOWER = re.compile(
 _RATE = re.compile(r"(\bper |/ ?)(s|sec|second|minute|hour)\b")
 
 
+@functools.lru_cache(maxsize=4096)
 def implied_direction(name: str, unit: str = "") -> Direction | None:
     """The direction that a usual metric name implies. In `top1_error`, the error decides."""
     words = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|[_.-]", " ", name).casefold()

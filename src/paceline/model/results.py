@@ -6,10 +6,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from paceline.model.metrics import Direction
+from paceline.model.stored import Delivery
 from paceline.worker.params import case_name
 
 Role = Literal["base", "head"]
 ROLES: tuple[Role, Role] = ("base", "head")
+NO_DIRECTION = "not judged, since it has no direction; pass better="
 
 
 class Verdict(StrEnum):
@@ -54,6 +56,7 @@ class Result(Struct, frozen=True):
     reason: str | None = None
     failure: Failure | None = None
     reproduce: str | None = None
+    stored_runs: int = 0  # what `check` has in place of pairs
 
     @property
     def name(self) -> str:
@@ -97,4 +100,6 @@ class Comparison(Struct, frozen=True):
     edits: tuple[Edit, ...] = ()
     skipped: tuple[Skip, ...] = ()
     notes: tuple[str, ...] = ()
+    testbed: str | None = None  # only where base is stored runs
+    delivery: Delivery | None = None  # of the run that `check --update` stored
     format: int = 1

@@ -15,7 +15,7 @@ from paceline.model.progress import Progress
 from paceline.project import git
 from paceline.project.build_steps import BuildError, Steps
 from paceline.project.checkouts import attach_history
-from paceline.project.config import CONFIG_FILE, Build, fill
+from paceline.project.config import Build, fill
 from paceline.project.contents import (
     Contents,
     copy_over,
@@ -32,6 +32,7 @@ from paceline.project.trees import Tree
 from paceline.project.workspace import Workspace
 from paceline.worker.platforms import WINDOWS
 from paceline.worker.platforms.processes import quote
+from paceline.worker.roots import CONFIG_FILE
 
 _DEFAULT_COMMAND = "{python} -m pip wheel --no-deps --no-input --wheel-dir {wheel_dir} ."
 _BUILD_VARIABLES = (

@@ -10,11 +10,12 @@ from pathlib import Path
 from paceline.model.errors import MeasurementError, UsageError
 from paceline.project.git import Git, GitError
 from paceline.project.workspace import Workspace
+from paceline.worker.roots import OWN_FOLDER
 
 MAX_UNVERSIONED_FILES = 100_000
 MAX_UNVERSIONED_BYTES = 4 * 2**30
 _GITLINK = "160000"
-_NOT_SOURCE = {".git", "__pycache__", ".paceline"}
+_NOT_SOURCE = {".git", "__pycache__", OWN_FOLDER}
 _NOT_SOURCE_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 

@@ -14,8 +14,8 @@ from paceline.project import config_table as read
 from paceline.project.toml_file import read_toml
 from paceline.worker.definition import LEVELS, TIERS
 from paceline.worker.params import expand, stable
+from paceline.worker.roots import BENCHMARKS_FOLDER, CONFIG_FILE
 
-CONFIG_FILE = "paceline.toml"
 _PLACEHOLDER = r"(?<!\$)\{(\w+)\}"
 _COMMAND_TIMEOUT = 600.0
 
@@ -41,7 +41,10 @@ class Config(Struct, frozen=True):
     budget: float = 600.0
     tier: str = "pr"
     python: str | None = None
-    benchmarks: str = "benchmarks"
+    store: str | None = None
+    testbed: str | None = None
+    samples: int = 5
+    benchmarks: str = BENCHMARKS_FOLDER
     source: tuple[str, ...] = ()
     share: tuple[str, ...] = ()
     import_timeout: float = 60.0
@@ -97,6 +100,7 @@ _COMMAND_KEYS: dict[str, read.Reader] = {
     "timeout": read.quantity(parse_duration),
     "threshold": _by_metric,
     "exclusive": read.flag,
+    "version": read.label,
 }
 
 
@@ -122,6 +126,7 @@ def _commands(value: Any) -> tuple[Case, ...]:
             timeout=fields.get("timeout", _COMMAND_TIMEOUT),
             thresholds=fields.get("threshold", {}),
             exclusive=fields.get("exclusive", False),
+            version=fields.get("version", ""),
         )
         for name, fields in read.each(_command)(value).items()
         for params in fields.get("params", [{}])
@@ -163,6 +168,9 @@ _KEYS: dict[str, read.Reader] = {
     "budget": read.quantity(parse_duration),
     "tier": read.one_of("tier", TIERS),
     "python": read.text,
+    "store": read.text,
+    "testbed": read.text,
+    "samples": read.count,
     "benchmarks": _benchmarks_folder,
     "source": read.several(read.inner_path),
     "share": read.several(read.inner_path),
@@ -193,18 +201,3 @@ def load_config(root: Path) -> Config:
         return Config(**read.read_fields({} if table is None else table, _KEYS))
     except UsageError as error:
         raise UsageError(f"{name}: {error}") from None
-
-
-def find_root(start: Path) -> Path:
-    """The nearest folder at or above `start` that is set up for Paceline, within its repository."""
-    folders = [start, *start.parents]
-    top = next((i for i, folder in enumerate(folders) if (folder / ".git").exists()), None)
-    for folder in folders[: 2 if top is None else top + 1]:
-        pyproject = folder / "pyproject.toml"
-        if (
-            (folder / CONFIG_FILE).is_file()
-            or any((folder / Config().benchmarks).glob("**/bench_*.py"))
-            or (pyproject.is_file() and b"tool.paceline" in pyproject.read_bytes())
-        ):
-            return folder
-    return folders[top or 0]

@@ -60,6 +60,18 @@ def text(value: Any) -> str:
     return value.strip()
 
 
+def label(value: Any) -> str:
+    """Text, for which a bare number may stand."""
+    return str(value) if type(value) in (int, float) else text(value)
+
+
+def count(value: Any) -> int:
+    digits = str(value).strip()
+    if not (digits.isdecimal() and len(digits) < 10 and int(digits)):
+        raise _expected("a whole number above zero", value)
+    return int(digits)
+
+
 def several(reader: Reader) -> Reader:
     """For a list, where one item may stand alone."""
     return lambda value: tuple(map(reader, value if isinstance(value, list) else [value]))

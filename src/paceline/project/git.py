@@ -1,10 +1,14 @@
 """Runs the `git` program. Nothing here writes to a user's files, index or stash."""
 
+import io
 import os
 import subprocess
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from paceline.model.errors import MeasurementError, UsageError
+from paceline.worker.spool import without_credentials
 
 # Set when git itself starts us, as a hook; they would aim every call at that repository.
 _REPOSITORY_VARIABLES = (
@@ -38,6 +42,12 @@ class Git:
         self.folder = folder
 
     def run(self, *arguments: str, env: dict[str, str] | None = None) -> str:
+        return os.fsdecode(self.call(*arguments, env=env)).removesuffix("\n")
+
+    def call(
+        self, *arguments: str, env: dict[str, str] | None = None, feed: bytes = b"", **options: Any
+    ) -> bytes:
+        """`options` are those of `subprocess.run`."""
         settings = [part for setting in _SETTINGS for part in ("-c", setting)]
         quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         try:
@@ -45,14 +55,20 @@ class Git:
                 ["git", *settings, *arguments],
                 cwd=self.folder,
                 env={**environment(), **quiet, **(env or {})},
-                stdin=subprocess.DEVNULL,
+                input=feed,
                 capture_output=True,
+                **options,
             )
         except FileNotFoundError:
             raise GitError("git is not installed, or not on PATH") from None
+        except subprocess.TimeoutExpired as error:
+            raise GitError(f"git: no answer within {error.timeout:.0f} s") from None
         if done.returncode:
-            raise GitError("git: " + " ".join(done.stderr.decode(errors="replace").split())[-400:])
-        return os.fsdecode(done.stdout).removesuffix("\n")
+            lines = done.stderr.decode(errors="replace").splitlines()
+            said = " ".join(" ".join(n for n in lines if not n.startswith("hint:")).split())
+            raise GitError("git: " + without_credentials(said)[-400:])
+        output: bytes = done.stdout
+        return output
 
     def attempt(self, *arguments: str) -> str | None:
         try:
@@ -63,6 +79,16 @@ class Git:
     def records(self, *arguments: str) -> list[str]:
         """The output of a command that was given `-z`."""
         return [record for record in self.run(*arguments).split("\0") if record]
+
+    def objects(
+        self, hashes: Collection[str], env: dict[str, str] | None = None
+    ) -> Iterator[tuple[str, bytes | None]]:
+        """Each object's content; None for one that is missing."""
+        feed = "".join(f"{name}\n" for name in hashes).encode()
+        stream = io.BytesIO(self.call("cat-file", "--batch", feed=feed, env=env))
+        for name in hashes:
+            size = stream.readline().split()[-1]
+            yield name, stream.read(int(size) + 1)[:-1] if size.isdigit() else None
 
     def commit_of(self, revision: str) -> str | None:
         found = self.attempt("rev-parse", "--verify", "-q", "--end-of-options", revision)
@@ -82,6 +108,6 @@ def find_repository(start: Path, required: bool) -> Git | None:
         if "not a git repository" not in str(error):
             raise UsageError(str(error)) from None
         raise UsageError(
-            f"{start} is not in a git repository; run from the project's checkout, or compare "
-            "two environments with --base-python and --head-python"
+            f"{start} is not in a git repository; run from the project's checkout. Only "
+            "`compare --base-python P --head-python P` compares without one"
         ) from None

@@ -43,6 +43,25 @@ class Revisions:
         messages = self._git.run("log", "--format=%B", f"{base}..{head}")
         return re.findall(rf"(?im)^[ \t]*{ACCEPT_TRAILER}[ \t]*:[ \t]*(\S.*?)\s*$", messages)
 
+    def span(self, typed: str) -> list[str]:
+        """The commits of `A..B` along first parents, oldest first. As in git, A is not one."""
+        start, _, end = typed.partition("..")
+        if end.startswith(".") or ".." in end:
+            raise UsageError(f"{typed!r} is not a range; write A..B, with two dots")
+        first, last = self.resolve(start or "HEAD"), self.resolve(end or "HEAD")
+        for _ in self._deepening(last, first):
+            if self._git.attempt("merge-base", first, last):
+                break
+        return self._git.run("rev-list", "--first-parent", "--reverse", last, f"^{first}").split()
+
+    def ancestries(self, head: str, most: int) -> Iterator[list[str]]:
+        """`head` and its ancestors, nearest first; again, longer, while a shallow clone deepens."""
+        for _ in self._deepening(head):
+            found = self._git.run("rev-list", "--date-order", f"-n{most}", head, "--").split()
+            yield found
+            if len(found) == most:
+                return
+
     def _find(self, typed: str) -> tuple[str, bool]:
         found = self._local(typed)
         if found:

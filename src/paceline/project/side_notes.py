@@ -42,6 +42,10 @@ def _version_notes(base: Prepared, head: Prepared) -> list[str]:
         }
         for side in (base, head)
     )
+    return version_notes(before, after)
+
+
+def version_notes(before: dict[str, str], after: dict[str, str]) -> list[str]:
     names = sorted(
         {name for name, _ in before.items() ^ after.items()} - _NOT_DEPENDENCIES,
         key=lambda name: (name not in before or name not in after, name),

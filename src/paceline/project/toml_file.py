@@ -1,22 +1,16 @@
 """Reads TOML as editors really save it."""
 
-import codecs
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from paceline.model.errors import UsageError
+from paceline.model.texts import decode_text, deeper_than
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # What a word processor or a web page puts in place of quotes and spaces.
 _PLAIN = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'"})
 _SPACES = str.maketrans({"\xa0": " ", "\u202f": " ", "\u200b": None})
@@ -33,7 +27,7 @@ def read_toml(path: Path, shown_as: str) -> dict[str, Any]:
         raise UsageError(f"cannot read {shown_as}: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise UsageError(f"{shown_as} is larger than 1 MiB; is it the right file?")
-    text = re.sub(r"\r+\n?", "\n", _decode(raw)).rstrip("\x1a\0").translate(_SPACES)
+    text = re.sub(r"\r+\n?", "\n", decode_text(raw)).rstrip("\x1a\0").translate(_SPACES)
     too_deep = UsageError(f"{shown_as} is nested more than {MAX_DEPTH} deep; flatten it")
     if _DEEP_KEY.search(text):
         raise too_deep
@@ -46,19 +40,9 @@ def read_toml(path: Path, shown_as: str) -> dict[str, Any]:
         raise too_deep from None
     except ValueError as error:
         raise UsageError(f"{shown_as} is not valid TOML: {error}{_hint(text, error)}") from None
-    if _deeper_than(table, MAX_DEPTH):
+    if deeper_than(table, MAX_DEPTH):
         raise too_deep
     return table
-
-
-def _decode(raw: bytes) -> str:
-    encoding = next((name for mark, name in _BOMS if raw.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    try:
-        return raw.decode(encoding)
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
 
 
 def _hint(text: str, error: Exception) -> str:
@@ -72,10 +56,3 @@ def _hint(text: str, error: Exception) -> str:
     if unquoted and "overwrite" not in str(error):
         return f'; write {unquoted[1]} = "{unquoted[2]}"'
     return ""
-
-
-def _deeper_than(value: Any, limit: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return limit == 0 or any(_deeper_than(item, limit - 1) for item in items)

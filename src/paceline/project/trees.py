@@ -9,39 +9,12 @@ from msgspec import structs
 from paceline.model.errors import UsageError
 from paceline.model.results import Role
 from paceline.project import checkouts
-from paceline.project.config import Config, find_root, load_config
-from paceline.project.contents import Contents, read_contents
-from paceline.project.git import Git, find_repository
+from paceline.project.config import Build, Config, load_config
+from paceline.project.contents import Contents, copy_over, files_below, read_contents, remove
 from paceline.project.packaging_facts import Facts, read_facts
+from paceline.project.projects import Project
 from paceline.project.workspace import Workspace
-
-
-@dataclasses.dataclass(frozen=True)
-class Project:
-    """The user's own files, which are only ever read."""
-
-    root: Path
-    git: Git | None
-
-    @property
-    def checkout(self) -> Path:
-        return self.git.folder if self.git else self.root
-
-    @property
-    def prefix(self) -> str:
-        """From the checkout to the project, as git writes it: empty, or ending in a slash."""
-        return "".join(f"{part}/" for part in self.root.relative_to(self.checkout).parts)
-
-
-def open_project(start: Path, needs_git: bool) -> Project:
-    if not start.is_dir():
-        raise UsageError(f"{start} is not a folder")
-    root = find_root(start.resolve())
-    git = find_repository(root, needs_git)
-    # A folder that its repository ignores has no files in that repository.
-    if git and not needs_git and git.attempt("check-ignore", f"{root}/") is not None:
-        git = None
-    return Project(root, git)
+from paceline.worker.roots import is_benchmark_file
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +38,10 @@ class Tree:
     @property
     def title(self) -> str:
         return f"{self.role} ({self.label})"
+
+    @property
+    def has_tracked_edits(self) -> bool:
+        return self.commit is not None and bool(self.uncommitted - self.untracked)
 
     def without_fetch(self) -> "Tree":
         build = structs.replace(self.config.build, fetch=None, mode="always")
@@ -103,6 +80,25 @@ def commit_tree(
         commit,
         config_problem=problem,
     )
+
+
+def commit_tree_with_suite(
+    project: Project, commit: str, suite: Tree, workspace: Workspace
+) -> Tree:
+    """A commit's code with another tree's benchmarks and settings, so that its series carry on."""
+    tree = commit_tree(project, "base", commit[:10], commit, workspace)
+    own, lent = tree.config, suite.config
+    source = lent.source if all((tree.root / f).is_dir() for f in lent.source) else ()
+    build = lent.build if own.build == Build() else own.build
+    target, below = tree.root / lent.benchmarks, f"{suite.prefix}{lent.benchmarks}/"
+    if target.is_symlink() or target.is_file():
+        target.unlink()
+    for name in filter(is_benchmark_file, list(files_below(target))):
+        remove(target / name)
+    names = [name.removeprefix(below) for name in suite.contents if name.startswith(below)]
+    copy_over(suite.root / lent.benchmarks, names, target)
+    config = structs.replace(lent, source=own.source or source, build=build)
+    return dataclasses.replace(tree, role="head", config=config, config_problem=None)
 
 
 def working_tree(project: Project, role: Role, workspace: Workspace) -> Tree:

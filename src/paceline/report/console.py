@@ -1,7 +1,5 @@
 """Consoles that print users' text as it is, on any terminal or log."""
 
-import codecs
-import sys
 from collections.abc import Sequence
 from typing import Literal
 
@@ -9,24 +7,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_ASCII = {"━": "=", "●": "o", "┊": ":", "│": "|", "◀": "<", "▶": ">", "→": "->", "µ": "u", "×": "x"}
+from paceline.report.streams import open_stream
+
 _LOG_WIDTH = 100_000
 
 
-def _to_ascii(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    return "".join(_ASCII.get(c, "?") for c in error.object[error.start : error.end]), error.end
-
-
-codecs.register_error("paceline-ascii", _to_ascii)
-
-
 def open_console(stderr: bool = False) -> Console:
-    stream = sys.stderr if stderr else sys.stdout
-    if hasattr(stream, "reconfigure"):
-        stream.reconfigure(errors="paceline-ascii")
     # A log has no width, and a wrapped name cannot be searched for.
-    width = None if stream.isatty() else _LOG_WIDTH
+    width = None if open_stream(stderr).isatty() else _LOG_WIDTH
     return Console(
         stderr=stderr, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True
     )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from paceline.model.results import Comparison, Result, Verdict
 from paceline.model.units import plural
 from paceline.report import wording
+from paceline.report.stored import delivery_lines
 
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
 _MAX_TEXT = 400
@@ -17,7 +18,7 @@ _MARKS = {
     "improved": "🟢",
 }
 _HEADER = (
-    "| case | metric | verdict | base | head | change | 95% interval | pairs |\n"
+    "| case | metric | verdict | base | head | change | 95% interval | {evidence} |\n"
     "| --- | --- | --- | ---: | ---: | ---: | --- | ---: |"
 )
 
@@ -52,7 +53,7 @@ def _row(result: Result) -> str:
         f"{_MARKS[label]} **{wording.verdict(result)}**" if label in _MARKS else label,
         *quantities,
         wording.interval(result),
-        str(result.pairs or ""),
+        str(result.pairs or result.stored_runs or ""),
     ]
     return "| " + " | ".join(re.sub(r"\\*\|", r"\\|", cell) for cell in cells) + " |"
 
@@ -81,6 +82,7 @@ def _fitting(items: Sequence[str], room: int, separator: str) -> str:
 def _sections(comparison: Comparison) -> Iterator[str]:
     """Each part has its own share of the room, so that none can crowd out another."""
     base, head = comparison.base, comparison.head
+    header = _HEADER.format(evidence="runs" if comparison.testbed else "pairs")
     yield f"### Paceline: {wording.headline(comparison)}"
     yield (
         f"{code(wording.describe_side(head, base))} against "
@@ -92,7 +94,7 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         yield _fitting(edits, 5_000, "\n")
     moved = [result for result in comparison.results if result.verdict is not Verdict.UNCHANGED]
     if moved:
-        yield _HEADER + "\n" + _fitting([_row(result) for result in moved], 20_000, "\n")
+        yield header + "\n" + _fitting([_row(result) for result in moved], 20_000, "\n")
     causes = [f"- {code(r.case)}: {code(r.failure.cause)}" for r in moved if r.failure]
     if causes:
         yield _fitting(causes, 3_000, "\n")
@@ -105,9 +107,11 @@ def _sections(comparison: Comparison) -> Iterator[str]:
     still = [_row(result) for result in comparison.results if result.verdict is Verdict.UNCHANGED]
     if still:
         yield _folded(
-            plural(len(still), "unchanged result"), _HEADER + "\n" + _fitting(still, 10_000, "\n")
+            plural(len(still), "unchanged result"), header + "\n" + _fitting(still, 10_000, "\n")
         )
-    remarks = [f"- {code(note)}" for note in comparison.notes]
+    remarks = [
+        f"- {code(note)}" for note in (*comparison.notes, *delivery_lines(comparison.delivery))
+    ]
     remarks += [f"- Skipped {code(skip.name)}: {code(skip.reason)}" for skip in comparison.skipped]
     if remarks:
         yield _fitting(remarks, 4_000, "\n")

@@ -31,13 +31,16 @@ class _Display(Progress):
             self._live.update(Text())
         self._console.print(plain(text), style="dim")
 
+    def warn(self, text: str) -> None:
+        self._console.print(plain(f"paceline: {text}"), style="yellow")
+
     def measuring(self, decided: int, total: int, case: str) -> None:
         now = time.monotonic()
         if now - self._drawn < (_LIVE_SECONDS if self._live else _LINE_SECONDS):
             return
         self._drawn = now
         status = (
-            f"{decided:,} of {total:,} decided, {format_duration(now - self._began)}: {plain(case)}"
+            f"{decided:,} of {total:,} done, {format_duration(now - self._began)}: {plain(case)}"
         )
         if self._live is None:
             self._console.print(status)

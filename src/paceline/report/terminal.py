@@ -9,6 +9,7 @@ from paceline.model.results import Comparison, Result, Verdict
 from paceline.model.units import plural
 from paceline.report import interval_bar, wording
 from paceline.report.console import open_table, print_table
+from paceline.report.stored import delivery_lines
 from paceline.report.wording import plain
 
 _STYLES = {
@@ -21,9 +22,9 @@ _STYLES = {
 }
 _MOST_UNCHANGED = 25
 _MOST_DETAILED = 20
-_NUMERIC = ("base", "head", "change", "pairs")
+_NUMERIC = ("base", "head", "change", "pairs", "runs")
 _NAME_WIDTH = 28  # longer names fold before a column goes
-_FIRST_TO_GO = (("throughput",), ("pairs",), ("95% interval",), ("base", "head"))
+_FIRST_TO_GO = (("throughput",), ("pairs", "runs"), ("95% interval",), ("base", "head"))
 
 
 def print_comparison(console: Console, comparison: Comparison, everything: bool = False) -> None:
@@ -45,7 +46,11 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
         )
     _print_details(console, comparison.results, everything)
     remarks = [f"Skipped {skip.name}: {skip.reason}" for skip in comparison.skipped]
-    remarks += [*comparison.notes, *wording.advice(comparison)]
+    remarks += [
+        *comparison.notes,
+        *wording.advice(comparison),
+        *delivery_lines(comparison.delivery),
+    ]
     if trailer := wording.accepting_trailer(comparison):
         remarks += [wording.HOW_TO_ACCEPT, f"  {trailer}"]
     if remarks:
@@ -83,6 +88,7 @@ def _cells(result: Result) -> dict[str, str]:
         "95% interval": wording.interval(result),
         "lower     higher".center(interval_bar.WIDTH): bar,
         "pairs": str(result.pairs or ""),
+        "runs": str(result.stored_runs or ""),
         "throughput": wording.throughput(result),
     }
 

@@ -52,9 +52,14 @@ def headline(comparison: Comparison) -> str:
         return f"Failed: {plural(broken, 'case')} broken on head"
     if comparison.verdict is Verdict.FAILED:
         return "Failed: nothing could be measured"
+    if comparison.delivery and comparison.delivery.waiting:
+        return "Failed: no regression, but the result did not reach the store"
     if doubtful:
         ending = ", which fails --strict" if comparison.strict else ""
-        return f"Inconclusive: {plural(doubtful, 'result')} undecided within the budget{ending}"
+        if comparison.testbed and not any(r.stored_runs for r in results):
+            return f"Inconclusive: no baseline for this testbed{ending}"
+        how = "by the stored runs" if comparison.testbed else "within the budget"
+        return f"Inconclusive: {plural(doubtful, 'result')} undecided {how}{ending}"
     if comparison.exit_code:
         cause = "head changes the gate" if comparison.edits else "a case fails on both sides"
         return f"Failed under --strict: {cause}"
@@ -179,7 +184,13 @@ def reproduction(results: Sequence[Result]) -> str:
 def advice(comparison: Comparison) -> list[str]:
     lines = []
     results = comparison.results
-    if any(r.verdict is Verdict.INCONCLUSIVE and r.better for r in results):
+    doubtful = [r for r in results if r.verdict is Verdict.INCONCLUSIVE and r.better]
+    if any(r.stored_runs for r in doubtful):
+        lines.append(
+            "Inconclusive is not a pass. `paceline compare` measures both sides at once, which "
+            "cancels the noise between runs."
+        )
+    elif doubtful and not comparison.testbed:
         lines.append(
             f"Inconclusive is not a pass: the budget of {format_duration(comparison.budget)} ended "
             "first. Raise --budget, select fewer cases with -k, or run `paceline doctor`."

@@ -11,6 +11,7 @@ from paceline.worker.protocol import Slice
 _DISTURBED_SHARE = 0.02
 _ENOUGH_CLEAN = 4
 _ALONE_SHARE = 0.05
+WAITING_SHARE = 0.2  # work that has a processor for less of its time mostly waits
 _TIGHT = 0.015  # gaps between log times below this weigh about the same
 _MAD_TO_DEVIATION = 1.48
 
@@ -51,6 +52,13 @@ def disturbance(turn: Round) -> float:
 
 def is_clean(turn: Round) -> bool:
     return disturbance(turn) <= _DISTURBED_SHARE
+
+
+def mostly_computes(rounds: Sequence[Round]) -> bool:
+    """Whether the processor's speed matters to it, as it does not to work that waits."""
+    pieces = [piece for turn in rounds for piece in turn.slices]
+    busy = sum(piece.processor + piece.others for piece in pieces)
+    return not busy or busy > WAITING_SHARE * sum(piece.elapsed for piece in pieces)
 
 
 def total_seconds(rounds: Sequence[Round]) -> list[float]:

@@ -67,6 +67,7 @@ def benchmark(
     warmup: int = ...,
     exclusive: bool = ...,
     memory: bool = ...,
+    version: str | int | None = ...,
 ) -> Callable[[F], F]: ...
 
 
@@ -86,6 +87,7 @@ def benchmark(
     warmup: int = 0,
     exclusive: bool = False,
     memory: bool = True,
+    version: str | int | None = None,
 ) -> Any:
     """Declare a benchmark: a function that sets up, then returns or yields what is timed."""
     _require(level in LEVELS, "level", level, " or ".join(LEVELS))
@@ -93,6 +95,8 @@ def benchmark(
     _require(_is_positive(timeout), "timeout", timeout, "a positive number of seconds")
     _require(isinstance(warmup, int) and warmup >= 0, "warmup", warmup, "a number of calls")
     _require(sync is None or callable(sync), "sync", sync, "a callable")
+    plain_version = version is None or isinstance(version, (str, int, float))
+    _require(plain_version, "version", version, "a number or a short text")
     by_metric = {"*": threshold} if not isinstance(threshold, Mapping) else threshold
     counts = {"items": items, "bytes": bytes, "flops": flops}
     work = {kind: count for kind, count in counts.items() if count is not None}
@@ -106,6 +110,7 @@ def benchmark(
         "warmup": warmup,
         "exclusive": bool(exclusive),
         "memory": bool(memory),
+        "version": "" if version is None else str(version),
     }
     choices = expand(params)
     _require(bool(choices), "params", params, "at least one choice")

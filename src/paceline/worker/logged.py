@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import os
+import threading
 import warnings
-from typing import Any, SupportsFloat
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from paceline.worker import protocol
 
+if TYPE_CHECKING:
+    from paceline.worker.spool import Spool
+
 MAX_VALUES = 10_000
 MAX_METRICS = 1_000
+MAX_NAME = 1_000
+STORE_VARIABLE = "PACELINE_STORE"
+TESTBED_VARIABLE = "PACELINE_TESTBED"
 
 _entries: dict[tuple[str, str], dict[str, Any]] | None = None
+_spools: dict[tuple[str | None, str | None], Spool] = {}  # by store and testbed
+_opening: dict[int, threading.RLock] = {}  # by process, since a fork may copy a held lock
 
 
 def log_data(
@@ -22,30 +31,48 @@ def log_data(
     unit: str | None = None,
     better: str | None = None,
 ) -> None:
-    """Report a number, to be judged in the direction `better` ("lower" or "higher")."""
+    """Record a number, to be judged in the direction `better` ("lower" or "higher")."""
     if not (isinstance(benchmark, str) and isinstance(metric, str) and benchmark and metric):
         raise TypeError('log_data takes two names and a number: log_data("net", "loss", 0.3)')
+    if len(benchmark) > MAX_NAME or len(metric) > MAX_NAME:
+        raise ValueError(f"a name may have at most {MAX_NAME:,} characters")
     if better not in (None, "lower", "higher"):
         raise ValueError(f'better must be "lower" or "higher", not {better!r}')
     try:
-        number = float(value)
-    except (TypeError, ValueError, RuntimeError):
+        # float() warns about a tensor that requires gradients, as every loss does.
+        number = float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
         raise TypeError(f"{metric} must be one number, not {type(value).__name__}") from None
     if _entries is not None:
         record(benchmark, metric, number, unit, better)
-    elif protocol.LOG_VARIABLE in os.environ:
-        row = {
-            "benchmark": benchmark,
-            "metric": metric,
-            "value": number,
-            "unit": unit,
-            "better": better,
-        }
-        # One unbuffered append a value, so that a command's processes cannot interleave.
-        with open(os.environ[protocol.LOG_VARIABLE], "ab", buffering=0) as log:
-            log.write(protocol.encode(row))
+    elif protocol.IMPORTS_VARIABLE in os.environ:
+        _hand_to_worker(benchmark=benchmark, metric=metric, value=number, unit=unit, better=better)
     else:
-        warnings.warn("log_data keeps values only while Paceline measures", stacklevel=2)
+        try:
+            _spool().append((benchmark, metric, str(unit or ""), better), number)
+        except OSError as error:  # a day of training is worth more than its log
+            warnings.warn(f"log_data is losing values: {error}", RuntimeWarning, stacklevel=2)
+
+
+def _spool() -> Spool:
+    key = os.environ.get(STORE_VARIABLE), os.environ.get(TESTBED_VARIABLE)
+    if key not in _spools:
+        with _opening.setdefault(os.getpid(), threading.RLock()):
+            if key not in _spools:
+                from paceline.worker.spool import Spool
+
+                _spools[key] = Spool(*key)
+    return _spools[key]
+
+
+def _hand_to_worker(**row: object) -> None:
+    """This process was started by one that Paceline is measuring."""
+    if protocol.LOG_VARIABLE not in os.environ:
+        warnings.warn("log_data keeps nothing in a process that a benchmark starts", stacklevel=3)
+        return
+    # One unbuffered append a value, so that a command's processes cannot interleave.
+    with open(os.environ[protocol.LOG_VARIABLE], "ab", buffering=0) as log:
+        log.write(protocol.encode(row))
 
 
 def record(benchmark: str, metric: str, value: float, unit: str | None, better: str | None) -> None:

@@ -1,0 +1,142 @@
+"""`check`: judge the working tree against stored runs."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from paceline.api.baselines import Baselines
+from paceline.api.checking import Checking
+from paceline.api.recording import DIRTY
+from paceline.api.reproduction import with_command
+from paceline.api.requested_sides import summarise
+from paceline.api.stores import Location, open_store
+from paceline.api.surveying import Surveyor, Testbed, choose_testbed, run_of
+from paceline.measure import outcomes
+from paceline.measure.lineup import config_edits
+from paceline.model.cases import Selection, as_tuple
+from paceline.model.errors import EXIT_NOT_MEASURED, UsageError
+from paceline.model.patterns import Acceptance, parse_acceptance
+from paceline.model.progress import Progress
+from paceline.model.results import Comparison, SideSummary, Skip
+from paceline.model.runs import Environment
+from paceline.model.units import parse_duration, parse_threshold
+from paceline.project.commits import describe_commit
+from paceline.project.revisions import ACCEPT_TRAILER, Revisions
+from paceline.project.side_notes import version_notes
+from paceline.project.trees import working_tree
+from paceline.project.workspace import open_workspace
+from paceline.store.files import pack
+
+_MOST_NAMED = 3
+
+
+def check(
+    *,
+    path: Location = ".",
+    store: Location | None = None,
+    testbed: str | None = None,
+    python: str | None = None,
+    keywords: Sequence[str] = (),
+    level: str | None = None,
+    tier: str | None = None,
+    threshold: str | float | None = None,
+    budget: str | float | None = None,
+    samples: int | None = None,
+    accept: Sequence[str] = (),
+    strict: bool = False,
+    update: bool = False,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Judge the working tree against its nearest measured ancestors on the same testbed.
+
+    With `update`, a result that passes is stored. Raises `PacelineError` for wrong input, or when
+    nothing can be measured.
+    """
+    began = time.monotonic()
+    overrides = {
+        **({} if threshold is None else {"threshold": parse_threshold(threshold)}),
+        **({} if budget is None else {"budget": parse_duration(budget)}),
+        **({} if samples is None else {"samples": max(1, samples)}),
+    }
+    selection = Selection(as_tuple(keywords), level, tier or "pr")
+    opened = open_store(path, store, progress, needs_git=True)
+    project, progress, git = opened.project, opened.log.progress, opened.project.git
+    head = git and git.commit_of("HEAD")
+    if not (git and head):
+        raise UsageError("this repository has no commit yet, so nothing can be its baseline")
+    chosen = choose_testbed(testbed, python, project, opened.config)
+    revisions = Revisions(git, progress)
+    baselines = Baselines(opened, revisions, head, chosen)
+    governing = baselines.config()
+    config = structs.replace(governing, **overrides)
+    trailers = revisions.accept_trailers(baselines.nearest, head) if baselines.nearest else []
+    acceptances = [Acceptance(pattern, "--accept") for pattern in as_tuple(accept)]
+    acceptances += [each for text in trailers for each in parse_acceptance(text, ACCEPT_TRAILER)]
+
+    with open_workspace() as workspace:
+        surveyor = Surveyor(working_tree(project, "head", workspace), chosen, workspace, progress)
+        selection = structs.replace(selection, tier=tier or config.tier)
+        checking = Checking(surveyor, baselines, config, selection, acceptances)
+        checking.measure()
+        environment, found = surveyor.environment(), checking.to_store(head)
+    results = checking.results()
+    edits = config_edits(governing, opened.config) + checking.edits()
+    verdict, exit_code = outcomes.overall(results, edits, strict)
+    notes = [*_notes(baselines, chosen, environment, str(opened.log.address)), *surveyor.notes]
+
+    delivery = None
+    if update and not exit_code:
+        dirty = surveyor.tree.has_tracked_edits
+        run = run_of(found, chosen.name, environment, describe_commit(git, head), dirty)
+        delivery = opened.log.add([pack(structs.replace(run, source="check"))])
+        exit_code = EXIT_NOT_MEASURED if delivery.waiting else exit_code
+        notes += [DIRTY] * dirty
+    elif update:
+        notes.append("Nothing was stored, since the check did not pass.")
+
+    command = ["paceline", "compare", baselines.nearest[:12]] if baselines.nearest else None
+    summary = summarise(surveyor.prepared)
+    return Comparison(
+        verdict=verdict,
+        exit_code=exit_code,
+        results=tuple(
+            with_command(r, command) if command else r for r in outcomes.worst_first(results)
+        ),
+        base=SideSummary(
+            f"stored runs on {chosen.name}",
+            baselines.nearest,
+            summary.python,
+            summary.python_version,
+        ),
+        head=summary,
+        threshold=config.threshold,
+        budget=config.budget,
+        seconds=time.monotonic() - began,
+        strict=strict,
+        edits=tuple(edits),
+        skipped=tuple(Skip(miss.name, miss.reason) for miss in found.skipped),
+        notes=tuple(notes),
+        testbed=chosen.name,
+        delivery=delivery,
+    )
+
+
+def _notes(baselines: Baselines, testbed: Testbed, now: Environment, store: str) -> list[str]:
+    if baselines.runs:
+        then = baselines.runs[-1].environment
+        versions = ({**each.libraries, "Python": each.python} for each in (then, now))
+        return version_notes(*versions) if then.python else []
+    notes = [
+        f"No baseline: {store} has no run of this commit or an ancestor on the testbed "
+        f"{testbed.name}. `paceline check --update` or `paceline run` on the main branch makes one."
+    ]
+    others = [name for name, _ in baselines.elsewhere.most_common() if name != testbed.name]
+    if testbed.name in baselines.elsewhere:
+        notes.append("Its runs on this testbed had other thread settings, so they do not count.")
+    if others:
+        notes.append(
+            f"It has runs on {', '.join(others[:_MOST_NAMED])}, but unlike machines are not "
+            "compared. `paceline compare` needs no baseline."
+        )
+    return notes

@@ -1,0 +1,151 @@
+"""The measuring of a check: every case once, then its suspects again, in fresh processes."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from paceline.api.baselines import Baselines
+from paceline.api.surveying import Surveyor
+from paceline.history import checks
+from paceline.history.baselines import Past, by_series, failing, older_anchor, removed
+from paceline.history.checks import Held
+from paceline.measure.points import Findings
+from paceline.measure.survey import Sampled
+from paceline.model.cases import Selection
+from paceline.model.metrics import CPU_TIME, TIME
+from paceline.model.patterns import Acceptance
+from paceline.model.results import Edit, Result, Verdict
+from paceline.model.runs import Point, SeriesKey, series_key
+from paceline.project.config import Config
+
+_CONFIRMING_RUNS = 2
+
+
+class Checking:
+    def __init__(
+        self,
+        surveyor: Surveyor,
+        baselines: Baselines,
+        config: Config,
+        selection: Selection,
+        acceptances: Sequence[Acceptance],
+    ) -> None:
+        """`config` is that of the baseline, with the command line's settings."""
+        self._surveyor, self._baselines, self._config = surveyor, baselines, config
+        self._selection, self._acceptances = selection, acceptances
+        self._cases = {each.case.name: each for each in surveyor.selected(selection)}
+        self._past = by_series(baselines.runs)
+        self._anchors: dict[str, dict[SeriesKey, list[Past]]] = {}
+        self._held: dict[SeriesKey, Held] = {}
+        self._found = Findings()
+
+    def measure(self) -> None:
+        surveyor, count, cases = self._surveyor, self._config.samples, [*self._cases.values()]
+        survey = surveyor.survey(self._config.budget)
+        surveyor.sample(survey, cases, count)
+        self._found = surveyor.findings(cases)
+        times = {p.name: p.value for p in self._found.points if p.metric == TIME.name}
+        for point in self._found.points:
+            if series_key(point) in self._past:
+                self._held[series_key(point)] = self._hold(point, times.get(point.name, 0.0))
+        self._judge(self._found.points)
+        for _ in range(_CONFIRMING_RUNS):
+            names = {h.point.case or h.point.name for h in self._held.values() if h.is_suspect}
+            again = [
+                Sampled(each.case, plan=each.plan) for each in map(self._cases.__getitem__, names)
+            ]
+            if again:
+                surveyor.sample(survey, again, count, "again, to confirm")
+                points = surveyor.findings(again).points
+                self._judge([p for p in points if self._is_suspect(series_key(p))])
+
+    def _is_suspect(self, key: SeriesKey) -> bool:
+        return key in self._held and self._held[key].is_suspect
+
+    def _judge(self, points: Sequence[Point]) -> None:
+        for point in points:
+            if (key := series_key(point)) in self._held:
+                self._held[key] = self._held[key].with_run(point, family=len(self._held))
+
+    def _hold(self, point: Point, time: float) -> Held:
+        key = series_key(point)
+        past, case = self._past[key], self._cases[point.case or point.name].case
+        if past[-1].point.definition:  # the baseline's own thresholds, as with the config
+            case = structs.replace(case, thresholds=past[-1].point.thresholds)
+        thresholds = {"*": self._config.threshold, **self._config.thresholds_of(case)}
+        anchor = older_anchor(past)
+        if anchor and anchor not in self._anchors:
+            self._anchors[anchor] = by_series(self._baselines.anchored_at(anchor))
+        older = self._anchors[anchor].get(key, []) if anchor else []
+        return Held(point, past, older, checks.rule_for(point, thresholds, time))
+
+    def results(self) -> list[Result]:
+        results = [self._result(point) for point in self._found.points]
+        quicker = {
+            r.case for r in results if (r.metric, r.verdict) == (TIME.name, Verdict.IMPROVED)
+        }
+        results = [
+            structs.replace(r, blocks=False, accepted="its shorter wall time")
+            if r.blocks and r.metric == CPU_TIME.name and r.case in quicker
+            else r
+            for r in results
+        ]
+        before = failing(self._baselines.runs)
+        details = {name: each.trouble.detail for name, each in self._cases.items() if each.trouble}
+        results += [
+            checks.failed(miss, details.get(miss.name, ""), (miss.name, miss.metric) in before)
+            for miss in self._found.failures
+        ]
+        return results + [checks.unjudged(point, Verdict.REMOVED) for point in self._removed()]
+
+    def _result(self, point: Point) -> Result:
+        held = self._held.get(series_key(point))
+        if held is None:
+            return checks.unjudged(point, Verdict.ADDED if self._past else Verdict.INCONCLUSIVE)
+        return checks.judged(held, checks.acceptance_of(point, self._acceptances))
+
+    def _removed(self) -> list[Point]:
+        listing, found = self._surveyor.listing, self._found
+        ran = {name for name, each in self._cases.items() if each.trouble is None}
+        skipped, failed = ({miss.name for miss in part} for part in (found.skipped, found.failures))
+        unloaded = tuple(f"{name}." for name in failed)
+        return [
+            point
+            for point in removed(self._baselines.runs, ran, [*map(series_key, found.points)])
+            if point.name not in failed
+            and not point.benchmark.startswith(unloaded)
+            and (point.case or point.name in skipped or point.name not in listing.cases)
+            and self._selection.names(point.case or point.name)
+            and self._selection.level in (None, point.level)
+        ]
+
+    def edits(self) -> list[Edit]:
+        versions = {key[:3]: past[-1].point.version for key, past in self._past.items()}
+        edits = [
+            Edit(h.point.case or h.point.name, "edited") for h in self._held.values() if h.edited
+        ]
+        edits += [
+            Edit(point.case or point.name, "edited", "a new version")
+            for point in self._found.points
+            if (key := series_key(point)) not in self._past
+            and versions.get(key[:3], key.version) != key.version
+        ]
+        edits += [
+            Edit(p.case, "removed", f"its metric {p.metric}") if p.case else Edit(p.name, "removed")
+            for p in self._removed()
+        ]
+        return list(dict.fromkeys(edits))
+
+    def to_store(self, commit: str) -> Findings:
+        """Each point names its anchor, which later checks find there however old it has become."""
+
+        def anchored(point: Point) -> Point:
+            held = self._held.get(series_key(point))
+            if held is None:
+                return structs.replace(point, anchor=commit)
+            moved = held.judgement.verdict is not Verdict.UNCHANGED
+            if moved and checks.acceptance_of(point, self._acceptances):
+                return structs.replace(point, anchor=commit, accepted=True)
+            return structs.replace(point, anchor=checks.anchor_commit(held))
+
+        return structs.replace(self._found, points=[*map(anchored, self._found.points)])

@@ -1,0 +1,109 @@
+"""One tree on its way to a run: prepared, its cases found, then sampled."""
+
+import os
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+from msgspec import Struct, structs
+
+from paceline.api.judging import nothing_selected
+from paceline.measure.contests import MISSING
+from paceline.measure.discovery import Listing, discover, module_name
+from paceline.measure.lineup import may_hold_selected
+from paceline.measure.points import Findings, findings_of
+from paceline.measure.survey import Sampled, Survey
+from paceline.model.cases import Case, Selection
+from paceline.model.progress import Progress
+from paceline.model.runs import Commit, Environment, Run
+from paceline.model.units import plural
+from paceline.project.config import Config
+from paceline.project.definitions import Definitions
+from paceline.project.interpreter import Interpreter, choose_interpreter
+from paceline.project.projects import Project
+from paceline.project.sides import Source, prepare_sides
+from paceline.project.testbeds import describe_testbed, named_testbed
+from paceline.project.trees import Tree
+from paceline.project.workspace import Workspace
+
+
+class Testbed(Struct, frozen=True):
+    name: str
+    environment: Environment
+    interpreter: Interpreter
+
+
+def choose_testbed(
+    name: str | None, python: str | None, project: Project, config: Config
+) -> Testbed:
+    interpreter = choose_interpreter(python, config.python, project.root)
+    found, environment = describe_testbed(interpreter, config, {**os.environ, **config.env})
+    return Testbed(named_testbed(name, config) or found, environment, interpreter)
+
+
+class Surveyor:
+    def __init__(
+        self, tree: Tree, testbed: Testbed, workspace: Workspace, progress: Progress
+    ) -> None:
+        """Builds the tree, if it needs that."""
+        self._workspace, self._progress = workspace, progress
+        self.tree, self._testbed = tree, testbed
+        [self.prepared] = prepare_sides(
+            [Source(tree, testbed.interpreter)], True, workspace, progress
+        )
+        [self.listing] = discover([self.prepared.side], workspace)
+        self.listing.add_commands(tree.config)
+        self._definitions = Definitions(self.prepared.side.suite_folder)
+        self.notes: list[str] = []
+
+    def selected(self, selection: Selection) -> list[Sampled]:
+        found = chosen(self.listing, selection, ())
+        if not found:
+            raise nothing_selected(self.listing, selection, self.tree.config)
+        return found
+
+    def survey(self, budget: float) -> Survey:
+        return Survey(self.prepared.side, budget, self._workspace, self._progress)
+
+    def sample(self, survey: Survey, cases: Sequence[Sampled], count: int, why: str = "") -> None:
+        self._progress.stage(f"Measuring {plural(len(cases), 'case')} {why}".strip())
+        taken = survey.sample(cases, count)
+        if taken < count and not self.notes:
+            self.notes.append(f"The budget ended after {taken} of {count} samples; raise --budget.")
+
+    def findings(self, cases: Sequence[Sampled]) -> Findings:
+        return findings_of(cases, self._definitions.fingerprint)
+
+    def environment(self) -> Environment:
+        built, outer = self.prepared.built, self._testbed.environment
+        added = built.environment.dependencies() if built else {}
+        return structs.replace(outer, libraries=dict(sorted({**outer.libraries, **added}.items())))
+
+
+def chosen(listing: Listing, selection: Selection, expected: Collection[Case]) -> list[Sampled]:
+    """A file that does not import fails the cases expected of it, or else stands for them."""
+    found = {name: Sampled(c) for name, c in listing.cases.items() if selection.includes(c)}
+    for case in expected:
+        if case.name not in found:
+            found[case.name] = Sampled(case, trouble=listing.unloaded.get(case.file, MISSING))
+    explained = {case.file for case in expected}
+    for file, trouble in listing.unloaded.items():
+        if file not in explained and may_hold_selected(file, selection):
+            found[module_name(file)] = Sampled(Case(module_name(file), file=file), trouble=trouble)
+    return list(found.values())
+
+
+def run_of(
+    found: Findings, testbed: str, environment: Environment, commit: Commit | None, dirty: bool
+) -> Run:
+    return Run(
+        format=1,
+        measured=datetime.now(UTC),
+        testbed=testbed,
+        commit=commit,
+        dirty=dirty,
+        source="run",
+        environment=environment,
+        points=tuple(found.points),
+        failures=tuple(found.failures),
+        skipped=tuple(found.skipped),
+    )

@@ -1,0 +1,38 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from paceline.cli import options
+from paceline.model.errors import EXIT_FINE
+
+
+@click.command()
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["jsonl", "csv"], case_sensitive=False),
+    help="The default is jsonl, or csv for an --output that ends so.",
+)
+@options.output("output", "the rows")
+@options.keywords
+@options.filters
+@click.option("--failures", is_flag=True, help="Print the failures instead of the points.")
+@options.store
+def export(form: str | None, output_file: Path | None, **arguments: Any) -> int:
+    """Print stored points, one a line, oldest first."""
+    from paceline.api.export import export
+    from paceline.report.streams import Notices
+
+    target = output_file or Path("-")
+    form = form or ("csv" if target.suffix.casefold() == ".csv" else "jsonl")
+    parts = export(form, **arguments, progress=Notices())
+    if options.takes_stdout(target):
+        sys.stdout.buffer.writelines(parts)
+        sys.stdout.buffer.flush()
+    else:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as file:
+            file.writelines(parts)
+    return EXIT_FINE

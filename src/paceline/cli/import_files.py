@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from paceline.cli import options
+from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED
+
+
+@click.command("import")
+@click.argument("names", nargs=-1, required=True, metavar="FILE...")
+@click.option("--commit", metavar="REV", help="The commit of rows that name none.")
+@click.option("--testbed", metavar="NAME", help="The testbed of rows that name none.")
+@options.store
+@options.output("json", "the counts as JSON")
+def import_files(json_file: Path | None, **arguments: Any) -> int:
+    """Store rows as `export` writes them, or run files. - is standard input.
+
+    What the store already has is not added again.
+    """
+    from paceline.api.import_files import import_files
+    from paceline.report.json_report import render_json
+    from paceline.report.stored import imported_line, undelivered
+    from paceline.report.streams import Notices, print_lines
+
+    imported = import_files(**arguments, progress=Notices())
+    options.write(json_file, lambda: render_json(imported))
+    print_lines([imported_line(imported)], stderr=options.takes_stdout(json_file))
+    print_lines(undelivered(imported.delivery), stderr=True)
+    return EXIT_NOT_MEASURED if imported.delivery.waiting else EXIT_FINE

@@ -1,0 +1,66 @@
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from paceline.cli import options
+
+
+class _TakesNegatives(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """To the parser, -0.5 is an option."""
+        return super().parse_args(ctx, [f" {a}" if re.match(r"-[.\d]", a) else a for a in args])
+
+
+def _param(text: str) -> Any:
+    """`64` is a number, as it would be in a benchmark's params."""
+    try:
+        return (
+            json.loads(text) if len(text) < 200 and text.count("[") + text.count("{") < 8 else text
+        )
+    except ValueError:
+        return text
+
+
+@click.command(cls=_TakesNegatives)
+@click.argument("benchmark")
+@click.argument("metric")
+@click.argument("values", nargs=-1, required=True, metavar="VALUE...")
+@click.option("--unit", metavar="UNIT", help="Times and sizes are stored in seconds and bytes.")
+@click.option(
+    "--better",
+    type=click.Choice(["lower", "higher"], case_sensitive=False),
+    help="Usual metric names imply it.",
+)
+@click.option(
+    "--param",
+    "params",
+    multiple=True,
+    callback=options.assignments,
+    metavar="NAME=VALUE",
+    help="A param of the case.",
+)
+@click.option("--commit", metavar="REV", help="The commit that it is about; the default is HEAD.")
+@options.store
+@options.testbed
+@options.output("json", "the point as JSON")
+def log(json_file: Path | None, params: dict[str, str], **arguments: Any) -> int:
+    """Store one number. Several values are the samples of one point.
+
+    \b
+      paceline log resnet18 accuracy 0.76
+      paceline log resnet18 latency 12.1ms 12.4ms --param batch=8
+    """
+    from paceline.api.log import log
+    from paceline.report.json_report import render_json
+    from paceline.report.stored import recording_lines, undelivered
+    from paceline.report.streams import Notices, print_lines
+
+    typed = {name: _param(text) for name, text in params.items()}
+    recording = log(**arguments, params=typed, progress=Notices())
+    options.write(json_file, lambda: render_json(recording))
+    print_lines(recording_lines(recording), stderr=options.takes_stdout(json_file))
+    print_lines(undelivered(recording.delivery), stderr=True)
+    return recording.exit_code

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from paceline.cli import options
+
+
+@click.command()
+@click.argument("revisions", required=False, metavar="[REV | A..B]")
+@options.selection
+@options.store
+@options.testbed
+@options.sampling
+@click.option(
+    "--every", default=1, type=click.IntRange(1), metavar="N", help="Only every Nth commit."
+)
+@click.option("--force", is_flag=True, help="Measure a range's commits again.")
+@options.output("json", "the points and failures as JSON")
+def run(json_file: Path | None, **arguments: Any) -> int:
+    """Measure the working tree, a commit or a range, and store the results.
+
+    A range skips what is already measured, so an interrupted one resumes.
+
+    \b
+      paceline run
+      paceline run v1.2.0..main --every 10 --store git:paceline-log
+    """
+    from paceline.api.run import run
+    from paceline.model.errors import MeasurementError
+    from paceline.report.json_report import render_json
+    from paceline.report.progress import show_progress
+    from paceline.report.stored import recording_lines, undelivered
+    from paceline.report.streams import print_lines
+
+    try:
+        with show_progress() as progress:
+            recording = run(**arguments, progress=progress)
+    except MeasurementError as error:
+        nothing = {"exit_code": error.exit_code, "points": [], "failures": [], "error": str(error)}
+        options.write(json_file, lambda: render_json(nothing))
+        raise
+    options.write(json_file, lambda: render_json(recording))
+    print_lines(recording_lines(recording), stderr=options.takes_stdout(json_file))
+    print_lines(undelivered(recording.delivery), stderr=True)
+    return recording.exit_code

@@ -1,0 +1,55 @@
+"""The reports that `compare` and `check` share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from paceline.cli import options
+
+if TYPE_CHECKING:
+    from paceline.model.results import Comparison
+
+reports = options.together(
+    options.output("json", "the results as JSON"),
+    options.output("markdown", "a pull-request comment"),
+    options.output("junit", "JUnit XML"),
+    click.option(
+        "--all", "everything", is_flag=True, help="Print unchanged results too, however many."
+    ),
+)
+
+
+def judge_and_report(
+    judge: Callable[..., "Comparison"],
+    json_file: Path | None,
+    markdown_file: Path | None,
+    junit_file: Path | None,
+    everything: bool,
+    **arguments: Any,
+) -> int:
+    from paceline.model.errors import MeasurementError
+    from paceline.report import json_report, junit, markdown
+    from paceline.report.console import open_console
+    from paceline.report.progress import show_progress
+    from paceline.report.terminal import print_comparison
+
+    try:
+        with show_progress() as progress:
+            comparison = judge(**arguments, progress=progress)
+    except MeasurementError as error:
+        # A pipeline's next step must not find an earlier run's report, or none.
+        message = str(error)
+        options.write(json_file, lambda: json_report.render_json_error(message))
+        options.write(markdown_file, lambda: markdown.render_markdown_error(message))
+        options.write(junit_file, lambda: junit.render_junit_error(message))
+        raise
+    try:
+        options.write(json_file, lambda: json_report.render_json(comparison))
+        options.write(markdown_file, lambda: markdown.render_markdown(comparison))
+        options.write(junit_file, lambda: junit.render_junit(comparison))
+    finally:
+        console = open_console(stderr=options.takes_stdout(json_file, markdown_file, junit_file))
+        print_comparison(console, comparison, everything)
+    return comparison.exit_code

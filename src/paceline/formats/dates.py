@@ -1,0 +1,47 @@
+"""Dates in their usual spellings. One without a zone is in UTC; an ambiguous one is refused."""
+
+import contextlib
+import functools
+import re
+import warnings
+from datetime import UTC, datetime
+
+from paceline.model.errors import UsageError
+
+_MAX_TYPED = 60
+_HOW = "write it as 2024-03-01 or 2024-03-01T12:00:00Z"
+_DEFAULTS = datetime(2000, 1, 1), datetime(2001, 3, 2)
+
+
+@functools.lru_cache(maxsize=4096)
+def parse_date(typed: str) -> datetime:
+    text = " ".join(typed.split())
+    try:
+        moment = _read(text) if len(text) <= _MAX_TYPED else None
+        if moment is not None and 1900 < moment.year < 9999:
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError, OSError, Warning):
+        pass
+    raise UsageError(f"{typed[:_MAX_TYPED]!r} is not a date; {_HOW}")
+
+
+def _read(text: str) -> datetime | None:
+    if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{12,13}", text):  # Unix seconds or milliseconds
+        return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(text)
+    from dateutil import parser
+
+    # Dots put the day first, and a leading year puts it last; slashes may do either.
+    orders = [False] if re.match(r"\d{4}", text) else [True, False]
+    orders = [True] if re.match(r"\d\d?\.\d\d?\.", text) else orders
+    with warnings.catch_warnings(action="error"):  # an unknown zone would be dropped
+        by_default = [
+            {parser.parse(text, default=default, dayfirst=order) for order in orders}
+            for default in _DEFAULTS
+        ]
+    if by_default[0] != by_default[1]:  # a part is missing
+        return None
+    if len(by_default[0]) > 1:
+        raise UsageError(f"{text!r} may have its day or its month first; {_HOW}")
+    return by_default[0].pop()

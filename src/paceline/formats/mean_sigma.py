@@ -1,0 +1,95 @@
+"""The mean/sigma baseline file, as PyTorch's CI kept it: one entry a test, beside other keys."""
+
+import json
+import math
+import re
+from typing import Any
+
+from paceline.formats.quantities import parse_quantity
+from paceline.model.baseline import Spread
+from paceline.model.errors import UsageError
+from paceline.model.texts import decode_text, deeper_than
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 32
+COMMIT_KEY = "commit"
+
+_EXAMPLE = '{"mean": 6.75, "sigma": 0.62}'
+
+
+def parse_object(text: str, shown_as: str) -> dict[str, Any]:
+    too_deep = UsageError(f"{shown_as} is nested more than {MAX_DEPTH} deep; is it the right one?")
+    try:
+        value = json.loads(text.strip(" \t\r\n\x1a\0"), object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise UsageError(f"{shown_as} is not valid JSON: {error}; an entry is {_EXAMPLE}") from None
+    if deeper_than(value, MAX_DEPTH):
+        raise too_deep
+    if not isinstance(value, dict):
+        raise UsageError(f"{shown_as} must be a JSON object; an entry is {_EXAMPLE}")
+    return value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if table.setdefault(key, value) != value:
+            raise ValueError(f"the key {key[:80]!r} is there twice")
+    return table
+
+
+def _key_for(entry: dict[str, Any], name: str) -> str:
+    return next((key for key in entry if key.strip().casefold() == name), name)
+
+
+def spread_in(entry: Any, shown_as: str, needs_sigma: bool = True) -> Spread:
+    if not isinstance(entry, dict):
+        raise UsageError(f"{shown_as} is not a test's entry, such as {_EXAMPLE}")
+    mean, sigma = (entry.get(_key_for(entry, name)) for name in ("mean", "sigma"))
+    if mean is None or (sigma is None and needs_sigma):
+        raise UsageError(
+            f"{shown_as} has no {'mean' if mean is None else 'sigma'}; write {_EXAMPLE}"
+        )
+    spread = Spread(_number(mean, shown_as), None if sigma is None else _number(sigma, shown_as))
+    if (spread.sigma or 0) < 0:
+        raise UsageError(f"{shown_as} has a negative sigma; it is a standard deviation")
+    return spread
+
+
+def _number(value: Any, shown_as: str) -> float:
+    try:
+        number, unit = parse_quantity(str(value))
+    except UsageError:
+        number, unit = math.nan, ""
+    if unit or math.isnan(number):
+        raise UsageError(f"{shown_as} has {str(value)[:40]!r} for a number; write {_EXAMPLE}")
+    return number
+
+
+class BaselineFile:
+    def __init__(self, raw: bytes, shown_as: str) -> None:
+        if len(raw) > MAX_BYTES:
+            raise UsageError(f"{shown_as} is larger than 16 MiB; is it the right file?")
+        self._text = decode_text(raw)
+        self.table = parse_object(self._text, shown_as)
+
+    def tests(self) -> list[str]:
+        return [name for name, entry in self.table.items() if isinstance(entry, dict)]
+
+    def updated(self, test: str, sample: Spread, commit: str | None) -> bytes:
+        """In the file's own manner: its indent, its line ends, and numbers or strings."""
+        entry = dict(self.table.get(test, {}))
+        model = entry or next((self.table[name] for name in self.tests()), {})
+        for name, number in (("mean", sample.mean), ("sigma", sample.sigma)):
+            as_text = isinstance(model.get(_key_for(model, name)), str)
+            entry[_key_for(entry, name)] = repr(number) if as_text else number
+        stamp = {_key_for(self.table, COMMIT_KEY): commit} if commit else {}
+        first = {} if stamp.keys() <= self.table.keys() else stamp
+        table = {**first, **self.table, **stamp, test: entry}
+        indented = re.search(r"[\r\n]([ \t]+)\S", self._text)
+        indent = indented[1] if indented else None if self.table else "    "
+        text = json.dumps(table, indent=indent, ensure_ascii=self._text.isascii()) + "\n"
+        text = text.replace("\n", "\r\n") if "\r\n" in self._text else text
+        return text.encode(errors="backslashreplace")

@@ -1,0 +1,58 @@
+"""Numbers as people type them and spreadsheets save them, with or without a unit."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from paceline.model.base_units import base_unit, in_base_unit
+from paceline.model.errors import UsageError
+
+_MAX_TYPED = 100
+_QUANTITY = re.compile(r"([-+]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d+)?) ?([^\W\d_][^\s,;]*|%)?")
+_PLAIN = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
+
+
+def parse_quantity(typed: str, decimal_comma: bool = False) -> tuple[float, str]:
+    """`decimal_comma` says that the file is known to use it, as one with semicolons does."""
+    text = typed.translate(_PLAIN).strip()
+    found = _QUANTITY.fullmatch(text) if len(text) <= _MAX_TYPED else None
+    try:
+        number = float(_ungrouped(found[1], decimal_comma)) if found else math.nan
+    except ValueError:
+        number = math.nan
+    if not (found and math.isfinite(number)):
+        raise UsageError(f"{typed[:40]!r} is not a finite number; write one such as 0.76 or 12ms")
+    return number, found[2] or ""
+
+
+def _ungrouped(digits: str, decimal_comma: bool) -> str:
+    """With a point for its decimal mark, and no thousands separators."""
+    grouped = re.fullmatch(r"([-+]?[1-9]\d{0,2}([.,' ])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", digits)
+    if grouped is None:
+        return digits.replace(",", ".")
+    whole, mark, fraction = grouped[1], grouped[2], grouped[3] or ""
+    if mark in ".," and whole.count(mark) == 1 and not fraction:
+        if mark == ("," if decimal_comma else "."):
+            return whole.replace(",", ".")
+        forms = whole.replace(mark, ""), whole.replace(mark, "," if decimal_comma else ".")
+        raise UsageError(f"{digits!r} can be read in two ways; write {forms[0]} or {forms[1]}")
+    return whole.replace(mark, "") + fraction.replace(",", ".")
+
+
+def parse_samples(
+    texts: Sequence[str], unit: str, decimal_comma: bool = False
+) -> tuple[tuple[float, ...], str]:
+    """In the base unit. `unit` is for the numbers that have none of their own."""
+    samples: list[float] = []
+    bases = {base_unit(unit)[0]} if unit else set()
+    for text in texts:
+        number, own = parse_quantity(text, decimal_comma)
+        converted, base = in_base_unit([number], own or unit)
+        samples += converted
+        bases.add(base)
+    if len(bases) > 1:
+        named = " and ".join(repr(base) if base else "none" for base in sorted(bases))
+        raise UsageError(f"one point has unlike units, {named}; use one")
+    if not all(map(math.isfinite, samples)):
+        raise UsageError("a value is too large")
+    return tuple(samples), bases.pop()

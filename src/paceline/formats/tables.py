@@ -1,0 +1,166 @@
+"""Reads a table, from JSON Lines, JSON, CSV or TSV, as people and programs save it."""
+
+import codecs
+import csv
+import functools
+import io
+import itertools
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
+
+from paceline.formats.exports import unguarded
+from paceline.model.errors import UsageError
+from paceline.model.texts import WINDOWS_ENCODING, encoding_of
+
+MAX_LINE = 64 * 2**20
+MAX_DOCUMENT = 256 * 2**20
+_LINES_ABOVE_HEADER = 50
+_DELIMITERS = ",;\t|"
+_PADDING = " \t\r\n\ufeff\x1a\0\xa0\u200b"
+
+Cells = dict[str, Any]
+IsHeader = Callable[[Collection[str]], bool]
+
+
+class Record(NamedTuple):
+    line: int
+    cells: Cells  # by `column_name`
+    decimal_comma: bool = False
+
+
+class LineError(UsageError):
+    def __init__(self, line: int, problem: object) -> None:
+        super().__init__(f"line {line:,}: {problem}")
+
+
+@functools.lru_cache(maxsize=1024)
+def column_name(typed: str) -> str:
+    return typed.strip(_PADDING).casefold()
+
+
+def read_table(file: BinaryIO, is_header: IsHeader, nested: Collection[str]) -> Iterator[Record]:
+    """Nothing, if it is no table. A JSON object may hold its rows under the keys `nested`."""
+    text = io.TextIOWrapper(file, _encoding(file), errors="replace", newline="")
+    rest = enumerate(_lines(text), start=1)
+    top = list(itertools.islice(rest, _LINES_ABOVE_HEADER))
+    lines = itertools.chain(top, rest)
+    first = next(
+        filter(None, (line.strip(_PADDING) for _, line in top if not _is_remark(line))), ""
+    )
+    if first.startswith("{") and first.endswith("}"):
+        return _json_lines(lines, nested)
+    if re.match(r"\{|\[\s*($|[{\]])", first):
+        return _json_document(lines, nested)
+    for (number, line), delimiter in itertools.product(top, _DELIMITERS):
+        header = [column_name(name.strip(' "')) for name in line.split(delimiter)]
+        if is_header(header):
+            return _separated(itertools.islice(lines, number, None), number, header, delimiter)
+    return iter(())
+
+
+def _encoding(file: BinaryIO) -> str:
+    encoding = encoding_of(file.read(4))
+    file.seek(0)
+    try:
+        for _ in codecs.iterdecode(iter(lambda: file.read(2**20), b""), encoding):
+            if file.tell() > MAX_DOCUMENT:  # nothing so large was saved by hand
+                break
+    except UnicodeError:
+        encoding = WINDOWS_ENCODING if encoding == "utf-8-sig" else encoding
+    file.seek(0)
+    return encoding
+
+
+def _lines(text: io.TextIOWrapper) -> Iterator[str]:
+    with text:
+        for number in itertools.count(1):
+            line = text.readline(MAX_LINE + 1)
+            if len(line) > MAX_LINE:
+                raise LineError(number, "it is longer than 64 MiB; write one row a line")
+            if not line:
+                return
+            yield line
+
+
+def _is_remark(line: str) -> bool:
+    return line.lstrip(_PADDING).startswith(("#", "//", "```"))
+
+
+def _json_lines(lines: Iterator[tuple[int, str]], nested: Collection[str]) -> Iterator[Record]:
+    decode = msgspec.json.Decoder().decode
+    for number, line in lines:
+        try:
+            value = decode(line)
+        except (msgspec.DecodeError, RecursionError):
+            if not _is_remark(line):
+                yield from _json_values(line, number, nested)
+        else:
+            yield from _records(value, number, nested)
+
+
+def _json_document(lines: Iterator[tuple[int, str]], nested: Collection[str]) -> Iterator[Record]:
+    text = io.StringIO()
+    for number, line in lines:
+        text.write("\n" if _is_remark(line) else line.rstrip("\r\n") + "\n")
+        if text.tell() > MAX_DOCUMENT:
+            raise LineError(number, "one JSON document may have 256 MiB; use JSON Lines")
+    return _json_values(text.getvalue(), 1, nested)
+
+
+def _json_values(text: str, line: int, nested: Collection[str]) -> Iterator[Record]:
+    """Values one after another, as `jq` prints them. `line` is where the text starts."""
+    decoder, between, place = json.JSONDecoder(), re.compile(f"[{_PADDING},]*"), 0
+    first = line
+    while (gap := between.match(text, place)) and gap.end() < len(text):
+        line += gap[0].count("\n")
+        try:
+            value, place = decoder.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            at = first + text.count("\n", 0, min(error.pos, len(text.rstrip()) - 1))
+            raise LineError(at, f"not valid JSON, or cut short ({error.msg})") from None
+        except (RecursionError, ValueError):
+            raise LineError(line, "it is nested too deep, or has a huge number") from None
+        yield from _records(value, line, nested)
+        line += text.count("\n", gap.end(), place)
+
+
+def _records(value: Any, line: int, nested: Collection[str]) -> Iterator[Record]:
+    rows = value if isinstance(value, list) else [value]
+    if isinstance(value, dict) and not value.keys().isdisjoint(nested):
+        lists = (value.get(key) or [] for key in nested)
+        rows = [row for each in lists for row in (each if isinstance(each, list) else [each])]
+    for row in rows:
+        if not isinstance(row, dict):
+            raise LineError(line, f"a row must be a JSON object, not {type(row).__name__}")
+        yield Record(line, dict(zip(map(column_name, row), row.values(), strict=True)))
+
+
+def _separated(
+    lines: Iterator[tuple[int, str]], above: int, header: list[str], delimiter: str
+) -> Iterator[Record]:
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise LineError(above, f"two columns are named {twice[0]!r}; remove one")
+    csv.field_size_limit(MAX_LINE)
+    width = max(place for place, name in enumerate(header, start=1) if name)
+    reader = csv.reader(
+        (line for _, line in lines), delimiter=delimiter, skipinitialspace=True, strict=False
+    )
+    try:
+        for row in reader:
+            cells, line = [unguarded(cell.strip(_PADDING)) for cell in row], above + reader.line_num
+            filled = [cell for cell in cells if cell.strip("-: ")]
+            if not filled or (len(filled) == 1 and _is_remark(filled[0])):
+                continue
+            if [column_name(cell) for cell in cells[:width]] == header[:width]:  # files end to end
+                continue
+            if any(cells[width:]) or len(cells) < width:
+                problem = f"{len(cells)} cells under {width} columns; is it cut short, or a "
+                raise LineError(line, f"{problem}{delimiter!r} not in quotes?")
+            named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            yield Record(line, named, decimal_comma=delimiter == ";")
+    except csv.Error as error:
+        raise LineError(above + reader.line_num, error) from None

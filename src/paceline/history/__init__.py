@@ -1,0 +1,1 @@
+"""What stored runs say over time: their order, their series, and baselines."""

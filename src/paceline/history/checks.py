@@ -1,0 +1,142 @@
+"""From a working tree's findings and their stored past to the results of `check`."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct, structs
+
+from paceline.history.baselines import Past
+from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, TIME_FLOOR
+from paceline.model.patterns import Acceptance
+from paceline.model.results import NO_DIRECTION, Failure, Result, Verdict
+from paceline.model.runs import Miss, Point
+from paceline.model.units import format_change, format_threshold, plural
+from paceline.stats import unpaired
+from paceline.stats.decision import Rule
+from paceline.stats.unpaired import Judgement, Observed
+from paceline.worker.platforms import memory
+
+_NOTABLE_PACE = 0.1
+
+
+class Held(Struct, frozen=True):
+    """A point of head, with what it is held against."""
+
+    point: Point
+    past: Sequence[Past]
+    anchor: Sequence[Past]
+    rule: Rule
+    judgements: tuple[Judgement, ...] = ()  # one for each time that head was measured
+
+    def with_run(self, point: Point, family: int) -> "Held":
+        past, anchor = ([each.observed() for each in part] for part in (self.past, self.anchor))
+        judgement = unpaired.judge(
+            past, anchor, Observed(point.samples, point.pace), self.rule, family
+        )
+        return structs.replace(self, judgements=(*self.judgements, judgement))
+
+    @property
+    def judgement(self) -> Judgement:
+        return unpaired.confirmed(self.judgements)
+
+    @property
+    def is_suspect(self) -> bool:
+        moved = self.judgement.verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
+        return moved and self.rule.better is not None
+
+    @property
+    def edited(self) -> bool:
+        return self.past[-1].point.definition not in ("", self.point.definition)
+
+
+def rule_for(point: Point, thresholds: Mapping[str, float], time: float) -> Rule:
+    """`time` is the case's wall time; `thresholds` are by metric, with "*" for any."""
+    threshold = thresholds.get(point.metric, thresholds["*"])
+    floors = {
+        TIME.name: TIME_FLOOR,
+        PEAK_MEMORY.name: memory.resolution(),
+        CPU_TIME.name: threshold * time,
+    }
+    return Rule(threshold, 0.0 if point.case else floors.get(point.metric, 0.0), point.better)
+
+
+def unjudged(point: Point, verdict: Verdict, reason: str | None = None) -> Result:
+    side = "base" if verdict is Verdict.REMOVED else "head"
+    blank = Result(
+        point.benchmark,
+        point.params,
+        point.metric,
+        verdict,
+        case=point.case or point.name,
+        logged=bool(point.case),
+        unit=point.unit,
+        better=point.better,
+        reason=reason,
+    )
+    return structs.replace(blank, **{side: point.value})
+
+
+def failed(miss: Miss, detail: str, before_too: bool) -> Result:
+    return Result(
+        miss.benchmark,
+        miss.params,
+        miss.metric,
+        Verdict.FAILED,
+        case=miss.name,
+        blocks=not before_too,
+        reason=miss.reason,
+        failure=Failure("both" if before_too else "head", miss.reason, detail),
+    )
+
+
+def acceptance_of(point: Point, acceptances: Sequence[Acceptance]) -> str | None:
+    names = (point.case or point.name, point.name)
+    return next(
+        (a.why for a in acceptances if a.covers(names, point.metric, bool(point.case))), None
+    )
+
+
+def judged(held: Held, accepted: str | None) -> Result:
+    judgement = held.judgement
+    verdict, reason = judgement.verdict, _reason(held)
+    if held.rule.better is None and verdict is not Verdict.UNCHANGED:
+        verdict, reason = Verdict.INCONCLUSIVE, NO_DIRECTION
+    regressed = verdict is Verdict.REGRESSED
+    return structs.replace(
+        unjudged(held.point, verdict, reason),
+        ratio=judgement.ratio,
+        interval=judgement.interval,
+        base=judgement.base,
+        head=judgement.head,
+        threshold=held.rule.threshold,
+        stored_runs=judgement.runs,
+        blocks=regressed and accepted is None,
+        accepted=accepted if regressed else None,
+    )
+
+
+def _reason(held: Held) -> str | None:
+    judgement, threshold = held.judgement, held.rule.threshold
+    if judgement.verdict is Verdict.INCONCLUSIVE:
+        if judgement.pace_ratio and abs(judgement.pace_ratio - 1) > max(threshold, _NOTABLE_PACE):
+            pace = format_change(judgement.pace_ratio)
+            return f"the machine has changed speed since the baseline: a fixed task takes {pace}"
+        if len({each.verdict for each in held.judgements}) > 1:
+            return "it did not repeat when measured again"
+        runs, noise = plural(judgement.runs, "stored run"), f"{judgement.noise:.1%}"
+        if judgement.noise > threshold:
+            limit = format_threshold(threshold)
+            return f"the noise of its {runs}, {noise}, exceeds the threshold of {limit}"
+        return f"{runs}, with a noise of {noise}, cannot tell this from the threshold"
+    parts = []
+    if judgement.by_anchor:
+        anchor = anchor_commit(held)[:10]
+        parts.append(f"it has drifted since the anchor, {anchor}; earlier commits share in this")
+    if held.edited and judgement.verdict is not Verdict.UNCHANGED:
+        parts.append("the benchmark was edited; if it now does other work, give it a new version=")
+    return "; ".join(parts) or None
+
+
+def anchor_commit(held: Held) -> str:
+    start = held.judgement.level_start
+    carried = held.anchor and not start and not held.past[0].point.accepted
+    return (held.anchor[0] if carried else held.past[start]).commit

@@ -1,0 +1,52 @@
+"""What an import would add, so that importing twice, or overlapping exports, adds nothing twice."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from msgspec import structs
+
+from paceline.model.runs import Miss, Point, Run, params_key, series_key
+
+_Times = tuple[datetime | None, datetime | None]  # the date, and when it was measured
+
+R = TypeVar("R", Point, Miss)
+
+
+def without_stored(
+    drafts: Iterable[tuple[datetime | None, datetime | None, Run]], stored: Sequence[Run]
+) -> Iterator[Run]:
+    """All are of one commit. A draft comes with the times that its rows gave, if any.
+
+    A stored result stands for one row only, since a value may really have come twice.
+    """
+    unclaimed: dict[tuple[object, ...], list[_Times]] = {}
+    for run in stored:
+        results: list[Point | Miss] = [*run.points, *run.failures]
+        for result in results:
+            unclaimed.setdefault(_key(run, result), []).append((run.date, run.measured))
+
+    def new(results: Iterable[R], run: Run, given: _Times) -> tuple[R, ...]:
+        return tuple(
+            r for r in results if not (unclaimed and _claim(unclaimed.get(_key(run, r), []), given))
+        )
+
+    for date, measured, run in drafts:
+        given = date, measured if run.commit else None
+        points, failures = new(run.points, run, given), new(run.failures, run, given)
+        if points or failures:
+            yield structs.replace(run, points=points, failures=failures)
+
+
+def _key(run: Run, result: Point | Miss) -> tuple[object, ...]:
+    if isinstance(result, Point):
+        return run.testbed, run.dirty, series_key(result), result.value
+    return run.testbed, run.dirty, result.benchmark, params_key(result.params), result.metric
+
+
+def _claim(candidates: list[_Times], given: _Times) -> bool:
+    for place, times in enumerate(candidates):
+        if all(own in (None, other) for own, other in zip(given, times, strict=True)):
+            del candidates[place]
+            return True
+    return False

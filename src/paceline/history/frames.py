@@ -1,0 +1,46 @@
+"""Selected points as a dict of columns, which is what pandas and Polars both take."""
+
+from typing import Any
+
+import numpy as np
+
+from paceline.history.selection import Selected
+from paceline.store.columns import Rows, joined
+
+_OF_LABEL = ("benchmark", "case", "metric", "unit", "better", "level", "version")
+_ORDER = (
+    *("benchmark", "params", "metric", "unit", "value", "commit", "testbed", "date", "case"),
+    *("better", "level", "version", "measured", "run", "dirty"),
+)
+
+
+def as_columns(selected: Selected) -> dict[str, Any]:
+    batches = list(selected.batches()) or [joined([])]
+    value, label, run = (
+        np.concatenate([getattr(batch, name)[~np.isnan(batch.value)] for batch in batches])
+        for name in ("value", "label", "run")
+    )
+    label_numbers, label = np.unique(label, return_inverse=True)
+    run_numbers, run = np.unique(run, return_inverse=True)
+    labels = [selected.index.labels[number] for number in label_numbers]
+    runs = [selected.index.runs[number] for number in run_numbers]
+    columns: dict[str, Any] = {
+        **{name: _texts([getattr(each, name) for each in labels], label) for name in _OF_LABEL},
+        **{
+            name: _texts([getattr(each, name) for each in runs], run)
+            for name in ("commit", "testbed")
+        },
+        "params": _texts([each.params.decode() for each in labels], label),
+        "run": _texts([each.id for each in runs], run),
+        "dirty": np.array([each.dirty for each in runs], bool)[run],
+        "value": value,
+    }
+    for name in ("date", "measured"):
+        moments = [getattr(each, name).replace(tzinfo=None) for each in runs]
+        columns[name] = np.array(moments, "datetime64[us]")[run]
+    return {name: columns[name] for name in _ORDER}
+
+
+def _texts(distinct: list[str | None], numbers: Rows) -> list[str | None]:
+    """A list, since Polars takes an array of objects for objects, not for text."""
+    return list(np.array(distinct, object)[numbers].tolist())

@@ -1,0 +1,147 @@
+"""The points of an index that pass a filter, in the order of history."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import numpy as np
+from msgspec import Raw, Struct
+
+from paceline.model.stored import FailureRow, Row, RunSummary
+from paceline.store.catalog import Label
+from paceline.store.columns import Columns, Rows, joined
+from paceline.store.index import Index
+
+_BATCH_ROWS = 200_000
+
+
+class Filter(Struct, frozen=True):
+    keywords: tuple[str, ...] = ()
+    metric: str | None = None
+    level: str | None = None
+    testbed: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    commits: frozenset[str] | None = None
+    dirty: bool = False  # whether runs of edited trees pass
+
+    def admits_label(self, label: Label) -> bool:
+        return (
+            (not self.keywords or any(keyword in label.case for keyword in self.keywords))
+            and self.metric in (None, label.metric)
+            and self.level in (None, label.level)
+        )
+
+    def admits_run(self, run: RunSummary) -> bool:
+        return (
+            run.retracted is None
+            and (self.dirty or not run.dirty)
+            and self.testbed in (None, run.testbed)
+            and (self.since is None or self.since <= run.date)
+            and (self.until is None or run.date <= self.until)
+            and (self.commits is None or run.commit in self.commits)
+        )
+
+
+class Selected:
+    def __init__(self, index: Index, labels: Sequence[int], runs: Sequence[int]) -> None:
+        """`runs` are in order."""
+        self.index, self.runs = index, runs
+        wanted = np.array(labels, np.uint32)
+        self._rows: list[Rows | None] = [
+            None if len(labels) == len(index.labels) else part.rows_labelled(wanted)
+            for part in index.segments
+        ]
+        self._run_of = [
+            part.run if rows is None else part.run[rows]
+            for part, rows in zip(index.segments, self._rows, strict=True)
+        ]
+        self._counts = np.zeros(index.numbers, np.intp)
+        for numbers in self._run_of:
+            self._counts += np.bincount(numbers, minlength=index.numbers)
+        names = sorted(labels, key=lambda number: _sort_key(index.labels[number]))
+        self._label_ranks = np.zeros(len(index.labels), np.intp)
+        self._label_ranks[names] = np.arange(len(names))
+
+    def count(self, runs: Sequence[int]) -> int:
+        """Points and failures with the selected labels, in any runs."""
+        return int(self._counts[list(runs)].sum())
+
+    def batches(self) -> Iterator[Columns]:
+        """By run, then by name; a few runs at a time, to bound the memory."""
+        batch, size = [], 0
+        for number in self.runs:
+            if self._counts[number]:
+                batch.append(number)
+                size += self._counts[number]
+            if size >= _BATCH_ROWS:
+                yield self._of_runs(batch)
+                batch, size = [], 0
+        if batch:
+            yield self._of_runs(batch)
+
+    def _of_runs(self, runs: Sequence[int]) -> Columns:
+        ranks = np.zeros(self.index.numbers, np.intp)
+        ranks[list(runs)] = np.arange(1, len(runs) + 1)
+        inside, parts = ranks > 0, []
+        for part, rows, numbers in zip(self.index.segments, self._rows, self._run_of, strict=True):
+            found = np.flatnonzero(inside[numbers])
+            parts.append(part.take(found if rows is None else rows[found]))
+        whole = joined(parts)
+        return whole.take(np.lexsort((self._label_ranks[whole.label], ranks[whole.run])))
+
+    def points(self) -> Iterator[list[Row]]:
+        for batch in self.batches():
+            samples, starts = batch.samples.tolist(), batch.starts.tolist()
+            cells = zip(
+                self._subjects(batch), batch.value.tolist(), starts, starts[1:], strict=False
+            )
+            yield [
+                Row(
+                    label.benchmark,
+                    Raw(label.params),
+                    label.metric,
+                    label.unit,
+                    value,
+                    run.commit,
+                    run.testbed,
+                    run.date,
+                    label.better,
+                    label.level,
+                    label.version,
+                    samples[start:end],
+                    run.measured,
+                    run.id,
+                    run.dirty,
+                )
+                for (label, run), value, start, end in cells
+                if end > start
+            ]
+
+    def failures(self) -> Iterator[list[FailureRow]]:
+        for batch in self.batches():
+            failed = batch.take(np.flatnonzero(np.isnan(batch.value)))
+            yield [
+                FailureRow(
+                    label.benchmark,
+                    Raw(label.params),
+                    label.metric,
+                    self.index.texts[text],
+                    run.commit,
+                    run.testbed,
+                    run.date,
+                    label.version,
+                    run.measured,
+                    run.id,
+                    run.dirty,
+                )
+                for (label, run), text in zip(self._subjects(failed), failed.text, strict=True)
+            ]
+
+    def _subjects(self, batch: Columns) -> Iterator[tuple[Label, RunSummary]]:
+        labels = map(self.index.labels.__getitem__, batch.label.tolist())
+        return zip(labels, map(self.index.runs.__getitem__, batch.run.tolist()), strict=True)
+
+
+def _sort_key(label: Label) -> tuple[object, ...]:
+    """On content alone, so that an index made anew gives the same order."""
+    return label.case, label.metric, label.unit, label.version, label.level, label.better or ""

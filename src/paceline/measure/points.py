@@ -1,0 +1,64 @@
+"""From what a survey sampled to the points, failures and skips of a run."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+
+from paceline.measure.readings import NOT_FINITE, reported_names
+from paceline.measure.survey import Sampled
+from paceline.model.base_units import in_base_unit
+from paceline.model.cases import Case
+from paceline.model.metrics import Metric
+from paceline.model.runs import Miss, Point
+from paceline.worker import protocol
+
+_DIGITS = 5  # of a time: far finer than any machine repeats, and half the bytes of a float
+_DEFINITION_DIGITS = 8
+
+
+class Findings(Struct):
+    points: list[Point] = []
+    failures: list[Miss] = []
+    skipped: list[Miss] = []
+
+
+def findings_of(surveyed: Iterable[Sampled], fingerprint: Callable[[Case], str]) -> Findings:
+    found = Findings()
+    for each in surveyed:
+        case, trouble = each.case, each.trouble
+        if trouble is not None:
+            misses = found.failures if trouble.kind == protocol.RAISED else found.skipped
+            misses.append(Miss(case.benchmark, trouble.cause, case.params, version=case.version))
+            continue
+        for metric, samples in each.samples.items():
+            if all(map(math.isfinite, samples)):
+                found.points.append(_point(each, metric, fingerprint(case)))
+            else:
+                benchmark, name = reported_names(case, metric)
+                found.failures.append(Miss(benchmark, NOT_FINITE, case.params, name, case.version))
+    return found
+
+
+def _point(sampled: Sampled, metric: Metric, fingerprint: str) -> Point:
+    case, samples, pace = sampled.case, sampled.samples[metric], None
+    benchmark, name = reported_names(case, metric)
+    if metric.unit == "s" and not metric.logged_as:
+        samples = [float(f"{sample:.{_DIGITS}g}") for sample in samples]
+        pace = float(f"{statistics.median(sampled.paces):.3g}") if sampled.paces else None
+    values, unit = in_base_unit(map(float, samples), metric.unit)
+    return Point(
+        benchmark,
+        name,
+        values,
+        case.params,
+        unit,
+        metric.better,
+        case.level,
+        case.version,
+        fingerprint[:_DEFINITION_DIGITS],
+        case=case.name if metric.logged_as else "",
+        pace=pace,
+        thresholds=case.thresholds,
+    )

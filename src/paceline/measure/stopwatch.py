@@ -1,0 +1,40 @@
+"""Times a command in the current folder, with no side and no pairing."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+
+from paceline.model.errors import MeasurementError, UsageError
+from paceline.model.progress import Progress
+from paceline.project.workspace import open_workspace
+from paceline.worker.platforms.processes import describe_exit
+
+_TAIL_BYTES = 2000
+
+
+def time_command(argv: Sequence[str], runs: int, progress: Progress) -> list[float]:
+    """Wall seconds. A lone argument with spaces in it is a shell line."""
+    is_line = len(argv) == 1 and " " in argv[0] and not os.path.exists(argv[0])
+    command, seconds = argv[0] if is_line else list(argv), []
+    with open_workspace() as workspace, tempfile.TemporaryFile("a+b", 0) as output:
+        for run in range(runs):
+            progress.measuring(run, runs, " ".join(argv))
+            output.truncate(0)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            began = time.perf_counter()
+            try:
+                child = workspace.start(command, dict(os.environ), **streams)
+            except OSError as error:
+                raise UsageError(f"cannot run {argv[0]}: {error.strerror}") from None
+            status = child.wait()
+            seconds.append(time.perf_counter() - began)
+            workspace.end(child)
+            if status:
+                output.seek(max(0, os.fstat(output.fileno()).st_size - _TAIL_BYTES))
+                tail = output.read().decode(errors="replace").strip()
+                raise MeasurementError(
+                    f"run {run + 1} of the command {describe_exit(status)}\n{tail}"
+                )
+    return seconds

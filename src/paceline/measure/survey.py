@@ -1,0 +1,110 @@
+"""Measures one side alone, for the store: each sample of a case comes from a fresh process."""
+
+import random
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from paceline.measure import yardstick
+from paceline.measure.commands import run_command
+from paceline.measure.pairs import Pair, weigh_case
+from paceline.measure.readings import Reading
+from paceline.measure.timing import Visit, time_case
+from paceline.measure.workers import Trouble, Worker, WorkerTrouble
+from paceline.model.cases import Case
+from paceline.model.metrics import CPU_TIME, TIME, Metric
+from paceline.model.progress import Progress
+from paceline.model.sides import Side
+from paceline.project.workspace import Workspace
+from paceline.stats.calibration import Plan
+from paceline.stats.rounds import WAITING_SHARE
+
+_CALIBRATION_SHARE = 0.05  # of the budget
+_TIMING_SHARE = 0.25
+# With no other side to cancel the noise, a sample has to outlast a neighbour's short bursts.
+_SAMPLE_SECONDS = 0.1
+_PACES = 50
+
+
+@dataclass
+class Sampled:
+    case: Case
+    samples: dict[Metric, list[float]] = field(default_factory=dict)
+    paces: list[float] = field(default_factory=list)  # for work that mostly computes
+    trouble: Trouble | None = None
+    plan: Plan | None = None
+
+
+class Survey:
+    def __init__(self, side: Side, budget: float, workspace: Workspace, progress: Progress) -> None:
+        self._side, self._budget = side, budget
+        self._workspace, self._progress = workspace, progress
+        self._deadline = time.monotonic() + budget
+        self._draw = random.Random()
+
+    def sample(self, cases: Sequence[Sampled], count: int) -> int:
+        """Add `count` samples to each, or as many as the budget allows, but one at least."""
+        for done in range(count):
+            if done and time.monotonic() > self._deadline:
+                return done
+            for weighing in (False, True):
+                for group in self._groups(cases, weighing):
+                    self._in_one_process(group, weighing, cases, done / count, count)
+        return count
+
+    def _groups(self, cases: Sequence[Sampled], weighing: bool) -> list[list[Sampled]]:
+        running = [each for each in cases if each.trouble is None]
+        if weighing:  # a command is weighed as it is timed
+            running = [each for each in running if each.case.memory and not each.case.command]
+        self._draw.shuffle(running)
+        alone = [[each] for each in running if each.case.exclusive or each.case.command]
+        together = [each for each in running if not (each.case.exclusive or each.case.command)]
+        return [together, *alone] if together else alone
+
+    def _in_one_process(
+        self,
+        group: list[Sampled],
+        weighing: bool,
+        cases: Sequence[Sampled],
+        done: float,
+        count: int,
+    ) -> None:
+        files = {each.case.file for each in group}
+        with Pair([self._side], self._draw.getrandbits(32), self._workspace) as process:
+            for each in group:
+                self._progress.measuring(int(done * len(cases)), len(cases), each.case.name)
+                try:
+                    workers = process.workers_for(each.case.file, files)
+                    reading = self._read(workers, each, weighing, len(cases), count)
+                except WorkerTrouble as failure:
+                    each.trouble = failure.trouble
+                    self._deadline += failure.wasted
+                    continue
+                each.plan = reading.plan or each.plan
+                each.paces += [reading.pace] if reading.pace else []
+                for metric, value in reading.values[0].items():
+                    each.samples.setdefault(metric, []).append(value)
+
+    def _read(
+        self, workers: Sequence[Worker], each: Sampled, weighing: bool, cases: int, count: int
+    ) -> Reading:
+        seed = self._draw.getrandbits(32)
+        if each.case.command is not None:
+            return _paced_command(workers, each.case, seed)
+        if weighing:
+            return weigh_case(workers, each.case, seed)
+        seconds = min(_SAMPLE_SECONDS, _TIMING_SHARE * self._budget / (cases * count))
+        allowance = _CALIBRATION_SHARE * self._budget / cases
+        terms = each.case, each.plan, seed, seconds, allowance, self._deadline
+        return time_case(workers, Visit(*terms, precision=1.0, paced=True))
+
+
+def _paced_command(workers: Sequence[Worker], case: Case, seed: int) -> Reading:
+    """The yardstick cannot run meanwhile without disturbing the command, so before and after."""
+    before = [yardstick.pace() for _ in range(_PACES)]
+    reading = run_command(workers, [case], seed)
+    after, [values] = [yardstick.pace() for _ in range(_PACES)], reading.values
+    if values.get(CPU_TIME, values[TIME]) < WAITING_SHARE * values[TIME]:
+        return reading
+    return Reading(reading.values, pace=statistics.fmean(map(statistics.median, (before, after))))

@@ -1,0 +1,49 @@
+"""Values enter a store in SI base units, so that 1 us and 900 ns are one series."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import lru_cache
+
+_TIMES = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "1"),
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), "1e-3"),
+    # Folding turns the micro sign into the Greek letter.
+    **dict.fromkeys(("us", "μs", "usec", "microsecond", "microseconds"), "1e-6"),
+    **dict.fromkeys(("ns", "nsec", "nanosecond", "nanoseconds"), "1e-9"),
+    **dict.fromkeys(("min", "minute", "minutes"), "60"),
+    **dict.fromkeys(("h", "hour", "hours"), "3600"),
+}
+_PREFIXES = {"": 0, "k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5}
+# Letter case matters in these: Mb is not MB.
+_SIZES = {
+    **{f"{prefix}B": 1000**power for prefix, power in _PREFIXES.items()},
+    **{f"{prefix}iB": 1024**power for prefix, power in _PREFIXES.items() if prefix},
+    **dict.fromkeys(("byte", "bytes", "Bytes"), 1),
+}
+_FLOPS = {
+    f"{prefix}{name}".casefold(): 1000**power
+    for prefix, power in _PREFIXES.items()
+    for name in ("FLOPS", "FLOP/s")
+}
+
+
+@lru_cache(maxsize=1024)
+def base_unit(unit: str) -> tuple[str, Decimal]:
+    """The base unit, and how many of it one `unit` is. Any other unit stands as it is."""
+    unit = unit.strip()
+    size, per_second, _ = unit.partition("/s") if unit.endswith("/s") else (unit, "", "")
+    if unit.casefold() in _TIMES:
+        return "s", Decimal(_TIMES[unit.casefold()])
+    if size in _SIZES:
+        return f"B{per_second}", Decimal(_SIZES[size])
+    if unit.casefold() in _FLOPS:
+        return "FLOP/s", Decimal(_FLOPS[unit.casefold()])
+    return unit, Decimal(1)
+
+
+def in_base_unit(values: Iterable[float], unit: str) -> tuple[tuple[float, ...], str]:
+    base, scale = base_unit(unit)
+    if scale == 1:
+        return tuple(values), base
+    # In decimal, so that 12.3 ms is 0.0123 s and not a neighbouring float.
+    return tuple(float(Decimal(repr(value)) * scale) for value in values), base

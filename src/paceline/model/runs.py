@@ -1,0 +1,142 @@
+"""What a store holds. These types are its format, so fields may be added but never changed."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+
+from paceline.model.metrics import Direction
+from paceline.worker.logged import MAX_NAME
+from paceline.worker.params import case_name
+
+FORMAT = 1
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
+Moment = Annotated[datetime, Meta(tz=True)]
+
+
+class Commit(Struct, frozen=True, omit_defaults=True):
+    """The measured project's commit. `date` is when it was committed."""
+
+    hash: Name
+    parents: tuple[str, ...] = ()
+    author: str = ""
+    email: str = ""
+    date: Moment | None = None
+    subject: str = ""
+
+
+class Environment(Struct, frozen=True, omit_defaults=True):
+    """What the numbers may depend on, besides the commit."""
+
+    system: str = ""
+    processor: str = ""
+    cores: int | None = None
+    memory: int | None = None
+    devices: tuple[str, ...] = ()
+    driver: str = ""
+    python: str = ""
+    libraries: dict[str, str] = {}
+    threads: dict[str, str] = {}
+
+
+class Point(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One metric of one case. Its value is the median of the samples, in SI base units."""
+
+    benchmark: Name
+    metric: Name
+    samples: Annotated[tuple[float, ...], Meta(min_length=1)]
+    params: dict[str, Any] = {}
+    unit: str = ""
+    better: Direction | None = None
+    level: str = ""
+    version: str = ""  # a new one starts the series afresh
+    definition: str = ""  # a digest of the benchmark's source, which marks an edit
+    case: str = ""  # for a logged metric, the case that logged it
+    pace: Annotated[float, Meta(gt=0)] | None = (
+        None  # seconds that a fixed yardstick took meanwhile
+    )
+    thresholds: dict[str, Annotated[float, Meta(gt=0)]] = {}  # the benchmark's own, by metric
+    anchor: str = ""  # the commit at which `check` found this level to begin
+    accepted: bool = False  # a change that was let through, so a new level begins here
+
+    @property
+    def name(self) -> str:
+        return case_name(self.benchmark, self.params)
+
+    @property
+    def value(self) -> float:
+        ordered, middle = sorted(self.samples), len(self.samples) // 2
+        return (
+            ordered[middle] if len(ordered) % 2 else ordered[middle - 1] / 2 + ordered[middle] / 2
+        )
+
+
+class Miss(Struct, frozen=True, omit_defaults=True):
+    """A case that failed or was skipped, and why."""
+
+    benchmark: Name
+    reason: str
+    params: dict[str, Any] = {}
+    metric: Name = "time"
+    version: str = ""
+
+    @property
+    def name(self) -> str:
+        return case_name(self.benchmark, self.params)
+
+
+class Run(Struct, frozen=True, omit_defaults=True):
+    """What was measured at one commit on one testbed. `dirty` keeps it out of the history."""
+
+    format: Literal[1]
+    measured: Moment
+    testbed: Name
+    commit: Commit | None = None
+    dirty: bool = False
+    source: str = ""  # what wrote it
+    environment: Environment = Environment()
+    points: tuple[Point, ...] = ()
+    failures: tuple[Miss, ...] = ()
+    skipped: tuple[Miss, ...] = ()
+
+    @property
+    def date(self) -> datetime:
+        """Its place in time: the commit's, so that old commits measured today stay old."""
+        return (self.commit and self.commit.date) or self.measured
+
+    @property
+    def commit_hash(self) -> str | None:
+        return self.commit.hash if self.commit else None
+
+
+class Annotation(Struct, frozen=True, omit_defaults=True):
+    """A statement about a run or another annotation. Readers pass over kinds they do not know."""
+
+    format: Literal[1]
+    kind: Name
+    date: Moment
+    target: str = ""
+    text: str = ""
+
+
+class SeriesKey(NamedTuple):
+    """Within a testbed. Values in unlike units are never one series."""
+
+    benchmark: str
+    params: bytes
+    metric: str
+    unit: str
+    version: str
+
+
+def params_key(params: dict[str, Any]) -> bytes:
+    """The same whichever order the params were written in."""
+    return msgspec.json.encode(params, order="sorted")
+
+
+def series_key(point: Point) -> SeriesKey:
+    return SeriesKey(
+        point.benchmark, params_key(point.params), point.metric, point.unit, point.version
+    )

@@ -1,0 +1,40 @@
+"""What `show` found."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from paceline.model.metrics import Direction
+
+
+class Entry(Struct, frozen=True):
+    """One commit of a series. With neither value nor failure, it is a gap."""
+
+    commit: str | None
+    date: datetime
+    subject: str
+    author: str
+    value: float | None  # the median of its runs
+    failure: str | None
+    edited: bool  # the benchmark's definition is not that of the entry before
+    dirty: bool
+    runs: tuple[str, ...]
+
+
+class Series(Struct, frozen=True):
+    case: str
+    benchmark: str
+    params: dict[str, Any]
+    metric: str
+    testbed: str
+    version: str
+    unit: str
+    better: Direction | None
+    entries: tuple[Entry, ...]
+
+
+class Shown(Struct, frozen=True):
+    series: tuple[Series, ...]
+    more_cases: int  # that match, beyond those shown
+    notes: tuple[str, ...]

@@ -1,0 +1,106 @@
+"""What commands that read or write a store report."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from paceline.model.metrics import Direction
+
+
+class Delivery(Struct, frozen=True):
+    store: str
+    sent: int = 0  # files that had been kept locally
+    waiting: int = 0  # files that still are
+    problem: str | None = None
+
+
+class Row(Struct, frozen=True, gc=False):
+    """A point as `export` and `run --json` show it."""
+
+    benchmark: str
+    params: Any
+    metric: str
+    unit: str
+    value: float
+    commit: str | None
+    testbed: str
+    date: datetime
+    better: Direction | None
+    level: str
+    version: str
+    samples: list[float]
+    measured: datetime
+    run: str
+    dirty: bool
+
+
+class FailureRow(Struct, frozen=True, gc=False):
+    benchmark: str
+    params: Any
+    metric: str
+    reason: str
+    commit: str | None
+    testbed: str
+    date: datetime
+    version: str
+    measured: datetime
+    run: str
+    dirty: bool
+
+
+class RunSummary(Struct, frozen=True):
+    id: str
+    measured: datetime
+    date: datetime
+    testbed: str
+    commit: str | None
+    parent: str | None
+    author: str
+    subject: str
+    dirty: bool
+    source: str
+    points: int
+    failures: int
+    retracted: str | None = None  # the reason
+
+
+class Recording(Struct, frozen=True):
+    """What `run` or `log` stored."""
+
+    exit_code: int
+    testbed: str
+    runs: tuple[RunSummary, ...]
+    points: tuple[Row, ...]
+    failures: tuple[FailureRow, ...]
+    delivery: Delivery
+    skipped: tuple[FailureRow, ...] = ()
+    already_measured: int = 0  # commits of the range
+    notes: tuple[str, ...] = ()
+
+
+class Imported(Struct, frozen=True):
+    runs: int
+    points: int
+    failures: int
+    already_stored: int  # rows
+    delivery: Delivery
+
+
+class Skipped(Struct, frozen=True):
+    name: str
+    problem: str
+    newer: bool
+
+
+class Inventory(Struct, frozen=True):
+    """What `store verify` read, or `store copy` copied."""
+
+    store: str
+    runs: int
+    annotations: int
+    points: int
+    bytes: int
+    skipped: tuple[Skipped, ...]
+    already_stored: int = 0
+    waiting: int = 0

@@ -1,0 +1,36 @@
+"""The user's project: its folder, and the repository that it lies in."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from paceline.model.errors import UsageError
+from paceline.project.git import Git, find_repository
+from paceline.worker.roots import find_root
+
+
+class Project(Struct, frozen=True):
+    """The user's own files. Nothing is written there, outside `.paceline`."""
+
+    root: Path
+    git: Git | None
+
+    @property
+    def checkout(self) -> Path:
+        return self.git.folder if self.git else self.root
+
+    @property
+    def prefix(self) -> str:
+        """From the checkout to the project, as git writes it: empty, or ending in a slash."""
+        return "".join(f"{part}/" for part in self.root.relative_to(self.checkout).parts)
+
+
+def open_project(start: Path, needs_git: bool) -> Project:
+    if not start.is_dir():
+        raise UsageError(f"{start} is not a folder")
+    root = find_root(start.resolve())
+    git = find_repository(root, needs_git)
+    # A folder that its repository ignores has no files in that repository.
+    if git and not needs_git and git.attempt("check-ignore", f"{root}/") is not None:
+        git = None
+    return Project(root, git)

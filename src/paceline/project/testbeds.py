@@ -1,0 +1,56 @@
+"""The testbed that this machine and an interpreter make, and the environment of a run on it."""
+
+import os
+import platform
+import re
+from collections.abc import Mapping, Sequence
+
+from paceline.model.errors import UsageError
+from paceline.model.runs import Environment
+from paceline.model.texts import storable
+from paceline.project.config import Config
+from paceline.project.flavours import flavours
+from paceline.project.interpreter import Interpreter
+from paceline.worker.logged import MAX_NAME, TESTBED_VARIABLE
+from paceline.worker.platforms import machine
+
+_FILLER = re.compile(r"\((r|tm)\)|@.*|\b(cpu|processor|\d+-cores?|nvidia|with .*)\b")
+
+
+def named_testbed(typed: str | None, config: Config) -> str | None:
+    name = storable(typed or os.environ.get(TESTBED_VARIABLE) or config.testbed or "").strip()
+    if len(name) > MAX_NAME:
+        raise UsageError(f"a testbed's name may have at most {MAX_NAME:,} characters")
+    return name or None
+
+
+def describe_testbed(
+    interpreter: Interpreter, config: Config, env: Mapping[str, str]
+) -> tuple[str, Environment]:
+    """`env` holds the variables that the measured code sees."""
+    gpus = [] if env.get("CUDA_VISIBLE_DEVICES") in ("", "-1") else machine.gpus()
+    environment = Environment(
+        system=platform.platform(),
+        processor=machine.processor(),
+        cores=machine.usable_cores(),
+        memory=machine.memory_bytes(),
+        devices=tuple(name for name, _ in gpus),
+        driver=gpus[0][1] if gpus else "",
+        python=interpreter.version,
+        libraries={name: str(version) for name, version in sorted(interpreter.versions().items())},
+        threads={key: storable(env[key]) for key in sorted(env) if key.endswith("_THREADS")},
+    )
+    build = config.build.command or ""
+    words = flavours(environment.libraries, interpreter.site_packages, env, build)
+    return testbed_name(
+        f"{platform.system()} {platform.machine()}", environment, words
+    ), environment
+
+
+def testbed_name(system: str, environment: Environment, flavours: Sequence[str]) -> str:
+    """It leaves out what differs between machines of one kind, or changes with routine updates."""
+    python = ".".join(environment.python.split(".")[:2])
+    parts = [system, environment.processor, f"{environment.cores}c"]
+    parts += [*sorted(set(environment.devices)), f"py{python}", *flavours]
+    words = " ".join(_FILLER.sub(" ", part.casefold()) for part in parts)
+    return "-".join(re.findall(r"[a-z0-9_.]+", words))

@@ -1,0 +1,35 @@
+"""The z test, in words."""
+
+from collections.abc import Iterator
+
+from paceline.model.baseline import Z_LIMIT, Spread, ZTest
+
+
+def _spread(spread: Spread) -> str:
+    return f"mean {spread.mean:.10g}" + (
+        f", sigma {spread.sigma:.10g}" if spread.sigma is not None else ""
+    )
+
+
+def z_test_lines(test: ZTest) -> Iterator[str]:
+    if test.baseline:
+        yield f"baseline  {_spread(test.baseline)}"
+    yield f"sample    {_spread(test.sample)}" + (
+        f" (seconds, {test.runs} runs)" if test.runs else ""
+    )
+    word = "Regressed" if test.exit_code else "Passed"
+    if test.baseline is None:
+        yield f"Added: {test.test} had no baseline."
+    elif test.z is None:
+        yield (
+            f"{word}: {test.test} has a sigma of 0, so z is undefined and any higher mean fails. "
+            "If it is noisy, put its real sigma in the file."
+        )
+    else:
+        # A pass must not read as the limit itself.
+        near = Z_LIMIT - 0.001 < test.z < Z_LIMIT
+        shown = repr(test.z) if near or abs(test.z) > 1e9 else f"{test.z:.3f}"
+        yield f"{word}: {test.test} has z = {shown}; {Z_LIMIT} or more fails."
+    if test.updated:
+        yield f"Updated {test.updated}" + (f" at {test.commit[:10]}." if test.commit else ".")
+    yield from test.notes

@@ -1,0 +1,91 @@
+"""Series on the terminal: a sparkline each, and the latest commits of the first."""
+
+from collections.abc import Iterator, Sequence
+
+from paceline.model.series import Entry, Series, Shown
+from paceline.model.units import format_change, format_value, plural
+from paceline.report.streams import aligned
+
+_BLOCKS = "▁▂▃▄▅▆▇█"
+_FAILED, _GAP = "×", "·"
+_WIDTH = 60
+_SMALLEST_SPAN = 0.02  # of the level; the noise of a steady series should not look like mountains
+_MAX_NOTE = 70
+
+
+def sparkline(entries: Sequence[Entry]) -> str:
+    """Where a mark stands for several commits, it is their middle value."""
+    count = min(len(entries), _WIDTH)
+    parts = [
+        entries[len(entries) * i // count : len(entries) * (i + 1) // count] for i in range(count)
+    ]
+    ordered = [sorted(e.value for e in part if e.value is not None) for part in parts]
+    levels = [
+        values[len(values) // 2] / 2 for values in ordered if values
+    ]  # halves cannot overflow
+    low, high = min(levels, default=0.0), max(levels, default=0.0)
+    span = max(high - low, _SMALLEST_SPAN * abs(high)) or 1.0
+    heights = (round((len(_BLOCKS) - 1) * (0.5 + (v - (low + high) / 2) / span)) for v in levels)
+    return "".join(
+        _BLOCKS[next(heights)] if values else _FAILED if any(e.failure for e in part) else _GAP
+        for part, values in zip(parts, ordered, strict=True)
+    )
+
+
+def _change(value: float | None, before: float | None) -> str:
+    return format_change(value / before) if value and before and min(value, before) > 0 else ""
+
+
+def _summary(series: Series) -> Iterator[str]:
+    version = f", version {series.version}" if series.version else ""
+    yield f"{series.case} {series.metric} on {series.testbed}{version}"
+    values = [entry.value for entry in series.entries if entry.value is not None]
+    kind = "commit" if all(entry.commit for entry in series.entries) else "run"
+    facts = [plural(sum(bool(entry.runs) for entry in series.entries), kind)]
+    if values:
+        first, last, low, high = (
+            format_value(value, series.unit)
+            for value in (values[0], values[-1], min(values), max(values))
+        )
+        change = _change(values[-1], values[0])
+        span = [f"{first} → {last}{f' ({change})' * bool(change)}", f"range {low} to {high}"]
+        facts = [*(span if len(values) > 1 else [last]), *facts]
+    if series.entries[-1].value is None:
+        facts.append("now failing")
+    yield f"  {sparkline(series.entries)}  {', '.join(facts)}"
+
+
+def _table(series: Series, last: int) -> list[str]:
+    rows, before = [], None
+    for entry in (entry for entry in series.entries if entry.runs):
+        marks = [
+            f"failed: {entry.failure}" if entry.failure else "",
+            "benchmark edited" * entry.edited,
+        ]
+        marks = [*filter(None, marks), *["tree with edits"] * entry.dirty]
+        rows.append((entry, _change(entry.value, before), marks))
+        before = before if entry.value is None else entry.value
+    header = ("commit", "date", "value", "change", "run", "author", "")
+    cells = [
+        (
+            (entry.commit or "")[:10],
+            f"{entry.date:%Y-%m-%d}",
+            "" if entry.value is None else format_value(entry.value, series.unit),
+            change,
+            entry.runs[-1][:8] + f" +{len(entry.runs) - 1}" * (len(entry.runs) > 1),
+            entry.author[:_MAX_NOTE],
+            "".join(f"[{mark[:_MAX_NOTE]}] " for mark in marks) + entry.subject[:_MAX_NOTE],
+        )
+        for entry, change, marks in rows[-last:]
+    ]
+    return [f"  {line}" for line in aligned([header, *cells], numeric=(2, 3))]
+
+
+def series_lines(shown: Shown, last: int) -> Iterator[str]:
+    """One case is shown with its commits; several are only summed up."""
+    detailed = last and len({series.case for series in shown.series}) == 1
+    for series in sorted(shown.series, key=lambda each: (each.case, each.metric != "time")):
+        yield from _summary(series)
+        yield from ["", *_table(series, last), ""] if detailed else []
+    if shown.more_cases:
+        yield f"{plural(shown.more_cases, 'more case')} not shown; --all shows them."

@@ -1,0 +1,128 @@
+"""What was stored, sent, copied or verified, in words."""
+
+import collections
+from collections.abc import Iterator, Sequence
+
+from paceline.model.stored import Delivery, FailureRow, Imported, Inventory, Recording, RunSummary
+from paceline.model.units import format_value, plural
+from paceline.report.streams import aligned
+from paceline.worker.params import case_name
+
+_MOST_ROWS = 60
+
+
+def _where(delivery: Delivery) -> str:
+    return "Kept locally:" if delivery.waiting else f"Stored in {delivery.store}:"
+
+
+def undelivered(delivery: Delivery) -> list[str]:
+    if not delivery.waiting:
+        return []
+    return [
+        f"Could not write to {delivery.store}: {delivery.problem}",
+        f"{plural(delivery.waiting, 'file')} kept locally, in .paceline/outbox; "
+        "`paceline store sync` sends what is there.",
+    ]
+
+
+def delivery_lines(delivery: Delivery | None) -> list[str]:
+    return undelivered(delivery) or [f"Stored in {delivery.store}."] if delivery else []
+
+
+def _capped(lines: Sequence[str]) -> Iterator[str]:
+    yield from lines[:_MOST_ROWS]
+    if len(lines) > _MOST_ROWS:
+        yield f"... and {len(lines) - _MOST_ROWS:,} more; --json has them all."
+
+
+def _misses(word: str, rows: Sequence[FailureRow], several_runs: bool) -> list[str]:
+    """A build that fails is said once, not once for every case."""
+    groups: dict[tuple[str | None, str], list[FailureRow]] = collections.defaultdict(list)
+    for row in rows:
+        groups[row.commit, row.reason].append(row)
+    return [
+        f"{word} {case_name(same[0].benchmark, same[0].params)}"
+        + f" {same[0].metric}" * (same[0].metric != "time")
+        + f" and {len(same) - 1:,} more" * (len(same) > 1)
+        + f" at {(commit or '')[:10]}" * several_runs
+        + f": {reason}"
+        for (commit, reason), same in groups.items()
+    ]
+
+
+def recording_lines(recording: Recording) -> Iterator[str]:
+    runs, points = recording.runs, recording.points
+    if len(runs) > 1:
+        yield from _capped(run_lines(runs))
+    elif points:
+        cells = [
+            (
+                case_name(row.benchmark, row.params),
+                row.metric,
+                format_value(row.value, row.unit),
+                " to ".join(format_value(end(row.samples), row.unit) for end in (min, max))
+                * (min(row.samples) < max(row.samples)),
+            )
+            for row in points
+        ]
+        yield from _capped(aligned([("case", "metric", "value", "samples"), *cells], numeric=(2,)))
+    yield from _capped(_misses("Failed", recording.failures, len(runs) > 1))
+    yield from _capped(_misses("Skipped", recording.skipped, len(runs) > 1))
+    yield from recording.notes
+    if recording.already_measured:
+        yield f"{plural(recording.already_measured, 'commit')} already measured; --force repeats."
+    if runs:
+        what = f"run {runs[0].id[:8]}" if len(runs) == 1 else plural(len(runs), "run")
+        at = f" at {runs[0].commit[:10]}" if len(runs) == 1 and runs[0].commit else ""
+        failed = f" and {plural(len(recording.failures), 'failure')}" * bool(recording.failures)
+        counts = plural(len(points), "point") + failed
+        yield f"{_where(recording.delivery)} {what}{at} on {recording.testbed}, {counts}."
+
+
+def run_lines(runs: Sequence[RunSummary]) -> list[str]:
+    header = ("run", "measured", "commit", "testbed", "source", "points", "failures", "")
+    cells = [
+        (
+            *(run.id[:8], f"{run.measured:%Y-%m-%d %H:%M}", (run.commit or "")[:10], run.testbed),
+            *(run.source, f"{run.points:,}", f"{run.failures:,}" * bool(run.failures)),
+            f"[retracted{f': {run.retracted}' * bool(run.retracted)}] "
+            * (run.retracted is not None)
+            + "[tree with edits] " * run.dirty
+            + run.subject[:70],
+        )
+        for run in runs
+    ]
+    return aligned([header, *cells], numeric=(5, 6))
+
+
+def imported_line(imported: Imported) -> str:
+    old = f"{plural(imported.already_stored, 'row')} already stored"
+    if not imported.runs:
+        return f"Nothing new: {old}."
+    failed = f" and {plural(imported.failures, 'failure')}" * bool(imported.failures)
+    counts = f"{plural(imported.points, 'point')}{failed} in {plural(imported.runs, 'run')}"
+    return f"{_where(imported.delivery)} {counts}{f'; {old}' * bool(imported.already_stored)}."
+
+
+def inventory_lines(inventory: Inventory, copied: bool) -> Iterator[str]:
+    for file in inventory.skipped:
+        what = "Newer" if file.newer else "Damaged, not copied" if copied else "Damaged"
+        yield f"{what}: {file.name}: {file.problem}"
+    size = format_value(inventory.bytes, "B")
+    counts = (
+        f"{plural(inventory.runs, 'run')} with {plural(inventory.points, 'point')}, and "
+        f"{plural(inventory.annotations, 'annotation')}, in {size}"
+    )
+    damaged = sum(not file.newer for file in inventory.skipped)
+    if copied:
+        old = f"; {plural(inventory.already_stored, 'file')} already there"
+        yield f"Copied to {inventory.store}: {counts}{old * bool(inventory.already_stored)}."
+    else:
+        yield f"{'Otherwise sound' if damaged else 'Sound'}: {inventory.store} has {counts}."
+    if damaged:
+        yield (
+            f"Readers skip the {plural(damaged, 'damaged file')}. To mend one, move it away and "
+            "`paceline store copy` from a sound copy."
+        )
+    if inventory.waiting:
+        yield f"{plural(inventory.waiting, 'file')} not sent yet; see `paceline store sync`."

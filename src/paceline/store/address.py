@@ -1,0 +1,75 @@
+"""Where a store is: a path, `git:BRANCH`, `git:URL#BRANCH` or `s3://BUCKET/PREFIX`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from paceline.model.errors import UsageError
+from paceline.project.config import Config
+from paceline.project.git import Git
+from paceline.store.backend import Backend
+from paceline.store.bucket import Bucket
+from paceline.store.directory import Directory
+from paceline.store.git_branch import GitBranch
+from paceline.store.git_remote import absolute_url, origin_of, remote_at
+from paceline.worker.logged import STORE_VARIABLE
+from paceline.worker.roots import OWN_FOLDER
+from paceline.worker.spool import without_credentials
+
+_FORMS = "write a path, git:BRANCH, git:URL#BRANCH or s3://BUCKET/PREFIX"
+_NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|@\{|^[-./]|/\.|[/.]$|\.lock(/|$)|^$")
+
+
+class Address(Struct, frozen=True):
+    kind: Literal["directory", "git", "s3"]
+    place: str  # an absolute path; a URL, or nothing for origin; BUCKET/PREFIX
+    branch: str = ""
+
+    def __str__(self) -> str:
+        """Safe to print and to save, and it parses to the same store."""
+        if self.kind == "git":
+            return f"git:{without_credentials(self.place)}{'#' * bool(self.place)}{self.branch}"
+        return f"s3://{self.place}" if self.kind == "s3" else self.place
+
+
+def choose_address(typed: str | os.PathLike[str] | None, config: Config, root: Path) -> Address:
+    named = os.fspath(typed or os.environ.get(STORE_VARIABLE, ""))
+    return parse_address(named, Path()) if named.strip() else configured_address(config, root)
+
+
+def configured_address(config: Config, root: Path) -> Address:
+    return parse_address(config.store or f"{OWN_FOLDER}/store", root)
+
+
+def parse_address(typed: str, folder: Path) -> Address:
+    """A relative path starts at `folder`."""
+    text, shown = typed.strip(), repr(without_credentials(typed)[:200])
+    scheme, _, rest = text.partition(":")
+    if scheme.casefold() == "git" and rest and not rest.startswith("//"):
+        url, _, branch = rest.rpartition("#")
+        branch = branch.removeprefix("refs/heads/")
+        if _NOT_A_BRANCH.search(branch):
+            raise UsageError(f"the store {shown} names no valid branch; {_FORMS}")
+        return Address("git", url and absolute_url(url, folder), branch)
+    if scheme.casefold() == "s3" and re.fullmatch(r"//[\w.-]+(/[^*?\[\x00]*)?", rest):
+        return Address("s3", "/".join(filter(None, rest.split("/"))))
+    if not text or "\0" in text or re.match(r"[^/\\]{2,}:", text):
+        raise UsageError(f"{shown} is not a store; {_FORMS}")
+    path = Path(os.path.abspath(folder / os.path.expanduser(text)))
+    if os.path.exists(path) and not path.is_dir():
+        raise UsageError(f"the store {shown} is a file; name a folder, which need not exist")
+    return Address("directory", str(path))
+
+
+def open_backend(address: Address, checkout: Git | None) -> Backend:
+    """Reaches nothing yet."""
+    if address.kind == "directory":
+        return Directory(Path(address.place))
+    if address.kind == "s3":
+        return Bucket(address.place)
+    if address.place:
+        return GitBranch(remote_at(address.place, checkout), address.branch)
+    return GitBranch(origin_of(checkout, address.branch), address.branch)

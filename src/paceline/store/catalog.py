@@ -1,0 +1,100 @@
+"""What the numbers in the index stand for, and which files it was made from."""
+
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from paceline.model.metrics import Direction
+from paceline.model.runs import FORMAT, Annotation, Run
+from paceline.model.stored import RunSummary
+from paceline.store.columns import Columns, from_samples
+from paceline.store.rows import summary_of
+from paceline.worker.params import case_name
+
+# Raise the last number with any change to what the index holds, or to which files are readable.
+LAYOUT = f"{FORMAT} 1"
+
+
+class Label(Struct, frozen=True, array_like=True, gc=False):
+    """What a point says about itself, bar its numbers."""
+
+    benchmark: str
+    params: bytes  # JSON
+    metric: str
+    unit: str
+    better: Direction | None
+    level: str
+    version: str
+    case: str  # the name that benchmark and params make
+
+
+class Entry(Struct, frozen=True, array_like=True, gc=False):
+    """What one file of the store turned out to be."""
+
+    stamp: str
+    run: int | None = None
+    annotation: tuple[str, Annotation] | None = None
+    problem: str | None = None
+
+
+class SegmentFile(Struct, frozen=True, array_like=True):
+    name: str
+    rows: int
+    samples: int
+
+
+class Catalog(Struct):
+    layout: str = LAYOUT
+    files: dict[str, Entry] = {}
+    runs: list[RunSummary] = []  # some of which may have left the store
+    labels: list[Label] = []
+    texts: list[str] = []
+    segments: list[SegmentFile] = []
+
+
+class _Numbering(dict[Any, int]):
+    def __init__(self, known: list[Any], learn: Callable[[Any], None]) -> None:
+        super().__init__(zip(known, itertools.count()))
+        self._learn = learn
+
+    def __missing__(self, key: Any) -> int:
+        self._learn(key)
+        number = self[key] = len(self)
+        return number
+
+
+class Cataloguer:
+    """Turns runs into columns, and adds to the catalog what is new in them."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        known = [msgspec.structs.astuple(label)[:-1] for label in catalog.labels]
+        self._labels = _Numbering(known, self._learn_label)
+        self._texts = _Numbering(catalog.texts, catalog.texts.append)
+
+    def add(self, identity: str, run: Run) -> Columns:
+        encode, labels, points = msgspec.json.Encoder().encode, self._labels, run.points
+        label = [
+            labels[p.benchmark, encode(p.params), p.metric, p.unit, p.better, p.level, p.version]
+            for p in points
+        ]
+        label += [
+            labels[miss.benchmark, encode(miss.params), miss.metric, "", None, "", miss.version]
+            for miss in run.failures
+        ]
+        text = [self._texts[point.definition] for point in points]
+        text += [self._texts[miss.reason] for miss in run.failures]
+        samples = [*map(operator.attrgetter("samples"), points), *[()] * len(run.failures)]
+        counts = np.fromiter(map(len, samples), np.intp, len(samples))
+        flat = np.fromiter(itertools.chain.from_iterable(samples), np.float64, counts.sum())
+        self._catalog.runs.append(summary_of(identity, run))
+        return from_samples(label, len(self._catalog.runs) - 1, text, counts, flat)
+
+    def _learn_label(self, key: Any) -> None:
+        name = case_name(key[0], msgspec.json.decode(key[1]))
+        self._catalog.labels.append(msgspec.convert([*key, name], Label))

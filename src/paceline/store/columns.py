@@ -1,0 +1,99 @@
+"""Points as plain arrays, and a segment: a file of them, sorted by label, that is read in place."""
+
+import mmap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Numbers = NDArray[np.uint32]
+Rows = NDArray[np.intp]
+
+
+class Columns(NamedTuple):
+    """Row i has the samples from `starts[i]` to `starts[i + 1]`. A failure has none, and NaN."""
+
+    value: Floats
+    samples: Floats
+    label: Numbers
+    run: Numbers
+    text: Numbers  # a point's definition, or a failure's reason
+    starts: Numbers
+
+    @property
+    def rows(self) -> int:
+        return len(self.label)
+
+    def take(self, rows: Rows) -> "Columns":
+        first = self.starts[rows].astype(np.intp)
+        counts = self.starts[rows + 1] - first
+        starts = _starts(counts)
+        samples = self.samples[spans(first, counts)]
+        return Columns(
+            self.value[rows], samples, self.label[rows], self.run[rows], self.text[rows], starts
+        )
+
+    def rows_labelled(self, labels: Numbers) -> Rows:
+        """By binary search, so that only the pages of these labels are read."""
+        first = self.label.searchsorted(labels, "left")
+        return spans(first, self.label.searchsorted(labels, "right") - first)
+
+
+def spans(first: Rows, counts: Rows) -> Rows:
+    """The ranges that begin at `first`, end to end."""
+    before = np.cumsum(counts) - counts
+    joined: Rows = np.repeat(first - before, counts) + np.arange(counts.sum())
+    return joined
+
+
+def _starts(counts: Rows) -> Numbers:
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
+
+
+def from_samples(
+    label: Sequence[int], run: int, text: Sequence[int], counts: Rows, samples: Floats
+) -> Columns:
+    starts = _starts(counts)
+    value = np.full(len(counts), np.nan)
+    for count in set(counts.tolist()) - {0}:
+        rows = np.flatnonzero(counts == count)
+        ordered = np.sort(samples[starts[rows, None] + np.arange(count)], axis=1)
+        low, high = ordered[:, (count - 1) // 2], ordered[:, count // 2]
+        value[rows] = low if count % 2 else low / 2 + high / 2
+    runs = np.full(len(counts), run, np.uint32)
+    return Columns(
+        value, samples, np.array(label, np.uint32), runs, np.array(text, np.uint32), starts
+    )
+
+
+def joined(parts: Sequence[Columns]) -> Columns:
+    parts = parts or [from_samples((), 0, (), np.zeros(0, np.intp), np.zeros(0))]
+    counts = np.concatenate([np.diff(part.starts) for part in parts]).astype(np.intp)
+    value, samples, label, run, text = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in Columns._fields[:5]
+    )
+    return Columns(value, samples, label, run, text, _starts(counts))
+
+
+def as_segment(parts: Sequence[Columns]) -> Columns:
+    whole = joined(parts)
+    return whole.take(np.argsort(whole.label, kind="stable"))
+
+
+def segment_bytes(segment: Columns) -> bytes:
+    return b"".join(column.data for column in segment)
+
+
+def map_segment(path: Path, rows: int, samples: int) -> Columns:
+    """Raises `OSError` or `ValueError` if it is not the file that was written."""
+    with path.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    floats = np.frombuffer(mapped, np.float64, rows + samples)
+    numbers = np.frombuffer(mapped, np.uint32, offset=floats.nbytes)
+    if len(numbers) != 4 * rows + 1 or numbers[-1] != samples:
+        raise ValueError(f"{path} is damaged")
+    label, run, text, starts = np.split(numbers, [rows, 2 * rows, 3 * rows])
+    return Columns(floats[:rows], floats[rows:], label, run, text, starts)

@@ -1,0 +1,69 @@
+"""A store in a directory."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from paceline.store.backend import Listing, StoreError
+from paceline.store.files import FOLDERS, MAX_STORED_BYTES, BadFile, identity_of, is_record
+from paceline.worker.platforms.files import flush_folder, write_whole
+from paceline.worker.roots import OWN_FOLDER, make_own_folder
+
+
+class Directory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.identity = identity_of(os.path.realpath(path))
+
+    def list(self) -> Listing:
+        listing = {}
+        for top in FOLDERS:
+            for parent, _, names in os.walk(self.path / top, onerror=_unless_absent):
+                below = Path(parent).relative_to(self.path).as_posix()
+                for name in filter(is_record, (f"{below}/{name}" for name in names)):
+                    with contextlib.suppress(FileNotFoundError):
+                        facts = os.stat(f"{self.path}/{name}")
+                        if stat.S_ISREG(facts.st_mode):
+                            listing[name] = f"{facts.st_size} {facts.st_ctime_ns}"
+        return listing
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+        for name in names:
+            content: bytes | BadFile
+            try:
+                with open(self.path / name, "rb") as file:
+                    content = file.read(min(os.fstat(file.fileno()).st_size, MAX_STORED_BYTES + 1))
+            except OSError as error:
+                content = BadFile(f"it cannot be read ({error.strerror})")
+            yield name, content
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        try:
+            for own in (folder for folder in self.path.parents if folder.name == OWN_FOLDER):
+                own.parent.mkdir(parents=True, exist_ok=True)
+                make_own_folder(own.parent)
+            for name, content in files.items():
+                if not (self.path / name).exists():
+                    _make_folder((self.path / name).parent)
+                    write_whole(self.path / name, content)
+        except OSError as error:
+            raise StoreError(str(error.strerror or error)) from None
+
+    def remove(self, names: Collection[str]) -> None:
+        """For an outbox. Nothing is ever removed from a store."""
+        for name in names:
+            (self.path / name).unlink(missing_ok=True)
+
+
+def _unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise StoreError(f"{error.filename}: {error.strerror}")
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        flush_folder(folder.parent)

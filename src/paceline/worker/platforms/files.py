@@ -1,0 +1,78 @@
+"""Locks that end with their process, and writes that a crash leaves whole or absent."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterator
+
+BINARY = getattr(os, "O_BINARY", 0)
+PARTIAL_PREFIX = ".partial-"
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def lock(handle: int, wait: bool) -> bool:
+        # These locks bar reading, so take a byte far beyond the content.
+        os.lseek(handle, 2**31 - 2, os.SEEK_SET)
+        while True:
+            try:
+                msvcrt.locking(handle, msvcrt.LK_NBLCK, 1)
+                return True
+            except PermissionError:
+                if not wait:
+                    return False
+                time.sleep(0.05)
+
+else:
+    import fcntl
+
+    def lock(handle: int, wait: bool) -> bool:
+        """Whether the lock was taken. It lasts until every copy of the handle is closed."""
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return False
+        return True
+
+
+@contextlib.contextmanager
+def locked(path: str | os.PathLike[str], wait: bool = True) -> Iterator[bool]:
+    handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        yield lock(handle, wait)
+    finally:
+        os.close(handle)
+
+
+def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+    """Replace the file in one step, keeping its permissions. It is on the disk on return."""
+    folder = os.path.dirname(os.path.abspath(path))
+    partial = os.path.join(folder, f"{PARTIAL_PREFIX}{time.time_ns():x}-{os.urandom(4).hex()}")
+    try:
+        with open(partial, "xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            os.chmod(partial, stat.S_IMODE(os.stat(path).st_mode))
+        os.replace(partial, path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        if isinstance(error, OSError):
+            error.filename = os.fspath(path)
+        raise
+    flush_folder(folder)
+
+
+def flush_folder(folder: str | os.PathLike[str]) -> None:
+    with contextlib.suppress(OSError):  # Windows and some network file systems cannot
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

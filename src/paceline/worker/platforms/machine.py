@@ -1,0 +1,60 @@
+"""What kind of machine this is, in terms that its twins share."""
+
+from __future__ import annotations
+
+import math
+import os
+import platform
+import re
+import subprocess
+import sys
+
+from paceline.worker.platforms import read_kernel_file, scheduling
+
+
+def _output(*argv: str) -> str:
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return "" if done.returncode else done.stdout.decode(errors="replace").strip()
+
+
+def processor() -> str:
+    if sys.platform == "darwin":
+        return _output("sysctl", "-n", "machdep.cpu.brand_string") or platform.machine()
+    return processor_in(read_kernel_file("/proc/cpuinfo")) or platform.processor() or "unknown"
+
+
+def processor_in(cpuinfo: str) -> str:
+    rows = (line.partition(":") for line in reversed(cpuinfo.splitlines()))
+    fields = {key.strip(): " ".join(value.split()) for key, _, value in rows}
+    if "CPU part" in fields:
+        return f"Arm {fields.get('CPU implementer', '')} {fields['CPU part']}"
+    name = fields.get("model name") or fields.get("cpu") or fields.get("uarch", "")
+    # A hypervisor may give several generations one name, such as "AMD EPYC".
+    if "cpu family" in fields and not re.search(r"\d{3}", name.partition("@")[0]):
+        return f"{name.partition('@')[0].strip()} {fields['cpu family']}.{fields.get('model', 0)}"
+    return name
+
+
+def usable_cores() -> int:
+    """Those that affinity and a container's quota leave."""
+    count = len(scheduling.cores()) or os.cpu_count() or 1
+    older = (read_kernel_file(f"/sys/fs/cgroup/cpu/cpu.cfs_{n}_us") for n in ("quota", "period"))
+    quota = read_kernel_file("/sys/fs/cgroup/cpu.max").split() or " ".join(older).split()
+    if len(quota) == 2 and all(map(str.isdigit, quota)):
+        return min(count, math.ceil(int(quota[0]) / int(quota[1])))
+    return count
+
+
+def memory_bytes() -> int | None:
+    found = re.search(r"MemTotal:\s*(\d+) kB", read_kernel_file("/proc/meminfo"))
+    return int(found[1]) * 1024 if found else None
+
+
+def gpus() -> list[tuple[str, str]]:
+    """The name and driver version of each NVIDIA device."""
+    listing = _output("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+    rows = (line.rpartition(",") for line in listing.splitlines())
+    return [(name.strip(), driver.strip()) for name, _, driver in rows if name]

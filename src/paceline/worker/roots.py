@@ -1,0 +1,42 @@
+"""Where a project begins, and the folder in it that Paceline keeps for itself."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+CONFIG_FILE = "paceline.toml"
+BENCHMARKS_FOLDER = "benchmarks"
+OWN_FOLDER = ".paceline"
+
+
+def has_benchmark_files(folder: Path) -> bool:
+    return any(folder.glob("**/bench_*.py"))
+
+
+def is_benchmark_file(name: str) -> bool:
+    return name.rpartition("/")[2].startswith("bench_") and name.endswith(".py")
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder at or above `start` that is set up for Paceline, within its repository."""
+    folders = [start, *start.parents]
+    top = next((i for i, folder in enumerate(folders) if (folder / ".git").exists()), None)
+    for folder in folders[: 2 if top is None else top + 1]:
+        pyproject = folder / "pyproject.toml"
+        if (
+            (folder / CONFIG_FILE).is_file()
+            or has_benchmark_files(folder / BENCHMARKS_FOLDER)
+            or (pyproject.is_file() and b"tool.paceline" in pyproject.read_bytes())
+        ):
+            return folder
+    return folders[top or 0]
+
+
+def make_own_folder(root: Path) -> Path:
+    """It ignores itself, so that nothing in it is committed or counts as an edit."""
+    folder = root / OWN_FOLDER
+    folder.mkdir(exist_ok=True)
+    ignore = folder / ".gitignore"
+    if not (ignore.exists() and ignore.stat().st_size):
+        ignore.write_text("*\n")
+    return folder
