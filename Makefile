@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/paceline demo
 
-test: lint
+test: lint .venv/seaweedfs
 	$(BIN)/pytest -n 2
 
 lint: .venv/.installed-dev
@@ -26,3 +26,10 @@ clean:
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
+
+# The S3 tests' server. Without a conda client, and with no `weed` on PATH, they skip.
+CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
+
+.venv/seaweedfs: | .venv/.installed
+	$(if $(CONDA),$(CONDA) create --yes --quiet --prefix $(CURDIR)/$@ \
+		--override-channels --channel conda-forge seaweedfs)

@@ -18,6 +18,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("PACELINE_CACHE", str(tmp_path / "cache"))
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONHASHSEED", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("PACELINE_STORE", "PACELINE_TESTBED"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture

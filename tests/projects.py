@@ -14,6 +14,8 @@ import pytest
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
 
+PROGRAM = (sys.executable, "-P", "-m", "paceline")
+
 # Effects in these tests are several times the threshold, so no machine is too noisy for them.
 WIDE = ("--threshold", "40%", "--budget", "3m")
 
@@ -97,11 +99,17 @@ class Repo:
         self.git("clone", *options, self.root.as_uri(), str(target))
         return Repo(target, init=False)
 
-    def paceline(self, *arguments, env=None, cwd="."):
+    def paceline(self, *arguments, **options):
         report = self.root.parent / "report.json"
         report.unlink(missing_ok=True)
+        run = self.plain(*arguments, "--json", report, **options)
+        run.report = json.loads(report.read_text()) if report.exists() else None
+        return run
+
+    def plain(self, *arguments, env=None, cwd=".", feed=None, prefix=()):
         done = subprocess.run(
-            [sys.executable, "-P", "-m", "paceline", *map(str, arguments), "--json", report],
+            [*prefix, *PROGRAM, *map(str, arguments)],
+            input=feed,
             cwd=self.root / cwd,
             env={**os.environ, **(env or {})},
             capture_output=True,
@@ -110,8 +118,36 @@ class Repo:
         assert "Traceback (most" not in done.stderr and "internal error" not in done.stderr, (
             done.stderr
         )
-        parsed = json.loads(report.read_text()) if report.exists() else None
-        return Run(done.returncode, done.stdout, done.stderr, parsed)
+        return Run(done.returncode, done.stdout, done.stderr, None)
+
+    def export(self, *arguments, **options):
+        run = self.plain("export", *arguments, **options)
+        assert run.code == 0, run.err
+        return [json.loads(line) for line in run.out.split("\n") if line]
+
+    def load(self, rows, *arguments, **options):
+        """Imports rows, each with defaults for what it leaves out."""
+        usual = {"benchmark": "net", "metric": "latency", "unit": "s", "testbed": "box"}
+        feed = "".join(json.dumps({**usual, **row}) + "\n" for row in rows)
+        run = self.paceline("import", "-", *arguments, feed=feed, **options)
+        assert run.code == 0, run.err
+        return run.report
+
+    def script(self, code, env=None):
+        return subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(code)],
+            cwd=self.root,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            text=True,
+        )
+
+    def with_origin(self):
+        origin = self.root.parent / "origin.git"
+        self.git("init", "--bare", "--initial-branch=main", str(origin))
+        self.git("remote", "add", "origin", str(origin))
+        self.git("push", "origin", "main")
+        return Repo(origin, init=False)
 
     def compare(self, *arguments, **options):
         return self.paceline("compare", *WIDE, *arguments, **options)

@@ -3,8 +3,11 @@
 import click
 
 from .scenarios.command import command
+from .scenarios.engines import engines
 from .scenarios.extension import extension
 from .scenarios.gate import gate
+from .scenarios.history import history
+from .scenarios.log_cost import log_cost
 from .scenarios.numpy_upgrade import numpy_upgrade
 from .scenarios.overhead import overhead
 from .scenarios.peers import peers
@@ -12,7 +15,9 @@ from .scenarios.samples import samples
 from .scenarios.scale import scale
 from .scenarios.sizes import sizes
 from .scenarios.small import small
+from .scenarios.stored_runs import stored_runs
 from .scenarios.threaded import threaded
+from .scenarios.writers import branch, kills, writers
 
 main = click.Group(
     help="Measure Paceline against its targets. A scenario exits 1 when it misses one.",
@@ -28,6 +33,13 @@ main = click.Group(
         numpy_upgrade,
         sizes,
         samples,
+        history,
+        engines,
+        branch,
+        writers,
+        kills,
+        log_cost,
+        stored_runs,
     ],
     context_settings={"show_default": True},
 )

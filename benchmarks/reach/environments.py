@@ -17,6 +17,7 @@ REQUIREMENTS = {
         "virtualenv",
         f"numpy=={PEER_NUMPY}",
     ),
+    "engines": ("duckdb", "pyarrow", f"numpy=={PEER_NUMPY}"),
     "torch": ("torch==2.13.0",),
     "numpy-2.2.6": ("numpy==2.2.6",),
     "numpy-2.3.5": ("numpy==2.3.5",),

@@ -58,17 +58,18 @@ def test_a_wrong_setting_is_named(setting):
         paceline.benchmark(**setting)
 
 
-def test_log_data_wants_one_number_and_says_when_nothing_keeps_it():
+def test_log_data_wants_one_number_and_says_when_nothing_keeps_it(monkeypatch):
     with pytest.raises(TypeError, match="one number"):
         paceline.log_data("net", "loss", np.ones(3))
-    with pytest.warns(UserWarning, match="only while Paceline measures"):
+    monkeypatch.setenv(protocol.IMPORTS_VARIABLE, "as in a benchmark's child")
+    with pytest.warns(UserWarning, match="a process that a benchmark starts"):
         paceline.log_data("net", "loss", np.float32(0.5))
 
 
 def test_the_worker_needs_only_the_standard_library():
     script = (
         f"import sys; sys.path.append({str(Path(protocol.__file__).parents[2])!r})\n"
-        "import paceline.worker.server, paceline.worker.command, paceline.worker.janitor\n"
+        "import paceline.worker.server, paceline.worker.command, paceline.worker.janitor, paceline.worker.spool\n"
         "print(*(name for name in sys.modules if name.startswith('paceline.')))"
     )
     loaded = subprocess.check_output([sys.executable, "-I", "-S", "-c", script], text=True).split()

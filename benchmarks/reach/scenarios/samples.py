@@ -14,8 +14,8 @@ from paceline.model.progress import Progress
 from paceline.project.config import Config
 from paceline.project.interpreter import choose_interpreter
 from paceline.project.projects import open_project
-from paceline.project.trees import commit_tree
 from paceline.project.sides import Source, prepare_sides
+from paceline.project.trees import commit_tree
 from paceline.project.workspace import open_workspace
 
 from .. import options

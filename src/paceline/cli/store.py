@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def store() -> None:
-    """Look after a store: list, sync, copy, verify, retract."""
+    """Look after a store: list, sync, copy, verify, retract, schema."""
 
 
 @store.command("list")
@@ -56,6 +56,16 @@ def sync(json_file: Path | None, at_exit: bool, **arguments: Any) -> int:
         print_lines(lines, stderr=options.takes_stdout(json_file))
     print_lines(problems, stderr=True)
     return EXIT_NOT_MEASURED if problems or notices.warned else EXIT_FINE
+
+
+@store.command()
+def schema() -> int:
+    """Print the JSON Schema of a store's files."""
+    from paceline.report.json_report import render_json
+    from paceline.store.schema import json_schema
+
+    options.write(Path("-"), lambda: render_json(json_schema()))
+    return EXIT_FINE
 
 
 def _report(inventory: "Inventory", json_file: Path | None, copied: bool) -> int:

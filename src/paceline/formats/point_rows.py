@@ -14,7 +14,7 @@ from msgspec import structs
 
 from paceline.formats.dates import parse_date
 from paceline.formats.quantities import parse_samples
-from paceline.formats.tables import Cells, LineError, Record, read_table
+from paceline.formats.tables import PADDING, Cells, LineError, Record, read_table
 from paceline.model.base_units import in_base_unit
 from paceline.model.errors import UsageError
 from paceline.model.metrics import Direction, implied_direction
@@ -143,7 +143,7 @@ def _text(cells: Cells, name: str, longest: float = MAX_NAME) -> str:
     value = cells.get(name)
     if isinstance(value, list | dict):
         raise UsageError(f"{name} must be text")
-    text = "" if value is None else storable(str(value))
+    text = "" if value is None else storable(str(value)).strip(PADDING)
     if len(text) > longest:
         raise UsageError(f"{name} is longer than {MAX_NAME:,} characters")
     return text
@@ -196,7 +196,7 @@ def _kind(cells: Cells, unit: str) -> Point:
 
 
 def _origin(cells: Cells) -> Origin:
-    run, commit, testbed, date, measured, dirty = (_text(cells, name).strip() for name in _OF_RUN)
+    run, commit, testbed, date, measured, dirty = (_text(cells, name) for name in _OF_RUN)
     if dirty.casefold() not in _TRUTH:
         raise UsageError(f"dirty must be true or false, not {dirty[:40]!r}")
     if re.fullmatch(r"\d[.,]\d+E\+\d+", commit):

@@ -20,7 +20,7 @@ MAX_LINE = 64 * 2**20
 MAX_DOCUMENT = 256 * 2**20
 _LINES_ABOVE_HEADER = 50
 _DELIMITERS = ",;\t|"
-_PADDING = " \t\r\n\ufeff\x1a\0\xa0\u200b"
+PADDING = " \t\r\n\ufeff\x1a\0\xa0\u200b"
 
 Cells = dict[str, Any]
 IsHeader = Callable[[Collection[str]], bool]
@@ -39,7 +39,7 @@ class LineError(UsageError):
 
 @functools.lru_cache(maxsize=1024)
 def column_name(typed: str) -> str:
-    return typed.strip(_PADDING).casefold()
+    return typed.strip(PADDING).casefold()
 
 
 def read_table(file: BinaryIO, is_header: IsHeader, nested: Collection[str]) -> Iterator[Record]:
@@ -48,9 +48,7 @@ def read_table(file: BinaryIO, is_header: IsHeader, nested: Collection[str]) -> 
     rest = enumerate(_lines(text), start=1)
     top = list(itertools.islice(rest, _LINES_ABOVE_HEADER))
     lines = itertools.chain(top, rest)
-    first = next(
-        filter(None, (line.strip(_PADDING) for _, line in top if not _is_remark(line))), ""
-    )
+    first = next(filter(None, (line.strip(PADDING) for _, line in top if not _is_remark(line))), "")
     if first.startswith("{") and first.endswith("}"):
         return _json_lines(lines, nested)
     if re.match(r"\{|\[\s*($|[{\]])", first):
@@ -87,7 +85,7 @@ def _lines(text: io.TextIOWrapper) -> Iterator[str]:
 
 
 def _is_remark(line: str) -> bool:
-    return line.lstrip(_PADDING).startswith(("#", "//", "```"))
+    return line.lstrip(PADDING).startswith(("#", "//", "```"))
 
 
 def _json_lines(lines: Iterator[tuple[int, str]], nested: Collection[str]) -> Iterator[Record]:
@@ -113,7 +111,7 @@ def _json_document(lines: Iterator[tuple[int, str]], nested: Collection[str]) ->
 
 def _json_values(text: str, line: int, nested: Collection[str]) -> Iterator[Record]:
     """Values one after another, as `jq` prints them. `line` is where the text starts."""
-    decoder, between, place = json.JSONDecoder(), re.compile(f"[{_PADDING},]*"), 0
+    decoder, between, place = json.JSONDecoder(), re.compile(f"[{PADDING},]*"), 0
     first = line
     while (gap := between.match(text, place)) and gap.end() < len(text):
         line += gap[0].count("\n")
@@ -151,7 +149,7 @@ def _separated(
     )
     try:
         for row in reader:
-            cells, line = [unguarded(cell.strip(_PADDING)) for cell in row], above + reader.line_num
+            cells, line = [unguarded(cell.strip(PADDING)) for cell in row], above + reader.line_num
             filled = [cell for cell in cells if cell.strip("-: ")]
             if not filled or (len(filled) == 1 and _is_remark(filled[0])):
                 continue

@@ -66,7 +66,7 @@ class Git:
         if done.returncode:
             lines = done.stderr.decode(errors="replace").splitlines()
             said = " ".join(" ".join(n for n in lines if not n.startswith("hint:")).split())
-            raise GitError("git: " + without_credentials(said)[-400:])
+            raise GitError("git: " + without_credentials(said)[-400:].rstrip("."))
         output: bytes = done.stdout
         return output
 

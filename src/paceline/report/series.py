@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from paceline.model.metrics import PEAK_MEMORY
 from paceline.model.series import Entry, Series, Shown
 from paceline.model.units import format_change, format_value, plural
 from paceline.report.streams import aligned
@@ -11,9 +12,10 @@ _FAILED, _GAP = "×", "·"
 _WIDTH = 60
 _SMALLEST_SPAN = 0.02  # of the level; the noise of a steady series should not look like mountains
 _MAX_NOTE = 70
+_FEW_PAGES = 256 * 1024
 
 
-def sparkline(entries: Sequence[Entry]) -> str:
+def sparkline(entries: Sequence[Entry], floor: float = 0.0) -> str:
     """Where a mark stands for several commits, it is their middle value."""
     count = min(len(entries), _WIDTH)
     parts = [
@@ -24,7 +26,7 @@ def sparkline(entries: Sequence[Entry]) -> str:
         values[len(values) // 2] / 2 for values in ordered if values
     ]  # halves cannot overflow
     low, high = min(levels, default=0.0), max(levels, default=0.0)
-    span = max(high - low, _SMALLEST_SPAN * abs(high)) or 1.0
+    span = max(high - low, _SMALLEST_SPAN * abs(high), floor) or 1.0
     heights = (round((len(_BLOCKS) - 1) * (0.5 + (v - (low + high) / 2) / span)) for v in levels)
     return "".join(
         _BLOCKS[next(heights)] if values else _FAILED if any(e.failure for e in part) else _GAP
@@ -32,8 +34,13 @@ def sparkline(entries: Sequence[Entry]) -> str:
     )
 
 
-def _change(value: float | None, before: float | None) -> str:
-    return format_change(value / before) if value and before and min(value, before) > 0 else ""
+def _floor(series: Series) -> float:
+    """A few pages of memory come and go by themselves."""
+    return _FEW_PAGES if (series.metric, series.unit) == (PEAK_MEMORY.name, PEAK_MEMORY.unit) else 0
+
+
+def _change(value: float | None, before: float | None, floor: float) -> str:
+    return format_change(value / before) if value and before and min(value, before) > floor else ""
 
 
 def _summary(series: Series) -> Iterator[str]:
@@ -47,12 +54,12 @@ def _summary(series: Series) -> Iterator[str]:
             format_value(value, series.unit)
             for value in (values[0], values[-1], min(values), max(values))
         )
-        change = _change(values[-1], values[0])
+        change = _change(values[-1], values[0], _floor(series))
         span = [f"{first} → {last}{f' ({change})' * bool(change)}", f"range {low} to {high}"]
         facts = [*(span if len(values) > 1 else [last]), *facts]
     if series.entries[-1].value is None:
         facts.append("now failing")
-    yield f"  {sparkline(series.entries)}  {', '.join(facts)}"
+    yield f"  {sparkline(series.entries, _floor(series))}  {', '.join(facts)}"
 
 
 def _table(series: Series, last: int) -> list[str]:
@@ -63,7 +70,7 @@ def _table(series: Series, last: int) -> list[str]:
             "benchmark edited" * entry.edited,
         ]
         marks = [*filter(None, marks), *["tree with edits"] * entry.dirty]
-        rows.append((entry, _change(entry.value, before), marks))
+        rows.append((entry, _change(entry.value, before, _floor(series)), marks))
         before = before if entry.value is None else entry.value
     header = ("commit", "date", "value", "change", "run", "author", "")
     cells = [

@@ -114,6 +114,7 @@ def gather(lines: Iterable[bytes]) -> tuple[tuple[Point, ...], tuple[Miss, ...]]
         by_name.setdefault(row[:4], []).append(row[4])
     points, failures = [], []
     for (benchmark, metric, unit, better), values in by_name.items():
+        benchmark, metric = benchmark.strip() or benchmark, metric.strip() or metric
         samples, unit = in_base_unit((value for value in values if value is not None), unit)
         samples = tuple(filter(math.isfinite, samples))
         if samples:

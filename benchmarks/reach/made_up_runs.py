@@ -1,0 +1,61 @@
+"""Runs of the shape that `paceline run` writes for a framework's operators, with seeded numbers."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from paceline.model.runs import Commit, Environment, Point, Run
+from paceline.store.files import pack
+
+SAMPLES = 5
+_SHAPES = ([1], [64, 64], [256, 256], [1024, 1024])
+_CASES = [
+    {"shape": shape, "dtype": dtype, "pass": direction}
+    for shape in _SHAPES
+    for dtype in ("float32", "bfloat16")
+    for direction in ("forward", "backward")
+]
+_ENVIRONMENT = Environment(
+    "Linux-6.8.0", "AMD EPYC 7763", 4, libraries={f"library-{n}": f"1.{n}.0" for n in range(60)}
+)
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha1(repr(parts).encode()).hexdigest()
+
+
+def made_up_run(number: int, series: int) -> Run:
+    levels = 10 ** np.random.default_rng(0).uniform(-6, -1, (series, 1))
+    draw = np.random.default_rng(number + 1)
+    samples = (levels * draw.lognormal(0, 0.05, (series, SAMPLES))).tolist()
+    paces = draw.integers(400, 900, series).tolist()
+    points = tuple(
+        Point(
+            f"ops.operator_{place // len(_CASES)}",
+            "time",
+            tuple(float(f"{sample:.5g}") for sample in samples[place]),
+            _CASES[place % len(_CASES)],
+            "s",
+            "lower",
+            "operator",
+            definition=_hash(place // len(_CASES))[:8],
+            pace=paces[place] / 1e7,
+        )
+        for place in range(series)
+    )
+    date = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(hours=number)
+    commit = Commit(_hash(number), (_hash(number - 1),), "Reach", "", date, f"Change {number}")
+    return Run(1, date, "box", commit, False, "run", _ENVIRONMENT, points)
+
+
+def write_runs(store: Path, numbers: Iterable[int], series: int) -> int:
+    """Returns their bytes."""
+    size = 0
+    for number in numbers:
+        packed = pack(made_up_run(number, series))
+        (store / packed.name).parent.mkdir(parents=True, exist_ok=True)
+        size += (store / packed.name).write_bytes(packed.content)
+    return size

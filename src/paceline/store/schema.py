@@ -1,0 +1,17 @@
+"""The format's JSON Schema, made from the types that read it."""
+
+from typing import Any
+
+import msgspec
+
+from paceline.model.runs import FORMAT, Annotation, Run
+
+
+def json_schema() -> dict[str, Any]:
+    kinds, definitions = msgspec.json.schema_components([Run, Annotation])
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"A file of a Paceline store, format {FORMAT}",
+        "anyOf": list(kinds),
+        "$defs": definitions,
+    }
