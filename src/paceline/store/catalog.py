@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -10,9 +10,10 @@ import numpy as np
 from msgspec import Struct
 
 from paceline.model.metrics import Direction
-from paceline.model.runs import FORMAT, Annotation, Run
+from paceline.model.runs import FORMAT, Annotation, Point, Run
 from paceline.model.stored import RunSummary
 from paceline.store.columns import Columns, from_samples
+from paceline.store.files import parse_params
 from paceline.store.rows import summary_of
 from paceline.worker.params import case_name
 
@@ -57,14 +58,23 @@ class Catalog(Struct):
     segments: list[SegmentFile] = []
 
 
-class _Numbering(dict[Any, int]):
-    def __init__(self, known: list[Any], learn: Callable[[Any], None]) -> None:
+class _LeanPoint(Point, frozen=True, gc=False):
+    params: msgspec.Raw = msgspec.Raw(b"{}")  # type: ignore[assignment]
+
+
+class LeanRun(Run, frozen=True):
+    """Reading the same params in every run would be most of the work of indexing."""
+
+    points: tuple[_LeanPoint, ...] = ()
+
+
+class _Numbers(dict[Any, int]):
+    def __init__(self, known: Iterable[Any], find: Callable[[Any], int]) -> None:
         super().__init__(zip(known, itertools.count()))
-        self._learn = learn
+        self._find = find
 
     def __missing__(self, key: Any) -> int:
-        self._learn(key)
-        number = self[key] = len(self)
+        number = self[key] = self._find(key)
         return number
 
 
@@ -74,13 +84,14 @@ class Cataloguer:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         known = [msgspec.structs.astuple(label)[:-1] for label in catalog.labels]
-        self._labels = _Numbering(known, self._learn_label)
-        self._texts = _Numbering(catalog.texts, catalog.texts.append)
+        self._labels = _Numbers(known, self._find_label)
+        self._texts = _Numbers(catalog.texts, self._find_text)
 
-    def add(self, identity: str, run: Run) -> Columns:
+    def add(self, identity: str, run: LeanRun) -> Columns:
+        """Raises `BadFile`."""
         encode, labels, points = msgspec.json.Encoder().encode, self._labels, run.points
         label = [
-            labels[p.benchmark, encode(p.params), p.metric, p.unit, p.better, p.level, p.version]
+            labels[p.benchmark, bytes(p.params), p.metric, p.unit, p.better, p.level, p.version]
             for p in points
         ]
         label += [
@@ -95,6 +106,14 @@ class Cataloguer:
         self._catalog.runs.append(summary_of(identity, run))
         return from_samples(label, len(self._catalog.runs) - 1, text, counts, flat)
 
-    def _learn_label(self, key: Any) -> None:
-        name = case_name(key[0], msgspec.json.decode(key[1]))
-        self._catalog.labels.append(msgspec.convert([*key, name], Label))
+    def _find_label(self, key: Any) -> int:
+        benchmark, written, *rest = key
+        params = parse_params(written)
+        if (compact := msgspec.json.encode(params)) != written:
+            return self._labels[benchmark, compact, *rest]
+        self._catalog.labels.append(msgspec.convert([*key, case_name(benchmark, params)], Label))
+        return len(self._catalog.labels) - 1
+
+    def _find_text(self, text: str) -> int:
+        self._catalog.texts.append(text)
+        return len(self._catalog.texts) - 1

@@ -22,7 +22,6 @@ FULL_HASH = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 
 _NAMED = re.compile(rf"\w+/[0-9a-f]{{2}}/([0-9a-f]{{32}})(?:-({FULL_HASH}|none))?\.json(?:\.gz)?")
 GZIP_MAGIC = b"\x1f\x8b"
-_FLAT = {str, int, float, bool, type(None)}
 
 T = TypeVar("T", bound=Run | Annotation)
 
@@ -140,14 +139,23 @@ def parse(document: bytes, kind: type[T]) -> T:
     except RecursionError:
         raise BadFile("it is nested too deep") from None
     if isinstance(record, Run):
-        _check_run(record)
+        if not all(1 < moment.year < 9999 for moment in (record.measured, record.date)):
+            raise BadFile("a date in it is out of range")
+        # The index leaves params unread until it meets new ones, and checks them then.
+        cases: list[Any] = [*record.points] if kind is Run else []
+        cases += [*record.failures, *record.skipped]
+        for params in set(map(msgspec.json.encode, (case.params for case in cases))):
+            parse_params(params)
     return record
 
 
-def _check_run(run: Run) -> None:
-    cases: list[Any] = [*run.points, *run.failures, *run.skipped]
-    flat = _FLAT.issuperset(type(value) for case in cases for value in case.params.values())
-    if not flat and any(deeper_than(case.params, MAX_PARAMS_DEPTH) for case in cases):
-        raise BadFile(f"its params are nested more than {MAX_PARAMS_DEPTH} deep")
-    if not all(1 < moment.year < 9999 for moment in (run.measured, run.date)):
-        raise BadFile("a date in it is out of range")
+def parse_params(document: bytes) -> dict[str, Any]:
+    try:
+        params = msgspec.json.decode(document, type=dict[str, Any])
+        if not deeper_than(params, MAX_PARAMS_DEPTH):
+            return params
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadFile(f"a point's params are wrong: {error}") from None
+    except RecursionError:
+        pass
+    raise BadFile(f"its params are nested more than {MAX_PARAMS_DEPTH} deep")

@@ -8,13 +8,13 @@ import msgspec
 from msgspec import Struct, structs
 
 from paceline.model.errors import UsageError
-from paceline.model.runs import Annotation, Run
+from paceline.model.runs import Annotation
 from paceline.model.stored import RunSummary
 from paceline.model.units import plural
 from paceline.project.cache import cache_entry, open_cache
 from paceline.store import columns, files
 from paceline.store.backend import Listing, StoreError
-from paceline.store.catalog import LAYOUT, Catalog, Cataloguer, Entry, Label, SegmentFile
+from paceline.store.catalog import LAYOUT, Catalog, Cataloguer, Entry, Label, LeanRun, SegmentFile
 from paceline.store.columns import Columns
 from paceline.store.files import BadFile
 from paceline.store.log import Log
@@ -116,7 +116,7 @@ class _Builder:
         try:
             if not files.is_run(name):
                 return Entry(stamp, annotation=files.unpack(name, content, Annotation)), None
-            part = cataloguer.add(*files.unpack(name, content, Run))
+            part = cataloguer.add(*files.unpack(name, content, LeanRun))
         except BadFile as problem:
             # A file that could not be fetched, unlike a damaged one, is tried again.
             return Entry("" if problem is content else stamp, problem=str(problem)), None
