@@ -28,11 +28,16 @@ RAISED = "raised"
 SKIPPED = "skipped"
 MISSING = "missing"
 WRONG_CODE = "wrong_code"
+WRONG_USAGE = "wrong_usage"
 
 # Environment variables that the parent sets.
 IMPORTS_VARIABLE = "PACELINE_IMPORTS"
 PATH_VARIABLE = "PACELINE_PYTHONPATH"  # what must stay on PYTHONPATH, whoever else sets it
 LOG_VARIABLE = "PACELINE_LOG_FILE"
+
+
+class Refusal(Exception):
+    """Arguments: a kind of error, and a message."""
 
 
 class Slice(NamedTuple):

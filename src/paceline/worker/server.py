@@ -21,10 +21,6 @@ _MAX_MESSAGE = 500
 _MAX_DETAIL = 4000
 
 
-class Refusal(Exception):
-    """Arguments: a kind of error from the protocol, and a message."""
-
-
 class Server:
     def __init__(self, layout_seed: int) -> None:
         self._guard = guard()
@@ -78,7 +74,7 @@ class Server:
         try:
             return command.run(argv, cwd, env)
         except command.CommandFailed as failure:
-            raise Refusal(protocol.RAISED, str(failure)) from None
+            raise protocol.Refusal(protocol.RAISED, str(failure)) from None
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -94,7 +90,7 @@ class Server:
 
     def _set_up(self, case: str, seed: int) -> Instance:
         if case not in self._suite.cases:
-            raise Refusal(protocol.MISSING, "is not defined on this side")
+            raise protocol.Refusal(protocol.MISSING, "is not defined on this side")
         logged.drain()
         os.chdir(self._directory)
         return Instance(*self._suite.cases[case], seed)
@@ -110,7 +106,7 @@ class Server:
     def _verify_code(self) -> None:
         intruder = self._guard.intruder(memory.loaded_libraries())
         if intruder is not None:
-            raise Refusal(protocol.WRONG_CODE, intruder)
+            raise protocol.Refusal(protocol.WRONG_CODE, intruder)
 
 
 def _pad_heap(seed: int) -> list[bytes]:
@@ -122,7 +118,7 @@ def _pad_heap(seed: int) -> list[bytes]:
 
 
 def _describe(error: BaseException) -> dict[str, Any]:
-    if isinstance(error, Refusal):
+    if isinstance(error, protocol.Refusal):
         return {"error": error.args[0], "message": error.args[1], "detail": ""}
     # unittest's and pytest's ways to skip, known by name so that neither is imported.
     if isinstance(error, Skipped) or type(error).__name__ in ("SkipTest", "Skipped"):

@@ -1,0 +1,46 @@
+"""Finds a framework's adapter: one of ours, or one that an installed package offers."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+from typing import Any
+
+from paceline.suites.framework import Framework, Unavailable
+
+ENTRY_POINTS = "paceline.frameworks"
+BUILT_IN = ("torch", "numpy", "jax", "onnxruntime", "tvm", "mxnet")
+KINDS = ("ops", "kernels", "models")
+
+
+def normal_ctx(typed: Any) -> str:
+    """`cpu` or `cuda:N`, from those, opperf's `gpu(0)` or a framework's own device object."""
+    found = re.fullmatch(r"(cpu|gpu|cuda)\W*(\d*)\)?", str(typed).strip().lower())
+    if found is None:
+        raise Unavailable(f"{str(typed)[:40]!r} is not a device; write cpu, cuda or cuda:1")
+    return "cpu" if found[1] == "cpu" else f"cuda:{int(found[2] or 0)}"
+
+
+def _offered() -> dict[str, Any]:
+    from importlib.metadata import distributions
+
+    points = (point for each in distributions() for point in each.entry_points)
+    return {point.name: point for point in points if point.group == ENTRY_POINTS}
+
+
+def open_framework(name: str, ctx: str) -> Framework:
+    if name not in BUILT_IN and name not in _offered():
+        known = ", ".join([*BUILT_IN, *sorted(_offered())])
+        raise Unavailable(f"there is no adapter for {name!r}; there are {known}")
+    try:
+        if name in BUILT_IN:
+            adapter = importlib.import_module(f"paceline.suites.{name}.adapter").Adapter
+        else:
+            adapter = _offered()[name].load()
+        framework: Framework = adapter(normal_ctx(ctx))
+    except ModuleNotFoundError as error:
+        raise Unavailable(
+            f"{sys.executable} has no {error.name}; install it there, or name another --python"
+        ) from None
+    return framework

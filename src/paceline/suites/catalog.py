@@ -1,0 +1,64 @@
+"""A built-in suite as the worker's server uses it."""
+
+from __future__ import annotations
+
+import importlib
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from paceline.suites.adapters import open_framework
+from paceline.suites.entries import Entries
+from paceline.suites.framework import Framework, LeftOut, Unavailable
+from paceline.suites.operators import Operators
+from paceline.worker import protocol
+from paceline.worker.definition import Skipped
+
+
+class BuiltIn:
+    """`name` is such as `torch.ops`. The settings are the same on both sides."""
+
+    def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
+        self._name, self._settings = name, settings
+        warnings.simplefilter("ignore")  # deprecated operators are measured like the rest
+        framework, _, kind = name.rpartition(".")
+        try:
+            self._framework = open_framework(framework, settings["ctx"])
+            for module in settings["imports"]:
+                importlib.import_module(module)
+        except Unavailable as error:
+            raise protocol.Refusal(protocol.WRONG_USAGE, f"{name}: {error}") from None
+        self._suite: Operators | Entries
+        if kind == "ops":
+            self._suite = Operators(self._framework, settings)
+        elif kind == "kernels":
+            self._suite = Entries(self._framework, self._framework.kernels(settings["dtype"]), "kernel")
+        else:
+            entries = self._framework.models(settings["dtype"], settings["onnx"])
+            self._suite = Entries(self._framework, entries, "model")
+        if settings["profiler"] and type(self._framework).compute_seconds is Framework.compute_seconds:
+            raise protocol.Refusal(protocol.WRONG_USAGE, f"{framework} has no profiler; leave --profiler out")
+
+    def subjects(self, tier: str) -> dict[str, Any]:
+        return {"subjects": self._suite.subjects(tier), "level": self._suite.level}
+
+    def derive(self, subject: str, tier: str, probe: bool) -> list[dict[str, Any]]:
+        found = list(self._suite.derive(subject, tier, probe))
+        for each in found:
+            if "refused" in each:
+                raise protocol.Refusal(protocol.WRONG_USAGE, f"{self._name}: {each['refused']}")
+            if "params" in each and self._framework.ctx != "cpu":
+                each["params"]["ctx"] = self._framework.ctx
+        return found
+
+    def build(self, recipe: Mapping[str, Any]) -> Any:
+        try:
+            return self._suite.build(recipe)
+        except LeftOut as reason:
+            raise Skipped(str(reason)) from None
+
+    def peak_memory(self, call: Any) -> int | None:
+        return self._framework.peak_memory(call)
+
+    def compute_seconds(self, call: Any, runs: int) -> float:
+        return self._framework.compute_seconds(call, runs)

@@ -1,0 +1,98 @@
+"""Calls from inputs that a user wrote, in the config or for `run_performance_test`.
+
+As in opperf, a tuple of sizes given for a tensor is its shape.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from paceline.suites.framework import Form, Framework, Parameter
+from paceline.suites.proposals import Proposal, arguments_of, family_of, kind_of, specs_in
+from paceline.suites.tensors import Tensor
+
+_DOMAINS = ("signed", "unit", "above")
+
+
+def calls_from(
+    given: Mapping[str, Any], name: str, forms: Sequence[Form], dtype: str, framework: Framework
+) -> Iterator[tuple[Form, dict[str, Any]]]:
+    """For each form and domain that could fit. What is not given is filled in as by default."""
+    family = family_of(name, framework)
+    for template, domain, form in itertools.product([*family.templates[:1], "a b"], _DOMAINS, forms):
+        placed = _placed(given, form, framework)
+        usual = arguments_of(Proposal(form, family, template, domain, 0), "tiny", dtype, framework)
+        if placed is None:
+            continue
+        arguments = {}
+        for parameter in form.parameters:
+            default = (usual or {}).get(parameter.name)
+            if parameter.name in placed:
+                model = next(iter(specs_in({"": default})), Tensor((), dtype, domain))
+                kind = kind_of(parameter, framework)
+                arguments[parameter.name] = _described(placed[parameter.name], kind, model, placed)
+            elif parameter.required and parameter.nullable and specs_in({"": default}):
+                arguments[parameter.name] = None
+            elif parameter.required:
+                if usual is None or specs_in({"": default}):  # its shape would be a guess
+                    break
+                arguments[parameter.name] = default
+        else:
+            known = {parameter.name for parameter in form.parameters}
+            yield form, {**arguments, **{k: v for k, v in placed.items() if k not in known}}
+
+
+def _is_shape(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and all(type(size) is int and size >= 0 for size in value)
+
+
+def _is_tensor(value: Any) -> bool:
+    return _is_shape(value) or hasattr(value, "shape") or (isinstance(value, Mapping) and "shape" in value)
+
+
+def _placed(given: Mapping[str, Any], form: Form, framework: Framework) -> dict[str, Any] | None:
+    """By parameter. Tensors under other names, such as opperf's `lhs`, go by their order."""
+    by_name: dict[str, Parameter] = {parameter.name: parameter for parameter in form.parameters}
+    free = [
+        parameter.name
+        for parameter in form.parameters
+        if parameter.name not in given and kind_of(parameter, framework) in ("tensor", "tensors")
+    ]
+    placed = {}
+    for name, value in given.items():
+        several = isinstance(value, (list, tuple)) and all(map(_is_tensor, value))
+        if name not in by_name and (_is_tensor(value) or several) and free:
+            name = free.pop(0)
+        elif name in by_name and by_name[name].kind == "tensor" and not _is_tensor(value):
+            if value is not None:
+                return None
+        placed[name] = value
+    return placed
+
+
+def _described(value: Any, kind: str, model: Tensor, placed: Mapping[str, Any]) -> Any:
+    """`model` is the default tensor, whose domain and type the given one takes."""
+    if kind == "dtype" and isinstance(value, str):
+        return {"dtype": value}
+    if kind == "tensors" and isinstance(value, (list, tuple)):
+        items = [value] if _is_shape(value) else value
+        specs = [_spec(item, model, placed) for item in items]
+        return {"tensors": specs} if all(specs) else value
+    spec = _spec(value, model, placed) if kind == "tensor" or isinstance(value, Mapping) else None
+    return {"tensor": spec} if spec else value
+
+
+def _spec(value: Any, model: Tensor, placed: Mapping[str, Any]) -> Tensor | None:
+    if isinstance(value, Mapping) and _is_shape(value.get("shape")):
+        bound = [int(value["below"])] if "below" in value else []
+        domain = "index" if bound else value.get("domain", model.domain)
+        dtype = value.get("dtype", "int64" if bound else model.dtype)
+        return Tensor(list(value["shape"]), dtype, domain, bound or model.bound)
+    if not _is_shape(value):
+        return None
+    if model.domain == "index":  # within every dimension of the first tensor
+        first = next(each for each in placed.values() if _is_shape(each))
+        model = model._replace(bound=[min(first or [1])])
+    return model._replace(shape=list(value))

@@ -1,0 +1,1 @@
+"""NumPy: ufuncs and routines, and BLAS through SciPy."""

@@ -1,0 +1,54 @@
+"""Inputs and checks for the frameworks whose tensors convert to and from NumPy's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from paceline.suites.framework import Summary
+from paceline.suites.tensors import Tensor, values
+
+
+class _Source:
+    def __init__(self, seed: int) -> None:
+        # The one stream that NumPy promises never to change.
+        self._random = np.random.RandomState(seed)
+        self.array, self.arange, self.eye = np.array, np.arange, np.eye
+        self.sort, self.log, self.tril = np.sort, np.log, np.tril
+
+    def uniform(self, shape: Sequence[int]) -> Any:
+        return self._random.random_sample(tuple(shape))
+
+
+def numpy_dtype(name: str) -> Any:
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return ml_dtypes.bfloat16
+    return np.dtype(name)
+
+
+def make_array(spec: Tensor, seed: int) -> Any:
+    array = np.asarray(values(spec, _Source(seed))).astype(numpy_dtype(spec.dtype))
+    return np.repeat(array, 2, axis=-1)[..., ::2] if spec.strided else array
+
+
+def _numeric(array: Any) -> Any:
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def summarise(outputs: Sequence[Any], inputs: Sequence[Any]) -> Summary:
+    floats = (array for array in map(_numeric, outputs) if array.dtype.kind in "fc")
+    return Summary(
+        elements=sum(array.size for array in outputs),
+        finite=all(np.isfinite(array).all() for array in floats),
+        views=all(any(np.may_share_memory(out, given) for given in inputs) for out in outputs),
+    )
+
+
+def sample(array: Any, count: int) -> list[float]:
+    flat = _numeric(array).reshape(-1)
+    picked = flat[:: max(1, flat.size // count)][:count]
+    return [float(number) for number in picked.real] if picked.dtype.kind in "biufc" else []

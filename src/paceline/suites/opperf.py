@@ -1,0 +1,147 @@
+"""`run_performance_test`, with the arguments and the result of MXNet's opperf."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from time import perf_counter
+from typing import Any
+
+from paceline.suites.adapters import BUILT_IN, open_framework
+from paceline.suites.framework import Call, Framework, LeftOut, Unavailable
+from paceline.suites.given_inputs import calls_from
+from paceline.suites.operators import BACKWARD, FORWARD, Operators, first_fit, has_backward, set_up
+from paceline.suites.proposals import specs_in
+from paceline.worker.platforms import memory
+
+_PACKAGES = {"jaxlib": "jax", "onnx": "onnxruntime", "tvm_ffi": "tvm", "scipy": "numpy"}
+
+
+
+def run_performance_test(
+    ops: Any,
+    inputs: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
+    run_backward: bool = True,
+    dtype: Any = "float32",
+    ctx: Any = "cpu",
+    profiler: str = "python",
+    warmup: int = 10,
+    runs: int = 50,
+    *,
+    backend: str | None = None,
+) -> list[dict[str, list[dict[str, Any]]]]:
+    """Time an operator, or a list of them, in this process. Times are in ms and memory in kB.
+
+    An operator is the framework's own object, or a name such as `"onnxruntime.Add"`. In `inputs`,
+    a tuple given for a tensor is its shape. Raises `ValueError` for what cannot be run.
+    """
+    if warmup < 0 or runs < 1:
+        raise ValueError("warmup must be at least 0, and runs at least 1")
+    if profiler not in ("python", "native"):
+        raise ValueError(f'profiler must be "python" or "native", not {profiler!r}')
+    results = []
+    for operator in ops if isinstance(ops, (list, tuple)) else [ops]:
+        try:
+            framework, name = _adopted(operator, backend, ctx)
+            timer = _Timer(framework, name, profiler == "native", warmup, runs)
+            listed = [inputs] if isinstance(inputs, Mapping) else inputs
+            rows = [timer.row(given, _dtype_name(dtype), run_backward) for given in listed or [None]]
+        except (LeftOut, Unavailable) as error:
+            raise ValueError(f"cannot run {getattr(operator, '__name__', operator)}: {error}") from None
+        results.append({timer.short: rows})
+    return results
+
+
+def _dtype_name(dtype: Any) -> str:
+    return str(getattr(dtype, "__name__", dtype)).rpartition(".")[2]
+
+
+def _adopted(operator: Any, backend: str | None, ctx: Any) -> tuple[Framework, str]:
+    if isinstance(operator, str):
+        prefix, _, name = ("", "", operator) if backend else operator.partition(".")
+        if not name:
+            raise LeftOut(f'say whose it is, as in "torch.{operator}", or pass backend=')
+        framework = open_framework(backend or _PACKAGES.get(prefix, prefix), ctx)
+        if name not in set(framework.operators()):
+            raise LeftOut("the framework has no such operator")
+        return framework, name
+    holders = (operator, type(operator), getattr(operator, "__objclass__", None))
+    packages = [str(getattr(holder, "__module__", "")).partition(".")[0] for holder in holders]
+    known = [_PACKAGES.get(name, name) for name in packages if _PACKAGES.get(name, name) in BUILT_IN]
+    if not (backend or known):
+        raise LeftOut('its framework is unknown; pass backend=, as in backend="torch"')
+    framework = open_framework(backend or known[0], ctx)
+    return framework, framework.adopt(operator)
+
+
+class _Timer:
+    def __init__(self, framework: Framework, name: str, native: bool, warmup: int, runs: int) -> None:
+        self._framework, self._name, self._warmup, self._runs = framework, name, warmup, runs
+        self._native = native and type(framework).compute_seconds is not Framework.compute_seconds
+        self.short = name.rpartition(".")[2]
+
+    def row(self, given: Mapping[str, Any] | None, dtype: str, backward: bool) -> dict[str, Any]:
+        framework, name = self._framework, self._name
+        forms = framework.forms(name)
+        if given is None:
+            recipe = _default_recipe(Operators(framework, {"dtype": dtype, "inputs": {}}), name)
+            calls = [(form, recipe["arguments"]) for form in forms if form.name == recipe["form"]]
+            given = shown_inputs(recipe["arguments"])
+        else:
+            calls = list(calls_from(given, name, forms, dtype, framework))
+        call = set_up(framework, name, *first_fit(framework, name, calls, FORWARD), FORWARD).call
+        row = {"inputs": dict(given), f"avg_time_forward_{self.short}": self._milliseconds(call)}
+        if backward and has_backward(framework):
+            try:
+                fit = first_fit(framework, name, calls, BACKWARD)
+            except LeftOut:  # as in opperf, an operator with no gradient has no such key
+                pass
+            else:
+                gradient = set_up(framework, name, *fit, BACKWARD).call
+                row[f"avg_time_backward_{self.short}"] = self._milliseconds(gradient)
+        row[memory_key(framework.ctx)] = self._peak_bytes(call) / 1000
+        return row
+
+    def _milliseconds(self, call: Call) -> float:
+        for _ in range(self._warmup):
+            call()
+        if self._native:
+            return self._framework.compute_seconds(call, self._runs) * 1e3
+        turns = itertools.repeat(None, self._runs)
+        start = perf_counter()
+        for _ in turns:
+            call()
+        return (perf_counter() - start) / self._runs * 1e3
+
+    def _peak_bytes(self, call: Call) -> int:
+        own = self._framework.peak_memory(call)
+        if own is not None:
+            return own
+        with memory.PeakMeter() as meter:
+            held = call()  # freed pages may leave before the kernel has counted them
+        del held
+        return meter.bytes
+
+
+def _default_recipe(suite: Operators, name: str) -> Any:
+    found = list(suite.derive(name, "pr", probe=True))
+    for case in found:
+        if case.get("params", {}).get("inputs") == "medium":
+            return case["recipe"]
+    raise LeftOut(found[0].get("left_out", "it has no default inputs"))
+
+
+def memory_key(ctx: str) -> str:
+    return "max_storage_mem_alloc_" + ("cpu/0" if ctx == "cpu" else f"gpu/{ctx.partition(':')[2]}")
+
+
+def shown_inputs(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """As opperf shows them: a tensor by its shape."""
+    shown = {}
+    for name, value in arguments.items():
+        shapes = [tuple(spec.shape) for spec in specs_in({name: value})]
+        if shapes:
+            shown[name] = shapes if "tensors" in value else shapes[0]
+        else:
+            shown[name] = value.get("dtype", value) if isinstance(value, dict) else value
+    return shown

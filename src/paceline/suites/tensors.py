@@ -1,0 +1,110 @@
+"""Tensors as descriptions: the notation of the families' table, and the values of each domain.
+
+`"a b; b:index<a"` is two tensors. A dimension is a number, a letter from `SIZES`, or a product or
+quotient such as `4*c` or `h/2`. After the colon comes a domain, and for some a bound.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+_LETTERS = "a b l s n c t h d".split()  # noqa: SIM905
+# rows, columns, a vector, a square's side, batch, channels, a sequence, an image's and a volume's side
+_TINY = (4, 4, 16, 4, 2, 4, 8, 8, 4)
+_MEDIUM = (128, 128, 16_384, 32, 2, 8, 64, 16, 8)
+_LARGE = (1024, 1024, 2**20, 512, 8, 64, 512, 56, 16)
+_HUGE = (4096, 4096, 2**24, 2048, 32, 128, 1024, 112, 32)
+SIZES = {
+    variant: dict(zip(_LETTERS, sizes))
+    for variant, sizes in {
+        "tiny": _TINY,
+        "medium": _MEDIUM,
+        "large": _LARGE,
+        "broadcast": _LARGE,
+        "strided": _LARGE,
+        "huge": _HUGE,
+    }.items()
+}
+# No range comes near zero, where denormal numbers would be what is timed.
+_RANGES = {"unit": (0.1, 0.9), "above": (1.1, 3.0), "one": (0.999, 1.001), "small": (1.0, 8.0)}
+_OWN_DTYPES = {
+    **dict.fromkeys(("int", "wide", "index", "permutation", "offsets", "count", "list"), "int64"),
+    "bool": "bool",
+    "byte": "uint8",
+    "complex": "complex64",
+}
+
+
+class Tensor(NamedTuple):
+    shape: Sequence[int]
+    dtype: str
+    domain: str = "signed"
+    bound: Sequence[int] = ()
+    strided: bool = False  # every second element of a tensor twice as wide
+
+
+def dimensions(text: str, variant: str) -> list[int]:
+    found = []
+    for word in text.split():
+        size = 1
+        for operator, term in re.findall(r"([*/+]?)(-?\w+)", word):
+            number = SIZES[variant].get(term) or int(term)
+            size = {"/": size // (number or 1), "+": size + number}.get(operator, size * number)
+        found.append(size)
+    return found
+
+
+def parse_tensors(template: str, variant: str, dtype: str, domain: str) -> list[Tensor | None]:
+    """`domain` is for those that name none. `-` leaves an optional tensor out.
+
+    A domain may end in a dtype of its own, as in `index.int32<a`.
+    """
+    tensors: list[Tensor | None] = []
+    for text in template.split(";"):
+        shape, _, rest = text.partition(":")
+        kind, _, bound = rest.strip().partition("<")
+        own, _, forced = (kind or domain).partition(".")
+        if text.strip() == "-":
+            tensors.append(None)
+        else:
+            typed = forced or _OWN_DTYPES.get(own, dtype)
+            tensors.append(Tensor(dimensions(shape, variant), typed, own, dimensions(bound, variant)))
+    return tensors
+
+
+def values(spec: Tensor, source: Any) -> Any:
+    """In float64, to be cast. `source` is NumPy's or PyTorch's version of a few functions."""
+    shape, domain, bound = list(spec.shape), spec.domain, (*spec.bound, 1)[0]
+    if domain == "list":  # literal numbers, for operators that take their settings as tensors
+        return source.array(list(spec.bound)).reshape(shape)
+    drawn = source.uniform(shape)
+    count = math.prod(shape)
+    if domain in _RANGES and "int" not in spec.dtype:
+        low, high = _RANGES[domain]
+        return low + (high - low) * drawn
+    if domain in ("index", "wide", "byte"):
+        return drawn * {"index": bound, "wide": 2**31, "byte": 256}[domain] // 1
+    if domain == "count":
+        return drawn * 0 + bound
+    if domain == "offsets":
+        return source.arange(count).reshape(shape) * (bound // max(count, 1))
+    if domain == "permutation":
+        return drawn.argsort(-1)
+    if spec.dtype == "bool":
+        return drawn < 0.5
+    if "int" in spec.dtype:
+        return 1 + drawn * 7 // 1
+    signed = (0.1 + 0.8 * drawn) * (1 - 2 * (source.uniform(shape) < 0.5))
+    if domain == "sorted":
+        return source.sort(signed)
+    if domain in ("probabilities", "logs"):
+        shares = (drawn + 0.1) / (drawn + 0.1).sum(-1)[..., None]
+        return shares if domain == "probabilities" else source.log(shares)
+    if domain in ("definite", "lower"):
+        # A heavy diagonal keeps it well conditioned, and its determinant within range.
+        matrix = (signed + signed.swapaxes(-1, -2)) / (4 * shape[-1]) + source.eye(shape[-1])
+        return source.tril(matrix) if domain == "lower" else matrix
+    return signed + 1j * (drawn - 0.5) if "complex" in spec.dtype else signed
