@@ -1,0 +1,1 @@
+"""Kernels and models as ONNX graphs, for the frameworks that load them."""

@@ -1,0 +1,109 @@
+"""Runs a graph in a session, and looks inside further sessions of the same graph."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import tempfile
+from time import perf_counter
+from typing import Any
+
+import onnx
+import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as native
+
+from paceline.suites.framework import Call, LeftOut, Work
+from paceline.suites.onnx_graphs.graph import Network
+from paceline.suites.onnxruntime import cuda
+from paceline.worker.platforms.memory import PeakMeter
+
+_FATAL_ONLY = 4  # errors are raised as well as logged
+_NO_KERNEL = (native.NotImplemented, native.InvalidGraph)
+_MOST_PROFILED = 1000  # the profiler drops events after its first million
+
+
+class Runner:
+    def __init__(self, network: Network, ctx: str) -> None:
+        model, self._feeds = network.model, network.feeds
+        self._source = model if isinstance(model, str) else model.SerializeToString()
+        self._device = None if ctx == "cpu" else int(ctx.partition(":")[2])
+
+    def work(self) -> Work:
+        start = perf_counter()
+        session = self._session()
+        seconds = perf_counter() - start
+        call: Any = self._call(session)
+        call.runner = self  # memory and profiles each need a session with other options
+        return Work(call, seconds, self._implementation)
+
+    def _session(self, *, arena: bool = True, profile: str = "", optimised: str = "") -> Any:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.enable_cpu_mem_arena = arena
+        if profile:
+            options.enable_profiling, options.profile_file_prefix = True, profile
+        if optimised:
+            options.optimized_model_filepath = optimised
+            key = "session.optimized_model_external_initializers_file_name"
+            options.add_session_config_entry(key, "weights")  # a model's file ends at 2 GB
+        if self._device is None:
+            return onnxruntime.InferenceSession(self._source, options, ["CPUExecutionProvider"])
+        return cuda.session(self._source, options, self._device, exact_arena=not arena)
+
+    def _call(self, session: Any) -> Call:
+        names = [output.name for output in session.get_outputs()]
+        if self._device is None:
+            return functools.partial(session.run, names, self._feeds)
+        return cuda.bound_call(session, names, self._feeds, self._device)
+
+    def _implementation(self) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            path = os.path.join(folder, "optimised.onnx")
+            provider = self._session(optimised=path).get_providers()[0]
+            nodes = onnx.load(path, load_external_data=False).graph.node
+        kinds = sorted({f"{node.domain} {node.op_type}".strip() for node in nodes})
+        text = f"{provider}: {', '.join(kinds)}"
+        if self._device is not None:
+            events = self._profile(0)
+            on_cpu = {e["args"]["op_name"] for e in events if e["args"]["provider"] != provider}
+            text += f"; on the CPU: {', '.join(sorted(on_cpu))}" if on_cpu else ""
+        return text
+
+    def peak_memory(self) -> int:
+        """An arena would serve the call from what the warm-up left in it."""
+        call = self._call(self._session(arena=False))
+        if self._device is not None:
+            return cuda.growth(call, self._device)
+        call()
+        with PeakMeter() as meter:
+            held = call()
+        del held
+        return meter.bytes
+
+    def _profile(self, runs: int) -> list[Any]:
+        """The kernels' events of a first call and `runs` more, in order."""
+        with tempfile.TemporaryDirectory() as folder:
+            session = self._session(profile=os.path.join(folder, "profile"))
+            call = self._call(session)
+            for _ in range(1 + runs):
+                call()
+            with open(session.end_profiling(), encoding="utf-8") as file:
+                events = json.load(file)
+        return [event for event in events if event["name"].endswith("_kernel_time")]
+
+    def compute_seconds(self, runs: int) -> float:
+        runs = min(runs, _MOST_PROFILED)
+        events = self._profile(runs)
+        warm = events[len(events) // (1 + runs) :]
+        return float(sum(event["dur"] for event in warm)) / runs / 1e6
+
+
+def prepare(network: Network, ctx: str) -> Work:
+    """For a kernel or a model. A user's file that does not load is an error, not an omission."""
+    try:
+        return Runner(network, ctx).work()
+    except _NO_KERNEL as error:
+        if isinstance(network.model, str):
+            raise
+        raise LeftOut(f"ONNX Runtime cannot run it: {str(error).split(' : ', 3)[-1]}") from None
