@@ -1,0 +1,1 @@
+"""JAX: its public functions, each compiled by XLA."""

@@ -1,0 +1,87 @@
+"""JAX's operators: the public functions of its array namespaces, and their parameters."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import re
+from typing import Any
+
+from paceline.suites.framework import Form, LeftOut, Parameter, forms_of
+
+NAMESPACES = ("numpy", "numpy.linalg", "numpy.fft", "lax", "nn", "scipy.special", "scipy.linalg")
+_LEFT_OUT = {
+    r"numpy\.(save\w*|load|from(file|string|buffer|iter|_dlpack)|\w*print\w*|array_(repr|str))"
+    r"|lax\.(in|out)feed": "it reads, writes or prints",
+    r"numpy\.(can_cast|is(sub)?dtype|promote_types|result_type|iterable|isscalar|is\w+obj|ndim"
+    r"|shape|size|einsum_path)|\w+\.broadcast_shapes|nn\.get_\w+|lax\.(dtype|\w+_tuple|\w+_p"
+    r"|conv_(dimension_numbers|general_permutations)|padtype_to_pads|\w+_token|after_all)": (
+        "it works on shapes, types or settings, not on values"
+    ),
+    r"lax\.(p(sum\w*|max|min|mean|permute|shuffle|swapaxes|broadcast|send|recv|vary|cast)"
+    r"|\w*all_(gather\w*|to_all)|axis_\w+|\w*sharding\w*)": "it needs a mesh of devices",
+    r"lax\.(cond|switch|scan|map|\w+_loop|associative_scan|reduce|reduce_window|custom_\w+"
+    r"|composite|platform_dependent|scatter_apply)|numpy\.(apply_\w+|vectorize|frompyfunc"
+    r"|fromfunction|piecewise|mask_indices)|scipy\.linalg\.funm": "it takes a function",
+    r"(numpy|lax)\.empty\w*": "it only allocates",
+}
+# Annotated as arrays or not at all, yet needed while tracing.
+_STATIC = r"repeats|pad_width|indices_or_sections|shift|bins|obj|deg|shape|reps|num_classes|axes"
+
+
+def names() -> list[str]:
+    found: dict[int, str] = {}
+    for namespace in NAMESPACES:
+        for name, value in sorted(vars(importlib.import_module(f"jax.{namespace}")).items()):
+            own = str(getattr(value, "__module__", "")).startswith("jax")
+            if callable(value) and own and not isinstance(value, type) and name[0] != "_":
+                # Of several names for one function, its own is the same in every release.
+                held = found.setdefault(id(value), f"{namespace}.{name}")
+                if name == getattr(value, "__name__", "") and held.rpartition(".")[0] == namespace:
+                    found[id(value)] = f"{namespace}.{name}"
+    return list(found.values())
+
+
+def function(name: str) -> Any:
+    namespace, _, last = name.rpartition(".")
+    if namespace in NAMESPACES:
+        found = getattr(importlib.import_module(f"jax.{namespace}"), last, None)
+        if found is not None:
+            return found
+    raise LeftOut("this JAX does not have it")
+
+
+def forms(name: str, target: Any) -> list[Form]:
+    for pattern, reason in _LEFT_OUT.items():
+        if re.fullmatch(pattern, name):
+            raise LeftOut(reason)
+    if isinstance(getattr(target, "nin", None), int):
+        return [Form([Parameter(f"x{n + 1}", "tensor") for n in range(target.nin)])]
+    if name.rpartition(".")[2] == "einsum":
+        return [Form([Parameter("subscripts", "str"), Parameter("a"), Parameter("b")])]
+    try:
+        notes = {n: p.annotation for n, p in inspect.signature(target).parameters.items()}
+    except (TypeError, ValueError):
+        notes = {}
+    return [
+        form._replace(parameters=[_typed(each, notes.get(each.name)) for each in form.parameters])
+        for form in forms_of(target)
+    ]
+
+
+def _typed(parameter: Parameter, annotation: Any) -> Parameter:
+    text = re.sub(r"<class '|'>|\b(\w+\.)+", "", str(annotation))
+    if parameter.name in ("x", "y") and not parameter.required:  # as in `where`
+        return parameter._replace(kind="tensor")
+    if parameter.kind != "any" or not parameter.required or re.fullmatch(_STATIC, parameter.name):
+        return parameter
+    for pattern, kind in (
+        (r".*(Sequence|list)\[Array", "tensors"),
+        (r"(Union\[)?Array", "tensor"),
+        (r"int$", "int"),
+        (r"Sequence\[int\]$|Shape$", "ints"),
+        (r"float$", "float"),
+    ):
+        if re.match(pattern, text):
+            return parameter._replace(kind=kind)
+    return parameter

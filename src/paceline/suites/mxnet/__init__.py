@@ -1,0 +1,1 @@
+"""MXNet 1.x: the operators of its C registry."""

@@ -1,0 +1,95 @@
+"""ResNet-18 and ResNet-50 for inference, as symbols. Gluon's ResNet-50 is another variant."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import mxnet as mx
+import numpy as np
+
+from paceline.suites import shapes
+from paceline.suites.framework import Entry, Framework, LeftOut, Work
+from paceline.suites.mxnet.adapter import blocking
+from paceline.suites.tensors import Tensor
+
+_BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}
+# By the end of a weight's name. A branch's last scale is small, or sums would grow with depth.
+_CENTRES = {"last_gamma": 0.25, "gamma": 1.0, "var": 1.0}
+
+
+def entries(framework: Framework, dtype: str) -> Iterator[Entry]:
+    for model in shapes.models(dtype, ()):
+        if model.name in _BLOCKS:
+            yield Entry(
+                model.name,
+                model.params("inference"),
+                functools.partial(_build, framework, model),
+                model.tier,
+                {"items": model.batch},
+                shapes.tolerance(model.dtype),
+            )
+
+
+def _layer(x: Any, name: str, width: int, window: int, stride: int) -> Any:
+    """A convolution and its batch normalisation."""
+    sizes = {"kernel": (window,) * 2, "stride": (stride,) * 2, "pad": (window // 2,) * 2}
+    x = mx.sym.Convolution(x, num_filter=width, no_bias=True, name=f"{name}_conv", **sizes)
+    return mx.sym.BatchNorm(x, eps=1e-5, fix_gamma=False, name=name)
+
+
+def _relu(x: Any) -> Any:
+    return mx.sym.Activation(x, act_type="relu")
+
+
+def _block(x: Any, name: str, width: int, stride: int, bottleneck: bool, widens: bool) -> Any:
+    if bottleneck:
+        y = _relu(_layer(x, f"{name}_first", width, 1, 1))
+        y = _relu(_layer(y, f"{name}_middle", width, 3, stride))
+        y = _layer(y, f"{name}_last", 4 * width, 1, 1)
+    else:
+        y = _relu(_layer(x, f"{name}_first", width, 3, stride))
+        y = _layer(y, f"{name}_last", width, 3, 1)
+    if widens:
+        x = _layer(x, f"{name}_shortcut", 4 * width if bottleneck else width, 1, stride)
+    return _relu(x + y)
+
+
+def resnet(name: str) -> Any:
+    bottleneck = name == "resnet50"
+    x = _relu(_layer(mx.sym.var("data"), "stem", 64, 7, 2))
+    x = mx.sym.Pooling(x, kernel=(3, 3), stride=(2, 2), pad=(1, 1), pool_type="max")
+    for stage, count in enumerate(_BLOCKS[name]):
+        for block in range(count):
+            stride = 2 if stage and not block else 1
+            widens = not block and (bottleneck or stage > 0)
+            x = _block(x, f"block{stage}{block}", 64 << stage, stride, bottleneck, widens)
+    x = mx.sym.Pooling(x, global_pool=True, pool_type="avg")
+    return mx.sym.FullyConnected(x, num_hidden=shapes.CLASSES, name="head")
+
+
+def _weight(name: str, shape: tuple[int, ...], random: Any) -> Any:
+    if len(shape) > 1:
+        spread = math.sqrt((6 if len(shape) == 4 else 1) / math.prod(shape[1:]))
+        return random.uniform(-spread, spread, shape)
+    centre = next((centre for end, centre in _CENTRES.items() if name.endswith(end)), 0.0)
+    return centre + (centre or 1.0) * random.uniform(-0.1, 0.1, shape)
+
+
+def _build(framework: Framework, model: shapes.Model) -> Work:
+    if model.dtype not in ("float32", "float64"):
+        raise LeftOut(f"the model is for float32 and float64, not {model.dtype}")
+    network, random = resnet(model.name), np.random.RandomState(0)
+    size = (model.batch, 3, model.size, model.size)
+    learnt, _, state = network.infer_shape(data=size)
+    sizes = dict(zip(network.list_arguments() + network.list_auxiliary_states(), learnt + state))
+    tensors = [
+        framework.tensor(Tensor(size, model.dtype), 0)
+        if name == "data"
+        else framework.from_numpy(_weight(name, sizes[name], random).astype(model.dtype))
+        for name in network.list_inputs()
+    ]
+    graph = mx.nd.CachedOp(network, [("static_alloc", True)])  # what `hybridize` makes
+    return Work(blocking(functools.partial(graph, *tensors)))

@@ -1,0 +1,107 @@
+"""MXNet's C registry of operators, with each one's parameters and their types."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+from typing import Any, NamedTuple
+
+from mxnet.base import _LIB, check_call
+
+from paceline.suites.framework import Form, LeftOut, Parameter
+
+_NAMESPACES = r"^_(contrib|image|linalg|np|npi|npx|random|sparse)_"
+_KINDS = {
+    r"(NDArray|Symbol).*\[\]": "tensors",
+    r"NDArray|Symbol": "tensor",
+    r"Shape|tuple": "ints",
+    r"int|long": "int",
+    r"float|double|real_t": "float",
+    r"boolean": "bool",
+    r"\{.*'float32'": "dtype",
+}
+_MOST_OPTIONAL_TENSORS = 2
+_LEFT_OUT = {
+    r"_CachedOp\w*|_?Custom\w*|_NDArray|_Native|_cond|_foreach|_while_loop": (
+        "it runs a function or a graph"
+    ),
+    r"_CrossDeviceCopy|_NoGradient|_copyto|_set_value|_sg_\w+|_npi_share_memory": (
+        "it is internal to the executor"
+    ),
+    r"_cvim(decode|read)|_imdecode": "it reads or decodes files",
+    r"(?!(sign|mp_)?sgd_update|lamb_update_phase2)\w+_update\w*|mp_sgd_update|reset_arrays"
+    r"|_onehot_encode|_scatter_set_nd|_npi_boolean_mask_assign\w+": "it works in place",
+    r"_contrib_(quantized_\w+|requantize|dequantize|calibrate_entropy)": (
+        "it needs quantised tensors and their ranges"
+    ),
+    r"_contrib_(dgl_\w+|edge_id|getnnz|SparseEmbedding)|_sparse_\w+|_square_sum": (
+        "it needs sparse storage"
+    ),
+    r"_contrib_quantize_asym": "it crashes the process on a matrix of floats",
+    r"_contrib_SyncBatchNorm": "it synchronises several devices",
+}
+
+
+class Operator(NamedTuple):
+    name: str  # the registry's own, of which others are aliases
+    handle: int
+    parameters: list[Parameter]
+    counter: str  # the parameter that says how many tensors there are, if any
+
+    @property
+    def numpy_shapes(self) -> bool:
+        return self.name.startswith("_np")
+
+
+@functools.lru_cache(maxsize=None)
+def describe(name: str) -> Operator:
+    """`contrib.fft` is the registry's `_contrib_fft`."""
+    handle = ctypes.c_void_p()
+    spelled = "_" + name.replace(".", "_") if "." in name else name
+    if _LIB.NNGetOpHandle(spelled.encode(), ctypes.byref(handle)):
+        raise LeftOut("this MXNet does not have it")
+    own, about, counter, returns = (ctypes.c_char_p() for _ in range(4))
+    keys, types, notes = (ctypes.POINTER(ctypes.c_char_p)() for _ in range(3))
+    count = ctypes.c_uint()
+    fields: Any = (own, about, count, keys, types, notes, counter, returns)
+    check_call(_LIB.MXSymbolGetAtomicSymbolInfo(handle, *map(ctypes.byref, fields)))
+    found = [_parameter(keys[n].decode(), types[n].decode()) for n in range(count.value)]
+    return Operator(_text(own), handle.value or 0, found, _text(counter))
+
+
+def _text(pointer: ctypes.c_char_p) -> str:
+    return (pointer.value or b"").decode()
+
+
+def _parameter(name: str, typed: str) -> Parameter:
+    kind = next((kind for pattern, kind in _KINDS.items() if re.match(pattern, typed)), "str")
+    keyword = not kind.startswith("tensor")
+    return Parameter(name, kind, "optional" not in typed, keyword, "or None" in typed)
+
+
+def names() -> list[str]:
+    """One for each operator: its own, unless that is private and an alias is not."""
+    count, listed = ctypes.c_uint(), ctypes.POINTER(ctypes.c_char_p)()
+    check_call(_LIB.MXListAllOpNames(ctypes.byref(count), ctypes.byref(listed)))
+    found: dict[str, str] = {}
+    for alias in sorted(listed[n].decode() for n in range(count.value)):
+        own = describe(alias).name
+        if "backward" not in own.lower():
+            shown = found.setdefault(own, re.sub(_NAMESPACES, r"\1.", own))
+            if shown.startswith("_") and not alias.startswith("_"):
+                found[own] = alias
+    return list(found.values())
+
+
+def forms(operator: Operator) -> list[Form]:
+    """The registry does not say which tensors are optional, so the last few are dropped in turn."""
+    for pattern, reason in _LEFT_OUT.items():
+        if re.fullmatch(pattern, operator.name):
+            raise LeftOut(reason)
+    tensors = [each for each in operator.parameters if not each.keyword]
+    rest = [each for each in operator.parameters if each.keyword and each.name != operator.counter]
+    if not tensors:  # one that makes a tensor takes its shape and dtype from `like`
+        return [Form([Parameter("like", "tensor"), *rest], "like"), Form(rest, "0")]
+    fewest = max(1, len(tensors) - _MOST_OPTIONAL_TENSORS)
+    return [Form([*tensors[:n], *rest], str(n)) for n in range(len(tensors), fewest - 1, -1)]
