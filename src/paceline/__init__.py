@@ -10,6 +10,7 @@ _HOMES = {
     "fresh": "worker.definition",
     "skip": "worker.definition",
     "log_data": "worker.logged",
+    "run_performance_test": "suites.opperf",
     "compare": "api.compare",
     "list_cases": "api.list_cases",
     "run": "api.run",
@@ -28,6 +29,7 @@ __all__ = [
     "log_data",
     "query",
     "run",
+    "run_performance_test",
     "skip",
 ]
 
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from paceline.api.query import query
     from paceline.api.run import run
     from paceline.model.errors import PacelineError
+    from paceline.suites.opperf import run_performance_test
     from paceline.worker.definition import benchmark, fresh, skip
     from paceline.worker.logged import log_data
 else:

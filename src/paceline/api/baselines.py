@@ -81,6 +81,6 @@ class Baselines:
                 if content is not None:
                     Path(folder, name).write_bytes(content)
             try:
-                return load_config(Path(folder))
+                return load_config(Path(folder)).with_request(project.request)
             except UsageError:  # it was measured with another config, which is not to be had
                 return self._opened.config

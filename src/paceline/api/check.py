@@ -8,7 +8,7 @@ from msgspec import structs
 from paceline.api.baselines import Baselines
 from paceline.api.checking import Checking
 from paceline.api.recording import DIRTY
-from paceline.api.reproduction import with_command
+from paceline.api.reproduction import suite_flags, with_command
 from paceline.api.requested_sides import summarise
 from paceline.api.stores import Location, open_store
 from paceline.api.surveying import Surveyor, Testbed, choose_testbed, run_of
@@ -20,6 +20,7 @@ from paceline.model.patterns import Acceptance, parse_acceptance
 from paceline.model.progress import Progress
 from paceline.model.results import Comparison, SideSummary, Skip
 from paceline.model.runs import Environment
+from paceline.model.suites import request_suites
 from paceline.model.units import parse_duration, parse_threshold
 from paceline.project.commits import describe_commit
 from paceline.project.revisions import ACCEPT_TRAILER, Revisions
@@ -40,6 +41,10 @@ def check(
     keywords: Sequence[str] = (),
     level: str | None = None,
     tier: str | None = None,
+    suites: Sequence[str] = (),
+    dtype: str | None = None,
+    ctx: str | None = None,
+    imports: Sequence[str] = (),
     threshold: str | float | None = None,
     budget: str | float | None = None,
     samples: int | None = None,
@@ -60,7 +65,9 @@ def check(
         **({} if samples is None else {"samples": max(1, samples)}),
     }
     selection = Selection(as_tuple(keywords), level, tier or "pr")
-    opened = open_store(path, store, progress, needs_git=True)
+    opened = open_store(
+        path, store, progress, True, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
+    )
     project, progress, git = opened.project, opened.log.progress, opened.project.git
     head = git and git.commit_of("HEAD")
     if not (git and head):
@@ -75,8 +82,10 @@ def check(
     acceptances += [each for text in trailers for each in parse_acceptance(text, ACCEPT_TRAILER)]
 
     with open_workspace() as workspace:
-        surveyor = Surveyor(working_tree(project, "head", workspace), chosen, workspace, progress)
         selection = structs.replace(selection, tier=tier or config.tier)
+        surveyor = Surveyor(
+            working_tree(project, "head", workspace), chosen, selection, workspace, progress
+        )
         checking = Checking(surveyor, baselines, config, selection, acceptances)
         checking.measure()
         environment, found = surveyor.environment(), checking.to_store(head)
@@ -95,7 +104,11 @@ def check(
     elif update:
         notes.append("Nothing was stored, since the check did not pass.")
 
-    command = ["paceline", "compare", baselines.nearest[:12]] if baselines.nearest else None
+    command = (
+        ["paceline", "compare", baselines.nearest[:12], *suite_flags(project.request)]
+        if baselines.nearest
+        else None
+    )
     summary = summarise(surveyor.prepared)
     return Comparison(
         verdict=verdict,

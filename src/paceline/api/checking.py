@@ -9,7 +9,7 @@ from paceline.api.surveying import Surveyor
 from paceline.history import checks
 from paceline.history.baselines import Past, by_series, failing, older_anchor, removed
 from paceline.history.checks import Held
-from paceline.measure.points import Findings
+from paceline.measure.points import Findings, with_throughputs
 from paceline.measure.survey import Sampled
 from paceline.model.cases import Selection
 from paceline.model.metrics import CPU_TIME, TIME
@@ -33,7 +33,7 @@ class Checking:
         """`config` is that of the baseline, with the command line's settings."""
         self._surveyor, self._baselines, self._config = surveyor, baselines, config
         self._selection, self._acceptances = selection, acceptances
-        self._cases = {each.case.name: each for each in surveyor.selected(selection)}
+        self._cases = {each.case.name: each for each in surveyor.selected()}
         self._past = by_series(baselines.runs)
         self._anchors: dict[str, dict[SeriesKey, list[Past]]] = {}
         self._held: dict[SeriesKey, Held] = {}
@@ -114,6 +114,8 @@ class Checking:
             for point in removed(self._baselines.runs, ran, [*map(series_key, found.points)])
             if point.name not in failed
             and not point.benchmark.startswith(unloaded)
+            and point.benchmark not in listing.known  # it is in another tier, or of another dtype
+            and self._surveyor.tree.config.own_benchmarks
             and (point.case or point.name in skipped or point.name not in listing.cases)
             and self._selection.names(point.case or point.name)
             and self._selection.level in (None, point.level)
@@ -148,4 +150,5 @@ class Checking:
                 return structs.replace(point, anchor=commit, accepted=True)
             return structs.replace(point, anchor=checks.anchor_commit(held))
 
-        return structs.replace(self._found, points=[*map(anchored, self._found.points)])
+        found = structs.replace(self._found, points=[*map(anchored, self._found.points)])
+        return with_throughputs(found, self._cases.values())

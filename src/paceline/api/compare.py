@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from paceline.api.judging import Terms, judge
-from paceline.api.reproduction import comparison_command, with_command
+from paceline.api.reproduction import comparison_command, suite_flags, with_command
 from paceline.api.requested_sides import Request, gather, summarise
 from paceline.measure import outcomes
 from paceline.measure.lineup import config_edits, dropped
@@ -16,7 +16,8 @@ from paceline.model.cases import Selection, as_tuple
 from paceline.model.patterns import Acceptance, parse_acceptance, unmatched
 from paceline.model.progress import Progress
 from paceline.model.results import Comparison
-from paceline.model.units import format_threshold, parse_duration, parse_threshold
+from paceline.model.suites import request_suites
+from paceline.model.units import format_threshold, parse_duration, parse_threshold, plural
 from paceline.project.projects import open_project
 from paceline.project.revisions import ACCEPT_TRAILER
 from paceline.project.side_notes import side_notes
@@ -37,6 +38,10 @@ def compare(
     keywords: Sequence[str] = (),
     level: str | None = None,
     tier: str | None = None,
+    suites: Sequence[str] = (),
+    dtype: str | None = None,
+    ctx: str | None = None,
+    imports: Sequence[str] = (),
     threshold: str | float | None = None,
     budget: str | float | None = None,
     accept: Sequence[str] = (),
@@ -56,7 +61,9 @@ def compare(
         **({} if budget is None else {"budget": parse_duration(budget)}),
     }
     selection = Selection(as_tuple(keywords), level, tier or "pr")
-    project = open_project(Path(path), needs_git=base is not None)
+    project = open_project(
+        Path(path), base is not None, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
+    )
     with open_workspace() as workspace:
         sources, trailers = gather(request, python, project, workspace, progress)
         trees = [source.tree for source in sources]
@@ -85,6 +92,9 @@ def compare(
         "--tier": tier,
     }
     command = comparison_command([] if base is None else trees, summaries, flags)
+    command += suite_flags(project.request)
+    if lineup.left_out:
+        notes.append(f"{plural(lineup.left_out, 'operator')} left out; `paceline list` says why.")
     return Comparison(
         verdict=verdict,
         exit_code=exit_code,

@@ -11,12 +11,13 @@ from msgspec import structs
 from paceline.api.judging import Terms, judge
 from paceline.api.sample_files import write_sample
 from paceline.measure.contests import Contest
-from paceline.model.cases import Selection
+from paceline.model.cases import Selection, as_tuple
 from paceline.model.diagnosis import CaseNoise, Diagnosis, Facility
 from paceline.model.errors import MeasurementError
 from paceline.model.metrics import TIME
 from paceline.model.progress import Progress
 from paceline.model.results import ROLES
+from paceline.model.suites import request_suites
 from paceline.model.units import parse_duration
 from paceline.project.code_padding import PADDINGS, padded_link_flags
 from paceline.project.config import load_config
@@ -40,6 +41,10 @@ _FEWEST_PAIRS = 3
 def doctor(
     *,
     path: Path = Path(),
+    suites: Sequence[str] = (),
+    dtype: str | None = None,
+    ctx: str | None = None,
+    imports: Sequence[str] = (),
     python: str | None = None,
     keywords: Sequence[str] = (),
     level: str | None = None,
@@ -50,8 +55,10 @@ def doctor(
 ) -> Diagnosis:
     """`budget` bounds each measurement: one for noise, and one for each placement of the code."""
     progress = progress or Progress()
-    project = open_project(path, needs_git=False)
-    config = load_config(project.root)
+    project = open_project(
+        path, False, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
+    )
+    config = load_config(project.root).with_request(project.request)
     interpreter = choose_interpreter(python, config.python, project.root)
     selection = Selection(tuple(keywords), level, tier or config.tier)
     terms = Terms(
@@ -62,7 +69,11 @@ def doctor(
     )
     notes = []
     with tempfile.TemporaryDirectory() as folder, open_workspace() as workspace:
-        if not (config.commands or has_benchmark_files(project.root / config.benchmarks)):
+        if not (
+            config.commands
+            or config.suites
+            or has_benchmark_files(project.root / config.benchmarks)
+        ):
             notes.append("This folder has no benchmarks, so built-in ones were measured.")
             write_sample("noise", Path(folder))
             project = Project(Path(folder).resolve(), None)

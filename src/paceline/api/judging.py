@@ -4,9 +4,10 @@ import math
 
 from msgspec import Struct, structs
 
-from paceline.measure.discovery import Listing, discover
+from paceline.measure.discovery import discover
 from paceline.measure.experiment import Experiment, Sides
 from paceline.measure.lineup import Lineup, line_up
+from paceline.measure.listing import Listing
 from paceline.model.cases import Case, Selection
 from paceline.model.errors import MeasurementError, suggestion
 from paceline.model.progress import Progress
@@ -31,7 +32,7 @@ def judge(
     lent = _suite_files(base) != _suite_files(head)
     with_heads, with_own = lend_suite(head.source.tree, base.side) if lent else (base.side,) * 2
     progress.stage("Finding benchmarks")
-    listings = discover([with_own, head.side], workspace)
+    listings = discover([with_own, head.side], terms.selection, workspace, progress)
     for listing, side in zip(listings, (base, head), strict=True):
         listing.add_commands(side.source.tree.config)
     definitions = Definitions(with_own.suite_folder), Definitions(head.side.suite_folder)
@@ -39,7 +40,11 @@ def judge(
     def is_edited(before: Case, after: Case) -> bool:
         if before.command is not None and before != after:
             return True
-        return lent and definitions[0].fingerprint(before) != definitions[1].fingerprint(after)
+        return (
+            lent
+            and not before.recipe
+            and definitions[0].fingerprint(before) != definitions[1].fingerprint(after)
+        )
 
     lineup = line_up(listings[0], listings[1], terms.selection, terms.config, is_edited, lent)
     if not lineup.contests:
@@ -76,13 +81,25 @@ def _moved(case: Case, base: Prepared, folder: str) -> Case:
 def nothing_selected(listing: Listing, selection: Selection, config: Config) -> MeasurementError:
     cases = list(listing.cases.values())
     named = [case for case in cases if selection.names(case.name)]
-    if not cases and not listing.unloaded:
+    for reason in listing.left_out[:1] if not cases else ():
+        return MeasurementError(
+            f"found no benchmark: {reason.benchmark} is left out, since {reason.reason}"
+        )
+    if config.suites and not (listing.known or cases or listing.unloaded):
+        return MeasurementError(f"{config.suites[0]} has no benchmark in the tier {selection.tier}")
+    if listing.known and not (cases or selection.keywords):
+        return MeasurementError(
+            f"{config.suites[0]} has no benchmark of the level {selection.level}"
+        )
+    if not (cases or listing.unloaded or listing.known):
         return MeasurementError(
             f"found no benchmark; put a function marked @paceline.benchmark in "
-            f"{config.benchmarks}/bench_NAME.py, or a [commands.NAME] table in paceline.toml"
+            f"{config.benchmarks}/bench_NAME.py, or a [commands.NAME] table in paceline.toml, "
+            "or pass --suite"
         )
     if not named:
-        names = {form for case in cases for form in (case.benchmark, case.benchmark.split(".")[-1])}
+        benchmarks = listing.known | {case.benchmark for case in cases}
+        names = benchmarks | {benchmark.split(".")[-1] for benchmark in benchmarks}
         keyword = selection.keywords[0]
         way_out = suggestion(keyword, names, "`paceline list` shows the names")
         for file, trouble in list(listing.unloaded.items())[:1]:

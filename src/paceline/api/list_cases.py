@@ -10,6 +10,7 @@ from paceline.measure.lineup import may_hold_selected
 from paceline.model.cases import Selection, as_tuple
 from paceline.model.listing import CaseList, ListedCase, Unloaded
 from paceline.model.progress import Progress
+from paceline.model.suites import request_suites
 from paceline.project.interpreter import choose_interpreter
 from paceline.project.projects import open_project
 from paceline.project.sides import Source, prepare_sides
@@ -25,16 +26,23 @@ def list_cases(
     keywords: Sequence[str] = (),
     level: str | None = None,
     tier: str | None = None,
+    suites: Sequence[str] = (),
+    dtype: str | None = None,
+    ctx: str | None = None,
+    imports: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> CaseList:
     """The cases that `compare` would select. Builds the project if importing it needs that."""
-    project = open_project(Path(path), needs_git=False)
+    progress = progress or Progress()
+    project = open_project(
+        Path(path), False, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
+    )
     with open_workspace() as workspace:
         tree = working_tree(project, "head", workspace)
         selection = Selection(as_tuple(keywords), level, tier or tree.config.tier)
         interpreter = choose_interpreter(python, tree.config.python, project.root)
-        [head] = prepare_sides([Source(tree, interpreter)], True, workspace, progress or Progress())
-        [listing] = discover([head.side], workspace)
+        [head] = prepare_sides([Source(tree, interpreter)], True, workspace, progress)
+        [listing] = discover([head.side], selection, workspace, progress, probe=False)
     listing.add_commands(tree.config)
     cases = [
         ListedCase(case.name, case.benchmark, case.params, case.level, case.tier)
@@ -46,6 +54,8 @@ def list_cases(
         for file, trouble in listing.unloaded.items()
         if may_hold_selected(file, selection)
     ]
-    if not cases and not unloaded:
+    if not (cases or unloaded or listing.left_out):
         raise nothing_selected(listing, selection, tree.config)
-    return CaseList(tuple(cases), tuple(unloaded), len(listing.cases) - len(cases))
+    return CaseList(
+        tuple(cases), tuple(unloaded), len(listing.cases) - len(cases), tuple(listing.left_out)
+    )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import structs
 
 from paceline.model.results import ROLES, Result, SideSummary, Verdict
+from paceline.model.suites import SuiteRequest
 from paceline.project.trees import Tree
 from paceline.worker.platforms.processes import quote
 
@@ -20,6 +21,14 @@ def comparison_command(
         for name, value in summary.env.items():
             words += [f"--{role}-env", f"{name}={value}"]
     return words
+
+
+def suite_flags(request: SuiteRequest) -> list[str]:
+    settings = request.settings
+    flags = [("--suite", name) for name in request.suites]
+    flags += [(f"--{key}", settings[key]) for key in ("dtype", "ctx") if key in settings]
+    flags += [("--import", module) for module in settings.get("imports", ())]
+    return [word for flag in flags for word in flag]
 
 
 def with_command(result: Result, command: Sequence[str]) -> Result:

@@ -6,14 +6,17 @@ from msgspec import structs
 
 from paceline.api.recording import recording_of
 from paceline.api.stores import Location, Opened, open_store
-from paceline.api.surveying import Surveyor, Testbed, choose_testbed, chosen, run_of
+from paceline.api.surveying import Surveyor, choose_testbed, chosen, run_of
 from paceline.history.coverage import every_nth, measured_cases
-from paceline.measure.points import Findings
+from paceline.measure.points import Findings, with_throughputs
+from paceline.measure.survey import Sampled
 from paceline.model.cases import Case, Selection, as_tuple
 from paceline.model.errors import MeasurementError, UsageError
+from paceline.model.listing import LeftOut
 from paceline.model.progress import Progress
 from paceline.model.runs import Commit, Miss, Run
 from paceline.model.stored import Delivery, Recording
+from paceline.model.suites import request_suites
 from paceline.model.texts import storable
 from paceline.model.units import parse_duration
 from paceline.project.commits import describe_commit
@@ -34,6 +37,10 @@ def run(
     keywords: Sequence[str] = (),
     level: str | None = None,
     tier: str | None = None,
+    suites: Sequence[str] = (),
+    dtype: str | None = None,
+    ctx: str | None = None,
+    imports: Sequence[str] = (),
     samples: int | None = None,
     budget: str | float | None = None,
     every: int = 1,
@@ -49,54 +56,75 @@ def run(
         raise UsageError("--every and --samples take a whole number above zero")
     if every > 1 and not is_range:
         raise UsageError("--every picks from a range; name one, as in `paceline run v1.0..main`")
-    opened = open_store(path, store, progress, needs_git=revisions is not None)
-    config = structs.replace(
-        opened.config,
-        samples=samples or opened.config.samples,
-        budget=opened.config.budget if budget is None else parse_duration(budget),
+    opened = open_store(
+        path,
+        store,
+        progress,
+        revisions is not None,
+        request_suites(suites, dtype, ctx, imports=as_tuple(imports)),
     )
-    project, progress = opened.project, opened.log.progress
-    job = _Job(
-        structs.replace(opened, config=config),
-        choose_testbed(testbed, python, project, config),
-        Selection(as_tuple(keywords), level, tier or config.tier),
-    )
-    with open_workspace() as workspace:
-        tree = working_tree(project, "head", workspace)
-        if revisions is None or project.git is None:
-            job.measure(Surveyor(tree, job.testbed, workspace, progress))
-        elif not is_range:
-            job.measure_commit(Revisions(project.git, progress).resolve(revisions), tree)
-        else:
-            commits = every_nth(Revisions(project.git, progress).span(revisions), every)
-            if not commits:
-                raise UsageError(
-                    f"{revisions} has no commits; a range is OLDER..NEWER, without OLDER"
-                )
-            cases = Surveyor(tree, job.testbed, workspace, progress).selected(job.selection)
-            job.measure_range(commits, tree, [each.case for each in cases], force)
+    selection = Selection(as_tuple(keywords), level, tier or opened.config.tier)
+    job = Job(opened, selection, testbed, python, samples, budget)
+    job.run(revisions, every, force)
     return job.result()
 
 
-class _Job:
-    def __init__(self, opened: Opened, testbed: Testbed, selection: Selection) -> None:
-        self.testbed, self.selection = testbed, selection
-        self._project, self._config, self._log = opened.project, opened.config, opened.log
-        self._progress = opened.log.progress
+class Job:
+    def __init__(
+        self,
+        opened: Opened,
+        selection: Selection,
+        testbed: str | None,
+        python: str | None,
+        samples: int | None,
+        budget: str | float | None,
+    ) -> None:
+        self._config = structs.replace(
+            opened.config,
+            samples=samples or opened.config.samples,
+            budget=opened.config.budget if budget is None else parse_duration(budget),
+        )
+        self._project, self._log, self._progress = opened.project, opened.log, opened.log.progress
+        self.testbed = choose_testbed(testbed, python, self._project, self._config)
+        self.selection = selection
+        self.cases: list[Case] = []  # of the last run
+        self._left_out: list[LeftOut] = []
         self._runs: dict[str, Run] = {}
         self._delivery: Delivery | None = None
         self._already = 0
         self._notes: list[str] = []
 
+    def run(self, revisions: str | None, every: int = 1, force: bool = False) -> None:
+        git, progress = self._project.git, self._progress
+        with open_workspace() as workspace:
+            tree = working_tree(self._project, "head", workspace)
+            below = f"{tree.prefix}{self._config.benchmarks}/"
+            if revisions and any(
+                name.startswith(below) for name in tree.uncommitted - tree.untracked
+            ):
+                progress.warn(f"{below} has uncommitted edits, and commits are measured with those")
+            if revisions is None or git is None:
+                self.measure(Surveyor(tree, self.testbed, self.selection, workspace, progress))
+            elif ".." not in revisions:
+                self.measure_commit(Revisions(git, progress).resolve(revisions), tree)
+            else:
+                commits = every_nth(Revisions(git, progress).span(revisions), every)
+                if not commits:
+                    raise UsageError(
+                        f"{revisions} has no commits; a range is OLDER..NEWER, without OLDER"
+                    )
+                cases = Surveyor(tree, self.testbed, self.selection, workspace, progress).selected()
+                self.measure_range(commits, tree, [each.case for each in cases], force)
+
     def measure(self, surveyor: Surveyor) -> None:
-        cases, tree = surveyor.selected(self.selection), surveyor.tree
+        cases, tree = surveyor.selected(), surveyor.tree
         surveyor.sample(surveyor.survey(self._config.budget), cases, self._config.samples)
-        self._store(surveyor, surveyor.findings(cases), tree.has_tracked_edits)
+        self._store(surveyor, cases, tree.has_tracked_edits)
 
     def measure_commit(self, commit: str, suite: Tree) -> None:
         with open_workspace() as workspace:
             tree = commit_tree_with_suite(self._project, commit, suite, workspace)
-            self.measure(Surveyor(tree, self.testbed, workspace, self._progress))
+            self.measure(Surveyor(tree, self.testbed, self.selection, workspace, self._progress))
 
     def measure_range(
         self, commits: Sequence[str], suite: Tree, cases: Collection[Case], force: bool
@@ -126,7 +154,7 @@ class _Job:
         with open_workspace() as workspace:
             try:
                 tree = commit_tree_with_suite(self._project, commit, suite, workspace)
-                surveyor = Surveyor(tree, self.testbed, workspace, self._progress)
+                surveyor = Surveyor(tree, self.testbed, self.selection, workspace, self._progress)
                 rest = [
                     s for s in chosen(surveyor.listing, self.selection, cases) if is_open(s.case)
                 ]
@@ -143,9 +171,11 @@ class _Job:
                     run_of(found, self.testbed.name, environment, self._describe(commit), False)
                 )
             else:
-                self._store(surveyor, surveyor.findings(rest), dirty=False)
+                self._store(surveyor, rest, dirty=False)
 
-    def _store(self, surveyor: Surveyor, found: Findings, dirty: bool) -> None:
+    def _store(self, surveyor: Surveyor, cases: Sequence[Sampled], dirty: bool) -> None:
+        found = with_throughputs(surveyor.findings(cases), cases)
+        self.cases, self._left_out = [each.case for each in cases], surveyor.listing.left_out
         self._notes += surveyor.notes
         commit = self._describe(surveyor.tree.commit)
         self._add(run_of(found, self.testbed.name, surveyor.environment(), commit, dirty))
@@ -160,4 +190,7 @@ class _Job:
 
     def result(self) -> Recording:
         delivery = self._delivery or self._log.send_waiting()
-        return recording_of(self.testbed.name, self._runs, delivery, self._already, self._notes)
+        recording = recording_of(
+            self.testbed.name, self._runs, delivery, self._already, self._notes
+        )
+        return structs.replace(recording, left_out=tuple(self._left_out))

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from paceline.model.errors import PacelineError
 from paceline.model.progress import Progress
+from paceline.model.suites import SuiteRequest
 from paceline.project.config import Config, load_config
 from paceline.project.projects import Project, open_project
 from paceline.store import spools
@@ -23,11 +24,15 @@ class Opened(Struct, frozen=True):
 
 
 def open_store(
-    path: Location, store: Location | None, progress: Progress | None, needs_git: bool = False
+    path: Location,
+    store: Location | None,
+    progress: Progress | None,
+    needs_git: bool = False,
+    request: SuiteRequest | None = None,
 ) -> Opened:
     progress = progress or Progress()
-    project = open_project(Path(path), needs_git)
-    config = load_config(project.root)
+    project = open_project(Path(path), needs_git, request)
+    config = load_config(project.root).with_request(project.request)
     log = Log(choose_address(store, config, project.root), project, progress)
     opened = Opened(project, config, log)
     for spool in spools.spooled(project.root):

@@ -8,8 +8,9 @@ from msgspec import Struct, structs
 
 from paceline.api.judging import nothing_selected
 from paceline.measure.contests import MISSING
-from paceline.measure.discovery import Listing, discover, module_name
+from paceline.measure.discovery import discover, module_name
 from paceline.measure.lineup import may_hold_selected
+from paceline.measure.listing import Listing
 from paceline.measure.points import Findings, findings_of
 from paceline.measure.survey import Sampled, Survey
 from paceline.model.cases import Case, Selection
@@ -42,23 +43,28 @@ def choose_testbed(
 
 class Surveyor:
     def __init__(
-        self, tree: Tree, testbed: Testbed, workspace: Workspace, progress: Progress
+        self,
+        tree: Tree,
+        testbed: Testbed,
+        selection: Selection,
+        workspace: Workspace,
+        progress: Progress,
     ) -> None:
         """Builds the tree, if it needs that."""
         self._workspace, self._progress = workspace, progress
-        self.tree, self._testbed = tree, testbed
+        self.tree, self._testbed, self._selection = tree, testbed, selection
         [self.prepared] = prepare_sides(
             [Source(tree, testbed.interpreter)], True, workspace, progress
         )
-        [self.listing] = discover([self.prepared.side], workspace)
+        [self.listing] = discover([self.prepared.side], selection, workspace, progress)
         self.listing.add_commands(tree.config)
         self._definitions = Definitions(self.prepared.side.suite_folder)
         self.notes: list[str] = []
 
-    def selected(self, selection: Selection) -> list[Sampled]:
-        found = chosen(self.listing, selection, ())
+    def selected(self) -> list[Sampled]:
+        found = chosen(self.listing, self._selection, ())
         if not found:
-            raise nothing_selected(self.listing, selection, self.tree.config)
+            raise nothing_selected(self.listing, self._selection, self.tree.config)
         return found
 
     def survey(self, budget: float) -> Survey:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from paceline.cli import options
+from paceline.cli.run import report_recording
 
 
 class _TakesNegatives(click.Command):
@@ -54,13 +55,8 @@ def log(json_file: Path | None, params: dict[str, str], **arguments: Any) -> int
       paceline log resnet18 latency 12.1ms 12.4ms --param batch=8
     """
     from paceline.api.log import log
-    from paceline.report.json_report import render_json
-    from paceline.report.stored import recording_lines, undelivered
-    from paceline.report.streams import Notices, print_lines
+    from paceline.report.streams import Notices
 
     typed = {name: _param(text) for name, text in params.items()}
     recording = log(**arguments, params=typed, progress=Notices())
-    options.write(json_file, lambda: render_json(recording))
-    print_lines(recording_lines(recording), stderr=options.takes_stdout(json_file))
-    print_lines(undelivered(recording.delivery), stderr=True)
-    return recording.exit_code
+    return report_recording(recording, json_file, options.takes_stdout(json_file))

@@ -17,6 +17,7 @@ from paceline.cli.export import export
 from paceline.cli.import_files import import_files
 from paceline.cli.list_cases import list_cases
 from paceline.cli.log import log
+from paceline.cli.ops import ops
 from paceline.cli.run import run
 from paceline.cli.show import show
 from paceline.cli.store import store
@@ -28,7 +29,7 @@ _SIGNAL_EXIT = 128
 @click.group(
     commands=[
         *(compare, list_cases, doctor, demo),
-        *(run, log, import_files, export, show, store),
+        *(run, ops, log, import_files, export, show, store),
         *(check, baseline),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

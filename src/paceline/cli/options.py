@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 F = TypeVar("F", bound=Callable[..., Any])
+FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True, readable=False)
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -19,15 +20,39 @@ keywords = click.option(
     "-k", "keywords", multiple=True, metavar="TEXT", help="Only cases with this in their name."
 )
 _level = click.option("--level", metavar="LEVEL", help="Only kernel, operator or model cases.")
-selection = together(
-    keywords,
-    _level,
+tier_and_python = together(
     click.option(
         "--tier",
         metavar="TIER",
         help="pr (default), nightly or weekly; each includes those before.",
     ),
     click.option("--python", metavar="PATH", help="The interpreter, or its environment's folder."),
+)
+suite_settings = together(
+    click.option("--dtype", metavar="float32", help="Of built-in suites' tensors."),
+    click.option(
+        "--ctx", metavar="cpu", help="The device for built-in suites: cpu, cuda or cuda:N."
+    ),
+    click.option(
+        "--import",
+        "imports",
+        multiple=True,
+        metavar="MODULE",
+        help="Import it, for the operators that it registers.",
+    ),
+)
+selection = together(
+    keywords,
+    _level,
+    tier_and_python,
+    click.option(
+        "--suite",
+        "suites",
+        multiple=True,
+        metavar="NAME",
+        help="Only this built-in suite, such as torch.ops.",
+    ),
+    suite_settings,
 )
 _budget = click.option("--budget", metavar="10m", help="The longest to measure, builds apart.")
 gate = together(
@@ -78,14 +103,14 @@ def output(kind: str, what: str) -> Callable[[F], F]:
     return click.option(
         f"--{kind}",
         f"{kind}_file",
-        type=click.Path(path_type=Path, dir_okay=False, allow_dash=True, readable=False),
-        callback=_writable,
+        type=FILE,
+        callback=writable,
         metavar="FILE",
         help=f"Write {what} to FILE; - is standard output.",
     )
 
 
-def _writable(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
+def writable(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
     """Found out now, not after ten minutes of measuring."""
     if path is None or str(path) == "-":
         return path

@@ -1,9 +1,16 @@
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from paceline.cli import options
+from paceline.model.errors import MeasurementError
+
+if TYPE_CHECKING:
+    from paceline.model.stored import Recording
+
+T = TypeVar("T")
 
 
 @click.command()
@@ -27,20 +34,33 @@ def run(json_file: Path | None, **arguments: Any) -> int:
       paceline run v1.2.0..main --every 10 --store git:paceline-log
     """
     from paceline.api.run import run
-    from paceline.model.errors import MeasurementError
+
+    recording = recorded(run, json_file, **arguments)
+    return report_recording(recording, json_file, options.takes_stdout(json_file))
+
+
+def recorded(measure: Callable[..., T], json_file: Path | None, **arguments: Any) -> T:
     from paceline.report.json_report import render_json
     from paceline.report.progress import show_progress
-    from paceline.report.stored import recording_lines, undelivered
-    from paceline.report.streams import print_lines
 
     try:
         with show_progress() as progress:
-            recording = run(**arguments, progress=progress)
+            return measure(**arguments, progress=progress)
     except MeasurementError as error:
         nothing = {"exit_code": error.exit_code, "points": [], "failures": [], "error": str(error)}
         options.write(json_file, lambda: render_json(nothing))
         raise
+
+
+def report_recording(
+    recording: "Recording", json_file: Path | None, stderr: bool, table: bool = True
+) -> int:
+    from paceline.report.json_report import render_json
+    from paceline.report.operators import left_out_lines
+    from paceline.report.stored import recording_lines, undelivered
+    from paceline.report.streams import print_lines
+
     options.write(json_file, lambda: render_json(recording))
-    print_lines(recording_lines(recording), stderr=options.takes_stdout(json_file))
+    print_lines([*left_out_lines(recording.left_out), *recording_lines(recording, table)], stderr)
     print_lines(undelivered(recording.delivery), stderr=True)
     return recording.exit_code

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, structs
 
 from paceline.history.baselines import Past
-from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, TIME_FLOOR
+from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, TIME_FLOOR, threshold_for
 from paceline.model.patterns import Acceptance
-from paceline.model.results import NO_DIRECTION, Failure, Result, Verdict
+from paceline.model.results import NO_DIRECTION, Failure, Result, Verdict, implementation_note
 from paceline.model.runs import Miss, Point
 from paceline.model.units import format_change, format_threshold, plural
 from paceline.stats import unpaired
@@ -50,7 +50,7 @@ class Held(Struct, frozen=True):
 
 def rule_for(point: Point, thresholds: Mapping[str, float], time: float) -> Rule:
     """`time` is the case's wall time; `thresholds` are by metric, with "*" for any."""
-    threshold = thresholds.get(point.metric, thresholds["*"])
+    threshold = threshold_for(point.metric, bool(point.case), thresholds)
     floors = {
         TIME.name: TIME_FLOOR,
         PEAK_MEMORY.name: memory.resolution(),
@@ -131,6 +131,9 @@ def _reason(held: Held) -> str | None:
     if judgement.by_anchor:
         anchor = anchor_commit(held)[:10]
         parts.append(f"it has drifted since the anchor, {anchor}; earlier commits share in this")
+    picked = held.past[-1].point.implementation, held.point.implementation
+    if all(picked) and picked[0] != picked[1]:
+        parts.append(implementation_note(picked))
     if held.edited and judgement.verdict is not Verdict.UNCHANGED:
         parts.append("the benchmark was edited; if it now does other work, give it a new version=")
     return "; ".join(parts) or None

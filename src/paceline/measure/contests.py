@@ -7,7 +7,15 @@ from typing import Literal
 from paceline.measure.readings import Reading
 from paceline.measure.workers import Trouble
 from paceline.model.cases import Case
-from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, TIME_FLOOR, Metric
+from paceline.model.metrics import (
+    CPU_TIME,
+    PEAK_MEMORY,
+    TIME,
+    TIME_FLOOR,
+    Metric,
+    is_minor,
+    threshold_for,
+)
 from paceline.model.results import ROLES, Role
 from paceline.stats import core_sharing, noise, sequential
 from paceline.stats.calibration import Plan
@@ -17,6 +25,7 @@ from paceline.worker import protocol
 from paceline.worker.platforms import memory, scheduling
 
 _PRECISION = 0.75
+_MOST_PAIRS = 24
 
 # "base" and "head": run that side alone, to learn whether the other's trouble is shared.
 Task = Literal["time", "memory", "base", "head"]
@@ -47,21 +56,33 @@ class Contest:
             return ["time"] if taken < self.fixed_pairs else []
         apart = self.case.command is None
         tasks: list[Task] = []
-        if TIME not in self.trials or any(
-            self.trials[metric].verdict is None and metric.better is not None
-            for metric in self.latest
-        ):
+        if TIME not in self.trials or any(map(self._wants_pairs, self.latest)):
             tasks.append("time")
         weighed = self.trials.get(PEAK_MEMORY)
-        if apart and self.case.memory and (weighed is None or weighed.verdict is None):
+        if apart and self.case.memory and (weighed is None or self._wants_pairs(PEAK_MEMORY)):
             tasks.append("memory")
         return tasks
+
+    def _wants_pairs(self, metric: Metric) -> bool:
+        trial = self.trials[metric]
+        if trial.verdict is not None or metric.better is None:
+            return False
+        if is_minor(metric.name, bool(metric.logged_as)):
+            return trial.confirming is not None and len(trial.pairs) < _MOST_PAIRS
+        return not self.is_given_up(metric)
+
+    def is_given_up(self, metric: Metric) -> bool:
+        """Among thousands of operators, a few never settle. They must not hold up the verdict."""
+        trial = self.trials[metric]
+        return self.case.steady and len(trial.pairs) >= _MOST_PAIRS * (
+            1 if trial.confirming is None else 2
+        )
 
     def definition(self, role: Role) -> Case:
         return self.case if role == "head" or self.lent else self.on_base or self.case
 
     def threshold_of(self, metric: Metric) -> float:
-        return self.thresholds.get(metric.name, self.thresholds["*"])
+        return threshold_for(metric.name, bool(metric.logged_as), self.thresholds)
 
     def precision(self) -> float:
         """The error that one pair may have. Where pairs differ, more of them beat longer ones."""

@@ -5,35 +5,50 @@ from collections.abc import Sequence
 
 import msgspec
 
+from paceline.measure.derivation import derive
+from paceline.measure.listing import Listing, while_importing
 from paceline.measure.workers import Trouble, Worker, WorkerTrouble
-from paceline.model.cases import Case
+from paceline.model.cases import Case, Selection
 from paceline.model.errors import UsageError
+from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.model.units import parse_threshold
-from paceline.project.config import Config
 from paceline.project.contents import files_below
 from paceline.project.workspace import Workspace
 from paceline.worker import protocol
 from paceline.worker.roots import is_benchmark_file
 
 
-class Listing(msgspec.Struct):
-    cases: dict[str, Case] = {}  # by name
-    unloaded: dict[str, Trouble] = {}  # by file
-
-    def add_commands(self, config: Config) -> None:
-        self.cases.update({case.name: case for case in config.commands})
-
-
 def benchmark_files(side: Side) -> list[str]:
-    return sorted(filter(is_benchmark_file, files_below(side.suite_folder)))
+    names = files_below(side.suite_folder) if side.own_benchmarks else ()
+    return sorted(filter(is_benchmark_file, names))
 
 
 def module_name(file: str) -> str:
-    return file.removesuffix(".py").replace("/", ".")
+    return file.removeprefix(protocol.SUITE_MARK).removesuffix(".py").replace("/", ".")
 
 
-def discover(sides: Sequence[Side], workspace: Workspace) -> list[Listing]:
+def discover(
+    sides: Sequence[Side],
+    selection: Selection,
+    workspace: Workspace,
+    progress: Progress,
+    probe: bool = True,
+) -> list[Listing]:
+    """Of built-in suites, only what may be selected. Without `probe`, no model or kernel is run."""
+    listings = _from_files(sides, workspace)
+    for suite in dict.fromkeys(name for side in sides for name in side.suites):
+        progress.stage(f"Finding the cases of {suite}")
+        having = [
+            (side, listing)
+            for side, listing in zip(sides, listings, strict=True)
+            if suite in side.suites
+        ]
+        derive(suite, having, selection, probe, workspace)
+    return listings
+
+
+def _from_files(sides: Sequence[Side], workspace: Workspace) -> list[Listing]:
     files = [benchmark_files(side) for side in sides]
     sources = (
         side.suite_folder / n for side, names in zip(sides, files, strict=True) for n in names
@@ -42,7 +57,7 @@ def discover(sides: Sequence[Side], workspace: Workspace) -> list[Listing]:
     if len(sides) > 1 and any(
         path.is_file() and b"exclusive" in path.read_bytes() for path in sources
     ):
-        return [discover([side], workspace)[0] for side in sides]
+        return [_from_files([side], workspace)[0] for side in sides]
     listings = [Listing() for _ in sides]
     workers: dict[int, Worker] = {}
     with contextlib.ExitStack() as running:
@@ -52,7 +67,7 @@ def discover(sides: Sequence[Side], workspace: Workspace) -> list[Listing]:
                 if index not in workers or not workers[index].alive:
                     workers[index] = Worker(sides[index], 0, workspace)
                     running.callback(workers[index].close)
-                workers[index].send("load", file=file)
+                workers[index].send_load(file)
             busy = [workers[index] for index in having]
             for index in having:
                 _collect(busy.pop(0), busy, file, listings[index])
@@ -69,9 +84,3 @@ def _collect(worker: Worker, busy: Sequence[Worker], file: str, listing: Listing
         listing.unloaded[file] = while_importing(failure.trouble)
     except UsageError as error:
         listing.unloaded[file] = while_importing(Trouble(protocol.RAISED, str(error)))
-
-
-def while_importing(trouble: Trouble) -> Trouble:
-    if trouble.kind != protocol.RAISED:
-        return trouble
-    return msgspec.structs.replace(trouble, cause=f"failed to import: {trouble.cause}")

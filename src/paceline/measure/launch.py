@@ -44,7 +44,8 @@ def _runtime(workspace: Workspace) -> Path:
     runtime, package = workspace.scratch / "runtime", Path(protocol.__file__).parents[1]
     if not runtime.exists():
         unwanted = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(package / "worker", runtime / "paceline/worker", ignore=unwanted)
+        for part in ("worker", "suites"):
+            shutil.copytree(package / part, runtime / "paceline" / part, ignore=unwanted)
         shutil.copy(package / "__init__.py", runtime / "paceline")
         shutil.copy(package / "worker/startup.py", runtime / "sitecustomize.py")
     return runtime

@@ -8,20 +8,31 @@ from collections.abc import Callable
 from msgspec import Struct, structs
 
 from paceline.measure.contests import MISSING, Contest
-from paceline.measure.discovery import Listing, module_name
+from paceline.measure.discovery import module_name
+from paceline.measure.listing import Listing
 from paceline.measure.workers import Trouble
 from paceline.model.cases import Case, Selection
 from paceline.model.results import Edit
 from paceline.project.config import Config
 from paceline.worker import protocol
 
-_GATE_SETTINGS = ("threshold", "thresholds", "budget", "tier", "benchmarks", "env")
+_GATE_SETTINGS = (
+    "threshold",
+    "thresholds",
+    "budget",
+    "tier",
+    "benchmarks",
+    "env",
+    "suites",
+    "suite_settings",
+)
 
 
 class Lineup(Struct):
     contests: list[Contest] = []
     edits: list[Edit] = []
     known: set[str] = set()  # the names of all cases, selected or not
+    left_out: int = 0  # operators of built-in suites
 
 
 def line_up(
@@ -33,12 +44,17 @@ def line_up(
     lent: bool,
 ) -> Lineup:
     """`config` is base's. `lent` says that the two sides' benchmark files differ."""
-    lineup = Lineup(known={*base.cases, *head.cases})
+    lineup = Lineup(known={*base.cases, *head.cases, *base.known, *head.known})
+    lineup.left_out = sum(not each.part for each in head.left_out)
     for name in dict.fromkeys([*head.cases, *base.cases]):
         before, after = base.cases.get(name), head.cases.get(name)
+        # Head still has the operator, but it fails there on the inputs that base takes.
+        if after is None and before and before.recipe and before.benchmark in head.known:
+            after = structs.replace(before, outputs=None, implementation="")
         if not any(case and selection.includes(case) for case in (before, after)):
             continue
-        case, governing = after or base.cases[name], before or head.cases[name]
+        case = after or base.cases[name]
+        governing = before or case
         if before and before.memory:
             case = structs.replace(case, memory=True)
         thresholds = {"*": config.threshold, **config.thresholds_of(governing)}
@@ -46,7 +62,7 @@ def line_up(
         on_base = before or (case if case.file in base.unloaded else None)
         if before and bool(before.command) != bool(case.command):
             on_base = None
-        differs = lent or bool(before and before.command != case.command)
+        differs = (lent and not case.recipe) or bool(before and before.command != case.command)
         contest = Contest(case, on_base, thresholds, lent=differs)
         if after is None:
             contest.troubles = {"base": None, "head": head.unloaded.get(case.file, MISSING)}
@@ -64,6 +80,8 @@ def line_up(
 
 def may_hold_selected(file: str, selection: Selection) -> bool:
     module = module_name(file)
+    if file.startswith(protocol.SUITE_MARK):  # it was asked for by name
+        return True
     return selection.names(module) or any(
         word.startswith(f"{module}.") for word in selection.keywords
     )

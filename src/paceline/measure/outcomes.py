@@ -8,13 +8,22 @@ from msgspec import structs
 from paceline.measure.contests import Contest
 from paceline.measure.readings import NOT_FINITE, reported_names
 from paceline.model import errors
-from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
+from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, THROUGHPUTS, TIME, Metric, is_minor
 from paceline.model.patterns import Acceptance
-from paceline.model.results import NO_DIRECTION, Edit, Failure, Result, Skip, Verdict
+from paceline.model.results import (
+    NO_DIRECTION,
+    Edit,
+    Failure,
+    Result,
+    Skip,
+    Verdict,
+    implementation_note,
+)
+from paceline.stats.agreement import disagreement
 from paceline.stats.sequential import Trial
 from paceline.worker import protocol
 
-_WORK_UNITS = {"items": "items/s", "bytes": "B/s", "flops": "FLOP/s"}
+_OUTPUTS = Metric("outputs", "", "lower")
 _UNJUDGED = (Verdict.FAILED, Verdict.REMOVED)
 
 
@@ -46,7 +55,19 @@ def results_of(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Resu
         if metric not in contest.trials and metric not in contest.not_finite:
             lone = _blank(contest, metric, Verdict.ADDED if role == "head" else Verdict.REMOVED)
             results.append(structs.replace(lone, **{role: value if math.isfinite(value) else None}))
-    return results
+    return results + _disagreement(contest, acceptances)
+
+
+def _disagreement(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Result]:
+    """Faster and wrong is no gain. Like a logged metric, it is accepted only by name."""
+    base, head = (contest.on_base or contest.case).outputs, contest.case.outputs
+    cause = base and head and disagreement(base.numbers, head.numbers, head.tolerance)
+    if not cause:
+        return []
+    result = _failed(contest, _OUTPUTS, Failure("head", cause))
+    covering = (a.why for a in acceptances if a.covers([result.case], result.metric, logged=True))
+    accepted = next(covering, None)
+    return [structs.replace(result, blocks=accepted is None, accepted=accepted)]
 
 
 def _blank(contest: Contest, metric: Metric, verdict: Verdict) -> Result:
@@ -100,7 +121,13 @@ def _judged(
     if metric.better is None and verdict is not Verdict.UNCHANGED:
         verdict, reason = Verdict.INCONCLUSIVE, NO_DIRECTION
     elif verdict is Verdict.INCONCLUSIVE:
-        reason = "the budget ended first"
+        given_up = contest.is_given_up(metric)
+        reason = (
+            f"too noisy to decide in {len(trial.pairs)} pairs"
+            if given_up
+            else "the budget ended first"
+        )
+        reason = None if is_minor(metric.name, bool(metric.logged_as)) else reason
     elif contest.fell_back and metric == TIME:
         reason = (
             f"base ran its own definition, since head's fails there ({contest.fell_back.cause})"
@@ -112,6 +139,9 @@ def _judged(
         accepted = next(covering, None)
         if metric == CPU_TIME and contest.trials[TIME].verdict is Verdict.IMPROVED:
             accepted = accepted or "its shorter wall time"
+    picked = (contest.on_base or contest.case).implementation, contest.case.implementation
+    if metric == TIME and all(picked) and picked[0] != picked[1]:
+        reason = "; ".join(filter(None, (reason, implementation_note(picked))))
     base_work = contest.definition("base").work
     return structs.replace(
         result,
@@ -123,12 +153,16 @@ def _judged(
         threshold=trial.rule.threshold,
         exact=evidence.constant and evidence.rule.exact,
         throughput={
-            _WORK_UNITS[kind]: (base_work.get(kind, count) / evidence.base, count / evidence.head)
+            THROUGHPUTS[kind].unit: (
+                base_work.get(kind, count) / evidence.base,
+                count / evidence.head,
+            )
             for kind, count in contest.case.work.items()
             if metric == TIME
         },
         blocks=verdict is Verdict.REGRESSED and accepted is None,
         accepted=accepted,
+        implementations=picked if metric == TIME and any(picked) else None,
         reason=reason,
     )
 
@@ -146,7 +180,7 @@ def worst_first(results: Sequence[Result]) -> list[Result]:
 
 def overall(results: Sequence[Result], edits: Sequence[Edit], strict: bool) -> tuple[Verdict, int]:
     """The verdict on the change, and the exit code."""
-    found = {result.verdict for result in results if result.better is not None}
+    found = {result.verdict for result in results if result.counts}
     blocking = {result.verdict for result in results if result.blocks}
     if Verdict.REGRESSED in blocking:
         return Verdict.REGRESSED, errors.EXIT_REGRESSION

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterable, Sequence
 
-from paceline.measure.discovery import while_importing
+from paceline.measure.listing import while_importing
 from paceline.measure.readings import Reading
-from paceline.measure.workers import Worker, WorkerTrouble, ask_all
+from paceline.measure.workers import Worker, WorkerTrouble, ask_all, receive_all
 from paceline.model.cases import Case
 from paceline.model.metrics import PEAK_MEMORY
 from paceline.model.sides import Side
@@ -50,7 +50,9 @@ class Pair:
             self._workers.append(Worker(side, self._seed, self._workspace))
         for file in files:
             try:
-                ask_all(self._workers, "load", self._sides[0].import_timeout, file=file)
+                for worker in self._workers:
+                    worker.send_load(file)
+                receive_all(self._workers, self._sides[0].import_timeout)
             except WorkerTrouble as failure:
                 self._unloaded[file] = failure
             if not self._running():
@@ -64,5 +66,7 @@ class Pair:
 
 
 def weigh_case(workers: Sequence[Worker], case: Case, seed: int) -> Reading:
-    replies = ask_all(workers, "memory", case.timeout, case=case.name, seed=seed)
+    replies = ask_all(
+        workers, "memory", case.timeout, case=case.name, seed=seed, recipe=case.recipe
+    )
     return Reading([{PEAK_MEMORY: reply["bytes"]} for reply in replies])

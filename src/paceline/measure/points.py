@@ -4,13 +4,13 @@ import math
 import statistics
 from collections.abc import Callable, Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from paceline.measure.readings import NOT_FINITE, reported_names
 from paceline.measure.survey import Sampled
 from paceline.model.base_units import in_base_unit
 from paceline.model.cases import Case
-from paceline.model.metrics import Metric
+from paceline.model.metrics import THROUGHPUTS, TIME, Metric
 from paceline.model.runs import Miss, Point
 from paceline.worker import protocol
 
@@ -41,6 +41,29 @@ def findings_of(surveyed: Iterable[Sampled], fingerprint: Callable[[Case], str])
     return found
 
 
+def with_throughputs(found: Findings, surveyed: Iterable[Sampled]) -> Findings:
+    """For the store. They follow from the times, so there is nothing in them to judge."""
+    work = {each.case.name: each.case.work for each in surveyed}
+    taken = {(point.name, point.metric) for point in found.points}
+    rates = [
+        Point(
+            point.benchmark,
+            THROUGHPUTS[kind].name,
+            tuple(float(f"{count / sample:.{_DIGITS}g}") for sample in point.samples),
+            point.params,
+            THROUGHPUTS[kind].unit,
+            THROUGHPUTS[kind].better,
+            point.level,
+            point.version,
+        )
+        for point in found.points
+        if point.metric == TIME.name and not point.case
+        for kind, count in work[point.name].items()
+        if (point.name, THROUGHPUTS[kind].name) not in taken
+    ]
+    return structs.replace(found, points=[*found.points, *rates])
+
+
 def _point(sampled: Sampled, metric: Metric, fingerprint: str) -> Point:
     case, samples, pace = sampled.case, sampled.samples[metric], None
     benchmark, name = reported_names(case, metric)
@@ -60,5 +83,6 @@ def _point(sampled: Sampled, metric: Metric, fingerprint: str) -> Point:
         fingerprint[:_DEFINITION_DIGITS],
         case=case.name if metric.logged_as else "",
         pace=pace,
+        implementation=case.implementation if metric == TIME else "",
         thresholds=case.thresholds,
     )

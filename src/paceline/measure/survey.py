@@ -13,7 +13,7 @@ from paceline.measure.readings import Reading
 from paceline.measure.timing import Visit, time_case
 from paceline.measure.workers import Trouble, Worker, WorkerTrouble
 from paceline.model.cases import Case
-from paceline.model.metrics import CPU_TIME, TIME, Metric
+from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.project.workspace import Workspace
@@ -25,6 +25,9 @@ _TIMING_SHARE = 0.25
 # With no other side to cancel the noise, a sample has to outlast a neighbour's short bursts.
 _SAMPLE_SECONDS = 0.1
 _PACES = 50
+_OPERATOR_SECONDS, _OPERATORS_SECONDS = 0.02, 5.0  # a sample of one, and of them all
+_OPERATOR_ROUNDS = 6
+_TAIL_CALLS = 20
 
 
 @dataclass
@@ -57,6 +60,8 @@ class Survey:
         running = [each for each in cases if each.trouble is None]
         if weighing:  # a command is weighed as it is timed
             running = [each for each in running if each.case.memory and not each.case.command]
+            # An operator allocates the same every time.
+            running = [e for e in running if not (e.case.steady and PEAK_MEMORY in e.samples)]
         self._draw.shuffle(running)
         alone = [[each] for each in running if each.case.exclusive or each.case.command]
         together = [each for each in running if not (each.case.exclusive or each.case.command)]
@@ -95,9 +100,21 @@ class Survey:
         if weighing:
             return weigh_case(workers, each.case, seed)
         seconds = min(_SAMPLE_SECONDS, _TIMING_SHARE * self._budget / (cases * count))
+        if each.case.steady:
+            seconds = min(seconds, _OPERATORS_SECONDS / cases, _OPERATOR_SECONDS)
+        elif each.case.recipe and each.plan:  # enough calls to show a tail
+            seconds = max(seconds, min(_TAIL_CALLS * each.plan.call_ns / 1e9, 10 * seconds))
         allowance = _CALIBRATION_SHARE * self._budget / cases
         terms = each.case, each.plan, seed, seconds, allowance, self._deadline
-        return time_case(workers, Visit(*terms, precision=1.0, paced=True))
+        return time_case(
+            workers,
+            Visit(
+                *terms,
+                precision=1.0,
+                rounds=_OPERATOR_ROUNDS if each.case.steady else None,
+                paced=True,
+            ),
+        )
 
 
 def _paced_command(workers: Sequence[Worker], case: Case, seed: int) -> Reading:

@@ -14,7 +14,14 @@ from paceline.measure import yardstick
 from paceline.measure.readings import Reading, logged_values
 from paceline.measure.workers import Worker, WorkerTrouble, ask_all
 from paceline.model.cases import Case
-from paceline.model.metrics import TIME
+from paceline.model.metrics import (
+    COMPILE_TIME,
+    COMPUTE_TIME,
+    FIRST_CALL,
+    TAIL_LATENCY,
+    TIME,
+    Metric,
+)
 from paceline.stats import calibration, rounds
 from paceline.stats.calibration import Plan, Step
 from paceline.stats.rounds import Round
@@ -34,6 +41,8 @@ _STARVED = 0.3  # share of a slice spent waiting for cores
 _PATIENCE_SECONDS = 15.0
 _SETTLE_NS = 1.5e6
 _NEVER_LEFT_ALONE_NS = 20e6
+_PROFILED_NS = 5e6
+_MOST_PROFILED = 50
 
 
 class Visit(Struct, frozen=True):
@@ -46,24 +55,36 @@ class Visit(Struct, frozen=True):
     allowance: float  # seconds that calibration may take on a side
     deadline: float
     precision: float  # the standard error that is good enough for one pair
+    rounds: int | None = None  # the most in a batch, where thousands of cases share the time
     paced: bool = False  # whether to time the yardstick between rounds
 
 
 def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
-    case, draw = visit.case, random.Random(visit.seed)
+    case, draw, settings = visit.case, random.Random(visit.seed), workers[0].side.suite_settings
     try:
-        for worker in draw.sample(workers, len(workers)):
-            worker.ask("prepare", case.timeout, case=case.name, seed=visit.seed)
+        prepared = {
+            worker: worker.ask(
+                "prepare", case.timeout, case=case.name, seed=visit.seed, recipe=case.recipe
+            )
+            for worker in draw.sample(workers, len(workers))
+        }
         turns = _Turns(workers, case, draw)
+        counted = case.recipe is not None and settings.runs is not None
         if visit.plan is None:
-            plan = next_plan = turns.calibrate(visit)
-            measured = turns.measure(plan, visit)
-            for worker in workers:
-                worker.ask("verify", case.timeout)
+            plan = next_plan = turns.calibrate_steady() if case.steady else turns.calibrate(visit)
         else:
-            plan, warming = visit.plan, turns.warm_up(visit.plan)
-            measured = turns.measure(plan, visit)
+            plan = next_plan = visit.plan
+        warming = turns.warm_up(
+            plan if visit.plan else None, settings.warmup if case.recipe else None
+        )
+        measured = turns.count(settings.runs or 1, visit) if counted else turns.measure(plan, visit)
+        if visit.plan is not None and not case.steady:
             next_plan = calibration.revise(plan, warming, measured)
+        extras = [_extras(worker, case, prepared[worker], plan) for worker in workers]
+        for worker in workers:
+            # Looking through every loaded file takes longer than timing an operator does.
+            if visit.plan is None and not (case.steady and worker.verified):
+                worker.verified = worker.ask("verify", case.timeout) is not None
         logs = [worker.ask("finish", case.timeout)["logged"] for worker in workers]
     except WorkerTrouble:
         for worker in workers:  # the other side still has its tear-down to run
@@ -74,10 +95,34 @@ def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
     # A slice with a rare slow call in it is the likeliest to be disturbed, so totals keep those.
     kept = rounds.undisturbed(measured)
     totals = rounds.total_seconds(kept if plan.threaded else measured)
-    seconds = totals if plan.period else rounds.typical_seconds(kept)
-    values = [{TIME: each, **logged_values(log)} for each, log in zip(seconds, logs, strict=True)]
+    seconds = totals if plan.period or counted else rounds.typical_seconds(kept)
+    if case.recipe is not None and case.level == "model":
+        for extra, tail in zip(extras, rounds.tail_seconds(measured), strict=True):
+            extra[TAIL_LATENCY] = tail
+    sides = zip(seconds, extras, logs, strict=True)
+    values = [{TIME: each, **extra, **logged_values(log)} for each, extra, log in sides]
     paced = turns.paces and rounds.mostly_computes(kept)
-    return Reading(values, next_plan, totals, statistics.median(turns.paces) if paced else None)
+    # An operator has no rare slow calls of its own, so its totals would only add noise.
+    return Reading(
+        values,
+        next_plan,
+        () if case.steady else totals,
+        statistics.median(turns.paces) if paced else None,
+    )
+
+
+def _extras(
+    worker: Worker, case: Case, prepared: dict[str, Any], plan: Plan
+) -> dict[Metric, float]:
+    """What a built-in suite measures besides the time."""
+    found = {COMPILE_TIME: prepared["compile"]} if prepared["compile"] else {}
+    if case.recipe is not None and case.level == "model":
+        found[FIRST_CALL] = prepared["first_call"]
+    if case.recipe is not None and worker.side.suite_settings.profiler:
+        runs = min(_MOST_PROFILED, math.ceil(_PROFILED_NS / plan.call_ns))
+        seconds = worker.ask("profile", case.timeout, runs=runs)["seconds"]
+        found |= {COMPUTE_TIME: seconds} if seconds > 0 else {}
+    return found
 
 
 def _slices(reply: dict[str, Any]) -> list[Slice]:
@@ -133,13 +178,29 @@ class _Turns:
                 trace.extend(Step(calls, n, piece, together) for n, piece in enumerate(pieces))
         return calibration.plan_from(traces)
 
-    def warm_up(self, plan: Plan) -> list[Round]:
-        """Returns the calls that calibration found cold."""
+    def calibrate_steady(self) -> Plan:
+        first = self._turn(1, 3)
+        call_ns = max(min(map(rounds.own_time, pieces)) for pieces in first)
+        calls = max(1, round(calibration.STEADY_SLICE_NS / call_ns))
+        return calibration.steady_plan(self._turn(calls, 3) if calls > 1 else first, calls)
+
+    def warm_up(self, plan: Plan | None, asked: int | None) -> list[Round]:
+        """Returns the calls that calibration found cold. With no plan, it has just made them."""
+        if asked is not None:
+            self._repeat(asked, plan.call_ns if plan else _REQUEST_NS / 10)
+        if plan is None or asked is not None:
+            return []
         self._repeat(self._case.warmup, plan.call_ns)
         warming = self._repeat(plan.warmup, plan.call_ns)
         # A random start keeps the rare slow calls from always falling just outside the rounds.
         self._repeat(self._draw.randrange(plan.period + 1), plan.call_ns)
         return warming
+
+    def count(self, calls: int, visit: Visit) -> list[Round]:
+        """Just so many calls, as opperf's users ask for."""
+        parts = min(calls, _FEWEST_ROUNDS)
+        self.paces += [yardstick.pace()] * visit.paced
+        return [self._round((calls + part) // parts) for part in range(parts)]
 
     def measure(self, plan: Plan, visit: Visit) -> list[Round]:
         cores = scheduling.cores()
@@ -152,7 +213,10 @@ class _Turns:
         # A long slice is always disturbed, and loses little once its waits are taken off.
         forgiving = not plan.threaded and (plan.period or plan.turn_ns > _NEVER_LEFT_ALONE_NS)
         enough = wanted // 2 + 1
-        if plan.threaded and plan.turn_ns < _LONG_TURN_NS:
+        if visit.rounds:
+            wanted = min(wanted, visit.rounds)
+            enough = wanted // 2 + 1
+        elif plan.threaded and plan.turn_ns < _LONG_TURN_NS:
             enough = max(enough, _FEWEST_THREADED_ROUNDS)
         terms = {"discard": plan.discard, "cpu": cpu, "threads": plan.threaded}
         taken: list[Round] = []

@@ -8,10 +8,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from paceline.measure.launch import command_line
-from paceline.model.errors import MeasurementError
+from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.results import Role
 from paceline.model.sides import Side
 from paceline.model.units import format_duration, format_value
@@ -44,6 +45,7 @@ class Worker:
     def __init__(self, side: Side, seed: int, workspace: Workspace) -> None:
         self.side = side
         self.alive = True
+        self.verified = False
         self._workspace = workspace
         self._greeted = False
         self._received = b""
@@ -69,12 +71,15 @@ class Worker:
         return self.receive(timeout)
 
     def send(self, op: str, **arguments: Any) -> None:
-        if op in ("load", "prepare", "memory", "command"):
+        if op in ("load", "derive", "prepare", "memory", "command"):
             self._output.truncate(0)
         self._sent_at = time.monotonic()
         processes.resume_group(self._process.pid)
         with contextlib.suppress(OSError):  # it has died, which `receive` explains
             self._requests.write(protocol.encode({"op": op, **arguments}))
+
+    def send_load(self, file: str) -> None:
+        self.send("load", file=file, settings=msgspec.to_builtins(self.side.suite_settings))
 
     def receive(self, timeout: float, busy: Sequence["Worker"] = ()) -> dict[str, Any]:
         """The reply to the last request. The worker then stays still until the next.
@@ -94,6 +99,8 @@ class Worker:
                 f"{self.side.role} loaded {reply['message']}, which is not that side's own code. "
                 "Load it by a path relative to the project, or list it under `share` in the config"
             )
+        if reply.get("error") == protocol.WRONG_USAGE:
+            raise UsageError(reply["message"])
         if "error" in reply:
             detail = reply["detail"] or (self._tail() if reply["error"] == protocol.RAISED else "")
             raise self._trouble(reply["error"], reply["message"], detail)

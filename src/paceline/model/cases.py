@@ -18,12 +18,19 @@ class Command(Struct, frozen=True):
     env: dict[str, str] = {}
 
 
+class Outputs(Struct, frozen=True):
+    """A sample of what a case computes. NaN and infinity are there as text."""
+
+    numbers: tuple[float | str, ...]
+    tolerance: float
+
+
 class Case(Struct, frozen=True):
     """A benchmark with one choice of params."""
 
     benchmark: str
     params: dict[str, Any] = {}
-    file: str = ""  # below the benchmarks folder; empty for a command
+    file: str = ""  # below the benchmarks folder; empty for a command; @NAME for a suite
     command: Command | None = None
     level: str = "operator"
     tier: str = "pr"
@@ -34,6 +41,11 @@ class Case(Struct, frozen=True):
     exclusive: bool = False
     memory: bool = True
     version: str = ""
+    # For a built-in suite:
+    recipe: dict[str, Any] | None = None  # what the worker sets it up from
+    steady: bool = False  # every call does the same, so it needs little calibration
+    implementation: str = ""  # which kernel the library picked
+    outputs: Outputs | None = None
 
     @property
     def name(self) -> str:

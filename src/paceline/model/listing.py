@@ -21,7 +21,16 @@ class Unloaded(Struct, frozen=True):
     skipped: bool
 
 
+class LeftOut(Struct, frozen=True):
+    """An operator of a built-in suite, or a part of one, that is not benchmarked."""
+
+    benchmark: str
+    reason: str
+    part: str = ""
+
+
 class CaseList(Struct, frozen=True):
     cases: tuple[ListedCase, ...]
     unloaded: tuple[Unloaded, ...]
     unselected: int
+    left_out: tuple[LeftOut, ...] = ()

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -19,6 +20,19 @@ class Metric(Struct, frozen=True):
 TIME = Metric("time", "s", "lower")
 CPU_TIME = Metric("cpu_time", "s", "lower")
 PEAK_MEMORY = Metric("peak_memory", "B", "lower")
+TAIL_LATENCY = Metric("tail_latency", "s", "lower")
+FIRST_CALL = Metric("first_call", "s", "lower")
+COMPILE_TIME = Metric("compile_time", "s", "lower")
+COMPUTE_TIME = Metric("compute_time", "s", "lower")
+# A process gives one reading of these, with nothing to cancel its noise. So they are taken along
+# with the time, get no pairs of their own unless they are suspects, and have a wide threshold.
+MINOR = {each.name for each in (TAIL_LATENCY, FIRST_CALL, COMPILE_TIME, COMPUTE_TIME)}
+MINOR_THRESHOLD = 0.25
+THROUGHPUTS = {  # by the kind of work that a case declares
+    "items": Metric("throughput", "items/s", "higher"),
+    "bytes": Metric("bandwidth", "B/s", "higher"),
+    "flops": Metric("flops", "FLOP/s", "higher"),
+}
 TIME_FLOOR = 3e-9  # seconds; a smaller difference is no change
 
 _HIGHER = re.compile(
@@ -30,6 +44,15 @@ _LOWER = re.compile(
     r"|memory|size)\b"
 )
 _RATE = re.compile(r"(\bper |/ ?)(s|sec|second|minute|hour)\b")
+
+
+def is_minor(name: str, logged: bool) -> bool:
+    return name in MINOR and not logged
+
+
+def threshold_for(name: str, logged: bool, thresholds: Mapping[str, float]) -> float:
+    """`thresholds` are by metric, with "*" for any."""
+    return thresholds.get(name, max(thresholds["*"], MINOR_THRESHOLD * is_minor(name, logged)))
 
 
 @functools.lru_cache(maxsize=4096)

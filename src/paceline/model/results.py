@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from paceline.model.metrics import Direction
+from paceline.model.metrics import Direction, is_minor
 from paceline.model.stored import Delivery
 from paceline.worker.params import case_name
 
@@ -57,10 +57,17 @@ class Result(Struct, frozen=True):
     failure: Failure | None = None
     reproduce: str | None = None
     stored_runs: int = 0  # what `check` has in place of pairs
+    implementations: tuple[str, str] | None = None  # the kernels that base and head picked
 
     @property
     def name(self) -> str:
         return case_name(self.benchmark, self.params)
+
+    @property
+    def counts(self) -> bool:
+        """Whether it has a say in the verdict on the whole change."""
+        undecided = self.verdict is Verdict.INCONCLUSIVE and is_minor(self.metric, self.logged)
+        return self.better is not None and not undecided
 
 
 class Edit(Struct, frozen=True):
@@ -103,3 +110,7 @@ class Comparison(Struct, frozen=True):
     testbed: str | None = None  # only where base is stored runs
     delivery: Delivery | None = None  # of the run that `check --update` stored
     format: int = 1
+
+
+def implementation_note(picked: tuple[str, str]) -> str:
+    return f"the implementation differs: {picked[0]} → {picked[1]}"

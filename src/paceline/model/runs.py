@@ -54,6 +54,7 @@ class Point(Struct, frozen=True, omit_defaults=True, gc=False):
     version: str = ""  # a new one starts the series afresh
     definition: str = ""  # a digest of the benchmark's source, which marks an edit
     case: str = ""  # for a logged metric, the case that logged it
+    implementation: str = ""  # which kernel the library picked
     pace: Annotated[float, Meta(gt=0)] | None = (
         None  # seconds that a fixed yardstick took meanwhile
     )

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from paceline.model.results import Role
+from paceline.model.suites import SuiteSettings
 
 
 class Side(Struct, frozen=True):
@@ -21,3 +22,6 @@ class Side(Struct, frozen=True):
     env: dict[str, str]
     import_timeout: float
     memory_limit: int | None = None
+    suites: tuple[str, ...] = ()  # built-in ones
+    suite_settings: SuiteSettings = SuiteSettings()
+    own_benchmarks: bool = True  # false where only the built-in suites are wanted

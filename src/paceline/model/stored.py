@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from paceline.model.listing import LeftOut
 from paceline.model.metrics import Direction
 
 
@@ -75,6 +76,7 @@ class Recording(Struct, frozen=True):
     failures: tuple[FailureRow, ...]
     delivery: Delivery
     skipped: tuple[FailureRow, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
     already_measured: int = 0  # commits of the range
     notes: tuple[str, ...] = ()
 

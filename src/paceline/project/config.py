@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from paceline.model.cases import Case, Command
 from paceline.model.errors import UsageError, suggestion
 from paceline.model.patterns import matches
+from paceline.model.suites import SuiteRequest, SuiteSettings, ctx_name, dtype_name, suite_name
 from paceline.model.units import parse_duration, parse_size, parse_threshold
 from paceline.project import config_table as read
 from paceline.project.toml_file import read_toml
@@ -53,6 +54,15 @@ class Config(Struct, frozen=True):
     thresholds: dict[str, dict[str, float]] = {}  # by pattern, then by metric
     commands: tuple[Case, ...] = ()
     build: Build = Build()
+    suites: tuple[str, ...] = ()
+    suite_settings: SuiteSettings = SuiteSettings()
+    own_benchmarks: bool = True
+
+    def with_request(self, request: SuiteRequest) -> "Config":
+        settings = structs.replace(self.suite_settings, **request.settings)
+        config = structs.replace(self, suite_settings=settings)
+        only = {"suites": request.suites, "own_benchmarks": False, "commands": ()}
+        return structs.replace(config, **only) if request.suites else config
 
     def thresholds_of(self, case: Case) -> dict[str, float]:
         """By metric: the benchmark's own, overridden by each matching pattern in turn."""
@@ -163,7 +173,30 @@ def _benchmarks_folder(value: Any) -> str:
     return folder
 
 
+def _inputs(value: Any, prefix: str = "") -> dict[str, list[dict[str, Any]]]:
+    """Without quotes, TOML reads `torch.ops.add` as three tables."""
+    found: dict[str, list[dict[str, Any]]] = {}
+    for key, item in read.table(value).items():
+        name = f"{prefix}{key.strip()}"
+        if isinstance(item, dict) and not re.search(r"\.ops\.", name):
+            found |= _inputs(item, f"{name}.")
+        elif not re.search(r"\.ops\.", name):
+            raise UsageError(f"{name!r} is not an operator's whole name, such as torch.ops.add")
+        else:
+            found[name] = list(read.several(lambda row: stable(read.table(row)))(item))
+    return found
+
+
+_SUITE_KEYS: dict[str, read.Reader] = {
+    "dtype": lambda value: dtype_name(read.text(value)),
+    "ctx": lambda value: ctx_name(read.text(value)),
+    "imports": read.several(read.text),
+    "inputs": _inputs,
+    "onnx": read.several(read.inner_path),
+}
 _KEYS: dict[str, read.Reader] = {
+    **_SUITE_KEYS,
+    "suites": read.several(lambda value: suite_name(read.text(value))),
     "threshold": read.quantity(parse_threshold),
     "budget": read.quantity(parse_duration),
     "tier": read.one_of("tier", TIERS),
@@ -198,6 +231,8 @@ def load_config(root: Path) -> Config:
     elif (root / name).exists():
         table = _section(read_toml(root / name, name))
     try:
-        return Config(**read.read_fields({} if table is None else table, _KEYS))
-    except UsageError as error:
+        fields = read.read_fields({} if table is None else table, _KEYS)
+    except (UsageError, ValueError) as error:
         raise UsageError(f"{name}: {error}") from None
+    settings = {key: fields.pop(key) for key in _SUITE_KEYS if key in fields}
+    return Config(**fields, suite_settings=SuiteSettings(**settings))

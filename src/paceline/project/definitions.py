@@ -33,6 +33,8 @@ class Definitions:
         self._known: dict[str, str] = {}
 
     def fingerprint(self, case: Case) -> str:
+        if case.recipe is not None:
+            return digest(case.benchmark, case.recipe.get("arguments"))
         if case.command is not None:
             return digest(case.command, self._mentioned(str(case.command.run)))
         if case.benchmark not in self._known:

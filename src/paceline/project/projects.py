@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from paceline.model.errors import UsageError
+from paceline.model.suites import SuiteRequest
 from paceline.project.git import Git, find_repository
 from paceline.worker.roots import find_root
 
@@ -14,6 +15,7 @@ class Project(Struct, frozen=True):
 
     root: Path
     git: Git | None
+    request: SuiteRequest = SuiteRequest()  # goes over the config of each of its trees
 
     @property
     def checkout(self) -> Path:
@@ -25,7 +27,7 @@ class Project(Struct, frozen=True):
         return "".join(f"{part}/" for part in self.root.relative_to(self.checkout).parts)
 
 
-def open_project(start: Path, needs_git: bool) -> Project:
+def open_project(start: Path, needs_git: bool, request: SuiteRequest | None = None) -> Project:
     if not start.is_dir():
         raise UsageError(f"{start} is not a folder")
     root = find_root(start.resolve())
@@ -33,4 +35,4 @@ def open_project(start: Path, needs_git: bool) -> Project:
     # A folder that its repository ignores has no files in that repository.
     if git and not needs_git and git.attempt("check-ignore", f"{root}/") is not None:
         git = None
-    return Project(root, git)
+    return Project(root, git, request or SuiteRequest())

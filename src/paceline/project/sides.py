@@ -197,6 +197,9 @@ def _side(
         env=env,
         import_timeout=config.import_timeout,
         memory_limit=config.memory_limit or (free and int(free * _MEMORY_SHARE)),
+        suites=tree.config.suites,
+        suite_settings=config.suite_settings,
+        own_benchmarks=config.own_benchmarks,
     )
 
 
@@ -216,9 +219,15 @@ def _is_ignored_part(path: Path, tree: Tree) -> bool:
     return path.is_relative_to(tree.checkout) and not path.is_relative_to(tree.snapshot)
 
 
+def _absent(tree: Tree, names: Sequence[str]) -> list[str]:
+    in_checkout = (name for name in names if (tree.checkout / tree.prefix / name).exists())
+    return [name for name in in_checkout if not (tree.root / name).exists()]
+
+
 def _link_shared(tree: Tree, config: Config) -> list[Path]:
     originals = []
-    for name in config.share:
+    # A model file is seldom in git.
+    for name in dict.fromkeys([*config.share, *_absent(tree, config.suite_settings.onnx)]):
         original = tree.checkout / tree.prefix / name
         if name == "." or not original.exists():
             raise UsageError(f"share: {name!r} is not a file or folder inside the project")

@@ -14,7 +14,7 @@ from paceline.project.contents import Contents, copy_over, files_below, read_con
 from paceline.project.packaging_facts import Facts, read_facts
 from paceline.project.projects import Project
 from paceline.project.workspace import Workspace
-from paceline.worker.roots import is_benchmark_file
+from paceline.worker.roots import CONFIG_FILE, is_benchmark_file
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +76,7 @@ def commit_tree(
         project.checkout,
         project.prefix,
         snapshot,
-        config,
+        config.with_request(project.request),
         commit,
         config_problem=problem,
     )
@@ -101,13 +101,20 @@ def commit_tree_with_suite(
     return dataclasses.replace(tree, role="head", config=config, config_problem=None)
 
 
+def _has_settings(root: Path) -> bool:
+    return any((root / name).exists() for name in (CONFIG_FILE, "pyproject.toml", "setup.py"))
+
+
 def working_tree(project: Project, role: Role, workspace: Workspace) -> Tree:
-    config = load_config(project.root)
+    config = load_config(project.root).with_request(project.request)
     snapshot = workspace.scratch / role / "tree"
     skip = {workspace.cache, *(project.root / name for name in config.share)}
     place = (role, "working tree", project.checkout, project.prefix, snapshot, config)
     if project.git is None:
-        checkouts.snapshot_folder(project.root, snapshot, skip)
+        snapshot.mkdir(parents=True, exist_ok=True)
+        # A built-in suite can be run from any folder, such as a home full of data.
+        if config.own_benchmarks or config.suite_settings.imports or _has_settings(project.root):
+            checkouts.snapshot_folder(project.root, snapshot, skip)
         return Tree(*place, commit=None)
     checkouts.snapshot_working_tree(project.git, snapshot, workspace, skip)
     (snapshot / project.prefix).mkdir(parents=True, exist_ok=True)

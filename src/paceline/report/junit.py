@@ -47,7 +47,7 @@ def _tag(result: Result, strict: bool) -> str | None:
     if result.failure:
         return "error" if result.blocks or (strict and result.failure.side == "both") else "skipped"
     if result.verdict is Verdict.INCONCLUSIVE:
-        return "failure" if strict and result.better else "skipped"
+        return "failure" if strict and result.counts else "skipped"
     if result.verdict in (Verdict.ADDED, Verdict.REMOVED):
         return "skipped"
     return "failure" if result.blocks else None

@@ -5,6 +5,7 @@ from rich.console import Console
 from paceline.model.listing import CaseList
 from paceline.model.units import plural
 from paceline.report.console import open_table, print_table
+from paceline.report.operators import left_out_lines
 from paceline.report.wording import plain
 
 
@@ -17,6 +18,8 @@ def print_cases(console: Console, listing: CaseList) -> None:
     for file in listing.unloaded:
         reason = f"skipped: {file.reason}" if file.skipped else file.reason
         console.print(plain(f"{file.module}: {reason}"), style="" if file.skipped else "red")
+    for line in left_out_lines(listing.left_out, everything=True):
+        console.print(plain(line), style="dim")
     others = (
         f"; {listing.unselected:,} more not selected (see --tier)" if listing.unselected else ""
     )

@@ -55,6 +55,10 @@ def _row(result: Result) -> str:
         wording.interval(result),
         str(result.pairs or result.stored_runs or ""),
     ]
+    return table_row(cells)
+
+
+def table_row(cells: Sequence[str]) -> str:
     return "| " + " | ".join(re.sub(r"\\*\|", r"\\|", cell) for cell in cells) + " |"
 
 
@@ -92,7 +96,11 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         edits = [f"- {code(e.name)}: {code(wording.describe_edit(e))}" for e in comparison.edits]
         yield "**This change edits the gate.** Base's thresholds and selection apply."
         yield _fitting(edits, 5_000, "\n")
-    moved = [result for result in comparison.results if result.verdict is not Verdict.UNCHANGED]
+    moved = [
+        r
+        for r in comparison.results
+        if r.verdict is not Verdict.UNCHANGED and not wording.is_aside(r)
+    ]
     if moved:
         yield header + "\n" + _fitting([_row(result) for result in moved], 20_000, "\n")
     causes = [f"- {code(r.case)}: {code(r.failure.cause)}" for r in moved if r.failure]
@@ -109,6 +117,9 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         yield _folded(
             plural(len(still), "unchanged result"), header + "\n" + _fitting(still, 10_000, "\n")
         )
+    picks = [r for r in comparison.results if r.implementations and len({*r.implementations}) > 1]
+    if picks:
+        yield _fitting([f"- {code(r.case)}: {code(r.reason or '')}" for r in picks], 2_000, "\n")
     remarks = [
         f"- {code(note)}" for note in (*comparison.notes, *delivery_lines(comparison.delivery))
     ]

@@ -50,11 +50,11 @@ def _misses(word: str, rows: Sequence[FailureRow], several_runs: bool) -> list[s
     ]
 
 
-def recording_lines(recording: Recording) -> Iterator[str]:
+def recording_lines(recording: Recording, table: bool = True) -> Iterator[str]:
     runs, points = recording.runs, recording.points
     if len(runs) > 1:
         yield from _capped(run_lines(runs))
-    elif points:
+    elif points and table:
         cells = [
             (
                 case_name(row.benchmark, row.params),

@@ -42,7 +42,8 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
         _print_rows(console, shown)
     if hidden := len(comparison.results) - len(shown):
         console.print(
-            f"{plural(hidden, 'unchanged result')} not shown; --all shows them.", style="dim"
+            f"{plural(hidden, 'unchanged or minor result')} not shown; --all shows them.",
+            style="dim",
         )
     _print_details(console, comparison.results, everything)
     remarks = [f"Skipped {skip.name}: {skip.reason}" for skip in comparison.skipped]
@@ -67,7 +68,7 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
 
 
 def _worth_a_row(results: Sequence[Result]) -> list[Result]:
-    moved = [result for result in results if result.verdict is not Verdict.UNCHANGED]
+    moved = [r for r in results if r.verdict is not Verdict.UNCHANGED and not wording.is_aside(r)]
     still = [r for r in results if r.verdict is Verdict.UNCHANGED and r.metric != "peak_memory"]
     return moved + (still if len(still) <= _MOST_UNCHANGED else [])
 

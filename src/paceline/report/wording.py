@@ -44,7 +44,7 @@ def detail_lines(result: Result) -> list[str]:
 def headline(comparison: Comparison) -> str:
     results = comparison.results
     blocking = sum(r.blocks for r in results if r.verdict is Verdict.REGRESSED)
-    doubtful = sum(r.better is not None for r in results if r.verdict is Verdict.INCONCLUSIVE)
+    doubtful = sum(r.counts for r in results if r.verdict is Verdict.INCONCLUSIVE)
     broken = sum(r.blocks for r in results if r.verdict is Verdict.FAILED)
     if blocking:
         return f"Blocked: {plural(blocking, 'regression')}"
@@ -73,7 +73,7 @@ def headline(comparison: Comparison) -> str:
 
 
 def tally(comparison: Comparison) -> str:
-    counts = collections.Counter(map(label, comparison.results))
+    counts = collections.Counter(label(r) for r in comparison.results if not is_aside(r))
     parts = [
         f"{counts[verdict]:,} {verdict}" for verdict in (*Verdict, "accepted") if counts[verdict]
     ]
@@ -97,6 +97,11 @@ def describe_side(side: SideSummary, other: SideSummary) -> str:
 
 def describe_edit(edit: Edit) -> str:
     return edit.kind + (f" ({edit.detail})" if edit.detail else "")
+
+
+def is_aside(result: Result) -> bool:
+    """A minor metric that was taken along and stayed undecided."""
+    return result.better is not None and not result.counts
 
 
 def label(result: Result) -> str:
@@ -158,7 +163,7 @@ def throughput(result: Result) -> str:
 def explanation(result: Result) -> str:
     """The result in one line, with what a row of the table cannot say."""
     if result.failure:
-        what = f"{metric(result)} " * result.logged
+        what = f"{metric(result)} " * (result.metric != "time")
         return plain(f"{what}failed {_WHERE[result.failure.side]}: {result.failure.cause}")
     parts = [f"{metric(result)} {result.verdict}" if change(result) else str(result.verdict)]
     if change(result):
@@ -172,7 +177,7 @@ def needing_words(results: Sequence[Result]) -> dict[str, list[Result]]:
     """By case: the results that a reader has to act on, or that come with a reason."""
     by_case: dict[str, list[Result]] = {}
     for result in results:
-        if result.reproduce or result.reason:
+        if (result.reproduce or result.reason) and not is_aside(result):
             by_case.setdefault(result.case, []).append(result)
     return by_case
 
@@ -184,7 +189,7 @@ def reproduction(results: Sequence[Result]) -> str:
 def advice(comparison: Comparison) -> list[str]:
     lines = []
     results = comparison.results
-    doubtful = [r for r in results if r.verdict is Verdict.INCONCLUSIVE and r.better]
+    doubtful = [r for r in results if r.verdict is Verdict.INCONCLUSIVE and r.counts]
     if any(r.stored_runs for r in doubtful):
         lines.append(
             "Inconclusive is not a pass. `paceline compare` measures both sides at once, which "

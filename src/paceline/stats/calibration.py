@@ -18,9 +18,11 @@ from paceline.worker.protocol import Slice
 
 # Machines change speed within milliseconds, so the shorter the slice, the more noise cancels.
 SLICE_NS = 0.5e6
+STEADY_SLICE_NS = 0.25e6
 _TURN_NS = 6e6
 _TURNS_APART = 5
 _MOST_SLICES = 40
+_MOST_STEADY_DISCARD = 8
 _LONG_CALL_NS = 25e6  # a switch costs such a call next to nothing
 _SWITCH_COST = 1.05  # a slice keeps at most a twentieth of it
 # A trace is long enough at any of these (calls, seconds); the seconds shrink with the budget.
@@ -61,10 +63,11 @@ class Plan(Struct, frozen=True):
     period: int  # calls between rare slow ones; 0 where there are none
     alone: bool  # one thread and no waiting, so it can be pinned
     threaded: bool
+    slice_ns: float = SLICE_NS
 
     @property
     def calls(self) -> int:
-        return max(1, round(SLICE_NS / self.call_ns), self.discard // 2)
+        return max(1, round(self.slice_ns / self.call_ns), self.discard // 2)
 
     @property
     def turn_ns(self) -> float:
@@ -120,6 +123,21 @@ def plan_from(traces: Sequence[Trace]) -> Plan:
             sum(piece.others for piece in pieces) > 0.1 * sum(piece.processor for piece in pieces)
             for pieces in late
         ),
+    )
+
+
+def steady_plan(sides: Sequence[Sequence[Slice]], calls: int) -> Plan:
+    """From a few slices a side, for work that neither warms up slowly nor has rare slow calls."""
+    call_ns = max(min(map(own_time, pieces)) for pieces in sides) / calls
+    return Plan(
+        call_ns=max(call_ns, 1.0),
+        warmup=0,
+        # A switch empties the caches that a framework's dispatch goes through.
+        discard=min(calls // 4 + 1, _MOST_STEADY_DISCARD) if call_ns < _LONG_CALL_NS / 10 else 0,
+        period=0,
+        alone=all(any(map(runs_alone, pieces)) for pieces in sides),
+        threaded=any(all(p.others > 0.1 * p.processor for p in pieces) for pieces in sides),
+        slice_ns=STEADY_SLICE_NS,
     )
 
 

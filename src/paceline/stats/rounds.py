@@ -75,6 +75,12 @@ def typical_seconds(rounds: Sequence[Round]) -> list[float]:
     return [math.exp(level + _shift(by_side[0], times)) / 1e9 for times in by_side]
 
 
+def tail_seconds(rounds: Sequence[Round]) -> list[float]:
+    """Each side's 95th percentile; the slowest, among fewer than twenty."""
+    rank = math.ceil(0.95 * len(rounds)) - 1
+    return [math.exp(sorted(times)[rank]) / 1e9 for times in _log_times(rounds)]
+
+
 def uncertainty(rounds: Sequence[Round]) -> float:
     """Roughly the standard error of that shift, as a share."""
     if len(rounds[0].slices) < 2:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import importlib
 import warnings
 from collections.abc import Mapping
@@ -21,23 +22,35 @@ class BuiltIn:
     def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
         self._name, self._settings = name, settings
         warnings.simplefilter("ignore")  # deprecated operators are measured like the rest
-        framework, _, kind = name.rpartition(".")
         try:
-            self._framework = open_framework(framework, settings["ctx"])
-            for module in settings["imports"]:
-                importlib.import_module(module)
+            self._open(name, settings)
         except Unavailable as error:
             raise protocol.Refusal(protocol.WRONG_USAGE, f"{name}: {error}") from None
+
+    def _open(self, name: str, settings: Mapping[str, Any]) -> None:
+        framework, _, kind = name.rpartition(".")
+        self._framework = open_framework(framework, settings["ctx"])
+        for module in settings["imports"]:
+            try:
+                importlib.import_module(module)
+            except ModuleNotFoundError as error:
+                raise Unavailable(f"cannot import {module}: {error}") from None
         self._suite: Operators | Entries
         if kind == "ops":
-            self._suite = Operators(self._framework, settings)
+            given = _inputs_of(name, settings["inputs"], set(self._framework.operators()))
+            self._suite = Operators(self._framework, {**settings, "inputs": given})
         elif kind == "kernels":
-            self._suite = Entries(self._framework, self._framework.kernels(settings["dtype"]), "kernel")
+            self._suite = Entries(
+                self._framework, self._framework.kernels(settings["dtype"]), "kernel"
+            )
         else:
             entries = self._framework.models(settings["dtype"], settings["onnx"])
             self._suite = Entries(self._framework, entries, "model")
-        if settings["profiler"] and type(self._framework).compute_seconds is Framework.compute_seconds:
-            raise protocol.Refusal(protocol.WRONG_USAGE, f"{framework} has no profiler; leave --profiler out")
+        if (
+            settings["profiler"]
+            and type(self._framework).compute_seconds is Framework.compute_seconds
+        ):
+            raise Unavailable("it has no profiler; leave --profiler out")
 
     def subjects(self, tier: str) -> dict[str, Any]:
         return {"subjects": self._suite.subjects(tier), "level": self._suite.level}
@@ -53,6 +66,9 @@ class BuiltIn:
 
     def build(self, recipe: Mapping[str, Any]) -> Any:
         try:
+            if "again" in recipe:  # deriving it ended the process, and a failure has to be seen
+                self.derive(recipe["again"], recipe["tier"], probe=True)
+                raise LeftOut("it does not fail here")
             return self._suite.build(recipe)
         except LeftOut as reason:
             raise Skipped(str(reason)) from None
@@ -62,3 +78,15 @@ class BuiltIn:
 
     def compute_seconds(self, call: Any, runs: int) -> float:
         return self._framework.compute_seconds(call, runs)
+
+
+def _inputs_of(suite: str, given: Mapping[str, Any], operators: set[str]) -> dict[str, Any]:
+    """The config's keys are whole benchmark names."""
+    own = {
+        key[len(suite) + 1 :]: rows for key, rows in given.items() if key.startswith(f"{suite}.")
+    }
+    for name in own.keys() - operators:
+        near = difflib.get_close_matches(name, operators, n=1)
+        way_out = f"did you mean {suite}.{near[0]}?" if near else "`paceline list` shows the names"
+        raise Unavailable(f"[inputs] names {suite}.{name}, which is no operator; {way_out}")
+    return own

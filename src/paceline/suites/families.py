@@ -2,7 +2,8 @@
 
 Templates are in the notation of `tensors.py`. An operator's tensor parameters take a template's
 tensors in order, and the last one repeats. In arguments, `"=a b"` is those sizes, `"*2"` is that
-size for each spatial dimension of the first tensor, and `"=shape"` is that tensor's shape.
+size for each spatial dimension of the first tensor, `"=shape"` is that tensor's shape, and
+`"=tensor"` makes a tensor of a parameter whose name suggests a number.
 """
 
 from __future__ import annotations
@@ -43,21 +44,28 @@ FAMILIES = (
     # Products
     Family(r"mm|matmul|dot|linalg_matmul|gemm|tensordot", ["2*s 2*s", "l"]),
     Family(r"bmm|batch_?matmul|batch_dot", ["n 2*s 2*s"]),
-    Family(r"addmm|linear|dense|chain_matmul|(linalg_)?multi_dot", ["2*s 2*s; 2*s 2*s; 2*s", "2*s 2*s"]),
+    Family(
+        r"addmm|linear|dense|chain_matmul|(linalg_)?multi_dot", ["2*s 2*s; 2*s 2*s; 2*s", "2*s 2*s"]
+    ),
     Family(r"mv|matvec", ["a b; b"]),
     Family(r"vecmat", ["a; a b"]),
     Family(r"addmv", ["a; a b; b"]),
     Family(r"addr", ["a b; a; b"]),
     Family(r"baddbmm", ["n s s"]),
     Family(r"addbmm", ["s s; n s s"]),
-    Family(r"outer|ger|cartesian_prod|meshgrid|(linalg_)?vander|combinations|diag_embed|diagflat", ["a:one"]),
+    Family(
+        r"outer|ger|cartesian_prod|meshgrid|(linalg_)?vander|combinations|diag_embed|diagflat",
+        ["a:one"],
+    ),
     Family(r"kron", ["d d; h h"]),
     Family(r"bilinear", ["t c; t c; c c c; c"]),
     Family(r"einsum", ["2*s 2*s"], {"equation|subscripts": "ij,jk->ik"}),
     Family(r"convolve|correlate", ["l; 16"]),
     Family(r"c?p?dist", ["2*s h"]),
     # Linear algebra
-    Family(r"(linalg_)?(solve_triangular|triangular_solve|cholesky_(solve|inverse))", ["s s:lower"]),
+    Family(
+        r"(linalg_)?(solve_triangular|triangular_solve|cholesky_(solve|inverse))", ["s s:lower"]
+    ),
     Family(
         r"(linalg_)?(cholesky|inv|inverse|pinv|pinverse|s?(log)?det|eig|eigh|eigvalsh?|svd|svdvals|qr|lu"
         r"|lu_factor|ldl_factor|solve|lstsq|cond|geqrf|matrix_(exp|power|rank)|nuclear_norm)(_ex)?",
@@ -69,14 +77,27 @@ FAMILIES = (
     Family(r"lu_unpack", ["s s; s:count.int32<s"]),
     Family(r"(linalg_)?tensor(inv|solve)", ["s s:definite; s"], {"ind": 1}),
     # Convolution and pooling
-    Family(r"\w*conv(olution)?_?(transpose)?(\dd)?(_\w+)?|deconvolution", _by_rank("n c X; c c K; c")),
+    Family(
+        r"\w*conv(olution)?_?(transpose)?(\dd)?(_\w+)?|deconvolution", _by_rank("n c X; c c K; c")
+    ),
     Family(r"(adaptive_?)\w*pool\w*", IMAGES, {"output_size": "*3"}),
     Family(r"max_?unpool(\dd)?", _by_rank("n c X; n c X:index<d*d*d"), {"output_size": "*2*h"}),
     Family(r"\w*pool\w*|im2col|(pixel|channel)_(un)?shuffle|lrn", IMAGES),
-    Family(r"col2im", ["n 4*c h*h"], {"output_size": "=h+1 h+1", "kernel_size": [2, 2], "stride|dilation": [1, 1], "padding": [0, 0]}),
+    Family(
+        r"col2im",
+        ["n 4*c h*h"],
+        {
+            "output_size": "=h+1 h+1",
+            "kernel_size": [2, 2],
+            "stride|dilation": [1, 1],
+            "padding": [0, 0],
+        },
+    ),
     Family(r"upsample\w*", IMAGES, {"output_size": "*2*d"}),
     Family(r"(reflection|replication)_pad\dd", IMAGES, {"padding": "**1"}),
-    Family(r"grid_?sampler?(_\dd)?", ["n c h h; n h h 2", "n c d d d; n d d d 3"], {r"\w+_mode": 0}),
+    Family(
+        r"grid_?sampler?(_\dd)?", ["n c h h; n h h 2", "n c d d d; n d d d 3"], {r"\w+_mode": 0}
+    ),
     Family(r"affine_grid_generator", ["n 2 3"], {"size": "=n c 2*h 2*h"}),
     # Normalisation
     Family(r"\w*(layer|rms)_?norm(alization)?", ["a b; b; b"], {"normalized_shape": "=b"}),
@@ -86,7 +107,11 @@ FAMILIES = (
     Family(r"index_fill", ["a b; a:index<a; "], {"dim": 0}),
     Family(r"index|index_put", ["a b; a:index<a; a b"]),
     Family(r"take|put", ["a b; l:index<l; l"]),
-    Family(r"gather(elements)?|scatter\w*|take_along_(dim|axis)", ["a b; a b:index<a; a b"], {"dim|axis": 0}),
+    Family(
+        r"gather(elements)?|scatter\w*|take_along_(dim|axis)",
+        ["a b; a b:index<a; a b"],
+        {"dim|axis": 0},
+    ),
     Family(r"embedding", ["a b; a:index<a"]),
     Family(r"embedding_bag", ["a b; 4*a:index<a; a/2:offsets<4*a"]),
     Family(r"one_?hot", ["a:index<b"], {"num_classes|depth": "=b"}),
@@ -94,9 +119,9 @@ FAMILIES = (
     Family(r"repeat_interleave|repeat", ["a b"], {"repeats": [2, 2]}),
     # Sorting, searching and sets
     Family(r"searchsorted", ["l:sorted; l"]),
-    Family(r"bucketize|digitize", ["l; a:sorted"]),
+    Family(r"bucketize|digitize", ["l; a:sorted"], {"bins": "=tensor"}),
     Family(r"bincount", ["l:index<a"]),
-    Family(r"unique\w*|isin|in1d|(intersect|union|setdiff|setxor)1d", ["l:wide"]),
+    Family(r"unique\w*|isin|in1d|(intersect|union|setdiff|setxor)1d", ["l:index<2*l"]),
     Family(r"(nan)?(quantile|percentile)", ["a b; 2:unit"]),
     Family(r"multinomial", ["a b:probabilities"]),
     # Attention, recurrence and losses

@@ -37,7 +37,9 @@ class Unfit(Exception):
     """The operator ran, but its outputs show that these inputs are no benchmark."""
 
 
-def set_up(framework: Framework, name: str, form: Form, arguments: Mapping[str, Any], direction: str) -> Work:
+def set_up(
+    framework: Framework, name: str, form: Form, arguments: Mapping[str, Any], direction: str
+) -> Work:
     make = framework.forward if direction == FORWARD else framework.backward
     return make(name, form, materialise(arguments, framework))
 
@@ -48,7 +50,10 @@ def try_call(
     """Raises `Unfit`, `LeftOut`, or whatever the operator does."""
     made = materialise(arguments, framework)
     work = (framework.forward if direction == FORWARD else framework.backward)(name, form, made)
-    summary = framework.summarise(work.call(), made)
+    result = work.call()
+    if isinstance(result, bool) and re.search("close|equ", name):  # a comparison of whole tensors
+        return work
+    summary = framework.summarise(result, made)
     if not summary.elements:
         raise Unfit("it returns no tensor, or an empty one")
     if not summary.finite:
@@ -71,7 +76,7 @@ def first_fit(
     framework: Framework, name: str, calls: Iterable[tuple[Form, Mapping[str, Any]]], direction: str
 ) -> tuple[Form, Mapping[str, Any]]:
     """Of the calls that a user's inputs could mean. Raises `LeftOut` with the likeliest cause."""
-    causes = []
+    causes: list[str] = []
     for form, arguments in calls:
         try:
             try_call(framework, name, form, arguments, direction)
@@ -112,7 +117,9 @@ class Operators:
             # The same call; another domain only if the gradient is not finite in this one.
             similar = [found._replace(domain=each) for each in (found.domain, "unit", "above")]
             try:
-                found = self._first(name, similar if "complex" not in found.domain else [found], BACKWARD)
+                found = self._first(
+                    name, similar if "complex" not in found.domain else [found], BACKWARD
+                )
             except LeftOut as reason:
                 yield {"left_out": str(reason), "part": BACKWARD}
             else:
@@ -150,7 +157,9 @@ class Operators:
             raise LeftOut("it needs an argument that has no default input")
         raise LeftOut(f"it took none of the default inputs ({cause})")
 
-    def _cases(self, name: str, found: Proposal, direction: str, tier: str) -> Iterator[dict[str, Any]]:
+    def _cases(
+        self, name: str, found: Proposal, direction: str, tier: str
+    ) -> Iterator[dict[str, Any]]:
         headline = re.fullmatch(HEADLINE, name.rpartition(".")[2].lower())
         seen = []
         for variant, own_tier in VARIANTS.items():
@@ -188,7 +197,13 @@ class Operators:
                     yield self._case(name, form, arguments, direction, f"given{number}", "pr")
 
     def _case(
-        self, name: str, form: Form, arguments: Mapping[str, Any], direction: str, variant: str, tier: str
+        self,
+        name: str,
+        form: Form,
+        arguments: Mapping[str, Any],
+        direction: str,
+        variant: str,
+        tier: str,
     ) -> dict[str, Any]:
         specs = specs_in(arguments)
         dtypes = [spec.dtype for spec in specs]
@@ -201,7 +216,12 @@ class Operators:
             },
             "tier": tier,
             "steady": True,
-            "recipe": {"operator": name, "form": form.name, "arguments": arguments, "pass": direction},
+            "recipe": {
+                "operator": name,
+                "form": form.name,
+                "arguments": arguments,
+                "pass": direction,
+            },
         }
 
     def build(self, recipe: Mapping[str, Any]) -> Work:
@@ -209,4 +229,6 @@ class Operators:
         forms = {form.name: form for form in self._framework.forms(name)}
         if recipe["form"] not in forms:
             raise LeftOut(f"it has no form {recipe['form']}")
-        return set_up(self._framework, name, forms[recipe["form"]], recipe["arguments"], recipe["pass"])
+        return set_up(
+            self._framework, name, forms[recipe["form"]], recipe["arguments"], recipe["pass"]
+        )

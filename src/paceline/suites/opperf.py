@@ -17,7 +17,6 @@ from paceline.worker.platforms import memory
 _PACKAGES = {"jaxlib": "jax", "onnx": "onnxruntime", "tvm_ffi": "tvm", "scipy": "numpy"}
 
 
-
 def run_performance_test(
     ops: Any,
     inputs: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
@@ -44,10 +43,12 @@ def run_performance_test(
         try:
             framework, name = _adopted(operator, backend, ctx)
             timer = _Timer(framework, name, profiler == "native", warmup, runs)
-            listed = [inputs] if isinstance(inputs, Mapping) else inputs
-            rows = [timer.row(given, _dtype_name(dtype), run_backward) for given in listed or [None]]
+            listed: Sequence[Any] = [inputs] if isinstance(inputs, Mapping) else inputs or [None]
+            rows = [timer.row(given, _dtype_name(dtype), run_backward) for given in listed]
         except (LeftOut, Unavailable) as error:
-            raise ValueError(f"cannot run {getattr(operator, '__name__', operator)}: {error}") from None
+            raise ValueError(
+                f"cannot run {getattr(operator, '__name__', operator)}: {error}"
+            ) from None
         results.append({timer.short: rows})
     return results
 
@@ -67,7 +68,9 @@ def _adopted(operator: Any, backend: str | None, ctx: Any) -> tuple[Framework, s
         return framework, name
     holders = (operator, type(operator), getattr(operator, "__objclass__", None))
     packages = [str(getattr(holder, "__module__", "")).partition(".")[0] for holder in holders]
-    known = [_PACKAGES.get(name, name) for name in packages if _PACKAGES.get(name, name) in BUILT_IN]
+    known = [
+        _PACKAGES.get(name, name) for name in packages if _PACKAGES.get(name, name) in BUILT_IN
+    ]
     if not (backend or known):
         raise LeftOut('its framework is unknown; pass backend=, as in backend="torch"')
     framework = open_framework(backend or known[0], ctx)
@@ -75,7 +78,9 @@ def _adopted(operator: Any, backend: str | None, ctx: Any) -> tuple[Framework, s
 
 
 class _Timer:
-    def __init__(self, framework: Framework, name: str, native: bool, warmup: int, runs: int) -> None:
+    def __init__(
+        self, framework: Framework, name: str, native: bool, warmup: int, runs: int
+    ) -> None:
         self._framework, self._name, self._warmup, self._runs = framework, name, warmup, runs
         self._native = native and type(framework).compute_seconds is not Framework.compute_seconds
         self.short = name.rpartition(".")[2]

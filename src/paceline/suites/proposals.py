@@ -49,9 +49,11 @@ def proposals(name: str, forms: Sequence[Form], family: Family, dtype: str) -> I
                 yield Proposal(form, family, template, domain, attempt)
 
 
-def kind_of(parameter: Parameter, framework: Framework) -> str:
+def kind_of(parameter: Parameter, framework: Framework, family: Family | None = None) -> str:
     if parameter.kind != "any":
         return parameter.kind
+    if family and _lookup(parameter.name, family.arguments) == "=tensor":
+        return "tensor"
     if re.fullmatch(_TENSOR_LISTS, parameter.name):
         return "tensors"
     if parameter.name.endswith("dtype"):
@@ -69,7 +71,10 @@ def arguments_of(
     supply = itertools.chain(listed, itertools.repeat(listed[-1]))
     spare, arguments = len(listed), {}
     for parameter in proposal.form.parameters:
-        kind, value = kind_of(parameter, framework), _lookup(parameter.name, proposal.family.arguments)
+        kind, value = (
+            kind_of(parameter, framework, proposal.family),
+            _lookup(parameter.name, proposal.family.arguments),
+        )
         if value is not _ABSENT and kind not in ("tensor", "tensors"):
             value = _conformed(value, kind, first, variant)
         elif kind in ("tensor", "tensors") and (parameter.required or spare > 0):
@@ -91,7 +96,8 @@ def arguments_of(
             else:
                 return None
         arguments[parameter.name] = value
-    return _in_variant(arguments, variant)
+    # What takes no argument is no operator, and may do anything, such as run a test suite.
+    return _in_variant(arguments, variant) if arguments else None
 
 
 def _tensor_value(spec: Tensor | None, kind: str) -> Any:
@@ -132,7 +138,9 @@ def specs_in(arguments: Mapping[str, Any]) -> list[Tensor]:
 
 
 def _in_variant(arguments: dict[str, Any], variant: str) -> dict[str, Any] | None:
-    names = [name for name, value in arguments.items() if isinstance(value, dict) and "tensor" in value]
+    names = [
+        name for name, value in arguments.items() if isinstance(value, dict) and "tensor" in value
+    ]
     specs = [arguments[name]["tensor"] for name in names]
     if variant == "strided":
         if not (specs and specs[0].shape):

@@ -31,7 +31,7 @@ class Instance:
                 f"the benchmark gave {type(work).__name__}, not a callable; "
                 "end it with `return lambda: work()`"
             )
-        self.loop = Loop(work, definition.sync, self._resolve)
+        self.loop = Loop(work, definition.sync, self._resolve, "waits" in definition.options)
 
     def slice(self, discard: int, calls: int, threads: bool) -> Slice:
         run = self.loop.run
@@ -106,4 +106,6 @@ def _seed_generators(seed: int) -> None:
         numpy_random.seed(seed)
     torch: Any = sys.modules.get("torch")
     if hasattr(torch, "manual_seed"):
-        torch.manual_seed(seed)
+        # Seeding devices that are not there walks the stack, and takes milliseconds.
+        on_devices = getattr(torch, "accelerator", None) is None or torch.accelerator.is_available()
+        (torch if on_devices else torch.default_generator).manual_seed(seed)

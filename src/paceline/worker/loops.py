@@ -22,7 +22,10 @@ class Loop:
         work: Callable[[], object] | Fresh,
         sync: Callable[..., object] | None,
         resolve: Callable[[Any], Any],
+        waits: bool = False,
     ) -> None:
+        """`waits` says that the work itself waits for its device."""
+        self._waits = waits
         self._make = work.make if isinstance(work, Fresh) else None
         self._call: Callable[..., Any] = work.call if isinstance(work, Fresh) else work
         self._sync = sync
@@ -42,7 +45,7 @@ class Loop:
         result = self._call(*arguments)
         self._awaits = inspect.isawaitable(result)
         result = self._resolve(result)
-        self._wait = _waiter(self._sync, result)
+        self._wait = None if self._waits else _waiter(self._sync, result)
         if self._wait is not None:
             self._wait(result)
 

@@ -2,16 +2,20 @@
 
 The parent schedules and decides; the worker only measures. A request is `{"op": NAME, ...}`:
 
-| op      | arguments                               | reply                          |
-| ------- | --------------------------------------- | ------------------------------ |
-| load    | file                                    | cases: the file's definitions  |
-| prepare | case, seed                              | sets up, makes the first call  |
-| slices  | discard, calls, repeats, cpu, threads   | slices: a list of `Slice`      |
-| finish  |                                         | logged: what `log_data` got    |
-| verify  |                                         | checks whose code is loaded    |
-| memory  | case, seed                              | bytes: the calls' peak memory  |
-| command | argv, cwd, env, cpu                     | a `Slice`, bytes and logged    |
+| op       | arguments                             | reply                                   |
+| -------- | ------------------------------------- | --------------------------------------- |
+| load     | file, settings                        | cases: the file's definitions           |
+| subjects | suite, tier                           | a built-in suite's operators or entries |
+| derive   | suite, subject, tier, probe           | found: its cases, and what is left out  |
+| prepare  | case, seed, recipe                    | sets up, makes the first call           |
+| slices   | discard, calls, repeats, cpu, threads | slices: a list of `Slice`               |
+| profile  | runs                                  | seconds: in the framework's kernels     |
+| finish   |                                       | logged: what `log_data` got             |
+| verify   |                                       | checks whose code is loaded             |
+| memory   | case, seed, recipe                    | bytes: the calls' peak memory           |
+| command  | argv, cwd, env, cpu                   | a `Slice`, bytes and logged             |
 
+A built-in suite is loaded as the file `@NAME`, and each of its cases is set up from a recipe.
 A reply may instead be `{"error": KIND, "message": ..., "detail": ...}`.
 """
 
@@ -22,6 +26,8 @@ from typing import Any, NamedTuple
 
 VERSION = 1
 GREETING = b"paceline-worker "
+
+SUITE_MARK = "@"
 
 # Kinds of error.
 RAISED = "raised"

@@ -7,10 +7,12 @@ import gc
 import os
 import random
 import sys
+import time
 import traceback
 from typing import Any
 
 from paceline.worker import logged, protocol
+from paceline.worker.built_in import BuiltInSuites
 from paceline.worker.definition import Skipped
 from paceline.worker.imports import guard
 from paceline.worker.instance import Instance
@@ -25,18 +27,33 @@ class Server:
     def __init__(self, layout_seed: int) -> None:
         self._guard = guard()
         self._suite = Suite(self._guard.suite_folder, self._guard.suite_package)
+        self._built_in = BuiltInSuites()
         self._instance: Instance | None = None
         self._directory = os.getcwd()
         self._padding = _pad_heap(layout_seed)
         logged.drain()
 
-    def load(self, file: str) -> dict[str, Any]:
-        return {"cases": self._suite.load(file)}
-
-    def prepare(self, case: str, seed: int) -> dict[str, Any]:
-        self._instance = self._set_up(case, seed)
-        self._instance.loop.first_call(self._instance.loop.arguments())
+    def load(self, file: str, settings: dict[str, Any]) -> dict[str, Any]:
+        if not file.startswith(protocol.SUITE_MARK):
+            return {"cases": self._suite.load(file)}
+        self._built_in.open(file[len(protocol.SUITE_MARK) :], settings)
         return {}
+
+    def subjects(self, suite: str, tier: str) -> dict[str, Any]:
+        return dict(self._built_in[suite].subjects(tier))
+
+    def derive(self, suite: str, subject: str, tier: str, probe: bool) -> dict[str, Any]:
+        return {"found": self._built_in[suite].derive(subject, tier, probe)}
+
+    def prepare(self, case: str, seed: int, recipe: dict[str, Any] | None) -> dict[str, Any]:
+        self._instance = self._set_up(case, seed, recipe)
+        arguments, start = self._instance.loop.arguments(), time.perf_counter()
+        self._instance.loop.first_call(arguments)
+        first_call = time.perf_counter() - start
+        return {"first_call": first_call, "compile": self._built_in.compile_seconds()}
+
+    def profile(self, runs: int) -> dict[str, Any]:
+        return {"seconds": self._built_in.compute_seconds(runs)}
 
     def slices(
         self,
@@ -54,10 +71,12 @@ class Server:
         self._tear_down()
         return {"logged": logged.drain()}
 
-    def memory(self, case: str, seed: int) -> dict[str, Any]:
+    def memory(self, case: str, seed: int, recipe: dict[str, Any] | None) -> dict[str, Any]:
         memory.make_repeatable()
-        self._instance = self._set_up(case, seed)
-        peak = self._instance.peak_memory()
+        self._instance = self._set_up(case, seed, recipe)
+        peak = self._built_in.peak_memory()
+        if peak is None:
+            peak = self._instance.peak_memory()
         self._tear_down()
         return {"bytes": peak}
 
@@ -88,15 +107,18 @@ class Server:
             traceback.print_exc()
         return reply
 
-    def _set_up(self, case: str, seed: int) -> Instance:
-        if case not in self._suite.cases:
+    def _set_up(self, case: str, seed: int, recipe: dict[str, Any] | None) -> Instance:
+        if recipe is None and case not in self._suite.cases:
             raise protocol.Refusal(protocol.MISSING, "is not defined on this side")
         logged.drain()
         os.chdir(self._directory)
+        if recipe is not None:
+            return Instance(self._built_in.definition(recipe), {}, seed)
         return Instance(*self._suite.cases[case], seed)
 
     def _tear_down(self) -> None:
         scheduling.pin(None)
+        self._built_in.release()
         instance, self._instance = self._instance, None
         if instance is not None:
             instance.close()

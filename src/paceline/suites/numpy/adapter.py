@@ -47,12 +47,17 @@ class Adapter(Framework):
         Family(r"unpackbits", ["l:byte"]),
         Family(r"interp", ["l; a:sorted; a"]),
         Family(r"extract", ["l:bool; l"]),
-        Family(r"compress", ["a:bool; a b"]),
+        Family(r"compress", ["a:int; a b"], {"axis": 0}),
         Family(r"repeat", ["a b"], {"repeats": 2}),
         Family(r"unravel_index", ["l:index<a*b"], {"shape": "=a b"}),
         Family(r"(nan)?(quantile|percentile)", ["a b"]),
-        Family(r"poly(add|sub|mul|div|der|int)?|roots", ["s:one"]),
-        Family(r"polyval", ["8; l"]),
+        Family(r"poly(add|sub|mul|div|der|int)?|roots", ["s:one"], {"p": "=tensor"}),
+        Family(r"polyval", ["8; l"], {"p": "=tensor"}),
+        Family(r"unwrap", ["l"], {"p": "=tensor"}),
+        Family(r"clip", ["a b"], {"a_min": -0.5, "a_max": 0.5}),
+        Family(r"diag", ["a"]),
+        Family(r"(lin|log|geom)space", [], {"start": 1, "stop": 2, "num": "=l"}),
+        Family(r"identity|\w+_indices|r?fftfreq", [], {"n": "=a"}),
         Family(r"lexsort", ["2 l/2"]),
         Family(r"histogramdd", ["l/2 2"]),
         Family(r"i?r?h?fft(2|n)?|i?fftshift", ["a b"]),
@@ -81,7 +86,7 @@ class Adapter(Framework):
 
     def forms(self, name: str) -> Sequence[Form]:
         for pattern, reason in _LEFT_OUT.items():
-            if re.fullmatch(pattern, name):
+            if re.fullmatch(pattern, name.rpartition(".")[2]):
                 raise LeftOut(reason)
         function = self.target(name)
         if isinstance(function, np.ufunc):

@@ -1,0 +1,39 @@
+"""`ops`: `run` over a framework's operators."""
+
+from collections.abc import Sequence
+
+from paceline.api.run import Job
+from paceline.api.stores import Location, open_store
+from paceline.model.cases import Case, Selection, as_tuple
+from paceline.model.progress import Progress
+from paceline.model.stored import Recording
+from paceline.model.suites import request_suites
+
+
+def ops(
+    backend: str,
+    *,
+    path: Location = ".",
+    store: Location | None = None,
+    testbed: str | None = None,
+    python: str | None = None,
+    keywords: Sequence[str] = (),
+    tier: str | None = None,
+    dtype: str | None = None,
+    ctx: str | None = None,
+    imports: Sequence[str] = (),
+    profiler: bool = False,
+    warmup: int | None = None,
+    runs: int | None = None,
+    samples: int | None = None,
+    budget: str | float | None = None,
+    progress: Progress | None = None,
+) -> tuple[Recording, list[Case]]:
+    """With the cases, whose recipes have the inputs that opperf's reports show."""
+    settings = {"imports": as_tuple(imports), "profiler": profiler, "warmup": warmup, "runs": runs}
+    request = request_suites([f"{backend}.ops"], dtype, ctx, **settings)
+    opened = open_store(path, store, progress, request=request)
+    selection = Selection(as_tuple(keywords), None, tier or opened.config.tier)
+    job = Job(opened, selection, testbed, python, samples, budget)
+    job.run(None)
+    return job.result(), job.cases

@@ -1,0 +1,50 @@
+"""PyTorch's kernels, through its native bindings, with outputs in place where they allow it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from paceline.suites import shapes
+from paceline.suites.framework import Entry, LeftOut, Work
+from paceline.suites.tensors import Tensor
+from paceline.suites.torch import profiles
+
+if TYPE_CHECKING:
+    from paceline.suites.torch.adapter import Adapter
+
+
+def entries(adapter: Adapter, dtype: str) -> Iterator[Entry]:
+    for kernel in shapes.kernels():
+        build = functools.partial(_build, adapter, kernel, dtype)
+        params, work = {**kernel.params, "dtype": dtype}, kernel.work(dtype)
+        yield Entry(kernel.name, params, build, kernel.tier, work, shapes.tolerance(dtype))
+
+
+def _build(adapter: Adapter, kernel: shapes.Kernel, dtype: str) -> Work:
+    if dtype not in shapes.ITEM_BYTES:
+        raise LeftOut(f"it is not for {dtype}")
+
+    def tensors(*sizes: list[int]) -> list[Any]:
+        return [adapter.tensor(Tensor(shape, dtype), seed) for seed, shape in enumerate(sizes)]
+
+    p = kernel.params
+    if kernel.name in ("gemm", "gemv"):
+        columns = [p["n"]] if "n" in p else []
+        a, b, out = tensors([p["m"], p["k"]], [p["k"], *columns], [p["m"], *columns])
+        call = functools.partial(torch.mm if columns else torch.mv, a, b, out=out)
+    elif kernel.name == "conv2d":
+        image = [p["batch"], p["channels"], p["size"], p["size"]]
+        weights = [p["channels"], p["channels"], p["window"], p["window"]]
+        call = functools.partial(torch.conv2d, *tensors(image, weights), padding=p["window"] // 2)
+    elif kernel.name == "attention":
+        shape = [p["batch"], p["heads"], p["length"], p["width"]]
+        attend = torch.nn.functional.scaled_dot_product_attention
+        call = functools.partial(attend, *tensors(shape, shape, shape))
+    else:
+        call = functools.partial(torch.softmax, *tensors([p["rows"], p["columns"]]), -1)
+    timed = adapter.finished(call)
+    return Work(timed, None, functools.partial(profiles.implementation, timed, adapter.ctx))

@@ -1,0 +1,69 @@
+"""A training step and inference for each model."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from paceline.suites import shapes
+from paceline.suites.framework import Call, Entry, LeftOut, Work
+from paceline.suites.tensors import Tensor
+from paceline.suites.torch import networks
+
+if TYPE_CHECKING:
+    from paceline.suites.torch.adapter import Adapter
+
+# Every step does the same work, and the weights stay where their gradients are ordinary numbers.
+_LEARNING_RATE = 1e-7
+_TRAINING_TOLERANCE = 10  # times that of inference: batch statistics magnify rounding
+
+
+def entries(adapter: Adapter, dtype: str) -> Iterator[Entry]:
+    precisions = ("float32", "bfloat16", *["float16"] * (adapter.ctx != "cpu"))
+    for model in shapes.models(dtype, precisions):
+        for mode in ("inference", "training"):
+            build = functools.partial(_build, adapter, model, mode)
+            tolerance = shapes.tolerance(model.dtype) * (
+                _TRAINING_TOLERANCE if mode == "training" else 1
+            )
+            yield Entry(
+                model.name, model.params(mode), build, model.tier, {"items": model.batch}, tolerance
+            )
+
+
+def _build(adapter: Adapter, model: shapes.Model, mode: str) -> Work:
+    if model.dtype not in shapes.ITEM_BYTES:
+        raise LeftOut(f"it is not for {model.dtype}")
+    network = networks.seeded(model.name).to(adapter.ctx, adapter.dtype(model.dtype))
+    if model.name in ("lstm", "transformer"):
+        spec = Tensor([model.batch, model.size], "int64", "index", [shapes.VOCABULARY])
+    else:
+        spec = Tensor([model.batch, 3, model.size, model.size], model.dtype)
+    inputs = adapter.tensor(spec, 0)
+    if mode == "inference":
+        return Work(
+            adapter.finished(functools.partial(torch.inference_mode()(network.eval()), inputs))
+        )
+    rows = model.batch * (model.size if model.name == "lstm" else 1)
+    classes = {"lstm": shapes.VOCABULARY, "transformer": shapes.LABELS}.get(
+        model.name, shapes.CLASSES
+    )
+    labels = adapter.tensor(Tensor([rows], "int64", "index", [classes]), 1)
+    return Work(adapter.finished(_training_step(network, inputs, labels)))
+
+
+def _training_step(network: Any, inputs: Any, labels: Any) -> Call:
+    weights = list(network.parameters())
+
+    def step() -> Any:
+        loss = torch.nn.functional.cross_entropy(network(inputs), labels)
+        gradients = torch.autograd.grad(loss, weights)
+        # Plain SGD. torch.optim would spend a second in every process on importing the compiler.
+        with torch.no_grad():
+            torch._foreach_add_(weights, gradients, alpha=-_LEARNING_RATE)
+        return loss, gradients[-2], gradients[len(gradients) // 2]
+
+    return step

@@ -1,0 +1,49 @@
+"""Seeded tensors without NumPy, which PyTorch does not need."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from paceline.suites.framework import Unavailable
+from paceline.suites.tensors import Tensor, values
+
+_WORTH_KEEPING = 2**16  # elements; most operators share a few small inputs
+
+
+class _Source:
+    def __init__(self, seed: int) -> None:
+        self._generator = torch.Generator().manual_seed(seed)
+        self.array, self.arange, self.eye = torch.tensor, torch.arange, torch.eye
+        self.log, self.tril = torch.log, torch.tril
+
+    def uniform(self, shape: Sequence[int]) -> Any:
+        return torch.rand(shape, generator=self._generator, dtype=torch.float64)
+
+    def sort(self, tensor: Any) -> Any:
+        return tensor.sort().values
+
+
+def torch_dtype(name: str) -> Any:
+    dtype = getattr(torch, name, None)
+    if not isinstance(dtype, torch.dtype):
+        raise Unavailable(f"PyTorch has no dtype {name}")
+    return dtype
+
+
+def _drawn(spec: Tensor, seed: int) -> Any:
+    return values(spec, _Source(seed)).to(torch_dtype(spec.dtype)).contiguous()
+
+
+_kept = functools.lru_cache(maxsize=256)(_drawn)
+
+
+def make_tensor(spec: Tensor, seed: int, device: str) -> Any:
+    spec = spec._replace(shape=tuple(spec.shape), bound=tuple(spec.bound))
+    tensor = (_kept if math.prod(spec.shape) <= _WORTH_KEEPING else _drawn)(spec, seed)
+    tensor = tensor.to(device, copy=True)
+    return tensor.repeat_interleave(2, dim=-1)[..., ::2] if spec.strided else tensor
