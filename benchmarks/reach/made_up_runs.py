@@ -48,7 +48,7 @@ def made_up_run(number: int, series: int) -> Run:
     )
     date = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(hours=number)
     commit = Commit(_hash(number), (_hash(number - 1),), "Reach", "", date, f"Change {number}")
-    return Run(1, date, "box", commit, False, "run", _ENVIRONMENT, points)
+    return Run(1, date, "box", commit, source="run", environment=_ENVIRONMENT, points=points)
 
 
 def write_runs(store: Path, numbers: Iterable[int], series: int) -> int:

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
+import os
+
 __version__ = "0.1.0"
+
+# A script or a test may have left its project's folder by the time it calls `log_data`.
+try:
+    _IMPORTED_IN = os.getcwd()
+except OSError:
+    _IMPORTED_IN = os.sep
 
 # Names resolve on first use: a worker has this file and worker/, and nothing else.
 _HOMES = {

@@ -143,3 +143,9 @@ def test_pytorchs_own_file_changes_by_three_lines(repo):
         0.28055, abs=1e-4
     )
     assert repo.git("diff", "--numstat").split()[:2] == ["3", "3"]
+
+
+def test_a_broken_entry_spoils_only_its_own_test(repo, file):
+    file.write_text(json.dumps({**FILE, "broken": {"mean": 1, "sigma": float("nan")}}))
+    assert judge(repo, 7).code == 0
+    assert "'nan' for a number" in judge(repo, 7, test="broken").only_line()

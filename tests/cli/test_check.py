@@ -88,7 +88,7 @@ def test_with_no_baseline_for_this_testbed_it_says_so_and_update_makes_one(proje
     assert project.paceline("check", "--update").code == 0
     assert check(project, 100)[1]["verdict"] == "unchanged"
     threaded = project.paceline("check", env={"OMP_NUM_THREADS": "7"})
-    assert "other thread settings" in threaded.out and threaded.report["verdict"] == "inconclusive"
+    assert "not OMP_NUM_THREADS=7" in threaded.out and threaded.report["verdict"] == "inconclusive"
 
 
 def test_noise_above_the_threshold_is_inconclusive_unless_the_change_dwarfs_it(project):
@@ -158,3 +158,25 @@ def test_broken_and_removed_cases(project):
     assert found["bench_breaks.case"] == ("failed", True)
     assert found["bench_never.case"] == ("failed", False)
     assert found["bench_goes.case"] == ("removed", False)
+
+
+def test_runs_that_no_gate_saw_do_not_hide_a_regression(project):
+    record(project, [100, 100, 100])
+    project.git("checkout", "-b", "feature")
+    project.commit({"lib.py": "VALUE = 300"})
+    project.paceline("run")
+    assert project.paceline("check").code == 1
+    project.git("checkout", "main")
+    project.git("merge", "--no-ff", "feature", "--message", "Merge")
+    assert project.paceline("check", "--update").code == 1
+
+
+def test_neither_a_passing_edit_of_the_benchmark_nor_its_direction_moves_the_baseline(project):
+    project.paceline("run")
+    project.write({"benchmarks/bench_lib.py": reporting("10 * lib.VALUE")})
+    assert "uncommitted edits" in project.paceline("run", "HEAD").err
+    project.git("checkout", ".")
+    assert check(project, 400)[1]["ratio"] == pytest.approx(4)
+    project.git("reset", "--hard", "HEAD~1")
+    project.write({"benchmarks/bench_lib.py": reporting("lib.VALUE").replace("lower", "higher")})
+    assert check(project, 4000)[0].code == 1

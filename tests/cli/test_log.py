@@ -119,3 +119,21 @@ def test_a_killed_scripts_values_go_to_the_store_that_it_named(repo):
     )
     assert repo.export() == []
     assert len(repo.export("--store", "named")) == 1
+
+
+def test_a_script_that_leaves_its_project_still_logs_to_it(repo, tmp_path):
+    commit = repo.commit({})
+    (tmp_path / "outputs").mkdir()
+    repo.script("import os, paceline; os.chdir('../outputs'); paceline.log_data('net', 'loss', 1)")
+    assert [row["commit"] for row in repo.export()] == [commit]
+
+
+def test_a_param_that_looks_like_a_version_stays_text(repo):
+    repo.plain(
+        "log",
+        "net",
+        "loss",
+        "1",
+        *(f"--param={each}" for each in ("a=2.10", "b=2.1", "c=1e-3", "d=[1,2]")),
+    )
+    assert repo.export()[0]["params"] == {"a": "2.10", "b": 2.1, "c": 0.001, "d": [1, 2]}

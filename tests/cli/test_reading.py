@@ -171,3 +171,10 @@ def test_a_new_version_or_another_unit_is_another_series(repo):
         ("", "s"),
         ("2", "s"),
     ]
+
+
+def test_a_run_that_arrives_whole_replaces_its_imported_rows(repo):
+    repo.plain("log", "net", "loss", "1")
+    repo.plain("import", "-", "--store", "other", feed=repo.plain("export").out)
+    repo.plain("store", "copy", ".paceline/store", "other")
+    assert repo.export("--store", "other") == repo.export()

@@ -115,7 +115,7 @@ def test_damaged_and_newer_files_are_named_skipped_and_left(repo):
     assert "upgrade Paceline" in run.err and good.name not in run.err
     verified = repo.paceline("store", "verify")
     assert verified.code == 2 and len(verified.report["skipped"]) == len(bad)
-    assert repo.plain("store", "copy", store, "copy").code == 0
+    assert repo.plain("store", "copy", store, "copy").code == 2
     assert repo.plain("store", "verify", "--store", "copy").code == 0
     assert (repo.root / "copy" / newer.relative_to(store)).read_bytes() == newer.read_bytes()
     assert sorted(store.rglob("*")) == before

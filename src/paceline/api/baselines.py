@@ -10,6 +10,7 @@ from paceline.api.surveying import Testbed
 from paceline.history.baselines import comparable
 from paceline.model.errors import UsageError
 from paceline.model.runs import Run
+from paceline.project.commits import has_tracked_edits, main_line
 from paceline.project.config import Config, load_config
 from paceline.project.revisions import Revisions
 from paceline.stats.unpaired import LEVEL_RUNS
@@ -29,14 +30,24 @@ class Baselines:
         self._stored = ByCommit(opened.log, opened.log.list())
         self._by_commit: dict[str, list[Run]] = {}
         self._measured: list[str] = []  # nearest first
-        self.elsewhere = collections.Counter[str]()  # runs that are not comparable, by testbed
-        stored = self._stored.commits()
+        self.elsewhere = collections.Counter[str]()  # runs on other testbeds
+        stored, git = self._stored.commits(), opened.project.git
+        assert git is not None
+        self.is_empty = not stored
+        self.other_threads: dict[str, str] | None = None
         for ancestors in revisions.ancestries(head, _MOST_ANCESTORS):
             self._measured = [commit for commit in ancestors if commit in stored]
+            # A run on a side branch was never gated, even if that branch has been merged.
+            line = set(main_line(git, self._measured))
+            self._measured = [c for c in self._measured if c in line] or self._measured
             window = self._window()
             if len(window) >= _ENOUGH_COMMITS or len(self._measured) == len(stored):
                 break
         self.runs = [run for commit in reversed(window) for run in self._by_commit[commit]]
+        # Held against a run of itself, a commit would always pass.
+        others = [run for run in self.runs if run.commit_hash != head or run.source == "check"]
+        if any(run.source not in _LOGGED for run in others) and not has_tracked_edits(git):
+            self.runs = others
         measured = [run for run in self.runs if run.source not in _LOGGED] or self.runs
         self.nearest = measured[-1].commit_hash if measured else None
 
@@ -60,6 +71,8 @@ class Baselines:
             for run in sorted(runs, key=lambda run: run.measured):
                 if comparable(run, self._testbed.name, self._testbed.environment):
                     usable.append(run)
+                elif run.testbed == self._testbed.name and not run.dirty:
+                    self.other_threads = run.environment.threads
                 elif not run.dirty:
                     self.elsewhere[run.testbed] += 1
 

@@ -127,16 +127,24 @@ def _notes(baselines: Baselines, testbed: Testbed, now: Environment, store: str)
         then = baselines.runs[-1].environment
         versions = ({**each.libraries, "Python": each.python} for each in (then, now))
         return version_notes(*versions) if then.python else []
-    notes = [
-        f"No baseline: {store} has no run of this commit or an ancestor on the testbed "
-        f"{testbed.name}. `paceline check --update` or `paceline run` on the main branch makes one."
-    ]
-    others = [name for name, _ in baselines.elsewhere.most_common() if name != testbed.name]
-    if testbed.name in baselines.elsewhere:
-        notes.append("Its runs on this testbed had other thread settings, so they do not count.")
+    if baselines.other_threads is not None:
+        before, after = (_threads(each) for each in (baselines.other_threads, now.threads))
+        return [f"No baseline with these thread settings: the runs had {before}, not {after}."]
+    how = "`paceline check --update` or `paceline run` on the main branch makes one."
+    if baselines.is_empty:
+        return [
+            f"No baseline for the testbed {testbed.name}: {store} is empty or absent. In a "
+            f"fork, name the original's store with --store git:URL#BRANCH. Otherwise {how}"
+        ]
+    notes = [f"No baseline: {store} has no run of an ancestor on the testbed {testbed.name}. {how}"]
+    others = [name for name, _ in baselines.elsewhere.most_common()]
     if others:
         notes.append(
             f"It has runs on {', '.join(others[:_MOST_NAMED])}, but unlike machines are not "
             "compared. `paceline compare` needs no baseline."
         )
     return notes
+
+
+def _threads(settings: dict[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in settings.items()) or "none"

@@ -7,7 +7,14 @@ from msgspec import structs
 from paceline.api.baselines import Baselines
 from paceline.api.surveying import Surveyor
 from paceline.history import checks
-from paceline.history.baselines import Past, by_series, failing, older_anchor, removed
+from paceline.history.baselines import (
+    Past,
+    by_series,
+    failing,
+    for_definition,
+    older_anchor,
+    removed,
+)
 from paceline.history.checks import Held
 from paceline.measure.points import Findings
 from paceline.measure.survey import Sampled
@@ -69,8 +76,10 @@ class Checking:
 
     def _hold(self, point: Point, time: float) -> Held:
         key = series_key(point)
-        past, case = self._past[key], self._cases[point.case or point.name].case
-        if past[-1].point.definition:  # the baseline's own thresholds, as with the config
+        past = for_definition(self._past[key], point.definition)
+        case = self._cases[point.case or point.name].case
+        if past[-1].point.definition:  # the baseline's own terms, as with the config
+            point = structs.replace(point, better=past[-1].point.better or point.better)
             case = structs.replace(case, thresholds=past[-1].point.thresholds)
         thresholds = {"*": self._config.threshold, **self._config.thresholds_of(case)}
         anchor = older_anchor(past)

@@ -20,6 +20,7 @@ from paceline.model.errors import UsageError
 from paceline.model.progress import Progress
 from paceline.model.runs import Commit, Run
 from paceline.model.stored import Imported
+from paceline.model.units import plural
 from paceline.project.commits import describe_commits, named_commit, resolve_commits
 from paceline.project.testbeds import named_testbed
 from paceline.store import files
@@ -132,6 +133,10 @@ class _Importer:
             by_commit.setdefault(commits.get(origin.commit or self._commit or ""), []).append(
                 origin
             )
+        if withdrawn := {origin.run for origin in rows.groups} & stored.retracted.keys():
+            self._progress.warn(
+                f"{name}: left out the rows of {plural(len(withdrawn), 'retracted run')}"
+            )
         by_hash = {commit.hash if commit else None: commit for commit in by_commit}
         for key, earlier in stored.each_commit(by_hash):
             earlier += [
@@ -171,6 +176,7 @@ class _Importer:
             commit=commit,
             dirty=origin.dirty,
             source="import",
+            original=origin.run,
             points=tuple(group.points()),
             failures=tuple(group.failures),
         )

@@ -97,7 +97,7 @@ def left_out(selected: Selected, wanted: Filter) -> list[str]:
 
 def why_empty(index: Index, wanted: Filter, address: str) -> str:
     if not index.runs:
-        return f"the store {address} has no runs yet; `paceline run` adds one, or see --store"
+        return f"the store {address} is empty, or does not exist; see --store, or `paceline run`"
     cases = {form for label in index.labels for form in (label.benchmark, label.case)}
     if wanted.keywords and not any(word in case for word in wanted.keywords for case in cases):
         names = {label.benchmark for label in index.labels}

@@ -63,6 +63,9 @@ def run(
     )
     with open_workspace() as workspace:
         tree = working_tree(project, "head", workspace)
+        below = f"{tree.prefix}{config.benchmarks}/"
+        if revisions and any(name.startswith(below) for name in tree.uncommitted - tree.untracked):
+            progress.warn(f"{below} has uncommitted edits, and commits are measured with those")
         if revisions is None or project.git is None:
             job.measure(Surveyor(tree, job.testbed, workspace, progress))
         elif not is_range:

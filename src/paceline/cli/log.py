@@ -15,13 +15,16 @@ class _TakesNegatives(click.Command):
 
 
 def _param(text: str) -> Any:
-    """`64` is a number, as it would be in a benchmark's params."""
+    """`64` is a number, as it would be in a benchmark's params. The version `2.10` is not."""
     try:
-        return (
-            json.loads(text) if len(text) < 200 and text.count("[") + text.count("{") < 8 else text
+        value = (
+            json.loads(text) if len(text) < 200 and len(re.findall(r"[\[{]", text)) < 8 else text
         )
     except ValueError:
         return text
+    return (
+        text if isinstance(value, float) and text.endswith("0") and repr(value) != text else value
+    )
 
 
 @click.command(cls=_TakesNegatives)

@@ -65,12 +65,13 @@ filters = together(
 def assignments(
     _context: click.Context, _option: click.Parameter, typed: tuple[str, ...]
 ) -> dict[str, str]:
-    settings = {}
+    settings: dict[str, str] = {}
     for setting in typed:
         name, equals, value = setting.partition("=")
         if not (name.strip() and equals):
             raise click.BadParameter(f"write NAME=VALUE, not {setting!r}.")
-        settings[name.strip()] = value
+        if settings.setdefault(name.strip(), value) != value:
+            raise click.BadParameter(f"{name.strip()} is given twice.")
     return settings
 
 

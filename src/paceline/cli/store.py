@@ -75,7 +75,7 @@ def _report(inventory: "Inventory", json_file: Path | None, copied: bool) -> int
 
     options.write(json_file, lambda: render_json(inventory))
     print_lines(inventory_lines(inventory, copied), stderr=options.takes_stdout(json_file))
-    return EXIT_FINE if copied or all(file.newer for file in inventory.skipped) else EXIT_USAGE
+    return EXIT_FINE if all(file.newer for file in inventory.skipped) else EXIT_USAGE
 
 
 @store.command()

@@ -35,8 +35,9 @@ def parse_object(text: str, shown_as: str) -> dict[str, Any]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for key, value in pairs:
-        if table.setdefault(key, value) != value:
+        if key in table and table[key] != value:
             raise ValueError(f"the key {key[:80]!r} is there twice")
+        table[key] = value
     return table
 
 

@@ -34,6 +34,12 @@ def by_series(runs: Sequence[Run]) -> dict[SeriesKey, list[Past]]:
     return {key: past[-MOST_RUNS:] for key, past in series.items()}
 
 
+def for_definition(past: Sequence[Past], definition: str) -> list[Past]:
+    """A commit may also have been measured with a benchmark that was edited for a moment."""
+    matching = {each.commit for each in past if each.point.definition == definition}
+    return [e for e in past if e.point.definition == definition or e.commit not in matching]
+
+
 def older_anchor(past: Sequence[Past]) -> str | None:
     """The commit that the last `check --update` was anchored to, if it is older than these."""
     named = next((each.point.anchor for each in reversed(past) if each.point.anchor), None)

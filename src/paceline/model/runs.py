@@ -96,6 +96,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
     commit: Commit | None = None
     dirty: bool = False
     source: str = ""  # what wrote it
+    original: str = ""  # the run that its rows were exported from, which replaces it if it arrives
     environment: Environment = Environment()
     points: tuple[Point, ...] = ()
     failures: tuple[Miss, ...] = ()

@@ -62,6 +62,7 @@ class RunSummary(Struct, frozen=True):
     source: str
     points: int
     failures: int
+    original: str = ""
     retracted: str | None = None  # the reason
 
 

@@ -45,7 +45,8 @@ def _change(value: float | None, before: float | None, floor: float) -> str:
 
 def _summary(series: Series) -> Iterator[str]:
     version = f", version {series.version}" if series.version else ""
-    yield f"{series.case} {series.metric} on {series.testbed}{version}"
+    unit = f" in {series.unit}" * (series.unit not in ("", "s", "B"))
+    yield f"{series.case} {series.metric}{unit} on {series.testbed}{version}"
     values = [entry.value for entry in series.entries if entry.value is not None]
     kind = "commit" if all(entry.commit for entry in series.entries) else "run"
     facts = [plural(sum(bool(entry.runs) for entry in series.entries), kind)]

@@ -119,7 +119,7 @@ def inventory_lines(inventory: Inventory, copied: bool) -> Iterator[str]:
         yield f"Copied to {inventory.store}: {counts}{old * bool(inventory.already_stored)}."
     else:
         yield f"{'Otherwise sound' if damaged else 'Sound'}: {inventory.store} has {counts}."
-    if damaged:
+    if damaged and not copied:
         yield (
             f"Readers skip the {plural(damaged, 'damaged file')}. To mend one, move it away and "
             "`paceline store copy` from a sound copy."

@@ -51,8 +51,13 @@ class ByCommit:
         remaining = iter(commits)
         while batch := list(itertools.islice(remaining, _COMMITS_AT_ONCE)):
             runs: dict[str | None, list[Run]] = {commit: [] for commit in batch}
-            for stored in self.at(runs):
-                runs[stored.run.commit_hash].append(stored.run)
+            found = list(self.at(runs))
+            originals = {
+                (e.id, e.run.commit_hash, e.run.testbed) for e in found if e.run.source != "import"
+            }
+            for run in (stored.run for stored in found):
+                if (run.original, run.commit_hash, run.testbed) not in originals:
+                    runs[run.commit_hash].append(run)
             yield from runs.items()
 
     def _learn(self, tag: str | None) -> None:

@@ -73,6 +73,10 @@ def _view(catalog: Catalog, segments: list[Columns]) -> Index:
     for identity in reasons.keys() & numbers.keys():
         number = numbers[identity]
         runs[number] = structs.replace(runs[number], retracted=reasons[identity])
+    originals = {
+        (run.id, run.commit, run.testbed) for run in runs.values() if run.source != "import"
+    }
+    runs = {n: r for n, r in runs.items() if (r.original, r.commit, r.testbed) not in originals}
     return Index(runs, len(catalog.runs), catalog.labels, catalog.texts, segments, annotations)
 
 

@@ -22,6 +22,7 @@ def summary_of(identity: str, run: Run) -> RunSummary:
         source=run.source,
         points=len(run.points),
         failures=len(run.failures),
+        original=run.original,
     )
 
 

@@ -22,14 +22,23 @@ def find_root(start: Path) -> Path:
     folders = [start, *start.parents]
     top = next((i for i, folder in enumerate(folders) if (folder / ".git").exists()), None)
     for folder in folders[: 2 if top is None else top + 1]:
-        pyproject = folder / "pyproject.toml"
-        if (
-            (folder / CONFIG_FILE).is_file()
-            or has_benchmark_files(folder / BENCHMARKS_FOLDER)
-            or (pyproject.is_file() and b"tool.paceline" in pyproject.read_bytes())
-        ):
+        if _is_set_up(folder):
             return folder
     return folders[top or 0]
+
+
+def is_in_project(folder: Path) -> bool:
+    root = find_root(folder)
+    return (root / ".git").exists() or _is_set_up(root)
+
+
+def _is_set_up(folder: Path) -> bool:
+    pyproject = folder / "pyproject.toml"
+    return (
+        (folder / CONFIG_FILE).is_file()
+        or has_benchmark_files(folder / BENCHMARKS_FOLDER)
+        or (pyproject.is_file() and b"tool.paceline" in pyproject.read_bytes())
+    )
 
 
 def make_own_folder(root: Path) -> Path:

@@ -21,7 +21,7 @@ from pathlib import Path
 from paceline.worker.logged import STORE_VARIABLE
 from paceline.worker.params import stable
 from paceline.worker.platforms import files
-from paceline.worker.roots import find_root, make_own_folder
+from paceline.worker.roots import find_root, is_in_project, make_own_folder
 
 FORMAT = 1
 FOLDER = "spool"
@@ -38,8 +38,9 @@ def without_credentials(text: str) -> str:
 class Spool:
     def __init__(self, store: str | None, testbed: str | None) -> None:
         self._prefixes: dict[tuple[str | None, ...], bytes] = {}
-        self._start = Path.cwd()
-        commit, dirty = _checkout_state()
+        places = Path.cwd(), Path(sys.modules["paceline"]._IMPORTED_IN)
+        self._start = next(filter(is_in_project, places), places[0])
+        commit, dirty = _checkout_state(self._start)
         header = {
             "format": FORMAT,
             "folder": str(self._start),
@@ -93,12 +94,15 @@ class Spool:
             warnings.warn("logged values are spooled; run `paceline store sync`", stacklevel=1)
 
 
-def _checkout_state() -> tuple[str | None, bool]:
+def _checkout_state(folder: Path) -> tuple[str | None, bool]:
     """The commit now, since another may be checked out by the time the values are stored."""
     status = ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no"]
     try:
         done = subprocess.run(
-            ["git", "--no-optional-locks", *status], stdin=subprocess.DEVNULL, capture_output=True
+            ["git", "--no-optional-locks", *status],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
         )
     except OSError:
         return None, False
