@@ -36,8 +36,9 @@ def by_series(runs: Sequence[Run]) -> dict[SeriesKey, list[Past]]:
 
 def for_definition(past: Sequence[Past], definition: str) -> list[Past]:
     """A commit may also have been measured with a benchmark that was edited for a moment."""
-    matching = {each.commit for each in past if each.point.definition == definition}
-    return [e for e in past if e.point.definition == definition or e.commit not in matching]
+    chosen = {each.commit: each.point.definition for each in reversed(past)}
+    chosen |= {each.commit: definition for each in past if each.point.definition == definition}
+    return [each for each in past if each.point.definition in ("", chosen[each.commit])]
 
 
 def older_anchor(past: Sequence[Past]) -> str | None:
