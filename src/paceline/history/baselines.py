@@ -34,6 +34,13 @@ def by_series(runs: Sequence[Run]) -> dict[SeriesKey, list[Past]]:
     return {key: past[-MOST_RUNS:] for key, past in series.items()}
 
 
+def for_definition(past: Sequence[Past], definition: str) -> list[Past]:
+    """A commit may also have been measured with a benchmark that was edited for a moment."""
+    chosen = {each.commit: each.point.definition for each in reversed(past)}
+    chosen |= {each.commit: definition for each in past if each.point.definition == definition}
+    return [each for each in past if each.point.definition in ("", chosen[each.commit])]
+
+
 def older_anchor(past: Sequence[Past]) -> str | None:
     """The commit that the last `check --update` was anchored to, if it is older than these."""
     named = next((each.point.anchor for each in reversed(past) if each.point.anchor), None)
