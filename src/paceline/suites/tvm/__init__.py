@@ -1,0 +1,1 @@
+"""Apache TVM on the CPU: Relax operators, kernels and models, compiled without tuning."""
