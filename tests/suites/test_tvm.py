@@ -32,7 +32,11 @@ def test_every_operator_of_its_models_is_measured():
         for name in shapes.PARAMETERS:
             network = model_network(shapes.Model(name, 1, 32, "float32", "pr"), unrolled=True)
             counted[name] = network.parameters
-            tvm.relax.analysis.post_order_visit(imported(network)[0]["main"], note)
+            module = imported(network)[0]
+            tvm.relax.analysis.post_order_visit(module["main"], note)
+            # The front end lowers a few operators at once, to functions named after them.
+            used.update(each.name_hint.rstrip("0123456789") for each in module.get_global_vars())
+        used -= {"main", "call_tir", "shape_of", "shape_to_tensor"}
         built = suite("ops")
         measured = {name: "params" in built.derive(name, "pr", True)[0] for name in used}
         print(json.dumps([counted, shapes.PARAMETERS, measured]))
@@ -43,7 +47,8 @@ def test_every_operator_of_its_models_is_measured():
 
 
 def test_the_unrolled_lstm_agrees_with_onnxs_reference():
-    assert 1e-4 > run("""
+    assert (
+        run("""
         from onnx.reference import ReferenceEvaluator
         from paceline.suites.onnx_graphs.listing import model_network
         from paceline.suites.tvm.compiling import Program
@@ -54,6 +59,8 @@ def test_the_unrolled_lstm_agrees_with_onnxs_reference():
         found = Program(*imported(model_network(row, unrolled=True))).work().call().numpy()
         print(float(abs(found - expected).max()))
     """)
+        < 1e-4
+    )
 
 
 def test_kernels_name_their_target():

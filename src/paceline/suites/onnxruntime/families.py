@@ -52,7 +52,8 @@ FAMILIES = (
         Family(name, [f"t n c; 1 {gates}*c c; 1 {gates}*c c"], {"hidden_size": "=c"})
         for name, gates in (("rnn", 1), ("gru", 3), ("lstm", 4))
     ),
-    Family(r"rotaryembedding", ["n c t 2*c; n t c; n t c"]),
+    Family(r"attention", ["n 4 t c"]),
+    Family(r"rotaryembedding", ["n 4 t 2*c; n t c; n t c"]),
     Family(r"negativeloglikelihoodloss|softmaxcrossentropyloss", ["a b:logs; a:index<b"]),
     # Quantisation
     Family(r"quantizelinear", [f"a b; {_QUANTISED}"]),

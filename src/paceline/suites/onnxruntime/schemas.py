@@ -78,7 +78,8 @@ def _attribute_kind(name: str, attribute: Any) -> str:
 def one_node(schema: Any, arguments: Mapping[str, Any]) -> Network:
     attributes = {name: value for name, value in arguments.items() if value is not None}
     feeds: dict[str, Any] = {}
-    inputs, types = [], {}
+    types: dict[str, Any] = {}
+    inputs = []
     for formal in schema.inputs:
         value, kind = attributes.pop(formal.name, None), _input_kind(schema, formal)
         if value is None:

@@ -36,8 +36,8 @@ FAMILIES = (
         r"(group|instance)_norm", _CHANNELS, {"num_groups": 2, "channel_axis": 1, "axes": [2, 3]}
     ),
     Family(r"(layer|rms)_norm", ["a b; b"], {"axes": [1]}),
-    Family(r"attention", ["n t c 2*c"]),
-    Family(r"attention_bias", ["n t c 2*c; n t c 2*c; n t c 2*c; n c t t"]),
+    Family(r"attention", ["n t 4 c"]),
+    Family(r"attention_bias", ["n t 4 c; n t 4 c; n t 4 c; n 4 t t"]),
 )
 # Without an entry, a parameter that has no telling annotation would be taken for a tensor.
 ARGUMENTS = {
