@@ -68,11 +68,10 @@ class Adapter(Framework):
         """The operator as a function of its tensors alone, and those tensors."""
         target = self.target(name)
         tensors = [placed(leaf, self._device) for leaf in leaves(arguments) if _is_tensor(leaf)]
-        if not tensors and not any(each.kind.startswith("tensor") for each in form.parameters):
-            if not form.name:  # with `*args`, other forms have tensors
-                raise LeftOut("it takes no tensor, so the compiler may make it a constant")
-        if not tensors:
+        if not tensors and form.name:  # it has `*args`, and so other forms that take tensors
             raise TypeError("it was given no tensor")
+        if not tensors:
+            raise LeftOut("it takes no tensor, so the compiler may make it a constant")
 
         def function(*given: Any) -> Any:
             supply = iter(given)

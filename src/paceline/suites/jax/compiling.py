@@ -80,8 +80,8 @@ class Program:
         if "broadcast_in_dim" not in steps:
             return True
         outputs = jax.tree_util.tree_leaves(self._lowered.out_info)
-        largest = max(tensor.size for tensor in self._tensors)
-        return self.reads_inputs() and all(math.prod(each.shape) <= largest for each in outputs)
+        smallest = min(tensor.size for tensor in self._tensors)
+        return self.reads_inputs() and all(math.prod(each.shape) <= smallest for each in outputs)
 
     def work(self) -> Work:
         with _no_disk_cache(), precision_of(self._tensors):

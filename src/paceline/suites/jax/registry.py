@@ -23,6 +23,7 @@ _LEFT_OUT = {
     r"lax\.(cond|switch|scan|map|\w+_loop|associative_scan|reduce|reduce_window|custom_\w+"
     r"|composite|platform_dependent|scatter_apply)|numpy\.(apply_\w+|vectorize|frompyfunc"
     r"|fromfunction|piecewise|mask_indices)|scipy\.linalg\.funm": "it takes a function",
+    r"lax\.(gather|scatter\w*)": "it needs dimension numbers; `numpy.take` and `numpy.put` use it",
     r"(numpy|lax)\.empty\w*": "it only allocates",
 }
 # Annotated as arrays or not at all, yet needed while tracing.
@@ -71,7 +72,7 @@ def forms(name: str, target: Any) -> list[Form]:
 
 def _typed(parameter: Parameter, annotation: Any) -> Parameter:
     text = re.sub(r"<class '|'>|\b(\w+\.)+", "", str(annotation))
-    if parameter.name in ("x", "y") and not parameter.required:  # as in `where`
+    if parameter.name in ("x", "y", "arr") and not parameter.required:  # as in `where` and `clip`
         return parameter._replace(kind="tensor")
     if parameter.kind != "any" or not parameter.required or re.fullmatch(_STATIC, parameter.name):
         return parameter

@@ -126,7 +126,7 @@ class Adapter(Framework):
             operator.numpy_shapes,
             False,
         )
-        return mx.util.use_np_shape(lambda: invoke()) if operator.numpy_shapes else invoke  # type: ignore[no-any-return]
+        return mx.util.use_np_shape(lambda: invoke()) if operator.numpy_shapes else invoke
 
     def backward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
         # Running statistics are state, and a label is not learnt.
