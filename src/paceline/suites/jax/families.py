@@ -65,7 +65,6 @@ FAMILIES = (
     Family(r"integer_pow", ["a b"], {"y": 3}),
     Family(r"argm(ax|in)", ["a b"], {"axis": 1, "index_dtype": "int32"}),
     Family(r"pad", ["a b; "], {"padding_config": [[1, 1, 0]] * 2, "pad_width": 1}),
-    Family(r"dynamic_update_slice", ["a b; a/2 b/2; :index<2"]),
     Family(r"ragged_dot", ["a b; 4 b b; 4:count.int32<a/4"]),
     Family(r"mulhi", ["a b:wide.int32"]),
     Family(r"full", [""], {"shape": "=a b"}),

@@ -91,5 +91,5 @@ def _build(framework: Framework, model: shapes.Model) -> Work:
         else framework.from_numpy(_weight(name, sizes[name], random).astype(model.dtype))
         for name in network.list_inputs()
     ]
-    graph = mx.nd.CachedOp(network, [("static_alloc", True)])  # what `hybridize` makes
+    graph = mx.nd.CachedOp(network)  # what `hybridize` makes
     return Work(blocking(functools.partial(graph, *tensors)))
