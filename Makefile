@@ -1,13 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+# Each measured framework has an environment of its own, with no Paceline in it.
+frameworks = $(patsubst %,.venv/frameworks/%/.installed,$(1))
+torch := torch==2.13.0
+onnxruntime := onnx onnxruntime
+jax := jax
+tvm := apache-tvm onnx
+mxnet := mxnet==1.9.1 numpy==1.23.5
+
+.PHONY: demo test test-frameworks lint clean
 
 demo: .venv/.installed
 	$(BIN)/paceline demo
 
-test: lint .venv/seaweedfs
+test: lint .venv/seaweedfs $(call frameworks,torch onnxruntime)
 	$(BIN)/pytest -n 2
+
+test-frameworks: .venv/.installed-dev $(call frameworks,jax tvm mxnet)
+	$(BIN)/pytest -m other_frameworks
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -33,3 +44,8 @@ CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 .venv/seaweedfs: | .venv/.installed
 	$(if $(CONDA),$(CONDA) create --yes --quiet --prefix $(CURDIR)/$@ \
 		--override-channels --channel conda-forge seaweedfs)
+
+.venv/frameworks/%/.installed: | .venv/.installed
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $($*)
+	touch $@

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -13,6 +14,8 @@ ENVIRONMENTS = Path(os.environ.get("PACELINE_TEST_ENVS", ROOT / ".venv/framework
 
 
 def python_of(framework):
+    if framework == "numpy":
+        return sys.executable
     python = ENVIRONMENTS / framework / "bin/python"
     if not python.exists():
         pytest.skip(f"needs the {framework} environment; see docs/development.md")

@@ -2,6 +2,7 @@
 
 import click
 
+from .scenarios.operators import agreement, models, operators, releases
 from .scenarios.command import command
 from .scenarios.engines import engines
 from .scenarios.extension import extension
@@ -40,6 +41,10 @@ main = click.Group(
         kills,
         log_cost,
         stored_runs,
+        operators,
+        agreement,
+        models,
+        releases,
     ],
     context_settings={"show_default": True},
 )

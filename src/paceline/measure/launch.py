@@ -46,7 +46,8 @@ def _runtime(workspace: Workspace) -> Path:
         unwanted = shutil.ignore_patterns("__pycache__")
         for part in ("worker", "suites"):
             shutil.copytree(package / part, runtime / "paceline" / part, ignore=unwanted)
-        shutil.copy(package / "__init__.py", runtime / "paceline")
+        for file in ("__init__.py", "adapter.py"):
+            shutil.copy(package / file, runtime / "paceline")
         shutil.copy(package / "worker/startup.py", runtime / "sitecustomize.py")
     return runtime
 

@@ -39,6 +39,7 @@ _FEWEST_THREADED_ROUNDS = 8
 _LONG_TURN_NS = 0.25e9
 _STARVED = 0.3  # share of a slice spent waiting for cores
 _PATIENCE_SECONDS = 15.0
+_STEADY_PATIENCE_SECONDS = 0.2
 _SETTLE_NS = 1.5e6
 _NEVER_LEFT_ALONE_NS = 20e6
 _PROFILED_NS = 5e6
@@ -68,7 +69,7 @@ def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
             )
             for worker in draw.sample(workers, len(workers))
         }
-        turns = _Turns(workers, case, draw)
+        turns = _Turns(workers, visit, draw)
         counted = case.recipe is not None and settings.runs is not None
         if visit.plan is None:
             plan = next_plan = turns.calibrate_steady() if case.steady else turns.calibrate(visit)
@@ -132,11 +133,13 @@ def _slices(reply: dict[str, Any]) -> list[Slice]:
 class _Turns:
     """Strictly in alternation: a side that ran twice in a row would find its caches warm."""
 
-    def __init__(self, workers: Sequence[Worker], case: Case, draw: random.Random) -> None:
+    def __init__(self, workers: Sequence[Worker], visit: Visit, draw: random.Random) -> None:
+        case = visit.case
         self._workers, self._case, self._draw = workers, case, draw
         self._order = draw.sample(range(len(workers)), len(workers))
         self._timeout = max(case.timeout, 1.0)  # one request makes many short calls
-        self._patience = _PATIENCE_SECONDS
+        # With many cases, waiting for calm must not take the budget.
+        self._patience = min(_STEADY_PATIENCE_SECONDS if case.steady else _PATIENCE_SECONDS, visit.allowance)
         self.paces: list[float] = []
 
     def _turn(self, calls: int, repeats: int = 1, **terms: object) -> list[list[Slice]]:

@@ -63,7 +63,7 @@ def recording_lines(recording: Recording, table: bool = True) -> Iterator[str]:
                 " to ".join(format_value(end(row.samples), row.unit) for end in (min, max))
                 * (min(row.samples) < max(row.samples)),
             )
-            for row in points
+            for row in sorted(points, key=lambda row: case_name(row.benchmark, row.params))
         ]
         yield from _capped(aligned([("case", "metric", "value", "samples"), *cells], numeric=(2,)))
     yield from _capped(_misses("Failed", recording.failures, len(runs) > 1))

@@ -35,7 +35,7 @@ FAMILIES = (
     Family(r"where|select", ["a b:bool; a b; a b"]),
     Family(r"masked_?fill", ["a b; a b:bool; "]),
     Family(r"masked_?(select|scatter)", ["a b; a b:bool; a b"]),
-    Family(r"bitwise_\w+|\w*shift|gcd|lcm|invert", ["a b:int"]),
+    Family(r"bitwise_\w+|(left|right|bit)_?shift|shift_\w+|gcd|lcm|invert", ["a b:int"]),
     Family(r"logical_\w+|all|any", ["a b:bool"]),
     Family(r"ldexp", ["a b; a b:int.int32"]),
     Family(r"clamp|clip", ["a b"], {"min|a_min": -0.5, "max|a_max": 0.5}),
@@ -125,7 +125,7 @@ FAMILIES = (
     Family(r"(nan)?(quantile|percentile)", ["a b; 2:unit"]),
     Family(r"multinomial", ["a b:probabilities"]),
     # Attention, recurrence and losses
-    Family(r"\w*attention", ["n c t 2*c"]),
+    Family(r"\w*attention", ["n 4 t 64"]),
     *(
         Family(rf"{name}(_tanh|_relu)?_cell", [f"t c; t c; {gates} c; {gates} c"])
         for name, gates in _GATES.items()

@@ -77,6 +77,7 @@ class Summary(NamedTuple):
 class Framework:
     """The defaults suit a framework of plain functions whose tensors convert to and from NumPy's."""
 
+    has_strides = False  # whether a tensor can be a view with gaps
     families: Sequence[Family] = ()  # tried before the shared ones
     arguments: Mapping[str, Sequence[Any]] = {}  # likewise
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -95,11 +96,12 @@ class Operators:
 
     def __init__(self, framework: Framework, settings: Mapping[str, Any]) -> None:
         self._framework, self._dtype = framework, settings["dtype"]
+        self._names = functools.lru_cache(maxsize=1)(lambda: set(framework.operators()))
         self._inputs: Mapping[str, Sequence[Mapping[str, Any]]] = settings["inputs"]
 
     def subjects(self, tier: str) -> dict[str, str]:
         """Each subject with its benchmark's last name."""
-        return {name: name for name in sorted(self._framework.operators())}
+        return {name: name for name in sorted(self._names())}
 
     def derive(self, name: str, tier: str, probe: bool) -> Iterator[dict[str, Any]]:
         """Cases, and `{"left_out": reason}` for what cannot be one. It always has to probe."""
@@ -167,7 +169,8 @@ class Operators:
                 own_tier = "pr" if direction == FORWARD else own_tier
             elif (variant, direction) == ("tiny", BACKWARD):
                 own_tier = "nightly"  # it times the gradient engine, which is the same for all
-            if TIERS.index(own_tier) > TIERS.index(tier):
+            possible = variant != "strided" or self._framework.has_strides
+            if not possible or TIERS.index(own_tier) > TIERS.index(tier):
                 continue
             arguments = arguments_of(found, variant, self._dtype, self._framework)
             if arguments is None or arguments in seen:
@@ -226,6 +229,8 @@ class Operators:
 
     def build(self, recipe: Mapping[str, Any]) -> Work:
         name = recipe["operator"]
+        if name not in self._names():
+            raise LeftOut("this side does not have it")
         forms = {form.name: form for form in self._framework.forms(name)}
         if recipe["form"] not in forms:
             raise LeftOut(f"it has no form {recipe['form']}")

@@ -14,7 +14,7 @@ from paceline.suites.operators import BACKWARD, FORWARD, Operators, first_fit, h
 from paceline.suites.proposals import specs_in
 from paceline.worker.platforms import memory
 
-_PACKAGES = {"jaxlib": "jax", "onnx": "onnxruntime", "tvm_ffi": "tvm", "scipy": "numpy"}
+_PACKAGES = {"jaxlib": "jax", "onnx": "onnxruntime", "tvm_ffi": "tvm", "scipy": "numpy", "ndarray": "mxnet"}
 
 
 def run_performance_test(

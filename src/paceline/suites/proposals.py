@@ -37,12 +37,12 @@ def family_of(name: str, framework: Framework) -> Family:
 
 
 def proposals(name: str, forms: Sequence[Form], family: Family, dtype: str) -> Iterator[Proposal]:
-    """Other types than the one asked for are only for operators that take no floats."""
+    """With the default dtype, an operator that takes no floats gets what it does take."""
     rank = re.search(r"([123])d", name.lower())
     own = list(family.templates)
     if rank:  # a convolution in three dimensions also takes one unbatched image
         own.sort(key=lambda each: len(each.partition(";")[0].split()) != 2 + int(rank[1]))
-    others = _OTHER_DOMAINS if "float" in dtype else ()
+    others = _OTHER_DOMAINS if dtype == "float32" else ()
     for templates, domains in itertools.product((own, PLAIN), (_FLOAT_DOMAINS, others)):
         for template, form, attempt in itertools.product(templates, forms, range(_ATTEMPTS)):
             for domain in domains:
@@ -52,8 +52,9 @@ def proposals(name: str, forms: Sequence[Form], family: Family, dtype: str) -> I
 def kind_of(parameter: Parameter, framework: Framework, family: Family | None = None) -> str:
     if parameter.kind != "any":
         return parameter.kind
-    if family and _lookup(parameter.name, family.arguments) == "=tensor":
-        return "tensor"
+    given = _lookup(parameter.name, family.arguments) if family else _ABSENT
+    if given is not _ABSENT:
+        return "tensor" if given == "=tensor" else "any"
     if re.fullmatch(_TENSOR_LISTS, parameter.name):
         return "tensors"
     if parameter.name.endswith("dtype"):

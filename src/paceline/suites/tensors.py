@@ -16,7 +16,7 @@ _LETTERS = "a b l s n c t h d".split()  # noqa: SIM905
 _TINY = (4, 4, 16, 4, 2, 4, 8, 8, 4)
 _MEDIUM = (128, 128, 16_384, 32, 2, 8, 64, 16, 8)
 _LARGE = (1024, 1024, 2**20, 512, 8, 64, 512, 56, 16)
-_HUGE = (4096, 4096, 2**24, 2048, 32, 128, 1024, 112, 32)
+_HUGE = (4096, 4096, 2**24, 2048, 16, 64, 1024, 112, 24)
 SIZES = {
     variant: dict(zip(_LETTERS, sizes))
     for variant, sizes in {

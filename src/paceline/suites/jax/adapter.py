@@ -44,8 +44,6 @@ class Adapter(Framework):
         return registry.forms(name, self.target(name))
 
     def tensor(self, spec: Tensor, seed: int) -> Any:
-        if spec.strided:
-            raise LeftOut("JAX's arrays have no strides")
         return super().tensor(spec, seed)
 
     def from_numpy(self, array: Any) -> Any:

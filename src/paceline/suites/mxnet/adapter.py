@@ -65,8 +65,6 @@ class Adapter(Framework):
         return registry.forms(registry.describe(name))
 
     def tensor(self, spec: Tensor, seed: int) -> Any:
-        if spec.strided:
-            raise LeftOut("MXNet's arrays have no strides")
         if spec.dtype == "bfloat16":
             raise LeftOut("MXNet makes no bfloat16 arrays from NumPy's")
         if "complex" in spec.dtype:

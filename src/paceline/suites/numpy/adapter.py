@@ -41,6 +41,7 @@ _SIGNATURES = {
 
 
 class Adapter(Framework):
+    has_strides = True
     families = (
         Family(r"isnat|is_busday", ["a b:int.datetime64[D]"]),
         Family(r"packbits", ["l:bool"]),
@@ -60,7 +61,6 @@ class Adapter(Framework):
         Family(r"identity|\w+_indices|r?fftfreq", [], {"n": "=a"}),
         Family(r"lexsort", ["2 l/2"]),
         Family(r"histogramdd", ["l/2 2"]),
-        Family(r"i?r?h?fft(2|n)?|i?fftshift", ["a b"]),
     )
     arguments = {  # noqa: RUF012
         r"N|M": ("=a",),
@@ -72,10 +72,10 @@ class Adapter(Framework):
         found: dict[int, str] = {}
         for prefix, module in (("", np), ("linalg.", np.linalg), ("fft.", np.fft)):
             for name, value in vars(module).items():
-                if callable(value) and not isinstance(value, type) and not name.startswith("_"):
-                    # Of several names for one function, its own is the same in every release.
-                    if name == getattr(value, "__name__", None) or id(value) not in found:
-                        found[id(value)] = prefix + name
+                public = callable(value) and not isinstance(value, type) and name[0] != "_"
+                # Of several names for one function, its own is the same in every release.
+                if public and (id(value) not in found or name == getattr(value, "__name__", None)):
+                    found[id(value)] = prefix + name
         return found.values()
 
     def function(self, name: str) -> Any:

@@ -54,8 +54,6 @@ class Adapter(Framework):
         return [schemas.form_of(self.target(name))]
 
     def tensor(self, spec: Tensor, seed: int) -> Any:
-        if spec.strided:
-            raise LeftOut("ONNX has no strided tensors")
         return super().tensor(spec, seed)
 
     def to_numpy(self, value: Any) -> Any:

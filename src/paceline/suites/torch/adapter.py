@@ -27,6 +27,7 @@ from paceline.suites.torch.tensors import make_tensor, torch_dtype
 
 
 class Adapter(Framework):
+    has_strides = True
     families = (
         Family(r"conv_tbc", ["t n c; 3 c c; c"]),
         Family(
@@ -43,7 +44,6 @@ class Adapter(Framework):
         Family(r"(linalg_)?(pinv|matrix_rank)", ["s s:definite; 1:count.float32<0"]),
         Family(r"(lin|log)space", [], {"start": 0, "end": 1, "steps": "=l"}),
         Family(r"unique_dim\w*", ["a 4:int"], {"dim": 0}),
-        Family(r"fft_i?fftshift", ["a b"]),
         Family(r"view_as_complex_copy", ["l/2 2"]),
         Family(r"as_strided_(copy|scatter)", ["a b"], {"size": "=a b", "stride": "=1 a"}),
         Family(r"permute_copy", ["a b"]),

@@ -69,8 +69,6 @@ class Adapter(Framework):
         ]
 
     def tensor(self, spec: Tensor, seed: int) -> Any:
-        if spec.strided:
-            raise LeftOut("Relax has no strided tensors")
         return super().tensor(spec, seed)
 
     def to_numpy(self, value: Any) -> Any:
