@@ -2,7 +2,6 @@
 
 import click
 
-from .scenarios.operators import agreement, models, operators, releases
 from .scenarios.command import command
 from .scenarios.engines import engines
 from .scenarios.extension import extension
@@ -10,6 +9,7 @@ from .scenarios.gate import gate
 from .scenarios.history import history
 from .scenarios.log_cost import log_cost
 from .scenarios.numpy_upgrade import numpy_upgrade
+from .scenarios.operators import agreement, models, operators, releases
 from .scenarios.overhead import overhead
 from .scenarios.peers import peers
 from .scenarios.samples import samples

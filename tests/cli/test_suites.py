@@ -44,13 +44,21 @@ def lists(tmp_path, isolated):
     """A folder that is no project, and the flags for an environment with only that package."""
     info = "lists-1.dist-info"
     entry_points = "[paceline.frameworks]\nlists = lists:Lists\n"
-    files = {"lists.py": ADAPTER, f"{info}/METADATA": "Name: lists\nVersion: 1\n", f"{info}/entry_points.txt": entry_points}
+    files = {
+        "lists.py": ADAPTER,
+        f"{info}/METADATA": "Name: lists\nVersion: 1\n",
+        f"{info}/entry_points.txt": entry_points,
+    }
     make_environment(tmp_path / "env", files)
     return Repo(tmp_path / "anywhere", init=False), ("--python", tmp_path / "env")
 
 
 def verdicts(run):
-    return {(r["benchmark"].split(".")[-1], r["params"].get("inputs")): r["verdict"] for r in run.report["results"] if r["metric"] == "time"}
+    return {
+        (r["benchmark"].split(".")[-1], r["params"].get("inputs")): r["verdict"]
+        for r in run.report["results"]
+        if r["metric"] == "time"
+    }
 
 
 def test_a_sweep_finds_what_got_slower_what_broke_and_what_is_new(lists):
@@ -58,7 +66,11 @@ def test_a_sweep_finds_what_got_slower_what_broke_and_what_is_new(lists):
     head = [f"--head-env={setting}" for setting in ("REPEATS=8", "DIVISOR=0", "NEW=novel")]
     run = folder.compare("--suite", "lists.ops", *python, *head)
     expected = {"total": "regressed", "fragile": "failed", "novel": "added"}
-    assert run.code == 1 and {name: verdict for (name, size), verdict in verdicts(run).items() if size == "medium"} == expected
+    assert (
+        run.code == 1
+        and {name: verdict for (name, size), verdict in verdicts(run).items() if size == "medium"}
+        == expected
+    )
     assert "--suite lists.ops" in run.report["results"][0]["reproduce"]
 
 
@@ -67,24 +79,62 @@ def test_faster_and_wrong_is_no_gain(lists):
     compare = ("--suite", "lists.models", *python, "--head-env")
     close = folder.compare(*compare, "ANSWER=1.0001")
     assert close.code == 0 and close.report["verdict"] == "unchanged"
-    assert {r["metric"] for r in close.report["results"]} == {"time", "peak_memory", "tail_latency", "first_call", "compile_time"}
+    assert {r["metric"] for r in close.report["results"]} == {
+        "time",
+        "peak_memory",
+        "tail_latency",
+        "first_call",
+        "compile_time",
+    }
     wrong = folder.compare(*compare, "ANSWER=1.1")
     assert wrong.code == 3 and "outputs differ from base's by 10.00%" in wrong.out
     assert folder.compare(*compare, "ANSWER=nan").code == 3
     assert folder.compare(*compare, "ANSWER=1.1", "--accept", "net:outputs").code == 0
-    points = {p["metric"]: p for p in folder.paceline("run", "--suite", "lists.models", *python, "--samples", "1").report["points"]}
+    points = {
+        p["metric"]: p
+        for p in folder.paceline(
+            "run", "--suite", "lists.models", *python, "--samples", "1"
+        ).report["points"]
+    }
     assert points["throughput"]["value"] == pytest.approx(4 / points["time"]["value"], rel=1e-3)
 
 
 def test_ops_measures_stores_and_reports_in_three_forms(repo):
-    flags = ("--dtype", "float64", "--samples", "2", "--warmup", "0", "--runs", "3", "--markdown", "ops.md", "-f", "json", "-o", "ops.json")
-    run = repo.paceline("ops", "--backend", "numpy", "-k", "ops.arccosh", "-k", "ops.transpose", *flags)
+    flags = (
+        "--dtype",
+        "float64",
+        "--samples",
+        "2",
+        "--warmup",
+        "0",
+        "--runs",
+        "3",
+        "--markdown",
+        "ops.md",
+        "-f",
+        "json",
+        "-o",
+        "ops.json",
+    )
+    run = repo.paceline(
+        "ops", "--backend", "numpy", "-k", "ops.arccosh", "-k", "ops.transpose", *flags
+    )
     assert run.code == 0 and len(repo.export()) == len(run.report["points"]) == 4
-    assert run.report["points"][-1]["params"] == {"pass": "forward", "inputs": "medium", "shapes": "128x128", "dtype": "float64"}
+    assert run.report["points"][-1]["params"] == {
+        "pass": "forward",
+        "inputs": "medium",
+        "shapes": "128x128",
+        "dtype": "float64",
+    }
     assert [each["benchmark"] for each in run.report["left_out"]] == ["numpy.ops.transpose"]
     [tiny, medium] = json.loads((repo.root / "ops.json").read_text())[0]["arccosh"]
-    assert tiny["inputs"] == {"x1": [4, 4]} and medium["max_storage_mem_alloc_cpu/0"] == pytest.approx(131, abs=3)
-    assert "| `arccosh` | medium |" in (repo.root / "ops.md").read_text() and "Left out numpy.ops.transpose" in run.out
+    assert tiny["inputs"] == {"x1": [4, 4]} and medium[
+        "max_storage_mem_alloc_cpu/0"
+    ] == pytest.approx(131, abs=3)
+    assert (
+        "| `arccosh` | medium |" in (repo.root / "ops.md").read_text()
+        and "Left out numpy.ops.transpose" in run.out
+    )
 
 
 def test_the_config_adds_suites_to_the_benchmarks_and_overrides_inputs(library):
@@ -92,10 +142,20 @@ def test_the_config_adds_suites_to_the_benchmarks_and_overrides_inputs(library):
     library.commit({"paceline.toml": config})
     keywords = ("-k", "work", "-k", "ops.sum", "-k", "ops.take[")
     cases = library.paceline("list", *keywords).report["cases"]
-    assert [(case["benchmark"], case["params"].get("shapes")) for case in cases] == [("bench_lib.work", None), ("numpy.ops.sum", "7x9"), ("numpy.ops.take", "50+20")]
-    assert {case["level"] for case in library.paceline("list", "--suite", "numpy.kernels").report["cases"]} == {"kernel"}
+    assert [(case["benchmark"], case["params"].get("shapes")) for case in cases] == [
+        ("bench_lib.work", None),
+        ("numpy.ops.sum", "7x9"),
+        ("numpy.ops.take", "50+20"),
+    ]
+    assert {
+        case["level"]
+        for case in library.paceline("list", "--suite", "numpy.kernels").report["cases"]
+    } == {"kernel"}
     assert library.compare("HEAD", *keywords).report["verdict"] == "unchanged"
-    for wrong, message in ((config.replace("axis = 1", "axis = 5"), "out of bounds"), (config.replace("sum", "summ"), "did you mean numpy.ops.sum")):
+    for wrong, message in (
+        (config.replace("axis = 1", "axis = 5"), "out of bounds"),
+        (config.replace("sum", "summ"), "did you mean numpy.ops.sum"),
+    ):
         library.write({"paceline.toml": wrong})
         run = library.plain("list", *keywords)
         assert run.code == 2 and message in run.err
@@ -121,12 +181,25 @@ def test_wrong_requests_are_named(repo, arguments, code, message):
     assert run.code == code and message in run.err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("framework", ["onnxruntime", *(pytest.param(name, marks=pytest.mark.other_frameworks) for name in ("jax", "tvm", "mxnet"))])
+@pytest.mark.parametrize(
+    "framework",
+    [
+        "onnxruntime",
+        *(
+            pytest.param(name, marks=pytest.mark.other_frameworks)
+            for name in ("jax", "tvm", "mxnet")
+        ),
+    ],
+)
 def test_a_sample_of_each_level_runs(repo, framework):
     suites = [f"--suite={framework}.{kind}" for kind in ("ops", "kernels", "models")]
     model = "transformer" if framework == "tvm" else "resnet18"
     keywords = [f"-k{word}" for word in (".tanh[", ".Tanh[", "gemm[m=256", model)]
-    run = repo.paceline("run", *suites, *keywords, "--samples", "1", "--python", python_of(framework))
+    run = repo.paceline(
+        "run", *suites, *keywords, "--samples", "1", "--python", python_of(framework)
+    )
     assert run.code == 0, run.out + run.err
     assert {point["level"] for point in run.report["points"]} == {"operator", "kernel", "model"}
-    assert {"flops", "throughput", "tail_latency", "first_call", "peak_memory"} <= {point["metric"] for point in run.report["points"]}
+    assert {"flops", "throughput", "tail_latency", "first_call", "peak_memory"} <= {
+        point["metric"] for point in run.report["points"]
+    }

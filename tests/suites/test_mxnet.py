@@ -57,7 +57,7 @@ def test_run_performance_test_takes_opperfs_arguments():
         "         'kernel': (3, 3), 'num_filter': 8}",
         "print(json.dumps([",
         "    *run_performance_test(mx.nd.Convolution, [layer], profiler='native', runs=2,",
-        "                          backend='mxnet'),",
+        "),",
         "    *run_performance_test(mx.nd.add, pair, ctx=mx.cpu(), runs=2),",
         "    *run_performance_test(mx.nd.add, pair, dtype='int32', warmup=0, runs=2)]))",
     )

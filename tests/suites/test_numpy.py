@@ -8,12 +8,22 @@ from paceline.suites.catalog import BuiltIn
 from paceline.suites.numpy_tensors import make_array
 from paceline.suites.tensors import Tensor, parse_tensors
 
-SETTINGS = {"ctx": "cpu", "dtype": "float32", "inputs": {}, "imports": [], "onnx": [], "profiler": False}
+SETTINGS = {
+    "ctx": "cpu",
+    "dtype": "float32",
+    "inputs": {},
+    "imports": [],
+    "onnx": [],
+    "profiler": False,
+}
 
 
 def derived(names, tier="pr", **settings):
     suite = BuiltIn("numpy.ops", {**SETTINGS, **settings})
-    found = {name: json.loads(json.dumps(suite.derive(name, tier, True))) for name in names or suite.subjects(tier)["subjects"]}
+    found = {
+        name: json.loads(json.dumps(suite.derive(name, tier, True)))
+        for name in names or suite.subjects(tier)["subjects"]
+    }
     return suite, found
 
 
@@ -21,9 +31,24 @@ def test_every_ufunc_and_routine_is_measured_or_left_out_with_a_reason():
     suite, found = derived(None)
     measured = {name for name, each in found.items() if any("recipe" in case for case in each)}
     ufuncs = {value.__name__ for value in vars(np).values() if isinstance(value, np.ufunc)}
-    routines = {"sort", "argsort", "partition", "lexsort", "searchsorted", "argmax", "where", "nonzero", "unique", "isin", "union1d", "intersect1d"}
+    routines = {
+        "sort",
+        "argsort",
+        "partition",
+        "lexsort",
+        "searchsorted",
+        "argmax",
+        "where",
+        "nonzero",
+        "unique",
+        "isin",
+        "union1d",
+        "intersect1d",
+    }
     views = {"diagonal", "matrix_transpose", "LinAlgError"}
-    routines |= {f"linalg.{name}" for name in set(np.linalg.__all__) - views} | {f"fft.{name}" for name in np.fft.__all__}
+    routines |= {f"linalg.{name}" for name in set(np.linalg.__all__) - views} | {
+        f"fft.{name}" for name in np.fft.__all__
+    }
     assert ufuncs | routines <= measured
     assert all(found[name][0]["left_out"] for name in found.keys() - measured)
     assert "view" in found["transpose"][0]["left_out"] and "linalg.test" not in measured
@@ -34,7 +59,10 @@ def test_every_ufunc_and_routine_is_measured_or_left_out_with_a_reason():
 
 def test_tiers_add_larger_broadcast_and_strided_inputs():
     def shapes(tier):
-        return {case["params"]["inputs"]: case["params"]["shapes"] for case in derived(["subtract"], tier)[1]["subtract"]}
+        return {
+            case["params"]["inputs"]: case["params"]["shapes"]
+            for case in derived(["subtract"], tier)[1]["subtract"]
+        }
 
     assert shapes("pr") == {"tiny": "4x4+4x4", "medium": "128x128+128x128"}
     assert shapes("nightly")["broadcast"] == "1024x1024+1x1024" and "huge" not in shapes("nightly")
@@ -48,22 +76,30 @@ def test_another_dtype_is_used_or_the_operator_is_left_out():
 
 
 def test_inputs_are_seeded_and_inside_their_domains():
-    matrix, index, absent = parse_tensors("s s:definite; 2*a:index<b; -", "medium", "float64", "signed")
+    matrix, index, absent = parse_tensors(
+        "s s:definite; 2*a:index<b; -", "medium", "float64", "signed"
+    )
     assert absent is None and np.linalg.eigvalsh(make_array(matrix, 1)).min() > 0.5
     drawn = make_array(index, 1)
-    assert drawn.shape == (256,) and drawn.dtype == np.int64 and 0 <= drawn.min() < drawn.max() < 128
+    assert (
+        drawn.shape == (256,) and drawn.dtype == np.int64 and 0 <= drawn.min() < drawn.max() < 128
+    )
     assert (drawn == make_array(index, 1)).all() and (drawn != make_array(index, 2)).any()
 
 
 def test_run_performance_test_has_opperfs_shape():
     inputs = [{"lhs": (1000, 1000), "rhs": (1000, 1000)}, {"lhs": (2,), "rhs": np.ones(2)}]
-    added, subtracted = paceline.run_performance_test([np.add, np.subtract], inputs, dtype="int32", warmup=0, runs=2)
+    added, subtracted = paceline.run_performance_test(
+        [np.add, np.subtract], inputs, dtype="int32", warmup=0, runs=2
+    )
     large, small = added["add"]
     assert list(subtracted) == ["subtract"] and large["inputs"] == inputs[0]
     assert large.keys() == {"inputs", "avg_time_forward_add", "max_storage_mem_alloc_cpu/0"}
     assert large["max_storage_mem_alloc_cpu/0"] == pytest.approx(4000, rel=0.05)
     assert small["max_storage_mem_alloc_cpu/0"] < 50
-    assert paceline.run_performance_test("numpy.linalg.inv", runs=1)[0]["inv"][0]["inputs"] == {"a": (32, 32)}
+    assert paceline.run_performance_test("numpy.linalg.inv", runs=1)[0]["inv"][0]["inputs"] == {
+        "a": (32, 32)
+    }
 
 
 @pytest.mark.parametrize(

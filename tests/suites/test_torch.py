@@ -21,21 +21,36 @@ def crash(x: torch.Tensor) -> torch.Tensor:
 
 
 def test_the_registry_gives_hundreds_of_operators_forward_and_backward():
-    found = inside("torch", """
+    found = inside(
+        "torch",
+        """
         import json
         from paceline.suites.catalog import BuiltIn
         suite = BuiltIn("torch.ops", dict(ctx="cpu", dtype="float32", inputs={}, imports=[], onnx=[], profiler=False))
         found = {name: suite.derive(name, "pr", True) for name in suite.subjects("pr")["subjects"]}
         print(json.dumps({name: [c.get("left_out") or c["params"]["pass"] for c in each] for name, each in found.items()}))
-    """)
-    forward, backward = ({name for name, each in found.items() if direction in each} for direction in ("forward", "backward"))
+    """,
+    )
+    forward, backward = (
+        {name for name, each in found.items() if direction in each}
+        for direction in ("forward", "backward")
+    )
     assert len(forward) >= 560 and len(backward) >= 430 and all(found.values())
-    assert {"conv2d", "layer_norm", "scaled_dot_product_attention", "max_pool2d", "embedding", "linalg_cholesky"} <= backward
+    assert {
+        "conv2d",
+        "layer_norm",
+        "scaled_dot_product_attention",
+        "max_pool2d",
+        "embedding",
+        "linalg_cholesky",
+    } <= backward
     assert not {"view", "t", "detach", "contiguous", "empty_like", "add_", "size"} & forward
 
 
 def test_the_models_are_the_real_architectures_and_their_outputs_are_ordinary_numbers():
-    found = inside("torch", """
+    found = inside(
+        "torch",
+        """
         import json, torch
         from paceline.suites.torch import adapter, networks
         with torch.device("meta"):
@@ -43,13 +58,16 @@ def test_the_models_are_the_real_architectures_and_their_outputs_are_ordinary_nu
         framework = adapter.Adapter("cpu")
         entries = [entry for entry in framework.models("float32", []) if entry.tier == "pr"]
         print(json.dumps([counts, [max(map(abs, framework.sample(e.build().call(), 50))) for e in entries]]))
-    """)
+    """,
+    )
     assert found[0] == PARAMETERS
     assert len(found[1]) == 8 and all(1e-3 < largest < 1e3 for largest in found[1]), found[1]
 
 
 def test_run_performance_test_takes_pytorchs_own_objects():
-    rows = inside("torch", """
+    rows = inside(
+        "torch",
+        """
         import json, torch, paceline
         import torch.nn.functional as F
         def row(operator, inputs, **more):
@@ -67,7 +85,8 @@ def test_run_performance_test_takes_pytorchs_own_objects():
             row(torch.cat, {"tensors": [(2, 3), (4, 3)]}, run_backward=False),
             row(torch.log, None),
         ]))
-    """)
+    """,
+    )
     memory = [row.pop("max_storage_mem_alloc_cpu/0") for row in rows]
     assert memory[:3] == [1000, 2000, 1000]
     assert rows[0].keys() == {"avg_time_forward_add", "avg_time_backward_add"}
@@ -77,11 +96,24 @@ def test_run_performance_test_takes_pytorchs_own_objects():
 
 def test_a_new_operator_needs_no_edit_and_a_crash_costs_only_its_own(repo):
     repo.commit({"my_ops.py": CUSTOM})
-    flags = ("--python", python_of("torch"), "--import", "my_ops", "--samples", "1", "--opperf", "-")
+    flags = (
+        "--python",
+        python_of("torch"),
+        "--import",
+        "my_ops",
+        "--samples",
+        "1",
+        "--opperf",
+        "-",
+    )
     run = repo.paceline("ops", "--backend", "torch", "-k", "mine.", "--profiler", *flags)
-    assert run.code == 3 and {p["benchmark"] for p in run.report["points"]} == {"torch.ops.mine.cube"}
+    assert run.code == 3 and {p["benchmark"] for p in run.report["points"]} == {
+        "torch.ops.mine.cube"
+    }
     assert {(p["params"]["pass"], p["metric"]) for p in run.report["points"]} == {
-        (direction, metric) for direction in ("forward", "backward") for metric in ("time", "compute_time", "peak_memory")
+        (direction, metric)
+        for direction in ("forward", "backward")
+        for metric in ("time", "compute_time", "peak_memory")
     }
     [failure] = run.report["failures"]
     assert failure["benchmark"] == "torch.ops.mine.crash" and "SIGABRT" in failure["reason"]
@@ -89,9 +121,22 @@ def test_a_new_operator_needs_no_edit_and_a_crash_costs_only_its_own(repo):
 
 
 def test_a_kernel_that_picks_another_implementation_is_pointed_out(repo):
-    repo.commit({"switch.py": "import os, torch\ntorch.backends.mkldnn.enabled = 'OFF' not in os.environ"})
-    flags = ("--python", python_of("torch"), "--import", "switch", "--head-env", "OFF=1", "--threshold", "5000%")
-    run = repo.paceline("compare", "--suite", "torch.kernels", "-k", "conv2d[batch=1,channels=64", *flags)
+    repo.commit(
+        {"switch.py": "import os, torch\ntorch.backends.mkldnn.enabled = 'OFF' not in os.environ"}
+    )
+    flags = (
+        "--python",
+        python_of("torch"),
+        "--import",
+        "switch",
+        "--head-env",
+        "OFF=1",
+        "--threshold",
+        "5000%",
+    )
+    run = repo.paceline(
+        "compare", "--suite", "torch.kernels", "-k", "conv2d[batch=1,channels=64", *flags
+    )
     [result] = [result for result in run.report["results"] if result["metric"] == "time"]
     if "oneDNN" not in result["implementations"][0]:
         pytest.skip("this PyTorch has no oneDNN")
@@ -100,5 +145,7 @@ def test_a_kernel_that_picks_another_implementation_is_pointed_out(repo):
 
 
 def test_a_missing_device_is_a_clear_error(repo):
-    run = repo.plain("ops", "--backend", "torch", "--python", python_of("torch"), "--ctx", "cuda:99")
+    run = repo.plain(
+        "ops", "--backend", "torch", "--python", python_of("torch"), "--ctx", "cuda:99"
+    )
     assert run.code == 2 and "no device cuda:99" in run.err

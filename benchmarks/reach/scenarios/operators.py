@@ -36,7 +36,9 @@ def _with_plant(record: Record, suite: str, place: str, share: float) -> tuple[A
     (record.folder / "planted.py").write_text(template("planted.py"))
     (record.folder / "paceline.toml").write_text(f'[env]\nPLANT_IN = "{place}"\n')
     settings = ("--import", "planted", "--head-env", f"PLANTED={share}")
-    return _paceline(record, "compare", "--suite", suite, "--python", interpreter("torch"), *settings)
+    return _paceline(
+        record, "compare", "--suite", suite, "--python", interpreter("torch"), *settings
+    )
 
 
 def _times(report: Any) -> list[Any]:
@@ -44,31 +46,46 @@ def _times(report: Any) -> list[Any]:
 
 
 @click.command()
-@click.option("--part", type=click.Choice(["measure", "compare"]), multiple=True, default=["measure", "compare"])
+@click.option(
+    "--part",
+    type=click.Choice(["measure", "compare"]),
+    multiple=True,
+    default=["measure", "compare"],
+)
 @options.noise_and_seed(noisy=False)
 def operators(part: tuple[str, ...], noisy: bool, seed: int) -> None:
-    """All of PyTorch's operators in the pr tier: measured, then compared with 10% planted in five."""
+    """PyTorch's operators in the pr tier: measured, then compared with 10% planted in five."""
     python = interpreter("torch")
     with recording() as record, noise(seed, enabled=noisy):
         Repository(record.folder)  # or it would be part of this project
         if "measure" in part:
             report, seconds = _paceline(record, "ops", "--backend", "torch", "--python", python)
             for direction, least in (("forward", 560), ("backward", 430)):
-                count = len({p["benchmark"] for p in report["points"] if p["params"]["pass"] == direction})
+                count = len(
+                    {p["benchmark"] for p in report["points"] if p["params"]["pass"] == direction}
+                )
                 record.figure(direction, count, f"at least {least}", count >= least)
             record.figure("failures", len(report["failures"]), "none", not report["failures"])
             record.figure("measured in", f"{seconds:.0f} s", "3 min", seconds <= 180)
         if "compare" in part:
             report, seconds = _with_plant(record, "torch.ops", "operators", 0.1)
             record.details["results"] = times = _times(report)
-            planted = [r for r in times if r["benchmark"].rpartition(".")[2] in PLANTED and r["params"]["pass"] == "forward"]
+            planted = [
+                r
+                for r in times
+                if r["benchmark"].rpartition(".")[2] in PLANTED and r["params"]["pass"] == "forward"
+            ]
             caught = {r["benchmark"] for r in planted if r["verdict"] == "regressed"}
             others = collections.Counter(r["verdict"] for r in times if r not in planted)
             share = others["unchanged"] / others.total()
             blamed = [r for r in report["results"] if r["blocks"] and r not in planted]
             record.figure("compared in", f"{seconds:.0f} s", "10 min", seconds <= 600)
-            record.figure("planted operators caught", len(caught), "all 5", len(caught) == len(PLANTED))
-            record.figure("other cases unchanged", f"{share:.1%} of {others.total()}", "95%", share >= 0.95)
+            record.figure(
+                "planted operators caught", len(caught), "all 5", len(caught) == len(PLANTED)
+            )
+            record.figure(
+                "other cases unchanged", f"{share:.1%} of {others.total()}", "95%", share >= 0.95
+            )
             record.figure("other results blocking", len(blamed), "none", not blamed)
 
 
@@ -97,7 +114,9 @@ def models(noisy: bool, seed: int) -> None:
             shown = f"{result['verdict']}, {result['ratio']:.3f} in {result['pairs']} pairs"
             is_planted = name == "torch.models.transformer inference"
             # A training step has the slower forward pass too, as a smaller share of its time.
-            met = (result["verdict"] == "regressed") == is_planted or name.endswith("transformer training")
+            met = (result["verdict"] == "regressed") == is_planted or name.endswith(
+                "transformer training"
+            )
             record.figure(name, shown, "caught" if is_planted else "", met)
         record.figure("compared in", f"{seconds:.0f} s", "5 min", seconds <= 300)
 
@@ -117,7 +136,9 @@ def releases(framework: str, threshold: str, budget: str) -> None:
         Repository(record.folder)  # or it would be part of this project
         sides = ("--base-python", pythons[0], "--head-python", pythons[1])
         terms = ("--threshold", threshold, "--budget", budget)
-        report, seconds = _paceline(record, "compare", "--suite", f"{framework}.ops", *sides, *terms)
+        report, seconds = _paceline(
+            record, "compare", "--suite", f"{framework}.ops", *sides, *terms
+        )
         record.details["results"] = report["results"]
         record.figure("seconds", f"{seconds:.0f}")
         record.figure("verdicts", dict(collections.Counter(r["verdict"] for r in _times(report))))

@@ -25,7 +25,7 @@ from paceline.worker import protocol
 from paceline.worker.platforms import memory, scheduling
 
 _PRECISION = 0.75
-_MOST_PAIRS = 24
+_MOST_PAIRS = 16
 
 # "base" and "head": run that side alone, to learn whether the other's trouble is shared.
 Task = Literal["time", "memory", "base", "head"]

@@ -11,7 +11,9 @@ from paceline.measure.commands import run_command, run_on_one_core
 from paceline.measure.contests import Contest, Task
 from paceline.measure.pairs import Pair, weigh_case
 from paceline.measure.readings import Reading
-from paceline.measure.timing import Visit, time_case
+from paceline.measure.set_ups import time_set_ups
+from paceline.measure.timing import time_case
+from paceline.measure.turns import Visit
 from paceline.measure.workers import Worker, WorkerTrouble
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
@@ -20,6 +22,7 @@ from paceline.stats import sequential
 
 _CALIBRATION_SHARE = 0.05  # of the budget, for each side
 _START_SHARE = 0.5  # measure for at least this much of the time that a pair took to start
+_STEADY_START_SHARE = 2.0  # an operator differs more between set-ups than between processes
 
 
 class Sides(Struct, frozen=True):
@@ -101,7 +104,10 @@ class Experiment:
                     else:
                         workers = pair.workers_for(contest.case.file, files)
                         visit = self._visit(
-                            contest, _START_SHARE * pair.start_seconds / len(contests)
+                            contest,
+                            (_STEADY_START_SHARE if contest.case.steady else _START_SHARE)
+                            * pair.start_seconds
+                            / len(contests),
                         )
                         reading = _read(workers, group.task, contest, visit)
                     contest.record(group.task, reading, self._family + contest.open_trials())
@@ -141,4 +147,6 @@ def _read(workers: Sequence[Worker], task: Task, contest: Contest, visit: Visit)
         return run(workers, [contest.definition(w.side.role) for w in workers], visit.seed)
     if task == "memory":
         return weigh_case(workers, contest.case, visit.seed)
+    if contest.case.steady and task == "time":
+        return time_set_ups(workers, visit)
     return time_case(workers, visit if task == "time" else structs.replace(visit, plan=None))

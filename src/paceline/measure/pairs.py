@@ -66,6 +66,11 @@ class Pair:
 
 
 def weigh_case(workers: Sequence[Worker], case: Case, seed: int) -> Reading:
+    if case.recipe is not None:  # two thread pools at once would spin for each other's cores
+        terms = {"case": case.name, "seed": seed, "recipe": case.recipe}
+        return Reading(
+            [{PEAK_MEMORY: w.ask("memory", case.timeout, **terms)["bytes"]} for w in workers]
+        )
     replies = ask_all(
         workers, "memory", case.timeout, case=case.name, seed=seed, recipe=case.recipe
     )

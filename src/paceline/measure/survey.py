@@ -10,7 +10,8 @@ from paceline.measure import yardstick
 from paceline.measure.commands import run_command
 from paceline.measure.pairs import Pair, weigh_case
 from paceline.measure.readings import Reading
-from paceline.measure.timing import Visit, time_case
+from paceline.measure.timing import time_case
+from paceline.measure.turns import Visit
 from paceline.measure.workers import Trouble, Worker, WorkerTrouble
 from paceline.model.cases import Case
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
@@ -26,7 +27,6 @@ _TIMING_SHARE = 0.25
 _SAMPLE_SECONDS = 0.1
 _PACES = 50
 _OPERATOR_SECONDS, _OPERATORS_SECONDS = 0.02, 5.0  # a sample of one, and of them all
-_OPERATOR_ROUNDS = 6
 _TAIL_CALLS = 20
 
 
@@ -111,7 +111,6 @@ class Survey:
             Visit(
                 *terms,
                 precision=1.0,
-                rounds=_OPERATOR_ROUNDS if each.case.steady else None,
                 paced=True,
             ),
         )

@@ -46,6 +46,9 @@ class Worker:
         self.side = side
         self.alive = True
         self.verified = False
+        # Who runs on as this one stops: itself, if it has no thread to stop. Or the other side,
+        # so that no core falls idle, which a busy host takes milliseconds to wake again.
+        self.successor: Worker | None = None
         self._workspace = workspace
         self._greeted = False
         self._received = b""
@@ -75,6 +78,10 @@ class Worker:
             self._output.truncate(0)
         self._sent_at = time.monotonic()
         processes.resume_group(self._process.pid)
+        if (
+            self.successor is not None and self.successor is not self
+        ):  # it was let go on, but this one goes again
+            processes.pause_group(self.successor._process.pid)
         with contextlib.suppress(OSError):  # it has died, which `receive` explains
             self._requests.write(protocol.encode({"op": op, **arguments}))
 
@@ -89,8 +96,11 @@ class Worker:
         if not self._greeted:
             self._await_greeting()
         line = self._read_line(timeout, busy)
+        if self.successor is not None:
+            processes.resume_group(self.successor._process.pid)
         # Thread pools spin after a call, and would take the other side's cores.
-        processes.pause_group(self._process.pid)
+        if self.successor is not self:
+            processes.pause_group(self._process.pid)
         if flood := self._flood():
             raise self._end(flood)
         reply = protocol.decode(line)
@@ -105,6 +115,11 @@ class Worker:
             detail = reply["detail"] or (self._tail() if reply["error"] == protocol.RAISED else "")
             raise self._trouble(reply["error"], reply["message"], detail)
         return reply
+
+    def stand_still(self) -> None:
+        if self.successor is not None and self.alive:
+            processes.pause_group(self._process.pid)
+        self.successor = None
 
     def close(self) -> None:
         if self.alive:

@@ -18,7 +18,7 @@ from paceline.worker.protocol import Slice
 
 # Machines change speed within milliseconds, so the shorter the slice, the more noise cancels.
 SLICE_NS = 0.5e6
-STEADY_SLICE_NS = 0.25e6
+STEADY_SLICE_NS = 0.2e6
 _TURN_NS = 6e6
 _TURNS_APART = 5
 _MOST_SLICES = 40
@@ -126,17 +126,21 @@ def plan_from(traces: Sequence[Trace]) -> Plan:
     )
 
 
-def steady_plan(sides: Sequence[Sequence[Slice]], calls: int) -> Plan:
-    """From a few slices a side, for work that neither warms up slowly nor has rare slow calls."""
+def steady_plan(sides: Sequence[Sequence[Slice]], calls: int, busy: bool) -> Plan:
+    """From a few slices a side, for work that neither warms up slowly nor has rare slow calls.
+
+    `busy` says that other threads were running as the slices ended.
+    """
     call_ns = max(min(map(own_time, pieces)) for pieces in sides) / calls
+    threaded = busy or any(all(p.others > 0.1 * p.processor for p in each) for each in sides)
     return Plan(
         call_ns=max(call_ns, 1.0),
         warmup=0,
         # A switch empties the caches that a framework's dispatch goes through.
         discard=min(calls // 4 + 1, _MOST_STEADY_DISCARD) if call_ns < _LONG_CALL_NS / 10 else 0,
         period=0,
-        alone=all(any(map(runs_alone, pieces)) for pieces in sides),
-        threaded=any(all(p.others > 0.1 * p.processor for p in pieces) for pieces in sides),
+        alone=not threaded and all(any(map(runs_alone, pieces)) for pieces in sides),
+        threaded=threaded,
         slice_ns=STEADY_SLICE_NS,
     )
 

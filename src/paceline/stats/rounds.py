@@ -75,6 +75,13 @@ def typical_seconds(rounds: Sequence[Round]) -> list[float]:
     return [math.exp(level + _shift(by_side[0], times)) / 1e9 for times in by_side]
 
 
+def over_set_ups(times: Sequence[Sequence[float]]) -> list[float]:
+    """From each set-up's times, one a side: the first side's median, and the others' by ratio."""
+    level, cut = statistics.median(each[0] for each in times), (len(times) + 1) // 4
+    shifts = (sorted(math.log(each[i] / each[0]) for each in times) for i in range(len(times[0])))
+    return [level * math.exp(statistics.fmean(each[cut : len(each) - cut])) for each in shifts]
+
+
 def tail_seconds(rounds: Sequence[Round]) -> list[float]:
     """Each side's 95th percentile; the slowest, among fewer than twenty."""
     rank = math.ceil(0.95 * len(rounds)) - 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import importlib
 import warnings
@@ -14,6 +15,7 @@ from paceline.suites.framework import Framework, LeftOut, Unavailable
 from paceline.suites.operators import Operators
 from paceline.worker import protocol
 from paceline.worker.definition import Skipped
+from paceline.worker.platforms import scheduling
 
 
 class BuiltIn:
@@ -21,6 +23,7 @@ class BuiltIn:
 
     def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
         self._name, self._settings = name, settings
+        self._settled = False
         warnings.simplefilter("ignore")  # deprecated operators are measured like the rest
         try:
             self._open(name, settings)
@@ -56,13 +59,23 @@ class BuiltIn:
         return {"subjects": self._suite.subjects(tier), "level": self._suite.level}
 
     def derive(self, subject: str, tier: str, probe: bool) -> list[dict[str, Any]]:
-        found = list(self._suite.derive(subject, tier, probe))
+        with (
+            self._framework.probing()
+            if isinstance(self._suite, Operators)
+            else contextlib.nullcontext()
+        ):
+            found = list(self._suite.derive(subject, tier, probe))
         for each in found:
             if "refused" in each:
                 raise protocol.Refusal(protocol.WRONG_USAGE, f"{self._name}: {each['refused']}")
             if "params" in each and self._framework.ctx != "cpu":
                 each["params"]["ctx"] = self._framework.ctx
         return found
+
+    def settle_threads(self) -> None:
+        if not self._settled and self._framework.ctx == "cpu" and self._framework.start_pool():
+            scheduling.split_two_cores()
+        self._settled = True
 
     def build(self, recipe: Mapping[str, Any]) -> Any:
         try:

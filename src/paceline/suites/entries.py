@@ -37,7 +37,10 @@ class Entries:
             try:
                 work = entry.build()
                 outputs = self._framework.sample(work.call(), _OUTPUTS)[:_MOST_OUTPUTS]
-                case["outputs"] = {"numbers": [stable(n) for n in outputs], "tolerance": entry.tolerance}
+                case["outputs"] = {
+                    "numbers": [stable(n) for n in outputs],
+                    "tolerance": entry.tolerance,
+                }
                 case["implementation"] = work.implementation() if work.implementation else ""
             except LeftOut as reason:
                 yield {"left_out": str(reason), "part": key.partition("[")[2].rstrip("]")}

@@ -180,4 +180,4 @@ BY_KIND: Mapping[str, Sequence[Any]] = {
     "bool": (False, False, True),
 }
 # Operators that are also measured large, broadcast and strided in the pr tier.
-HEADLINE = r"add|mul|multiply|exp|sum|reducesum|relu|softmax|matmul|conv|conv2d|sort"
+HEADLINE = r"add|exp|sum|reducesum|relu"

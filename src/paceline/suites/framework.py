@@ -1,11 +1,12 @@
-"""What an adapter tells Paceline about a framework. docs/frameworks.md explains how to write one."""
+"""What an adapter tells Paceline about a framework. See docs/frameworks.md."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple
+from typing import TYPE_CHECKING, Any, Callable, ContextManager, NamedTuple
 
 if TYPE_CHECKING:
     from paceline.suites.families import Family
@@ -75,7 +76,7 @@ class Summary(NamedTuple):
 
 
 class Framework:
-    """The defaults suit a framework of plain functions whose tensors convert to and from NumPy's."""
+    """The defaults suit plain functions, on tensors that convert to and from NumPy's."""
 
     has_strides = False  # whether a tensor can be a view with gaps
     families: Sequence[Family] = ()  # tried before the shared ones
@@ -90,6 +91,14 @@ class Framework:
 
     def has_device(self) -> bool:
         return False
+
+    def start_pool(self) -> bool:
+        """Start its threads, if it has one fixed pool that the calling thread works in too."""
+        return False
+
+    def probing(self) -> ContextManager[object]:
+        """Holds while inputs are tried out, which both sides do at once, and nothing is timed."""
+        return contextlib.nullcontext()
 
     def operators(self) -> Iterable[str]:
         """Every name in the registry, with those that will be left out."""
@@ -190,6 +199,8 @@ def forms_of(function: Any) -> list[Form]:
         return [Form(named)]
     before, after = ([each for each in named if each.keyword is flag] for flag in (False, True))
     return [
-        Form([*before, *(Parameter(f"x{n + 1}", "tensor") for n in range(count)), *after], str(count))
+        Form(
+            [*before, *(Parameter(f"x{n + 1}", "tensor") for n in range(count)), *after], str(count)
+        )
         for count in (2, 1, 3, 0)
     ]

@@ -21,7 +21,9 @@ def calls_from(
 ) -> Iterator[tuple[Form, dict[str, Any]]]:
     """For each form and domain that could fit. What is not given is filled in as by default."""
     family = family_of(name, framework)
-    for template, domain, form in itertools.product([*family.templates[:1], "a b"], _DOMAINS, forms):
+    for template, domain, form in itertools.product(
+        [*family.templates[:1], "a b"], _DOMAINS, forms
+    ):
         placed = _placed(given, form, framework)
         usual = arguments_of(Proposal(form, family, template, domain, 0), "tiny", dtype, framework)
         if placed is None:
@@ -45,11 +47,17 @@ def calls_from(
 
 
 def _is_shape(value: Any) -> bool:
-    return isinstance(value, (list, tuple)) and all(type(size) is int and size >= 0 for size in value)
+    return isinstance(value, (list, tuple)) and all(
+        type(size) is int and size >= 0 for size in value
+    )
 
 
 def _is_tensor(value: Any) -> bool:
-    return _is_shape(value) or hasattr(value, "shape") or (isinstance(value, Mapping) and "shape" in value)
+    return (
+        _is_shape(value)
+        or hasattr(value, "shape")
+        or (isinstance(value, Mapping) and "shape" in value)
+    )
 
 
 def _placed(given: Mapping[str, Any], form: Form, framework: Framework) -> dict[str, Any] | None:
@@ -65,9 +73,9 @@ def _placed(given: Mapping[str, Any], form: Form, framework: Framework) -> dict[
         several = isinstance(value, (list, tuple)) and all(map(_is_tensor, value))
         if name not in by_name and (_is_tensor(value) or several) and free:
             name = free.pop(0)
-        elif name in by_name and by_name[name].kind == "tensor" and not _is_tensor(value):
-            if value is not None:
-                return None
+        wants_tensor = name in by_name and by_name[name].kind == "tensor"
+        if wants_tensor and not (value is None or _is_tensor(value)):
+            return None
         placed[name] = value
     return placed
 

@@ -14,7 +14,13 @@ from paceline.suites.operators import BACKWARD, FORWARD, Operators, first_fit, h
 from paceline.suites.proposals import specs_in
 from paceline.worker.platforms import memory
 
-_PACKAGES = {"jaxlib": "jax", "onnx": "onnxruntime", "tvm_ffi": "tvm", "scipy": "numpy", "ndarray": "mxnet"}
+_PACKAGES = {
+    "jaxlib": "jax",
+    "onnx": "onnxruntime",
+    "tvm_ffi": "tvm",
+    "scipy": "numpy",
+    "ndarray": "mxnet",
+}
 
 
 def run_performance_test(
@@ -43,8 +49,10 @@ def run_performance_test(
         try:
             framework, name = _adopted(operator, backend, ctx)
             timer = _Timer(framework, name, profiler == "native", warmup, runs)
-            listed: Sequence[Any] = [inputs] if isinstance(inputs, Mapping) else inputs or [None]
-            rows = [timer.row(given, _dtype_name(dtype), run_backward) for given in listed]
+            listed: Sequence[Any] = [inputs] if isinstance(inputs, Mapping) else inputs or []
+            rows = [
+                timer.row(given, _dtype_name(dtype), run_backward) for given in listed or [None]
+            ]
         except (LeftOut, Unavailable) as error:
             raise ValueError(
                 f"cannot run {getattr(operator, '__name__', operator)}: {error}"

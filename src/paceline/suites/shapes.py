@@ -44,8 +44,15 @@ def kernels() -> Iterator[Kernel]:
         params = {"batch": batch, "channels": channels, "size": size, "window": window}
         image, weights = batch * channels * size**2, (channels * window) ** 2
         yield Kernel("conv2d", params, tier, 2 * batch * size**2 * weights, 2 * image + weights)
-    for batch, heads, length, tier in ((1, 4, 128, "pr"), (4, 12, 512, "nightly"), (4, 16, 2048, "weekly")):
-        params, rows = {"batch": batch, "heads": heads, "length": length, "width": 64}, batch * heads * length
+    for batch, heads, length, tier in (
+        (1, 4, 128, "pr"),
+        (4, 12, 512, "nightly"),
+        (4, 16, 2048, "weekly"),
+    ):
+        params, rows = (
+            {"batch": batch, "heads": heads, "length": length, "width": 64},
+            batch * heads * length,
+        )
         yield Kernel("attention", params, tier, 4 * rows * length * 64, 4 * rows * 64)
     for rows, tier in ((256, "pr"), (8192, "nightly")):
         count = rows * 1024

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 _LETTERS = "a b l s n c t h d".split()  # noqa: SIM905
-# rows, columns, a vector, a square's side, batch, channels, a sequence, an image's and a volume's side
+# Rows, columns, a vector, a square's side, batch, channels, a sequence, an image, a volume.
 _TINY = (4, 4, 16, 4, 2, 4, 8, 8, 4)
 _MEDIUM = (128, 128, 16_384, 32, 2, 8, 64, 16, 8)
 _LARGE = (1024, 1024, 2**20, 512, 8, 64, 512, 56, 16)
@@ -71,7 +71,9 @@ def parse_tensors(template: str, variant: str, dtype: str, domain: str) -> list[
             tensors.append(None)
         else:
             typed = forced or _OWN_DTYPES.get(own, dtype)
-            tensors.append(Tensor(dimensions(shape, variant), typed, own, dimensions(bound, variant)))
+            tensors.append(
+                Tensor(dimensions(shape, variant), typed, own, dimensions(bound, variant))
+            )
     return tensors
 
 

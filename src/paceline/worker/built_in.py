@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import random
 from typing import Any
 
 from paceline.worker.definition import Definition
@@ -14,6 +15,7 @@ class BuiltInSuites:
         self._suites: dict[str, Any] = {}
         self._suite: Any = None
         self._work: Any = None
+        self._padding: list[bytearray] = []
 
     def __getitem__(self, name: str) -> Any:
         return self._suites[name]
@@ -27,6 +29,9 @@ class BuiltInSuites:
     def definition(self, recipe: dict[str, Any]) -> Definition:
         def set_up() -> Any:
             self._suite = self._suites[recipe["suite"]]
+            self._suite.settle_threads()
+            # Where its buffers land moves an operator's time, so each set-up draws that anew.
+            self._padding = [bytearray(int(2 ** random.uniform(9, 16))) for _ in range(8)]
             self._work = self._suite.build(recipe)
             return self._work.call
 

@@ -8,7 +8,7 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | subjects | suite, tier                           | a built-in suite's operators or entries |
 | derive   | suite, subject, tier, probe           | found: its cases, and what is left out  |
 | prepare  | case, seed, recipe                    | sets up, makes the first call           |
-| slices   | discard, calls, repeats, cpu, threads | slices: a list of `Slice`               |
+| slices   | calls, repeats, discard, cpu, ...     | slices, and whether threads are busy    |
 | profile  | runs                                  | seconds: in the framework's kernels     |
 | finish   |                                       | logged: what `log_data` got             |
 | verify   |                                       | checks whose code is loaded             |

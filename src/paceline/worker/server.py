@@ -62,10 +62,14 @@ class Server:
         discard: int = 0,
         cpu: int | None = None,
         threads: bool = False,
+        watch: bool = False,
     ) -> dict[str, Any]:
         assert self._instance is not None
         scheduling.pin(cpu)
-        return {"slices": [self._instance.slice(discard, calls, threads) for _ in range(repeats)]}
+        if watch:  # a pool that earlier work woke must not be taken for this work's
+            scheduling.await_still_threads()
+        pieces = [self._instance.slice(discard, calls, threads) for _ in range(repeats)]
+        return {"slices": pieces, "busy": watch and scheduling.others_running()}
 
     def finish(self) -> dict[str, Any]:
         self._tear_down()

@@ -25,7 +25,13 @@ def entries(dtype: str) -> Iterator[Entry]:
     for kernel in shapes.kernels():
         if kernel.name in ("gemm", "gemv"):
             build = functools.partial(_build, kernel, dtype)
-            yield Entry(kernel.name, {**kernel.params, "dtype": dtype}, build, kernel.tier, kernel.work(dtype))
+            yield Entry(
+                kernel.name,
+                {**kernel.params, "dtype": dtype},
+                build,
+                kernel.tier,
+                kernel.work(dtype),
+            )
 
 
 def _build(kernel: shapes.Kernel, dtype: str) -> Work:
@@ -39,7 +45,11 @@ def _build(kernel: shapes.Kernel, dtype: str) -> Work:
         return Work(functools.partial(np.matmul, a, b, out), None, lambda: _implementation("numpy"))
     from scipy.linalg.blas import get_blas_funcs
 
-    result = {"c": out, "overwrite_c": True} if kernel.name == "gemm" else {"y": out, "overwrite_y": True}
+    result = (
+        {"c": out, "overwrite_c": True}
+        if kernel.name == "gemm"
+        else {"y": out, "overwrite_y": True}
+    )
     call = functools.partial(get_blas_funcs(kernel.name, (a,)), 1.0, a, b, **result)
     return Work(call, None, lambda: _implementation("scipy"))
 

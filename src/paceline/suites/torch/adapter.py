@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -61,6 +62,19 @@ class Adapter(Framework):
 
     def has_device(self) -> bool:
         return int(self.ctx.partition(":")[2]) < int(torch.cuda.device_count())
+
+    def start_pool(self) -> bool:
+        torch.ones(2**18).exp()
+        return True
+
+    @contextlib.contextmanager
+    def probing(self) -> Iterator[None]:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
     def operators(self) -> Iterable[str]:
         return schemas.registry()
@@ -157,9 +171,10 @@ class Adapter(Framework):
         seeds = [Tensor(each.shape, str(each.dtype).rpartition(".")[2], "unit") for each in outputs]
         incoming = [self.tensor(spec, 99).to(out.device) for spec, out in zip(seeds, outputs)]
         wanted = [each for each in own.values() if each.requires_grad]
-        call = functools.partial(
-            torch.autograd.grad, outputs, wanted, incoming, retain_graph=True, allow_unused=True
-        )
+        # What `torch.autograd.grad` calls, without checks that outlast most gradients.
+        engine = torch.autograd.Variable._execution_engine.run_backward
+        given = tuple(outputs), tuple(incoming), True, False, tuple(wanted), True
+        call = functools.partial(engine, *given, accumulate_grad=False)
         call()
         return Work(self.finished(call))
 

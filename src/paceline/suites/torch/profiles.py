@@ -39,8 +39,26 @@ def peak_bytes(call: Call, ctx: str) -> int:
         held = torch.cuda.memory_allocated(ctx)
         call()
         return int(torch.cuda.max_memory_allocated(ctx) - held)
-    changes = (e.nbytes() for e in _events(call, 1, ctx, memory=True) if e.name() == "[memory]")
-    return int(max([0, *itertools.accumulate(changes)]))
+    try:
+        changes = _allocations(call)
+    except (AttributeError, ImportError, TypeError):  # a release without that profiler
+        events = _events(call, 1, ctx, memory=True)
+        changes = [event.nbytes() for event in events if event.name() == "[memory]"]
+    return max([0, *itertools.accumulate(changes)])
+
+
+def _allocations(call: Call) -> list[int]:
+    """By the old profiler, which starts in microseconds where the new one takes 10 ms."""
+    from torch.autograd.profiler_legacy import profile
+
+    torch.autograd._enable_profiler_legacy(profile(profile_memory=True).config())
+    try:
+        call()
+    finally:
+        threads = torch.autograd._disable_profiler_legacy()
+    events = [event for thread in threads for event in thread]
+    events.sort(key=events[0].cpu_elapsed_us)
+    return [event.cpu_memory_usage() for event in events if event.kind() == "memory_alloc"]
 
 
 def kernel_seconds(call: Call, runs: int, ctx: str) -> float:

@@ -12,7 +12,7 @@ import torch
 from paceline.suites.framework import Unavailable
 from paceline.suites.tensors import Tensor, values
 
-_WORTH_KEEPING = 2**16  # elements; most operators share a few small inputs
+_SMALL, _LARGE = 2**16, 2**20  # elements
 
 
 class _Source:
@@ -39,11 +39,14 @@ def _drawn(spec: Tensor, seed: int) -> Any:
     return values(spec, _Source(seed)).to(torch_dtype(spec.dtype)).contiguous()
 
 
-_kept = functools.lru_cache(maxsize=256)(_drawn)
+# Most operators share a few inputs, and drawing them takes longer than timing does.
+_small, _large = functools.lru_cache(maxsize=512)(_drawn), functools.lru_cache(maxsize=4)(_drawn)
 
 
 def make_tensor(spec: Tensor, seed: int, device: str) -> Any:
     spec = spec._replace(shape=tuple(spec.shape), bound=tuple(spec.bound))
-    tensor = (_kept if math.prod(spec.shape) <= _WORTH_KEEPING else _drawn)(spec, seed)
+    size = math.prod(spec.shape)
+    draw = _small if size <= _SMALL else _large if size <= _LARGE else _drawn
+    tensor = draw(spec._replace(strided=False), seed)
     tensor = tensor.to(device, copy=True)
     return tensor.repeat_interleave(2, dim=-1)[..., ::2] if spec.strided else tensor

@@ -12,8 +12,11 @@ from paceline.worker.platforms import LINUX, read_kernel_file
 if LINUX:
     import resource
 
+_LONGEST_SPIN = 0.03
+
 _pinned: int | None = None
 _unpinned: set[int] = set()
+_split = False
 
 
 def cores() -> list[int]:
@@ -24,13 +27,46 @@ def cores() -> list[int]:
 def pin(cpu: int | None) -> None:
     """Hold the calling thread, and no other, on one core; `None` lets it go."""
     global _pinned, _unpinned
-    if cpu == _pinned or not LINUX:
+    if cpu == _pinned or _split or not LINUX:
         return
     with contextlib.suppress(OSError):
         if _pinned is None:
             _unpinned = os.sched_getaffinity(0)
         os.sched_setaffinity(0, _unpinned if cpu is None else {cpu})
         _pinned = cpu
+
+
+def split_two_cores() -> None:
+    """For good: the calling thread on the first core, and its thread pool on the other.
+
+    A scheduler may wake both on one core, where each spins for the other for milliseconds. With
+    more cores a pool grows and shrinks, and its new threads would inherit the one core.
+    """
+    global _split
+    both = cores()
+    if len(both) == 2 and not _split:
+        _split = True
+        for thread in _other_threads():
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(int(thread), both[1:])
+        os.sched_setaffinity(0, both[:1])
+
+
+def _other_threads() -> list[str]:
+    names = os.listdir("/proc/self/task") if LINUX and os.path.isdir("/proc/self/task") else []
+    return [name for name in names if int(name) != os.getpid()]
+
+
+def others_running() -> bool:
+    """Their processor time is counted only every few milliseconds, too late for a short slice."""
+    states = (read_kernel_file(f"/proc/self/task/{each}/stat") for each in _other_threads())
+    return any(state.rpartition(")")[2].startswith(" R") for state in states)
+
+
+def await_still_threads() -> None:
+    until = time.monotonic() + _LONGEST_SPIN
+    while others_running() and time.monotonic() < until:
+        pass
 
 
 @functools.lru_cache(maxsize=None)
@@ -54,8 +90,7 @@ def waited() -> int:
 def others_waited() -> int:
     if not reports_waits():
         return 0
-    threads = (name for name in os.listdir("/proc/self/task") if int(name) != os.getpid())
-    return sum(ran_and_waited(f"self/task/{thread}")[1] for thread in threads)
+    return sum(ran_and_waited(f"self/task/{thread}")[1] for thread in _other_threads())
 
 
 def ran_and_waited(task: str) -> tuple[int, int]:
