@@ -125,7 +125,8 @@ def models(noisy: bool, seed: int) -> None:
 @click.argument("framework", type=click.Choice(list(RELEASES)))
 @click.option("--threshold", default="25%")
 @click.option("--budget", default="10m")
-def releases(framework: str, threshold: str, budget: str) -> None:
+@click.option("-k", "keyword", default="")
+def releases(framework: str, threshold: str, budget: str, keyword: str) -> None:
     """Every operator in two real releases: what did the newer one slow down?"""
     pythons = []
     for requirements in RELEASES[framework]:
@@ -135,7 +136,7 @@ def releases(framework: str, threshold: str, budget: str) -> None:
     with recording() as record:
         Repository(record.folder)  # or it would be part of this project
         sides = ("--base-python", pythons[0], "--head-python", pythons[1])
-        terms = ("--threshold", threshold, "--budget", budget)
+        terms = ("--threshold", threshold, "--budget", budget, *(("-k", keyword) if keyword else ()))
         report, seconds = _paceline(
             record, "compare", "--suite", f"{framework}.ops", *sides, *terms
         )

@@ -17,7 +17,8 @@ from paceline.worker import protocol
 
 _SECONDS = {"pr": 60.0, "nightly": 300.0, "weekly": 1800.0}  # for all of one subject's cases
 _OF_PARAMS = re.compile(
-    r"[=,\]]|^(forward|backward|tiny|medium|large|huge|broadcast|strided|training|inference)$"
+    r"[=,\]]|^(forward|backward|tiny|medium|large|huge|broadcast|strided|training|inference"
+    r"|b?float\d+|u?int\d+|\d+x[\dx+]+)$"
 )
 
 

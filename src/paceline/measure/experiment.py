@@ -37,6 +37,7 @@ class _Group(Struct, frozen=True):
     task: Task
     lent: bool
     exclusive: str | None  # the name of a case that needs a pair to itself
+    suite: str
 
 
 class Experiment:
@@ -79,7 +80,7 @@ class Experiment:
             for task in filter(self._wanted, contest.tasks()):
                 case = contest.case
                 alone = case.name if case.exclusive or case.command else None
-                groups[_Group(task, contest.lent, alone)].append(contest)
+                groups[_Group(task, contest.lent, alone, case.suite)].append(contest)
         return groups
 
     def _run_pair(self, group: _Group, contests: list[Contest]) -> None:

@@ -64,8 +64,11 @@ class Survey:
             running = [e for e in running if not (e.case.steady and PEAK_MEMORY in e.samples)]
         self._draw.shuffle(running)
         alone = [[each] for each in running if each.case.exclusive or each.case.command]
-        together = [each for each in running if not (each.case.exclusive or each.case.command)]
-        return [together, *alone] if together else alone
+        together: dict[str, list[Sampled]] = {}
+        for each in running:
+            if not (each.case.exclusive or each.case.command):
+                together.setdefault(each.case.suite, []).append(each)
+        return [*together.values(), *alone]
 
     def _in_one_process(
         self,

@@ -51,6 +51,11 @@ class Case(Struct, frozen=True):
     def name(self) -> str:
         return case_name(self.benchmark, self.params)
 
+    @property
+    def suite(self) -> str:
+        """A built-in suite gets processes of its own, since it arranges their threads."""
+        return self.recipe["suite"] if self.recipe else ""
+
 
 class Selection(Struct, frozen=True):
     keywords: tuple[str, ...] = ()

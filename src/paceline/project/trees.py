@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from pathlib import Path
 
 from msgspec import structs
@@ -101,8 +102,10 @@ def commit_tree_with_suite(
     return dataclasses.replace(tree, role="head", config=config, config_problem=None)
 
 
-def _has_settings(root: Path) -> bool:
-    return any((root / name).exists() for name in (CONFIG_FILE, "pyproject.toml", "setup.py"))
+def _is_needed(root: Path) -> bool:
+    on_path = (Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry)
+    settings = (root / name for name in (CONFIG_FILE, "pyproject.toml", "setup.py"))
+    return root in on_path or any(map(Path.exists, settings))
 
 
 def working_tree(project: Project, role: Role, workspace: Workspace) -> Tree:
@@ -113,7 +116,7 @@ def working_tree(project: Project, role: Role, workspace: Workspace) -> Tree:
     if project.git is None:
         snapshot.mkdir(parents=True, exist_ok=True)
         # A built-in suite can be run from any folder, such as a home full of data.
-        if config.own_benchmarks or config.suite_settings.imports or _has_settings(project.root):
+        if config.own_benchmarks or config.suite_settings.imports or _is_needed(project.root):
             checkouts.snapshot_folder(project.root, snapshot, skip)
         return Tree(*place, commit=None)
     checkouts.snapshot_working_tree(project.git, snapshot, workspace, skip)

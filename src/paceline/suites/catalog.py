@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import importlib
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -35,7 +36,7 @@ class BuiltIn:
         self._framework = open_framework(framework, settings["ctx"])
         for module in settings["imports"]:
             try:
-                importlib.import_module(module)
+                importlib.import_module(re.sub(r"^\./|\.py$", "", module).replace("/", "."))
             except ModuleNotFoundError as error:
                 raise Unavailable(f"cannot import {module}: {error}") from None
         self._suite: Operators | Entries

@@ -12,7 +12,6 @@ from paceline.suites.framework import Call, Entry, Form, Framework, LeftOut, Sum
 from paceline.suites.jax import registry
 from paceline.suites.jax.compiling import Program, backward_of, placed
 from paceline.suites.jax.families import ARGUMENTS, FAMILIES
-from paceline.suites.tensors import Tensor
 
 
 class Adapter(Framework):
@@ -42,9 +41,6 @@ class Adapter(Framework):
 
     def forms(self, name: str) -> Sequence[Form]:
         return registry.forms(name, self.target(name))
-
-    def tensor(self, spec: Tensor, seed: int) -> Any:
-        return super().tensor(spec, seed)
 
     def from_numpy(self, array: Any) -> Any:
         return placed(array, self._device)
