@@ -25,7 +25,7 @@ from paceline.worker import protocol
 from paceline.worker.platforms import memory, scheduling
 
 _PRECISION = 0.75
-_MOST_PAIRS = 16
+_MOST_PAIRS, _MOST_LATE_PAIRS = 28, 16
 
 # "base" and "head": run that side alone, to learn whether the other's trouble is shared.
 Task = Literal["time", "memory", "base", "head"]
@@ -41,6 +41,7 @@ class Contest:
     troubles: dict[Role, Trouble | None] = field(default_factory=dict)  # None: it runs there
     fixed_pairs: int | None = None  # time this many pairs and decide nothing, to study noise
     fell_back: Trouble | None = None  # why base is running its own
+    late: bool = False  # the budget is nearly spent
     plan: Plan | None = None
     shares_core: bool | None = None  # for a command; None until it has been tried
     trials: dict[Metric, Trial] = field(default_factory=dict)
@@ -73,10 +74,8 @@ class Contest:
 
     def is_given_up(self, metric: Metric) -> bool:
         """Among thousands of operators, a few never settle. They must not hold up the verdict."""
-        trial = self.trials[metric]
-        return self.case.steady and len(trial.pairs) >= _MOST_PAIRS * (
-            1 if trial.confirming is None else 2
-        )
+        most = _MOST_LATE_PAIRS if self.late else _MOST_PAIRS
+        return self.case.steady and len(self.trials[metric].pairs) >= most
 
     def definition(self, role: Role) -> Case:
         return self.case if role == "head" or self.lent else self.on_base or self.case

@@ -21,6 +21,7 @@ from paceline.project.workspace import Workspace
 from paceline.stats import sequential
 
 _CALIBRATION_SHARE = 0.05  # of the budget, for each side
+_LAST_SHARE = 0.1  # of the budget, which the noisiest operators do not get
 _START_SHARE = 0.5  # measure for at least this much of the time that a pair took to start
 _STEADY_START_SHARE = 2.0  # an operator differs more between set-ups than between processes
 
@@ -52,6 +53,7 @@ class Experiment:
         self._contests, self._sides = contests, sides
         self._workspace, self._progress = workspace, progress
         self._deadline = time.monotonic() + budget
+        self._late = self._deadline - _LAST_SHARE * budget
         self._allowance = _CALIBRATION_SHARE * budget / max(1, len(contests))
         self._draw = random.Random()
         self._started = collections.Counter[_Group]()
@@ -66,6 +68,8 @@ class Experiment:
             began = time.monotonic()
             self._run_pair(group, groups[group])
             spent[group] += time.monotonic() - began
+            for contest in self._contests if time.monotonic() > self._late else ():
+                contest.late = True
         for contest in self._contests:
             for metric, trial in contest.trials.items():
                 contest.trials[metric] = sequential.conclude(trial, self._family)
