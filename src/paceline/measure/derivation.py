@@ -112,9 +112,14 @@ def derive(
                 deriver.list_subjects(selection)
         for subject in dict.fromkeys(name for deriver in derivers for name in deriver.subjects):
             having = [deriver for deriver in derivers if subject in deriver.subjects]
-            for deriver in having:
-                deriver.worker.send(
-                    "derive", suite=suite, subject=subject, tier=selection.tier, probe=probe
-                )
-            for place, deriver in enumerate(having, start=1):
-                deriver.collect(subject, selection.tier, [each.worker for each in having[place:]])
+            # A model or a kernel uses all its threads, so two would spin for each other's cores.
+            turns = [having] if having[0].level == "operator" else [[each] for each in having]
+            for together in turns:
+                _derive_subject(subject, together, selection.tier, probe)
+
+
+def _derive_subject(subject: str, derivers: Sequence[_Deriver], tier: str, probe: bool) -> None:
+    for deriver in derivers:
+        deriver.worker.send("derive", suite=deriver.suite, subject=subject, tier=tier, probe=probe)
+    for place, deriver in enumerate(derivers, start=1):
+        deriver.collect(subject, tier, [each.worker for each in derivers[place:]])

@@ -46,6 +46,8 @@ class Server:
         return {"found": self._built_in[suite].derive(subject, tier, probe)}
 
     def prepare(self, case: str, seed: int, recipe: dict[str, Any] | None) -> dict[str, Any]:
+        if recipe is not None:
+            memory.keep_freed_memory()
         self._instance = self._set_up(case, seed, recipe)
         arguments, start = self._instance.loop.arguments(), time.perf_counter()
         self._instance.loop.first_call(arguments)

@@ -34,6 +34,12 @@ def make_repeatable() -> None:
     call_libc("mallopt", _M_TRIM_THRESHOLD, 128 * 1024)
 
 
+def keep_freed_memory() -> None:
+    """Whether glibc hands a call's buffers back, to fault them in again, is luck of the layout."""
+    call_libc("mallopt", _M_MMAP_THRESHOLD, 32 * 2**20)  # as high as it would go by itself
+    call_libc("mallopt", _M_TRIM_THRESHOLD, 2**30)
+
+
 def resolution() -> int:
     """Bytes by which peak memory may be off: Linux counts pages in batches, one a core."""
     return 2 * max(32, 2 * (os.cpu_count() or 1)) * 4096
