@@ -136,7 +136,13 @@ def releases(framework: str, threshold: str, budget: str, keyword: str) -> None:
     with recording() as record:
         Repository(record.folder)  # or it would be part of this project
         sides = ("--base-python", pythons[0], "--head-python", pythons[1])
-        terms = ("--threshold", threshold, "--budget", budget, *(("-k", keyword) if keyword else ()))
+        terms = (
+            "--threshold",
+            threshold,
+            "--budget",
+            budget,
+            *(("-k", keyword) if keyword else ()),
+        )
         report, seconds = _paceline(
             record, "compare", "--suite", f"{framework}.ops", *sides, *terms
         )

@@ -103,7 +103,11 @@ def commit_tree_with_suite(
 
 
 def _is_needed(root: Path) -> bool:
-    on_path = (Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry)
+    on_path = (
+        Path(entry).resolve()
+        for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)
+        if entry
+    )
     settings = (root / name for name in (CONFIG_FILE, "pyproject.toml", "setup.py"))
     return root in on_path or any(map(Path.exists, settings))
 
