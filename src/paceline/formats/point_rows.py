@@ -24,7 +24,7 @@ from paceline.model.texts import deeper_than, storable
 from paceline.worker.logged import MAX_NAME
 from paceline.worker.params import stable
 
-_OF_SERIES = ("benchmark", "params", "metric", "better", "level", "version")
+_OF_SERIES = ("benchmark", "params", "metric", "better", "level", "version", "implementation")
 _OF_RUN = ("run", "commit", "testbed", "date", "measured", "dirty")
 _KNOWN = {*Row.__struct_fields__, *FailureRow.__struct_fields__, "case"}
 _DIRECTIONS: dict[str, Direction | None] = {"lower": "lower", "higher": "higher", "": None}
@@ -192,7 +192,17 @@ def _kind(cells: Cells, unit: str) -> Point:
     better = _DIRECTIONS[word] or implied_direction(metric, unit)
     params = {stable(name): stable(value) for name, value in params.items()}
     level = _text(cells, "level").casefold()
-    return Point(benchmark, metric, (), params, unit, better, level, _text(cells, "version"))
+    return Point(
+        benchmark,
+        metric,
+        (),
+        params,
+        unit,
+        better,
+        level,
+        _text(cells, "version"),
+        implementation=_text(cells, "implementation", math.inf),
+    )
 
 
 def _origin(cells: Cells) -> Origin:

@@ -7,10 +7,10 @@ import numpy as np
 from paceline.history.selection import Selected
 from paceline.store.columns import Rows, joined
 
-_OF_LABEL = ("benchmark", "case", "metric", "unit", "better", "level", "version")
+_OF_LABEL = ("benchmark", "case", "metric", "unit", "better", "level", "version", "implementation")
 _ORDER = (
     *("benchmark", "params", "metric", "unit", "value", "commit", "testbed", "date", "case"),
-    *("better", "level", "version", "measured", "run", "dirty"),
+    *("better", "level", "version", "measured", "run", "dirty", "implementation"),
 )
 
 

@@ -112,6 +112,7 @@ class Selected:
                     run.measured,
                     run.id,
                     run.dirty,
+                    label.implementation,
                 )
                 for (label, run), value, start, end in cells
                 if end > start

@@ -34,6 +34,7 @@ class Row(Struct, frozen=True, gc=False):
     measured: datetime
     run: str
     dirty: bool
+    implementation: str = ""
 
 
 class FailureRow(Struct, frozen=True, gc=False):

@@ -18,7 +18,7 @@ from paceline.store.rows import summary_of
 from paceline.worker.params import case_name
 
 # Raise the last number with any change to what the index holds, or to which files are readable.
-LAYOUT = f"{FORMAT} 1"
+LAYOUT = f"{FORMAT} 2"
 
 
 class Label(Struct, frozen=True, array_like=True, gc=False):
@@ -31,6 +31,7 @@ class Label(Struct, frozen=True, array_like=True, gc=False):
     better: Direction | None
     level: str
     version: str
+    implementation: str
     case: str  # the name that benchmark and params make
 
 
@@ -91,11 +92,20 @@ class Cataloguer:
         """Raises `BadFile`."""
         encode, labels, points = msgspec.json.Encoder().encode, self._labels, run.points
         label = [
-            labels[p.benchmark, bytes(p.params), p.metric, p.unit, p.better, p.level, p.version]
+            labels[
+                p.benchmark,
+                bytes(p.params),
+                p.metric,
+                p.unit,
+                p.better,
+                p.level,
+                p.version,
+                p.implementation,
+            ]
             for p in points
         ]
         label += [
-            labels[miss.benchmark, encode(miss.params), miss.metric, "", None, "", miss.version]
+            labels[miss.benchmark, encode(miss.params), miss.metric, "", None, "", miss.version, ""]
             for miss in run.failures
         ]
         text = [self._texts[point.definition] for point in points]

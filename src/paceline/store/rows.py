@@ -44,6 +44,7 @@ def rows_of(identity: str, run: Run) -> list[Row]:
             run.measured,
             identity,
             run.dirty,
+            point.implementation,
         )
         for point in run.points
     ]

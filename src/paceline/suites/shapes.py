@@ -72,6 +72,16 @@ class Model(NamedTuple):
 
 
 CLASSES = 1000
+# Expansion, channels, blocks and first stride of each stage of MobileNetV2.
+MOBILE_STAGES = (
+    (1, 16, 1, 1),
+    (6, 24, 2, 2),
+    (6, 32, 3, 2),
+    (6, 64, 4, 2),
+    (6, 96, 3, 1),
+    (6, 160, 3, 2),
+    (6, 320, 1, 1),
+)
 # The language model: an embedding, two LSTM layers and a linear decoder.
 VOCABULARY, LSTM_WIDTH, LSTM_LAYERS = 10_000, 200, 2
 # The transformer: token and position embeddings, post-norm encoder layers with GELU, and a linear

@@ -3,18 +3,8 @@
 from __future__ import annotations
 
 from paceline.suites.onnx_graphs.graph import Graph, Network
-from paceline.suites.shapes import CLASSES
+from paceline.suites.shapes import CLASSES, MOBILE_STAGES
 
-# expansion, channels, blocks, stride
-_MOBILE_STAGES = (
-    (1, 16, 1, 1),
-    (6, 24, 2, 2),
-    (6, 32, 3, 2),
-    (6, 64, 4, 2),
-    (6, 96, 3, 1),
-    (6, 160, 3, 2),
-    (6, 320, 1, 1),
-)
 # Of a residual branch's last layer. Untrained, the sums would otherwise grow with each block.
 _BRANCH_GAIN = 0.3
 
@@ -87,7 +77,7 @@ def mobilenet_v2(graph: Graph, batch: int, size: int) -> Network:
         return graph.node("Clip", x, *limits)
 
     x, channels = relu6(_convolve(graph, graph.input(batch, 3, size, size), 3, 32, 3, 2)), 32
-    for expansion, outer, blocks, first_stride in _MOBILE_STAGES:
+    for expansion, outer, blocks, first_stride in MOBILE_STAGES:
         for block in range(blocks):
             inner, stride = channels * expansion, 1 if block else first_stride
             y = relu6(_convolve(graph, x, channels, inner, 1)) if expansion > 1 else x

@@ -18,7 +18,6 @@ from paceline.suites.onnx_graphs import listing
 from paceline.suites.onnxruntime import cuda, schemas
 from paceline.suites.onnxruntime.families import FAMILIES
 from paceline.suites.onnxruntime.sessions import Runner, prepare
-from paceline.suites.tensors import Tensor
 
 _NO_WORK = r"Identity|Shape|Size|Constant|Reshape|Flatten|Squeeze|Unsqueeze|Optional\w*"
 
@@ -52,9 +51,6 @@ class Adapter(Framework):
         if re.fullmatch(_NO_WORK, name):
             raise LeftOut("it computes nothing from a tensor's values")
         return [schemas.form_of(self.target(name))]
-
-    def tensor(self, spec: Tensor, seed: int) -> Any:
-        return super().tensor(spec, seed)
 
     def to_numpy(self, value: Any) -> Any:
         if isinstance(value, onnxruntime.OrtValue):

@@ -11,16 +11,6 @@ from torch import nn
 from paceline.suites import shapes
 
 Module: Any = nn.Module
-# Expansion, channels, blocks and first stride of each stage of MobileNetV2.
-_MOBILE_STAGES = (
-    (1, 16, 1, 1),
-    (6, 24, 2, 2),
-    (6, 32, 3, 2),
-    (6, 64, 4, 2),
-    (6, 96, 3, 1),
-    (6, 160, 3, 2),
-    (6, 320, 1, 1),
-)
 
 
 def _conv(before: int, after: int, window: int, stride: int = 1, groups: int = 1) -> list[Any]:
@@ -65,7 +55,7 @@ def _resnet(depths: tuple[int, ...], bottleneck: bool) -> Any:
 def _mobilenet_v2() -> Any:
     relu = functools.partial(nn.ReLU6, inplace=True)
     layers, before = [*_conv(3, 32, 3, 2), relu()], 32
-    for expansion, after, depth, first_stride in _MOBILE_STAGES:
+    for expansion, after, depth, first_stride in shapes.MOBILE_STAGES:
         for block in range(depth):
             stride, wide = 1 if block else first_stride, expansion * before
             body = [*_conv(before, wide, 1), relu()] if expansion > 1 else []

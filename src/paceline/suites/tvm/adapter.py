@@ -22,7 +22,6 @@ from paceline.suites.framework import (
     Work,
     forms_of,
 )
-from paceline.suites.tensors import Tensor
 from paceline.suites.tvm.compiling import Program
 from paceline.suites.tvm.families import ARGUMENTS, FAMILIES
 
@@ -67,9 +66,6 @@ class Adapter(Framework):
             Form([_typed(each, declared.get(each.name)) for each in form.parameters], form.name)
             for form in forms_of(function)
         ]
-
-    def tensor(self, spec: Tensor, seed: int) -> Any:
-        return super().tensor(spec, seed)
 
     def to_numpy(self, value: Any) -> Any:
         if isinstance(value, tvm.runtime.Tensor):
