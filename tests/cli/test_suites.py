@@ -155,6 +155,7 @@ def test_the_config_adds_suites_to_the_benchmarks_and_overrides_inputs(library):
     for wrong, message in (
         (config.replace("axis = 1", "axis = 5"), "out of bounds"),
         (config.replace("sum", "summ"), "did you mean numpy.ops.sum"),
+        (config.replace("numpy.ops.sum", "nunpy.ops.sum"), "did you mean numpy?"),
     ):
         library.write({"paceline.toml": wrong})
         run = library.plain("list", *keywords)

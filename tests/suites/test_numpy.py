@@ -107,6 +107,8 @@ def test_run_performance_test_has_opperfs_shape():
     [
         (np.add, {"inputs": [{"a": (2, 3), "b": (4, 5)}]}, "broadcast"),
         (np.add, {"inputs": [{"a": (2, 3)}]}, "a tensor that it needs"),
+        (np.sum, {"inputs": [{"a": (1024.0, 8)}]}, "not a shape"),
+        (np.sum, {"inputs": [{"a": 1024}]}, "none of the inputs is a tensor"),
         (np.add, {"ctx": "gpu(0)"}, "no device cuda:0"),
         (np.add, {"runs": 0}, "at least 1"),
         ("numpy.nothing", {}, "no such operator"),
@@ -116,3 +118,21 @@ def test_run_performance_test_has_opperfs_shape():
 def test_what_cannot_run_is_named(operator, keywords, message):
     with pytest.raises(ValueError, match=message):
         paceline.run_performance_test(operator, **keywords)
+
+
+def test_inputs_mean_what_opperfs_users_expect():
+    def kilobytes(operator, inputs):
+        [result] = paceline.run_performance_test(operator, [inputs], runs=1)
+        return pytest.approx(result[operator.__name__][0]["max_storage_mem_alloc_cpu/0"], abs=5)
+
+    assert kilobytes(np.matmul, {"rhs": (200, 100), "lhs": (100, 200)}) == 40
+    assert kilobytes(np.add, {"lhs": (100, 200), "rhs": 2.0}) == 80
+    assert kilobytes(np.sum, {"a": (2, 2, 5000), "axis": [0, 1]}) == 20
+    with pytest.warns(UserWarning, match="no profiler"):
+        paceline.run_performance_test(np.add, profiler="native", runs=1)
+
+
+def test_given_inputs_with_other_arguments_are_other_cases():
+    given = [{"a": [9, 9]}, {"a": [9, 9], "kind": "stable"}]
+    cases = derived(["sort"], inputs={"numpy.ops.sort": given})[1]["sort"]
+    assert len({case["params"]["inputs"] for case in cases}) == 2

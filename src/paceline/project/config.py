@@ -1,5 +1,6 @@
 """The settings in `paceline.toml` or `[tool.paceline]`."""
 
+import difflib
 import re
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from paceline.model.suites import SuiteRequest, SuiteSettings, ctx_name, dtype_n
 from paceline.model.units import parse_duration, parse_size, parse_threshold
 from paceline.project import config_table as read
 from paceline.project.toml_file import read_toml
+from paceline.suites.adapters import BUILT_IN
 from paceline.worker.definition import LEVELS, TIERS
 from paceline.worker.params import expand, stable
 from paceline.worker.roots import BENCHMARKS_FOLDER, CONFIG_FILE
@@ -173,6 +175,12 @@ def _benchmarks_folder(value: Any) -> str:
     return folder
 
 
+def _misspelt(framework: str) -> str | None:
+    """Only a very near miss, since an outside package may supply any other name."""
+    near = difflib.get_close_matches(framework, BUILT_IN, n=1, cutoff=0.8)
+    return near[0] if near and near[0] != framework else None
+
+
 def _inputs(value: Any, prefix: str = "") -> dict[str, list[dict[str, Any]]]:
     """Without quotes, TOML reads `torch.ops.add` as three tables."""
     found: dict[str, list[dict[str, Any]]] = {}
@@ -182,6 +190,8 @@ def _inputs(value: Any, prefix: str = "") -> dict[str, list[dict[str, Any]]]:
             found |= _inputs(item, f"{name}.")
         elif not re.search(r"\.ops\.", name):
             raise UsageError(f"{name!r} is not an operator's whole name, such as torch.ops.add")
+        elif near := _misspelt(name.partition(".ops.")[0]):
+            raise UsageError(f"{name!r} names no framework; did you mean {near}?")
         else:
             found[name] = list(read.several(lambda row: stable(read.table(row)))(item))
     return found

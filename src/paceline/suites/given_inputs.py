@@ -9,11 +9,12 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from paceline.suites.framework import Form, Framework, Parameter
+from paceline.suites.framework import Form, Framework, LeftOut, Parameter
 from paceline.suites.proposals import Proposal, arguments_of, family_of, kind_of, specs_in
 from paceline.suites.tensors import Tensor
 
 _DOMAINS = ("signed", "unit", "above")
+_OPPERF_ORDER = {"lhs": 0, "data": 0, "rhs": 1}
 
 
 def calls_from(
@@ -26,8 +27,6 @@ def calls_from(
     ):
         placed = _placed(given, form, framework)
         usual = arguments_of(Proposal(form, family, template, domain, 0), "tiny", dtype, framework)
-        if placed is None:
-            continue
         arguments = {}
         for parameter in form.parameters:
             default = (usual or {}).get(parameter.name)
@@ -60,23 +59,30 @@ def _is_tensor(value: Any) -> bool:
     )
 
 
-def _placed(given: Mapping[str, Any], form: Form, framework: Framework) -> dict[str, Any] | None:
-    """By parameter. Tensors under other names, such as opperf's `lhs`, go by their order."""
+def _holds_tensors(value: Any) -> bool:
+    return _is_tensor(value) or (isinstance(value, (list, tuple)) and all(map(_is_tensor, value)))
+
+
+def _placed(given: Mapping[str, Any], form: Form, framework: Framework) -> dict[str, Any]:
+    """By parameter. Tensors under other names go by their order, with opperf's `lhs` first."""
     by_name: dict[str, Parameter] = {parameter.name: parameter for parameter in form.parameters}
     free = [
         parameter.name
         for parameter in form.parameters
         if parameter.name not in given and kind_of(parameter, framework) in ("tensor", "tensors")
     ]
-    placed = {}
-    for name, value in given.items():
-        several = isinstance(value, (list, tuple)) and all(map(_is_tensor, value))
-        if name not in by_name and (_is_tensor(value) or several) and free:
+    placed, slots = {}, [*free]
+    for name in sorted(given, key=lambda name: _OPPERF_ORDER.get(name, 1)):
+        value = given[name]
+        if name not in by_name and (_holds_tensors(value) or name in _OPPERF_ORDER) and free:
             name = free.pop(0)
-        wants_tensor = name in by_name and by_name[name].kind == "tensor"
-        if wants_tensor and not (value is None or _is_tensor(value)):
-            return None
+        wants_tensor = name in by_name and kind_of(by_name[name], framework) == "tensor"
+        if wants_tensor and isinstance(value, (list, tuple)) and not _is_shape(value):
+            raise LeftOut(f"{name} is a tensor, and {value!r:.40} is not a shape of whole numbers")
         placed[name] = value
+    takes_tensors = slots or any(kind_of(each, framework) == "tensor" for each in form.parameters)
+    if takes_tensors and not any(map(_holds_tensors, given.values())):
+        raise LeftOut("none of the inputs is a tensor; give a shape, such as (1024,)")
     return placed
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -187,9 +188,11 @@ class Operators:
 
     def _given(self, name: str, forms: Sequence[Form]) -> Iterator[dict[str, Any]]:
         for number, given in enumerate(self._inputs[name], start=1):
-            calls = list(calls_from(given, name, forms, self._dtype, self._framework))
+            # Other arguments are another case, and moving an entry changes nothing.
+            variant = f"given-{zlib.crc32(json.dumps(given, sort_keys=True).encode()):08x}"
             for direction in (FORWARD, BACKWARD)[: 1 + has_backward(self._framework)]:
                 try:
+                    calls = calls_from(given, name, forms, self._dtype, self._framework)
                     form, arguments = first_fit(self._framework, name, calls, direction)
                 except LeftOut as reason:
                     if direction == FORWARD:
@@ -197,7 +200,7 @@ class Operators:
                         break
                     yield {"left_out": str(reason), "part": direction}
                 else:
-                    yield self._case(name, form, arguments, direction, f"given{number}", "pr")
+                    yield self._case(name, form, arguments, direction, variant, "pr")
 
     def _case(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
@@ -91,6 +92,8 @@ class _Timer:
     ) -> None:
         self._framework, self._name, self._warmup, self._runs = framework, name, warmup, runs
         self._native = native and type(framework).compute_seconds is not Framework.compute_seconds
+        if native and not self._native:
+            warnings.warn("this framework has no profiler, so these are wall times", stacklevel=3)
         self.short = name.rpartition(".")[2]
 
     def row(self, given: Mapping[str, Any] | None, dtype: str, backward: bool) -> dict[str, Any]:
@@ -153,7 +156,9 @@ def shown_inputs(arguments: Mapping[str, Any]) -> dict[str, Any]:
     shown = {}
     for name, value in arguments.items():
         shapes = [tuple(spec.shape) for spec in specs_in({name: value})]
-        if shapes:
+        if any(spec.strided for spec in specs_in({name: value})):
+            shown[name] = {"shape": shapes[0], "strided": True}
+        elif shapes:
             shown[name] = shapes if "tensors" in value else shapes[0]
         else:
             shown[name] = value.get("dtype", value) if isinstance(value, dict) else value

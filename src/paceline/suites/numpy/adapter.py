@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 
 from paceline.suites.families import Family
-from paceline.suites.framework import Call, Entry, Form, Framework, LeftOut, Parameter, forms_of
+from paceline.suites.framework import (
+    Call,
+    Entry,
+    Form,
+    Framework,
+    LeftOut,
+    Parameter,
+    Work,
+    forms_of,
+)
 
 _LEFT_OUT = {
     r"save\w*|load\w*|genfromtxt|from(file|regex|string|buffer|_dlpack|function|iter|pyfunc)"
@@ -96,6 +105,11 @@ class Adapter(Framework):
         if name == "einsum":
             return [Form([Parameter("subscripts", "str"), Parameter("a"), Parameter("b")])]
         return forms_of(function)
+
+    def forward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
+        if isinstance(arguments.get("axis"), list):  # TOML and JSON have no tuples
+            arguments = {**arguments, "axis": tuple(arguments["axis"])}
+        return super().forward(name, form, arguments)
 
     def to_numpy(self, value: Any) -> Any:
         return np.asarray(value) if isinstance(value, (np.ndarray, np.generic)) else None

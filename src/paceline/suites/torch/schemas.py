@@ -60,7 +60,7 @@ def _schemas(name: str) -> list[Any]:
 
 def kinds_by_name(name: str) -> dict[str, str]:
     found = (_parameter(each) for schema in _schemas(name) for each in schema.arguments)
-    return {each.name: each.kind for each in found if each.kind in ("tensor", "tensors")}
+    return {each.name: each.kind for each in found if each.kind in ("tensor", "tensors", "ints")}
 
 
 def forms(name: str, asked_for: bool = False) -> list[Form]:
