@@ -89,3 +89,17 @@ def test_a_missing_device_is_refused():
         "except Exception as error: print(json.dumps(repr(error)))",
     )
     assert "Unavailable('there is no device cuda:99" in message
+
+
+def test_profiling_deletes_no_null_device_and_leaves_no_file(tmp_path):
+    (tmp_path / "null").touch()
+    inside(
+        "mxnet",
+        f"""
+        import os, tempfile, mxnet as mx, paceline
+        os.devnull, tempfile.tempdir = {str(tmp_path / "null")!r}, {str(tmp_path)!r}
+        paceline.run_performance_test(mx.nd.relu, [dict(data=(4, 4))], profiler="native", runs=1)
+        print(0)
+        """,
+    )
+    assert [path.name for path in tmp_path.iterdir()] == ["null"]

@@ -133,6 +133,8 @@ def test_a_kernel_that_picks_another_implementation_is_pointed_out(repo):
         "OFF=1",
         "--threshold",
         "5000%",
+        "--budget",
+        "30s",
     )
     run = repo.paceline(
         "compare", "--suite", "torch.kernels", "-k", "conv2d[batch=1,channels=64", *flags

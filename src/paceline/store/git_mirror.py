@@ -27,7 +27,10 @@ class Mirror:
     def remote_tip(self) -> str | None:
         """None while the branch does not exist."""
         # Outside any repository, so that a failure can only be the remote's.
-        env = {"GIT_DIR": os.devnull, **self._remote.environment("store", self._remote.url)}
+        env = {
+            "GIT_DIR": f"{self._path}-absent",
+            **self._remote.environment("store", self._remote.url),
+        }
         try:
             listed = self._git.call(
                 "ls-remote", "store", self._ref, "HEAD", env=env, timeout=_ANSWER_SECONDS

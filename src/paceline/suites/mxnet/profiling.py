@@ -6,6 +6,7 @@ import contextlib
 import gc
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +22,8 @@ def _profiled(memory: bool) -> Iterator[dict[str, Any]]:
     gc.collect()
     mx.nd.waitall()
     mx.profiler.set_config(
-        filename=os.devnull,
+        # MXNet deletes this file, so it must not be the null device. Nothing is written to it.
+        filename=os.path.join(tempfile.gettempdir(), f"paceline-{os.urandom(8).hex()}.json"),
         aggregate_stats=True,
         continuous_dump=False,
         profile_api=False,
