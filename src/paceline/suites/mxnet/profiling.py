@@ -22,8 +22,9 @@ def _profiled(memory: bool) -> Iterator[dict[str, Any]]:
     gc.collect()
     mx.nd.waitall()
     mx.profiler.set_config(
-        # MXNet deletes this file, so it must not be the null device. Nothing is written to it.
-        filename=os.path.join(tempfile.gettempdir(), f"paceline-{os.urandom(8).hex()}.json"),
+        # MXNet deletes this file, so it must not be the null device. In a folder that does not
+        # exist, the trace that it dumps at exit goes nowhere.
+        filename=os.path.join(tempfile.gettempdir(), f"paceline-{os.urandom(8).hex()}", "trace"),
         aggregate_stats=True,
         continuous_dump=False,
         profile_api=False,
