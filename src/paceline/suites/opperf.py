@@ -153,7 +153,7 @@ def memory_key(ctx: str) -> str:
 
 def shown_inputs(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """As opperf shows them: a tensor by its shape."""
-    shown = {}
+    shown: dict[str, Any] = {}
     for name, value in arguments.items():
         shapes = [tuple(spec.shape) for spec in specs_in({name: value})]
         if any(spec.strided for spec in specs_in({name: value})):
