@@ -7,6 +7,7 @@ from msgspec import structs
 
 from paceline.api.baselines import Baselines
 from paceline.api.checking import Checking
+from paceline.api.gate_terms import acceptances_from, config_overrides
 from paceline.api.recording import DIRTY
 from paceline.api.reproduction import suite_flags, with_command
 from paceline.api.requested_sides import summarise
@@ -16,14 +17,12 @@ from paceline.measure import outcomes
 from paceline.measure.lineup import config_edits
 from paceline.model.cases import Selection, as_tuple
 from paceline.model.errors import EXIT_NOT_MEASURED, UsageError
-from paceline.model.patterns import Acceptance, parse_acceptance
 from paceline.model.progress import Progress
 from paceline.model.results import Comparison, SideSummary, Skip
 from paceline.model.runs import Environment
 from paceline.model.suites import request_suites
-from paceline.model.units import parse_duration, parse_threshold
 from paceline.project.commits import describe_commit
-from paceline.project.revisions import ACCEPT_TRAILER, Revisions
+from paceline.project.revisions import Revisions
 from paceline.project.side_notes import version_notes
 from paceline.project.trees import working_tree
 from paceline.project.workspace import open_workspace
@@ -60,8 +59,7 @@ def check(
     """
     began = time.monotonic()
     overrides = {
-        **({} if threshold is None else {"threshold": parse_threshold(threshold)}),
-        **({} if budget is None else {"budget": parse_duration(budget)}),
+        **config_overrides(threshold, budget),
         **({} if samples is None else {"samples": max(1, samples)}),
     }
     selection = Selection(as_tuple(keywords), level, tier or "pr")
@@ -78,8 +76,7 @@ def check(
     governing = baselines.config()
     config = structs.replace(governing, **overrides)
     trailers = revisions.accept_trailers(baselines.nearest, head) if baselines.nearest else []
-    acceptances = [Acceptance(pattern, "--accept") for pattern in as_tuple(accept)]
-    acceptances += [each for text in trailers for each in parse_acceptance(text, ACCEPT_TRAILER)]
+    acceptances = acceptances_from(accept, trailers)
 
     with open_workspace() as workspace:
         selection = structs.replace(selection, tier=tier or config.tier)

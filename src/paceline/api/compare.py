@@ -7,19 +7,19 @@ from pathlib import Path
 
 from msgspec import structs
 
+from paceline.api.gate_terms import acceptances_from, config_overrides
 from paceline.api.judging import Terms, judge
 from paceline.api.reproduction import comparison_command, suite_flags, with_command
 from paceline.api.requested_sides import Request, gather, summarise
 from paceline.measure import outcomes
 from paceline.measure.lineup import config_edits, dropped
 from paceline.model.cases import Selection, as_tuple
-from paceline.model.patterns import Acceptance, parse_acceptance, unmatched
+from paceline.model.patterns import unmatched
 from paceline.model.progress import Progress
 from paceline.model.results import Comparison
 from paceline.model.suites import request_suites
-from paceline.model.units import format_threshold, parse_duration, parse_threshold, plural
+from paceline.model.units import format_threshold, plural
 from paceline.project.projects import open_project
-from paceline.project.revisions import ACCEPT_TRAILER
 from paceline.project.side_notes import side_notes
 from paceline.project.sides import prepare_sides
 from paceline.project.workspace import open_workspace
@@ -56,10 +56,7 @@ def compare(
     began, progress = time.monotonic(), progress or Progress()
     envs = dict(base_env or {}), dict(head_env or {})
     request = Request(base, head, (base_python, head_python), envs)
-    overrides = {
-        **({} if threshold is None else {"threshold": parse_threshold(threshold)}),
-        **({} if budget is None else {"budget": parse_duration(budget)}),
-    }
+    overrides = config_overrides(threshold, budget)
     selection = Selection(as_tuple(keywords), level, tier or "pr")
     project = open_project(
         Path(path), base is not None, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
@@ -73,8 +70,7 @@ def compare(
         terms = Terms(config, structs.replace(selection, tier=tier or config.tier))
         lineup = judge(before, after, terms, workspace, progress)
 
-    acceptances = [Acceptance(pattern, "--accept") for pattern in as_tuple(accept)]
-    acceptances += [each for text in trailers for each in parse_acceptance(text, ACCEPT_TRAILER)]
+    acceptances = acceptances_from(accept, trailers)
     results = [r for contest in lineup.contests for r in outcomes.results_of(contest, acceptances)]
     edits = config_edits(trees[0].config, trees[1].config) + lineup.edits + dropped(lineup.contests)
     verdict, exit_code = outcomes.overall(results, edits, strict)

@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from paceline.history.baselines import Past
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, TIME_FLOOR, threshold_for
-from paceline.model.patterns import Acceptance
+from paceline.model.patterns import Acceptance, why_accepted
 from paceline.model.results import NO_DIRECTION, Failure, Result, Verdict, implementation_note
 from paceline.model.runs import Miss, Point
 from paceline.model.units import format_change, format_threshold, plural
@@ -90,9 +90,7 @@ def failed(miss: Miss, detail: str, before_too: bool) -> Result:
 
 def acceptance_of(point: Point, acceptances: Sequence[Acceptance]) -> str | None:
     names = (point.case or point.name, point.name)
-    return next(
-        (a.why for a in acceptances if a.covers(names, point.metric, bool(point.case))), None
-    )
+    return why_accepted(acceptances, names, point.metric, bool(point.case))
 
 
 def judged(held: Held, accepted: str | None) -> Result:

@@ -9,7 +9,7 @@ from paceline.measure.contests import Contest
 from paceline.measure.readings import NOT_FINITE, reported_names
 from paceline.model import errors
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, THROUGHPUTS, TIME, Metric, is_minor
-from paceline.model.patterns import Acceptance
+from paceline.model.patterns import Acceptance, why_accepted
 from paceline.model.results import (
     NO_DIRECTION,
     Edit,
@@ -65,8 +65,7 @@ def _disagreement(contest: Contest, acceptances: Sequence[Acceptance]) -> list[R
     if not cause:
         return []
     result = _failed(contest, _OUTPUTS, Failure("head", cause))
-    covering = (a.why for a in acceptances if a.covers([result.case], result.metric, logged=True))
-    accepted = next(covering, None)
+    accepted = why_accepted(acceptances, [result.case], result.metric, logged=True)
     return [structs.replace(result, blocks=accepted is None, accepted=accepted)]
 
 
@@ -135,8 +134,7 @@ def _judged(
     result = _blank(contest, metric, verdict)
     if verdict is Verdict.REGRESSED:
         names = (result.case, result.name)
-        covering = (a.why for a in acceptances if a.covers(names, result.metric, result.logged))
-        accepted = next(covering, None)
+        accepted = why_accepted(acceptances, names, result.metric, result.logged)
         if metric == CPU_TIME and contest.trials[TIME].verdict is Verdict.IMPROVED:
             accepted = accepted or "its shorter wall time"
     picked = (contest.on_base or contest.case).implementation, contest.case.implementation

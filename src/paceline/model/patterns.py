@@ -1,7 +1,7 @@
 """Patterns for case names, as in `[thresholds]`, `--accept` and commit trailers."""
 
 import fnmatch
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -38,6 +38,12 @@ class Acceptance(Struct, frozen=True):
         pattern, named = self.parts
         metric_fits = not logged if named is None else named in (metric, "*")
         return metric_fits and any(matches(pattern, name) for name in names)
+
+
+def why_accepted(
+    acceptances: Iterable[Acceptance], names: Collection[str], metric: str, logged: bool
+) -> str | None:
+    return next((each.why for each in acceptances if each.covers(names, metric, logged)), None)
 
 
 def parse_acceptance(text: str, source: str) -> list[Acceptance]:
