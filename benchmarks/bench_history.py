@@ -11,16 +11,17 @@ from unittest import mock
 from reach.made_up_runs import write_runs
 
 import paceline
-from paceline.api.detect import analyse
-from paceline.api.site import write_site
-from paceline.api.stores import Opened, open_store
+from paceline.nightly.detect import analyse
+from paceline.nightly.site import write_site
+from paceline.record.stores import open_store
 from paceline.store.index import open_index
+from paceline.store.store import ProjectStore
 
 _NIGHTS, _SERIES = 40, 64
 
 
 @contextlib.contextmanager
-def _store() -> Iterator[tuple[Opened, Path]]:
+def _store() -> Iterator[tuple[ProjectStore, Path]]:
     """In a folder of its own, with a cache of its own."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import paceline
-from paceline.stats.steps import find_steps
+from paceline.stats.change_points.detector import find_steps
 
 _SERIES = 8
 

@@ -19,12 +19,12 @@ _HOMES = {
     "skip": "worker.definition",
     "log_data": "worker.logged",
     "run_performance_test": "suites.opperf",
-    "compare": "api.compare",
-    "list_cases": "api.list_cases",
-    "run": "api.run",
-    "check": "api.check",
-    "query": "api.query",
-    "find_changes": "api.find_changes",
+    "compare": "api",
+    "list_cases": "api",
+    "run": "api",
+    "check": "api",
+    "query": "api",
+    "find_changes": "api",
     "PacelineError": "model.errors",
 }
 
@@ -45,12 +45,7 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from paceline.api.check import check
-    from paceline.api.compare import compare
-    from paceline.api.find_changes import find_changes
-    from paceline.api.list_cases import list_cases
-    from paceline.api.query import query
-    from paceline.api.run import run
+    from paceline.api import check, compare, find_changes, list_cases, query, run
     from paceline.model.errors import PacelineError
     from paceline.suites.opperf import run_performance_test
     from paceline.worker.definition import benchmark, fresh, skip

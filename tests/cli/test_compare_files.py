@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 from projects import Repo
 
-from paceline.api.compare_files import compare_files
+from paceline.gate.compare_files import compare_files
 from paceline.model.errors import MeasurementError, UsageError
 
 HEADER = "name,time (ms),rate (ops/s)\n"

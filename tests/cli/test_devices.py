@@ -245,7 +245,7 @@ def test_the_device_cleans_up_after_losing_us(repo, device, how):
     hanging = device.home / "hanging"
     hanging.unlink(missing_ok=True)
     impatient = (
-        "from paceline.project import connections; from paceline.cli.main import main\n"
+        "from paceline.system import ssh as connections; from paceline.cli.main import main\n"
         "connections.SILENCE_SECONDS = 3.0; main()"
     )
     program = (sys.executable, "-c", impatient) if how == "silence" else PROGRAM

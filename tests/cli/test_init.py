@@ -13,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from projects import BENCHMARKS, Repo
 
-from paceline.api.init import init
-from paceline.api.install_source import install_source, recorded_source
-from paceline.api.pipelines import shell_word
+from paceline.config.settings import load_config
 from paceline.model.errors import UsageError
-from paceline.project.config import load_config
+from paceline.scaffold.init import init
+from paceline.scaffold.install_source import install_source, recorded_source
+from paceline.scaffold.pipelines import shell_word
 
 SOURCE = "git+https://git.example.invalid/tools/paceline.git@v1"
 AWKWARD = """a'b''' "c" ${{ secrets.KEY }} $HOME `id` $[[ x ]] \\u0041 \\ #: @cd@ é"""

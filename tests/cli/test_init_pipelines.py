@@ -15,7 +15,7 @@ from forges import TOKEN
 from projects import Repo
 
 import paceline
-from paceline.api.init import init
+from paceline.scaffold.init import init
 
 pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 
@@ -200,7 +200,7 @@ def test_failing_tests_stop_the_gate(repo, ci):
 
 @every_service
 def test_without_a_source_it_stops_and_installs_nothing(repo, ci, monkeypatch):
-    monkeypatch.setattr("paceline.api.init.own_source", lambda: None)
+    monkeypatch.setattr("paceline.scaffold.init.own_source", lambda: None)
     hosted = Hosted(repo, ci, source=None)
     hosted.propose({"../../shared.h": ""})  # outside the project's folder, yet no documentation
     for env in ({}, {"PACELINE_SOURCE": "paceline"}):

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from projects import PROGRAM, Repo, linux_only, wait_until
 
-from paceline.project.disturbance import UNLOCKED
+from paceline.system.disturbance import UNLOCKED
 from paceline.worker import machine_lock
 from paceline.worker.machine_lock import MachineLock
 

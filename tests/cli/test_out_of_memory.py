@@ -10,7 +10,7 @@ pytestmark = linux_only
 # The limit is set once the libraries are loaded, since what they reserve differs between machines.
 LIMITED = """
 import resource, sys
-import paceline.api.compare_files, paceline.api.import_files, paceline.api.report
+import paceline.gate.compare_files, paceline.record.import_files, paceline.gate.publish
 from paceline.cli.main import main
 
 with open("/proc/self/statm") as status:

@@ -12,16 +12,16 @@ def modules_after(code):
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():
-    heavy = {"numpy", "scipy", "rich", "msgspec", "paceline.api"}
+    heavy = {"numpy", "scipy", "rich", "msgspec", "paceline.api", "paceline.gate"}
     assert not modules_after("import paceline; paceline.benchmark") & {*heavy, "click"}
     helped = modules_after("sys.argv[1:] = ['--help']; import paceline.__main__")
     assert "click" in helped and not helped & heavy
 
 
 def test_reading_a_store_loads_nothing_that_only_measuring_needs():
-    loaded = modules_after("import paceline.api.show, paceline.api.export")
-    assert "paceline.project.projects" in loaded
-    assert not loaded & {"importlib.metadata", "paceline.project.interpreter"}
+    loaded = modules_after("import paceline.record.show, paceline.record.export")
+    assert "paceline.sources.projects" in loaded
+    assert not loaded & {"importlib.metadata", "paceline.system.interpreter"}
 
 
 def test_the_demo_blocks_its_slow_pull_request_and_finds_the_slow_commit(tmp_path, isolated):

@@ -8,7 +8,7 @@ import pytest
 from projects import linux_only, wait_until
 from ray_cluster import SETTINGS, Cluster, free_port
 
-from paceline.api.cluster.nodes import Node, choose_nodes
+from paceline.execution.cluster.nodes import Node, choose_nodes
 from paceline.model.errors import UsageError
 
 pytestmark = [

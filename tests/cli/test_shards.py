@@ -5,15 +5,15 @@ import pytest
 from msgspec import structs
 
 import paceline
-from paceline.api.durations import recorded_durations
-from paceline.api.shards import merge
-from paceline.api.stores import open_store
+from paceline.execution.durations import recorded_durations
+from paceline.gate.shards import merge
 from paceline.model.errors import UsageError
 from paceline.model.placement import parse_shard
 from paceline.model.progress import Progress
 from paceline.model.results import Comparison, Result, ShardFacts, SideSummary, Verdict
 from paceline.model.runs import Commit, Point, Run
-from paceline.stats import sequential
+from paceline.record.stores import open_store
+from paceline.stats.paired import sequential
 from paceline.store.files import pack
 
 SUITE = """

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 from timelines import ADA, Timeline, fake_commit, write_day
 
-from paceline.api.alerts import decide
-from paceline.api.detect import detect
 from paceline.model.alerts import State
 from paceline.model.units import format_change
+from paceline.nightly.alert_decisions import decide
+from paceline.nightly.detect import detect
 from paceline.report.alert_message import as_text
 from paceline.report.alerts import alert_lines
 

@@ -5,15 +5,15 @@ import json
 import pytest
 from stores import run_document, write_run
 
-from paceline.api.compare_files import compare_files
-from paceline.api.detect import detect
-from paceline.api.import_files import import_files
-from paceline.api.list_cases import list_cases
-from paceline.api.note import add_note
-from paceline.api.show import show
-from paceline.measure.derivation import may_be_selected
-from paceline.measure.narrowing import narrowed
+from paceline.cases.built_in import may_be_selected
+from paceline.cases.file_filter import narrowed
+from paceline.gate.compare_files import compare_files
+from paceline.gate.list_cases import list_cases
 from paceline.model.cases import Selection
+from paceline.nightly.detect import detect
+from paceline.record.import_files import import_files
+from paceline.record.note import add_note
+from paceline.record.show import show
 
 SPELLINGS = ONE, TWO = "caf\xe9", "cafe\u0301"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from paceline.measure import outcomes
-from paceline.measure.contests import Contest
+from paceline.measure.case_state import CaseState
 from paceline.measure.readings import Reading
 from paceline.measure.verdict import overall
 from paceline.model.cases import Case, Command
@@ -25,7 +25,7 @@ def test_trailers_as_people_write_them(text, patterns, why):
 
 def finished(base, head):
     case = Case("train", command=Command("x"))
-    contest = Contest(case, case, {"*": 0.02}, lent=False)
+    contest = CaseState(case, case, {"*": 0.02}, lent=False)
     for _ in range(20):
         if contest.tasks():
             contest.record("time", Reading([base, head]), family=1)

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 from stats.simulation import WORKLOADS
 
-from paceline.measure import schedule
-from paceline.measure.contests import Contest
+from paceline.measure import priorities
+from paceline.measure.case_state import CaseState
 from paceline.measure.outcomes import results_of
 from paceline.measure.readings import Reading
 from paceline.measure.verdict import overall, worst_first
@@ -37,11 +37,11 @@ def suite(name):
 def compare(draw, noise, budget, factors=None, start=0.3, visit=0.1):
     """`noise` has each case's recorded pairs, and `factors` the slowdowns by a case's index."""
     cases = [Case(f"c{n}", memory=False, steady=len(each[0]) == 1) for n, each in enumerate(noise)]
-    contests = [Contest(case, case, {"*": 0.02}, lent=False) for case in cases]
-    left, costs = budget, schedule.Costs(start=start)
+    contests = [CaseState(case, case, {"*": 0.02}, lent=False) for case in cases]
+    left, costs = budget, priorities.Costs(start=start)
     while left > 0:
         demands = [c.demand("time", n, "") for n, c in enumerate(contests) if c.tasks()]
-        if not (batch := schedule.next_batch(demands, costs, left, budget, True)):
+        if not (batch := priorities.next_batch(demands, costs, left, budget, True)):
             break
         left, family = left - start, sum(each.open_trials() for each in contests)
         for demand in (*batch.first, *batch.rest):

@@ -2,7 +2,14 @@
 
 import math
 
-from paceline.measure.schedule import Costs, Demand, Need, next_batch, sweep_order, time_to_confirm
+from paceline.measure.priorities import (
+    Costs,
+    Demand,
+    Need,
+    next_batch,
+    sweep_order,
+    time_to_confirm,
+)
 
 
 def batch(demands, left=100.0, budget=600.0, costs=None, may_block=True):

@@ -5,16 +5,16 @@ import json
 import pytest
 from stores import run_document, write_run
 
-from paceline.api.baseline import baseline
-from paceline.api.compare_files import compare_files
-from paceline.api.detect import detect
-from paceline.api.show import show
 from paceline.formats.reading import read_results
+from paceline.gate.baseline import baseline
+from paceline.gate.compare_files import compare_files
 from paceline.history.baselines import by_series
 from paceline.measure.readings import logged_values
 from paceline.model.directions import implied_direction
 from paceline.model.errors import UsageError
 from paceline.model.runs import Run
+from paceline.nightly.detect import detect
+from paceline.record.show import show
 from paceline.store import files
 from paceline.store.spools import gather
 

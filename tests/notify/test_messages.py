@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec import structs
 
+from paceline.config.notify import MailSettings
 from paceline.model.alerts import (
     Alert,
     Change,
@@ -29,7 +30,6 @@ from paceline.notify.choice import Terms, addressees, choose
 from paceline.notify.mail import Mail
 from paceline.notify.service import asked_wait
 from paceline.notify.webhooks import slack_payload, webhook_payload
-from paceline.project.notify_config import MailSettings
 from paceline.report.alert_message import as_markdown, as_text, title
 from paceline.report.saved import render_saved
 

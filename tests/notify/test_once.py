@@ -11,11 +11,11 @@ from alerting import STEP, hurried
 from forges import HOOK_PATH, TOKEN, Reply
 from projects import PROGRAM
 
-from paceline.api.stores import open_store
+from paceline.config.settings import load_config
 from paceline.model.alerts import Culprit, Finding, Outcome, Person, Slowdown
 from paceline.model.errors import UsageError
 from paceline.notify import ledger
-from paceline.project.config import load_config
+from paceline.record.stores import open_store
 
 
 def test_nothing_is_sent_unless_configured_and_a_dry_run_records_nothing(slowed, github):

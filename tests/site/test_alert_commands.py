@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from paceline.api.reproduction import alert_command
+from paceline.config.settings import Config
 from paceline.model.alerts import Alert, Change, Culprit, Finding, Kind, Outcome, Slowdown, State
 from paceline.model.causes import Digest
-from paceline.project.config import Config
+from paceline.report.reproduction import alert_command
 from paceline.site.alerts import AlertPages
 
 

@@ -59,7 +59,7 @@ def test_a_kill_leaves_the_last_site_and_the_next_build_tidies_up(repo, measured
     before = {path: path.read_bytes() for path in site.rglob("*.*")}
     killed = repo.script("""
         import os
-        from paceline.api.site import site
+        from paceline.nightly.site import site
         from paceline.site import writing
         writing.index_page = lambda *_: os._exit(9)
         site("site")

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from paceline.history.grid import Grid
 from paceline.history.shifts import Shift
 from paceline.model.alerts import Kind
+from paceline.model.links import page_templates, web_address
 from paceline.model.runs import Environment
-from paceline.project.forge import page_templates, web_address
 from paceline.site import bands
 from paceline.site.encoding import packed
 from paceline.site.trends import trends_of

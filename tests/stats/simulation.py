@@ -8,9 +8,9 @@ import json
 import math
 from pathlib import Path
 
-from paceline.stats import sequential
-from paceline.stats.decision import Rule
-from paceline.stats.sequential import Trial
+from paceline.stats.paired import sequential
+from paceline.stats.paired.decision import Rule
+from paceline.stats.paired.sequential import Trial
 
 _RECORDED = json.loads((Path(__file__).parents[1] / "data/noise.json").read_text())
 WORKLOADS = [[pair for change in changes for pair in change] for changes in _RECORDED.values()]

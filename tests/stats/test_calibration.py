@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from paceline.stats.calibration import Step, next_turn, plan_from, revise
-from paceline.stats.rounds import Round
+from paceline.stats.paired.calibration import Step, next_turn, plan_from, revise
+from paceline.stats.paired.rounds import Round
 from paceline.worker.protocol import Slice
 
 MS = 1_000_000

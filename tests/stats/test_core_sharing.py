@@ -1,6 +1,6 @@
 import pytest
 
-from paceline.stats.core_sharing import worth_sharing
+from paceline.stats.paired.core_sharing import worth_sharing
 
 NOISY = [(2.0, 2.6), (2.8, 2.1), (2.2, 2.3), (3.0, 2.4)]
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paceline.measure.readings import LARGEST
-from paceline.stats.decision import SHOWN_ALPHA, Rule, weigh
+from paceline.stats.paired.decision import SHOWN_ALPHA, Rule, weigh
 
 RULE = Rule(0.02)
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from paceline.stats import noise
+from paceline.stats.paired import noise
 
 
 def pairs(ratio, scatter, seed=0):

@@ -1,7 +1,7 @@
 import pytest
 
-from paceline.stats import rounds
-from paceline.stats.rounds import Round
+from paceline.stats.paired import rounds
+from paceline.stats.paired.rounds import Round
 from paceline.worker.protocol import Slice
 
 MS = 1_000_000

@@ -1,9 +1,15 @@
 import random
 
-from paceline.stats.decision import Rule
 from paceline.stats.estimate import estimate
-from paceline.stats.sampling import MOST_TO_PLACE, is_placed, is_precise, paired_ratio, placed_share
-from paceline.stats.sequential import Trial
+from paceline.stats.paired.decision import Rule
+from paceline.stats.paired.sampling import (
+    MOST_TO_PLACE,
+    is_placed,
+    is_precise,
+    paired_ratio,
+    placed_share,
+)
+from paceline.stats.paired.sequential import Trial
 
 
 def two_speeds(draw, centre, gap, noise):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.stats.decision import Rule
-from paceline.stats.separate_runs import difference
+from paceline.stats.paired.decision import Rule
+from paceline.stats.unpaired.separate_runs import difference
 
 RULE = Rule(0.02)
 sides = st.lists(st.lists(st.floats(1e-9, 1e9), min_size=1, max_size=5), min_size=1, max_size=4)

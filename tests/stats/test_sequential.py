@@ -3,9 +3,9 @@ import random
 import pytest
 from stats.simulation import simulate
 
-from paceline.stats import sequential
-from paceline.stats.decision import Rule
-from paceline.stats.sequential import Trial
+from paceline.stats.paired import sequential
+from paceline.stats.paired.decision import Rule
+from paceline.stats.paired.sequential import Trial
 
 
 def blocked(trials):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from paceline import find_changes
 from paceline.model.errors import UsageError
 from paceline.model.steps import Step
-from paceline.stats.steps import find_steps
+from paceline.stats.change_points.detector import find_steps
 
 HISTORIES = Path(__file__).parents[3] / "shared" / "histories"
 TIMES = np.arange(400)

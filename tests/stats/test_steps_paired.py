@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paceline.stats.steps import find_paired_steps
+from paceline.stats.change_points.detector import find_paired_steps
 
 NIGHTS = np.arange(100)
 

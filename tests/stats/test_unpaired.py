@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paceline.model.results import Verdict
-from paceline.stats.decision import Rule
-from paceline.stats.unpaired import Observed, confirmed, judge
+from paceline.stats.paired.decision import Rule
+from paceline.stats.unpaired.history import Observed, confirmed, judge
 
 RULE = Rule(0.02)
 RECORDED = json.loads((Path(__file__).parents[1] / "data/runs.json").read_text())["runs"]

@@ -16,7 +16,7 @@ from paceline.store import spools
 
 WRITER = """
 import itertools, sys
-from paceline.api.log import log
+from paceline.record.log import log
 for number in itertools.count(int(sys.argv[1])):
     assert log("net", "loss", [str(number)]).exit_code == 0
     print(number, flush=True)

@@ -4,10 +4,10 @@ import pytest
 from stores import run_document, write_run
 
 import paceline
-from paceline.api.import_files import import_files
-from paceline.api.stores import open_store
-from paceline.api.upkeep import list_runs, retract
 from paceline.model.progress import Progress
+from paceline.record.import_files import import_files
+from paceline.record.store_commands import list_runs, retract
+from paceline.record.stores import open_store
 from paceline.store.by_commit import ByCommit
 
 COMMIT = "1f" * 20

@@ -9,7 +9,7 @@ from frameworks import inside
 import paceline
 from paceline.suites.catalog import BuiltIn
 from paceline.suites.opperf import shown_inputs
-from paceline.worker.protocol import Refusal
+from paceline.worker.protocol import RequestError
 
 SHAPE = [2, 3, 4, 5]
 LAYOUTS = [
@@ -132,9 +132,9 @@ def test_the_config_reaches_each_tensor_of_a_list():
     assert [array.strides for array in arrays] == [(4, 8), (12, 4)]
     shown = shown_inputs(case["recipe"]["arguments"])
     assert shown == {"arrays": [{"shape": (2, 3), "strides": (1, 2)}, (2, 3)]}
-    with pytest.raises(Refusal, match=r"entry 1 .* unknown key 'stride'"):
+    with pytest.raises(RequestError, match=r"entry 1 .* unknown key 'stride'"):
         numpy_cases("concatenate", [{"arrays": [{"shape": [2], "stride": [2]}]}])
-    with pytest.raises(Refusal, match="an empty list"):
+    with pytest.raises(RequestError, match="an empty list"):
         numpy_cases("concatenate", [])
 
 

@@ -69,7 +69,7 @@ def test_log_data_wants_one_number_and_says_when_nothing_keeps_it(monkeypatch):
 def test_the_worker_needs_only_the_standard_library():
     script = (
         f"import sys; sys.path.append({str(Path(protocol.__file__).parents[2])!r})\n"
-        "import paceline.worker.server, paceline.worker.command, paceline.worker.janitor, paceline.worker.spool\n"
+        "import paceline.worker.server, paceline.worker.command, paceline.worker.cleanup, paceline.worker.spool\n"
         "print(*(name for name in sys.modules if name.startswith('paceline.')))"
     )
     loaded = subprocess.check_output([sys.executable, "-I", "-S", "-c", script], text=True).split()

@@ -6,7 +6,7 @@ import click
 import numpy as np
 
 import paceline
-from paceline.stats.steps import find_steps
+from paceline.stats.change_points.detector import find_steps
 
 from ..record import recording
 

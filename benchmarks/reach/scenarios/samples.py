@@ -7,16 +7,16 @@ from pathlib import Path
 
 import click
 
-from paceline.api.judging import Terms, fixed_pairs, judge
+from paceline.builds.sides import Source, prepare_sides
+from paceline.config.settings import Config
+from paceline.measure.comparison import Terms, fixed_pairs, judge
 from paceline.model.cases import Selection
 from paceline.model.metrics import TIME
 from paceline.model.progress import Progress
-from paceline.project.config import Config
-from paceline.project.interpreter import choose_interpreter
-from paceline.project.projects import open_project
-from paceline.project.sides import Source, prepare_sides
-from paceline.project.trees import commit_tree
-from paceline.project.workspace import open_workspace
+from paceline.sources.projects import open_project
+from paceline.sources.trees import commit_tree
+from paceline.system.interpreter import choose_interpreter
+from paceline.system.workspace import open_workspace
 
 from .. import options
 from ..noise import noise
@@ -50,7 +50,7 @@ def _measure(root: Path, change: Change, pairs: int) -> dict[str, list[list[int]
         ]
         sources = [Source(tree, python, dict(ONE_THREAD)) for tree in trees]
         base, head = prepare_sides(sources, False, workspace, Progress())
-        contests = judge(base, head, terms, workspace, Progress()).contests
+        contests = judge(base, head, terms, workspace, Progress()).states
     return {
         contest.case.name.rpartition(".")[2]: [
             [round(1e6 * math.log(after / before)) for before, after in forms]

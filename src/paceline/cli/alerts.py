@@ -48,8 +48,8 @@ def show(alert: str, json_file: Path | None, **arguments: Any) -> int:
     \b
       paceline alerts show 3fa9
     """
-    from paceline.api.detect import detect
     from paceline.history.alerts import find_alert
+    from paceline.nightly.detect import detect
     from paceline.report.alerts import alert_lines
     from paceline.report.json_report import render_json
     from paceline.report.streams import Notices, print_lines
@@ -66,8 +66,8 @@ def _add_decision(name: str, state: str, meaning: str, note: str) -> None:
     @click.option("--note", default="", metavar="TEXT", help="Why, for those who come later.")
     @options.store
     def command(**arguments: Any) -> int:
-        from paceline.api.alerts import decide
         from paceline.model.alerts import State
+        from paceline.nightly.alert_decisions import decide
         from paceline.report.stored import undelivered
         from paceline.report.streams import Notices, print_lines
 

@@ -36,7 +36,7 @@ def baseline(json_file: Path | None, **arguments: Any) -> int:
       paceline baseline cpu.json --test-name mnist --sample-stats '{"mean": 6.9, "sigma": 0.5}'
       paceline baseline cpu.json --test-name mnist --runs 20 -- python main.py
     """
-    from paceline.api.baseline import baseline
+    from paceline.gate.baseline import baseline
     from paceline.report.baseline import z_test_lines
     from paceline.report.json_report import render_json
     from paceline.report.progress import show_progress

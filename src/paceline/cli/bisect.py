@@ -27,7 +27,7 @@ def bisect(json_file: Path | None, **arguments: Any) -> int:
     \b
       paceline bisect v1.2.0 main -k matmul
     """
-    from paceline.api.bisect import bisect
+    from paceline.nightly.bisect import bisect
     from paceline.report.alerts import bisection_lines
     from paceline.report.json_report import render_json
     from paceline.report.streams import print_lines

@@ -23,6 +23,6 @@ def check(**arguments: Any) -> int:
       paceline check --store git:paceline-log             # on a pull request
       paceline check --store git:paceline-log --update    # on main
     """
-    from paceline.api.check import check
+    from paceline.gate.check import check
 
     return verdicts.judge_and_report(check, **arguments)

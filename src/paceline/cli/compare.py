@@ -39,13 +39,13 @@ def compare(files: bool, format: str | None, **arguments: Any) -> int:
         return _compare_files(format, arguments)
     if format:
         raise click.UsageError("--format goes with --files.")
-    from paceline.api.compare import compare
+    from paceline.gate.compare import compare
 
     return verdicts.judge_and_report(compare, reports_partly=True, **arguments)
 
 
 def _compare_files(format: str | None, arguments: dict[str, Any]) -> int:
-    from paceline.api.compare_files import compare_files
+    from paceline.gate.compare_files import compare_files
 
     if arguments["head"] is None:
         raise click.UsageError("--files needs two files: BASE and HEAD.")

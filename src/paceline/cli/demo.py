@@ -19,9 +19,9 @@ def demo(folder: Path | None) -> int:
     """
     import tempfile
 
-    from paceline.api.demo import make_demo_repository
-    from paceline.project.cache import open_cache
     from paceline.report.streams import print_lines
+    from paceline.scaffold.demo import make_demo_repository
+    from paceline.system.cache import open_cache
 
     site = (folder / ".paceline/site" if folder else open_cache() / "demo").resolve()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
@@ -34,11 +34,11 @@ def demo(folder: Path | None) -> int:
 
 
 def _gate(repository: Path) -> bool:
-    from paceline.api import demo
-    from paceline.api.compare import compare
+    from paceline.gate.compare import compare
     from paceline.report.console import open_console
     from paceline.report.progress import show_progress
     from paceline.report.terminal import print_comparison
+    from paceline.scaffold import demo
 
     console = open_console()
     console.print(
@@ -56,12 +56,12 @@ def _gate(repository: Path) -> bool:
 
 
 def _night(repository: Path, site: Path) -> bool:
-    from paceline.api import demo
-    from paceline.api.nightly import nightly
+    from paceline.nightly.job import nightly
     from paceline.report.console import open_console
     from paceline.report.night import night_lines, problem_lines
     from paceline.report.progress import show_progress
     from paceline.report.streams import print_lines
+    from paceline.scaffold import demo
 
     demo.add_second_day(repository)
     count = len(demo.SECOND_DAY)

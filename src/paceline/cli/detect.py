@@ -31,8 +31,8 @@ def detect(**arguments: Any) -> int:
 def list_alerts(
     json_file: Path | None, everything: bool, last: int, strict: bool, **arguments: Any
 ) -> int:
-    from paceline.api.detect import detect
     from paceline.model.alerts import State
+    from paceline.nightly.detect import detect
     from paceline.report.alerts import detection_lines
     from paceline.report.json_report import render_json
     from paceline.report.streams import Notices, print_lines

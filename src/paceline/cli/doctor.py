@@ -22,7 +22,7 @@ def doctor(json_file: Path | None, **arguments: Any) -> None:
       paceline doctor
       paceline doctor -k matmul --budget 3m
     """
-    from paceline.api.doctor import doctor
+    from paceline.gate.doctor import doctor
     from paceline.report.console import open_console
     from paceline.report.diagnosis import print_diagnosis
     from paceline.report.json_report import render_json

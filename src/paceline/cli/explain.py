@@ -29,8 +29,8 @@ def explain(
       paceline explain main -k resnet18 --html why.html
       paceline explain --base-python old/bin/python --head-python new/bin/python -k unique
     """
-    from paceline.api.explain import explain
     from paceline.cli.run import recorded
+    from paceline.gate.explain import explain
     from paceline.model.errors import EXIT_FINE, PacelineError, UsageError
     from paceline.report.explanation import explanation_lines, render_explanation_markdown
     from paceline.report.html_explanation import render_explanation_html

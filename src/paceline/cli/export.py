@@ -26,9 +26,9 @@ def export(form: str | None, out_file: Path | None, **arguments: Any) -> int:
       paceline export -k matmul --since 2026-01-01
       paceline export --format csv --out results.csv
     """
-    from paceline.api.export import export
-    from paceline.project.output_files import write_output
+    from paceline.record.export import export
     from paceline.report.streams import Notices
+    from paceline.system.output_files import write_output
 
     target = out_file or Path("-")
     form = form or ("csv" if target.suffix.casefold() == ".csv" else "jsonl")

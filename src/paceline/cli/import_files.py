@@ -23,7 +23,7 @@ def import_files(json_file: Path | None, **arguments: Any) -> int:
       paceline import .asv/results
       paceline import kernels.json --commit v1.2.0 --testbed a100
     """
-    from paceline.api.import_files import import_files
+    from paceline.record.import_files import import_files
     from paceline.report.json_report import render_json
     from paceline.report.stored import imported_line, undelivered
     from paceline.report.streams import Notices, print_lines

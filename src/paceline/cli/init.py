@@ -31,8 +31,8 @@ def init(**arguments: Any) -> int:
       paceline init
       paceline init --ci github --source https://HOST/OWNER/paceline.git@TAG
     """
-    from paceline.api.init import init
     from paceline.report.streams import print_lines
+    from paceline.scaffold.init import init
 
     done = init(**arguments)
     lines = [*(f"Wrote {file}" for file in done.written), *(f"Kept  {file}" for file in done.kept)]

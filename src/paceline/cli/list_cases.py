@@ -17,7 +17,7 @@ def list_cases(json_file: Path | None, **arguments: Any) -> int:
       paceline list
       paceline list --tier nightly --suite torch.ops -k conv
     """
-    from paceline.api.list_cases import list_cases
+    from paceline.gate.list_cases import list_cases
     from paceline.report.console import open_console
     from paceline.report.json_report import render_json
     from paceline.report.listing import print_cases

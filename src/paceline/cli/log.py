@@ -64,13 +64,13 @@ def log(json_file: Path | None, params: dict[str, str], **arguments: Any) -> int
 
     typed = {name: _param(text) for name, text in params.items()}
     if is_measured():
-        from paceline.api.log_measured import log_measured
+        from paceline.record.log_measured import log_measured
 
         of_value = {k: v for k, v in arguments.items() if k not in ("commit", "store", "testbed")}
         if not log_measured(**of_value, params=typed):
             click.echo("paceline: log keeps nothing within a function benchmark", err=True)
         return EXIT_FINE
-    from paceline.api.log import log
+    from paceline.record.log import log
     from paceline.report.streams import Notices
 
     recording = log(**arguments, params=typed, progress=Notices())

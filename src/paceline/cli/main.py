@@ -78,7 +78,7 @@ def _fail(message: str, code: int) -> NoReturn:
 
 
 def _exit_on_termination() -> None:
-    from paceline.worker.platforms.processes import termination_signals
+    from paceline.system.platform import termination_signals
 
     for number in termination_signals():
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup

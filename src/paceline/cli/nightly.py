@@ -33,8 +33,8 @@ def nightly(json_file: Path | None, strict: bool, **arguments: Any) -> int:
       paceline nightly --store git:paceline-log
       paceline nightly --tier weekly --budget 6h
     """
-    from paceline.api.nightly import nightly
     from paceline.model.alerts import State
+    from paceline.nightly.job import nightly
     from paceline.report.json_report import render_json
     from paceline.report.night import night_lines, problem_lines
     from paceline.report.streams import print_lines

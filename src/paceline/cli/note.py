@@ -7,7 +7,7 @@ from paceline.cli import options
 from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED
 
 if TYPE_CHECKING:
-    from paceline.api.note import Note
+    from paceline.record.note import Note
 
 
 @click.command()
@@ -33,8 +33,8 @@ def note(
       paceline note "Moved to CUDA 13" --commit v2.0 --testbed a100
       paceline note --list
     """
-    from paceline.api.note import add_note, list_notes, remove_note
     from paceline.model.units import plural
+    from paceline.record.note import add_note, list_notes, remove_note
     from paceline.report.json_report import render_json
     from paceline.report.stored import undelivered
     from paceline.report.streams import Notices, print_lines

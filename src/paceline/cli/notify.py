@@ -18,7 +18,7 @@ def notify(json_file: Path | None, **arguments: Any) -> int:
       paceline notify --dry-run
       paceline notify 3fa9
     """
-    from paceline.api.notify import notify
+    from paceline.nightly.notify import notify
     from paceline.report.json_report import render_json
     from paceline.report.messages import notified_lines
     from paceline.report.streams import Notices, print_lines

@@ -74,7 +74,7 @@ def ops(
       paceline ops --backend numpy -k fft --dtype float64 --python other/bin/python
       paceline ops --backend torch --from-model resnet18
     """
-    from paceline.api.ops import ops
+    from paceline.record.ops import ops
     from paceline.report import operators
     from paceline.report.streams import print_lines
 
@@ -107,7 +107,7 @@ def _only_file(out_file: Path | None, named_file: Path | None, flag: str) -> Pat
 
 
 def _from_model(model: str, json_file: Path | None, arguments: dict[str, Any]) -> int:
-    from paceline.api.from_model import from_model
+    from paceline.record.from_model import from_model
     from paceline.report.model_suites import model_suite_lines
     from paceline.report.streams import print_lines
 

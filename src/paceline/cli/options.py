@@ -169,7 +169,7 @@ def writable(context: click.Context, option: click.Parameter, path: Path | None)
 
 def write(path: Path | None, render: Callable[[], str]) -> None:
     if path is not None:
-        from paceline.project.output_files import write_output
+        from paceline.system.output_files import write_output
 
         write_output(path, [render().encode()])
 

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 
 
 def _page(saved: "Comparison | str") -> str:
-    from paceline.project.secrets import redact
     from paceline.report.html_parts import render_html_error
     from paceline.report.html_report import render_html
+    from paceline.system.secrets import redact
 
     return redact(render_html_error(saved) if isinstance(saved, str) else render_html(saved))
 
@@ -60,7 +60,7 @@ def report(
       paceline report result.json --post
       paceline report shard-*.json --markdown verdict.md
     """
-    from paceline.api.report import add_to_summary, load, publish
+    from paceline.gate.publish import add_to_summary, load, publish
     from paceline.report.saved import render_saved
     from paceline.report.streams import print_lines
 

@@ -37,7 +37,7 @@ def run(json_file: Path | None, **arguments: Any) -> int:
       paceline run v1.2.0..main --every 10 --store git:paceline-log
       paceline run --tier weekly --engine ray --address head:6379 --testbed a100
     """
-    from paceline.api.run import run
+    from paceline.record.run import run
 
     recording = recorded(run, json_file, NO_POINTS, **arguments)
     return report_recording(recording, json_file, options.takes_stdout(json_file))

@@ -21,7 +21,7 @@ def serve(built: str | None, **arguments: Any) -> int:
       paceline serve --store git:paceline-log
       paceline serve public --port 8080
     """
-    from paceline.api.site import serving
+    from paceline.nightly.site import serving
     from paceline.report.streams import Notices, print_lines
 
     if not arguments["host"].strip():  # which would mean every address

@@ -25,7 +25,7 @@ def show(json_file: Path | None, last: int, **arguments: Any) -> int:
       paceline show matmul
       paceline show 'bench_ops.matmul[n=64]' --metric time --last 30
     """
-    from paceline.api.show import show
+    from paceline.record.show import show
     from paceline.report.json_report import render_json
     from paceline.report.series import series_lines
     from paceline.report.streams import Notices, print_lines

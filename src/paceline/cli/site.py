@@ -17,8 +17,8 @@ def site(json_file: Path | None, out: str, **arguments: Any) -> int:
     \b
       paceline site --out public --store git:paceline-log
     """
-    from paceline.api.site import site
     from paceline.model.units import format_value, plural
+    from paceline.nightly.site import site
     from paceline.report.json_report import render_json
     from paceline.report.streams import Notices, print_lines
 

@@ -30,8 +30,8 @@ def list_runs(json_file: Path | None, last: int, **arguments: Any) -> int:
     \b
       paceline store list --last 10
     """
-    from paceline.api.upkeep import list_runs
     from paceline.model.units import plural
+    from paceline.record.store_commands import list_runs
     from paceline.report.json_report import render_json
     from paceline.report.stored import run_lines
     from paceline.report.streams import Notices, print_lines
@@ -53,8 +53,8 @@ def sync(json_file: Path | None, at_exit: bool, **arguments: Any) -> int:
     \b
       paceline store sync
     """
-    from paceline.api.upkeep import sync
     from paceline.model.units import plural
+    from paceline.record.store_commands import sync
     from paceline.report.json_report import render_json
     from paceline.report.stored import undelivered
     from paceline.report.streams import Notices, print_lines
@@ -105,7 +105,7 @@ def copy(json_file: Path | None, **arguments: Any) -> int:
     \b
       paceline store copy git:paceline-log s3://BUCKET/PREFIX
     """
-    from paceline.api.upkeep import copy
+    from paceline.record.store_commands import copy
     from paceline.report.streams import Notices
 
     return _report(copy(**arguments, progress=Notices()), json_file, copied=True)
@@ -120,7 +120,7 @@ def verify(json_file: Path | None, **arguments: Any) -> int:
     \b
       paceline store verify --store git:paceline-log
     """
-    from paceline.api.upkeep import verify
+    from paceline.record.store_commands import verify
     from paceline.report.streams import Notices
 
     return _report(verify(**arguments, progress=Notices()), json_file, copied=False)
@@ -137,8 +137,8 @@ def retract(**arguments: Any) -> int:
     \b
       paceline store retract 8be41c02 --note "A fan had failed"
     """
-    from paceline.api.upkeep import retract
     from paceline.model.units import plural
+    from paceline.record.store_commands import retract
     from paceline.report.stored import undelivered
     from paceline.report.streams import Notices, print_lines
 

@@ -51,13 +51,13 @@ def _stores(context: click.Context, typed: str) -> list[CompletionItem]:
 
 
 def _tiers() -> Iterable[str]:
-    from paceline.worker.definition import TIERS
+    from paceline.model.naming import TIERS
 
     return TIERS
 
 
 def _levels() -> Iterable[str]:
-    from paceline.worker.definition import LEVELS
+    from paceline.model.naming import LEVELS
 
     return LEVELS
 
@@ -93,7 +93,7 @@ def _formats() -> Iterable[str]:
 
 
 def _services() -> Iterable[str]:
-    from paceline.api.pipelines import SERVICES
+    from paceline.scaffold.pipelines import SERVICES
 
     return SERVICES
 

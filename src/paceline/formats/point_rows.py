@@ -23,11 +23,10 @@ from paceline.model.base_units import in_base_unit
 from paceline.model.directions import implied_direction
 from paceline.model.errors import UsageError
 from paceline.model.metrics import Direction
+from paceline.model.naming import MAX_NAME, stable
 from paceline.model.runs import Miss, Point, series_key
 from paceline.model.stored import FailureRow, Row
 from paceline.model.texts import deeper_than, storable
-from paceline.worker.logged import MAX_NAME
-from paceline.worker.params import stable
 
 _OF_SERIES = ("benchmark", "params", "metric", "better", "level", "version", "implementation")
 _OF_RUN = ("run", "commit", "testbed", "date", "measured", "dirty")

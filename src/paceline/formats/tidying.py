@@ -14,10 +14,9 @@ from paceline.formats.source import Source
 from paceline.formats.tool_units import count_warning, is_count, scaled, tool_unit
 from paceline.model.directions import implied_direction
 from paceline.model.metrics import Direction
+from paceline.model.naming import MAX_NAME, stable
 from paceline.model.runs import params_key
 from paceline.model.texts import deeper_than, storable
-from paceline.worker.logged import MAX_NAME
-from paceline.worker.params import stable
 
 MAX_RESULTS = 2_000_000
 MAX_PARAMS_DEPTH = 8

@@ -10,13 +10,22 @@ from paceline.history.grouping import kind_of
 from paceline.history.recognition import Event, alert_id
 from paceline.history.records import MOST_TRIES, Record
 from paceline.history.silence import Silence
-from paceline.model.alerts import Alert, Change, Kind, Outcome, Person, Sighting, State, size_of
+from paceline.model.alerts import (
+    Alert,
+    AlertSnapshot,
+    Change,
+    Kind,
+    Outcome,
+    Person,
+    State,
+    size_of,
+)
 from paceline.model.ids import only_match
 from paceline.model.metrics import is_measured
 from paceline.model.patterns import parse_acceptance, why_accepted
 from paceline.model.units import plural
-from paceline.project.people import Span, distinct_people
-from paceline.project.revisions import ACCEPT_TRAILER
+from paceline.sources.authors import Span, distinct_people
+from paceline.sources.revisions import ACCEPT_TRAILER
 
 BLAMING = (Kind.STEP, Kind.FAILURE)
 _MOSTLY = 0.8
@@ -143,7 +152,7 @@ def with_span(alert: Alert, span: Span | None, known: Sequence[Person]) -> Alert
 
 def silence_alerts(
     history: History, silent: Sequence[Silence], records: Mapping[str, Record]
-) -> Iterator[tuple[Alert, Sighting | None]]:
+) -> Iterator[tuple[Alert, AlertSnapshot | None]]:
     """Each with its sighting, if it is new. One that has ended is fixed."""
     current = {alert_id(str(Kind.SILENCE), each.testbed, each.commit): each for each in silent}
     ended = (key for key, record in records.items() if record.sightings[0].kind is Kind.SILENCE)
@@ -151,7 +160,7 @@ def silence_alerts(
     for identity in dict.fromkeys([*ended, *current]):
         silence, record = current.get(identity), records.get(identity, Record())
         if silence:
-            sighting = Sighting(Kind.SILENCE, silence.commit, None, testbed=silence.testbed)
+            sighting = AlertSnapshot(Kind.SILENCE, silence.commit, None, testbed=silence.testbed)
             days = max(1, round(silence.usual.total_seconds() / 86_400))
             state, note, date = State.OPEN, "", silence.since
             reason = f"no run since {date:%Y-%m-%d}; it reported every {plural(days, 'day')}"

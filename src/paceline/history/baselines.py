@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from paceline.model.directions import stored_direction
 from paceline.model.runs import Environment, Point, Run, SeriesKey, series_key
-from paceline.stats.unpaired import Observed
+from paceline.stats.unpaired.history import Observed
 
 MOST_RUNS = 100  # of one series
 

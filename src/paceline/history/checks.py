@@ -19,9 +19,9 @@ from paceline.model.results import (
 )
 from paceline.model.runs import Miss, Point
 from paceline.model.units import format_change, format_threshold, plural
-from paceline.stats import unpaired
-from paceline.stats.decision import Rule
-from paceline.stats.unpaired import Judgement, Observed
+from paceline.stats.paired.decision import Rule
+from paceline.stats.unpaired import history
+from paceline.stats.unpaired.history import Judgement, Observed
 
 _NOTABLE_PACE = 0.1
 
@@ -37,14 +37,14 @@ class Held(Struct, frozen=True):
 
     def with_run(self, point: Point, family: int) -> "Held":
         past, anchor = ([each.observed() for each in part] for part in (self.past, self.anchor))
-        judgement = unpaired.judge(
+        judgement = history.judge(
             past, anchor, Observed(point.samples, point.pace), self.rule, family
         )
         return structs.replace(self, judgements=(*self.judgements, judgement))
 
     @property
     def judgement(self) -> Judgement:
-        return unpaired.confirmed(self.judgements)
+        return history.confirmed(self.judgements)
 
     @property
     def is_suspect(self) -> bool:

@@ -7,19 +7,19 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, structs
 
+from paceline.config.settings import Config
 from paceline.formats import records
 from paceline.model.cases import Case, Selection
 from paceline.model.errors import UsageError
 from paceline.model.metrics import REPORTED_TIME_FLOOR, TIME
+from paceline.model.naming import case_name
 from paceline.model.patterns import Acceptance, why_accepted
 from paceline.model.results import Failure, Result, Skip, Verdict
 from paceline.model.runs import params_key
 from paceline.model.spelling import composed
 from paceline.model.units import plural
-from paceline.project.config import Config
-from paceline.stats.decision import Rule
-from paceline.stats.separate_runs import difference
-from paceline.worker.params import case_name
+from paceline.stats.paired.decision import Rule
+from paceline.stats.unpaired.separate_runs import difference
 
 _CaseKey = tuple[str, bytes, str]  # benchmark, params and version
 _Metrics = dict[str, list[records.Result]]

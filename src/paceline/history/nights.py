@@ -4,10 +4,10 @@ import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from paceline.model.cases import Selection
+from paceline.model.naming import TIERS
 from paceline.model.runs import Annotation
 from paceline.model.stored import RunSummary
 from paceline.model.suites import SuiteRequest
-from paceline.worker.definition import TIERS
 
 PINNED = "pinned"  # a kind of annotation; its target is a testbed's new reference commit
 

@@ -9,7 +9,7 @@ from paceline.history.changes import Placed, SeriesName, series_name
 from paceline.history.grid import History
 from paceline.history.grouping import CROWD, SLACK, grouped, kind_of, may_pass_for, shared_range
 from paceline.history.records import Record
-from paceline.model.alerts import Change, Kind, Sighting
+from paceline.model.alerts import AlertSnapshot, Change, Kind
 from paceline.store.files import identity_of
 
 _ID_DIGITS = 8
@@ -180,7 +180,7 @@ def alert_id(*place: object) -> str:
     return identity_of(*place)[:_ID_DIGITS]
 
 
-def sighting_of(history: History, event: Event) -> Sighting:
+def sighting_of(history: History, event: Event) -> AlertSnapshot:
     good, bad = history.slots[event.good].commit, history.slots[event.bad].commit
     changes = tuple(each.change for each in event.new)
-    return Sighting(kind_of(event.seen), good, bad, changes)
+    return AlertSnapshot(kind_of(event.seen), good, bad, changes)

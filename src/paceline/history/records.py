@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec import structs
 
-from paceline.model.alerts import Finding, Outcome, Sighting, State
+from paceline.model.alerts import AlertSnapshot, Finding, Outcome, State
 from paceline.model.runs import Annotation
 
 # Kinds of annotation. Their target is an alert's id.
@@ -19,7 +19,7 @@ class Record:
     """Everything is oldest first."""
 
     first_seen: datetime = datetime.min
-    sightings: list[Sighting] = field(default_factory=list)
+    sightings: list[AlertSnapshot] = field(default_factory=list)
     decision: Annotation | None = None  # a person's latest
     findings: list[tuple[str, Finding]] = field(default_factory=list)  # with the testbed, or ""
     told: set[str] = field(default_factory=set)

@@ -13,8 +13,8 @@ from paceline.model.alerts import Kind
 from paceline.model.metrics import THROUGHPUTS, TIME, floor_for, threshold_for
 from paceline.model.spelling import composed
 from paceline.model.steps import Step
-from paceline.stats.decision import JUST_UNDER
-from paceline.stats.steps import find_paired_steps, find_steps
+from paceline.stats.change_points.detector import find_paired_steps, find_steps
+from paceline.stats.paired.decision import JUST_UNDER
 from paceline.store.catalog import Label
 from paceline.store.columns import Rows
 

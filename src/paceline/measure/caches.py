@@ -4,11 +4,11 @@ import contextlib
 
 import msgspec
 
-from paceline.measure.launch import scratch_of
-from paceline.measure.workers import Trouble, Worker, WorkerTrouble
 from paceline.model.cases import Case
 from paceline.model.sides import Side
-from paceline.project.workspace import Workspace
+from paceline.system.worker_launch import scratch_of
+from paceline.system.worker_process import Worker, WorkerError, WorkerFailure
+from paceline.system.workspace import Workspace
 from paceline.worker import protocol
 
 
@@ -22,13 +22,13 @@ def fill_cache(side: Side, case: Case, workspace: Workspace) -> None:
                 worker.send_load(case.file)
                 worker.receive(side.import_timeout)
                 worker.ask("cache", case.cache_timeout, case=case.name)
-            except WorkerTrouble as failure:
+            except WorkerError as failure:
                 trouble, wasted = failure.trouble, failure.wasted
                 if trouble.kind == protocol.MISSING:  # which says nothing of the other cases
                     raise
         outcome.parent.mkdir(parents=True, exist_ok=True)
         outcome.write_bytes(msgspec.json.encode(trouble))
-    found = msgspec.json.decode(outcome.read_bytes(), type=Trouble | None)
+    found = msgspec.json.decode(outcome.read_bytes(), type=WorkerFailure | None)
     if found is not None:
         cause = f"in setup_cache: {found.cause}"
-        raise WorkerTrouble(side.role, msgspec.structs.replace(found, cause=cause), wasted)
+        raise WorkerError(side.role, msgspec.structs.replace(found, cause=cause), wasted)

@@ -9,15 +9,20 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from paceline.config.settings import fill
 from paceline.measure.readings import Reading, logged_values
-from paceline.measure.workers import Trouble, Worker, WorkerTrouble, ask_in_turn, receive_all
 from paceline.model.cases import Case
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
 from paceline.model.sides import Side
-from paceline.project.config import fill
-from paceline.stats.rounds import own_time
-from paceline.worker.platforms import WINDOWS
-from paceline.worker.platforms.processes import quote
+from paceline.stats.paired.rounds import own_time
+from paceline.system.platform import WINDOWS, quote
+from paceline.system.worker_process import (
+    Worker,
+    WorkerError,
+    WorkerFailure,
+    ask_in_turn,
+    receive_all,
+)
 from paceline.worker.protocol import PATH_VARIABLE, RAISED, Slice
 
 _PAIR_NS = 0.5e9  # short commands run several times in a pair
@@ -51,7 +56,7 @@ def run_on_one_core(workers: Sequence[Worker], cases: Sequence[Case], seed: int)
     """Both sides at once; see `stats.core_sharing`."""
     host = workers[0].host
     if not host.can_share_a_core():  # a device may not, though this machine could
-        raise WorkerTrouble(workers[0].side.role, Trouble(RAISED, "cannot share a core"))
+        raise WorkerError(workers[0].side.role, WorkerFailure(RAISED, "cannot share a core"))
     cpu = random.Random(seed).choice(host.cores())
     for worker, case in zip(workers, cases, strict=True):
         worker.send("command", cpu=cpu, **invocation(case, worker.side))

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from paceline.measure.contests import Contest
+from paceline.measure.case_state import CaseState
+from paceline.measure.priorities import Need
 from paceline.measure.readings import NOT_FINITE, reported_names
-from paceline.measure.schedule import Need
 from paceline.measure.verdict import acceptance_of, excusing_cpu_time, with_base_definition
-from paceline.measure.workers import Trouble
 from paceline.model.metrics import FIRST_CALL, OUTPUTS, PEAK_MEMORY, THROUGHPUTS, TIME, Metric
 from paceline.model.patterns import Acceptance
 from paceline.model.results import (
@@ -25,26 +24,29 @@ from paceline.model.results import (
 )
 from paceline.model.units import plural
 from paceline.stats.agreement import disagreement
-from paceline.stats.sequential import Trial
+from paceline.stats.paired.sequential import Trial
+from paceline.system.worker_process import WorkerFailure
 from paceline.worker import protocol
 
 _GAPS = {Need.CONFIRM: Gap.SUSPECT, Need.BOUND: Gap.IMPRECISE}
 
 
-def skip_of(contest: Contest) -> Skip | None:
+def skip_of(contest: CaseState) -> Skip | None:
     head, base = contest.troubles.get("head"), contest.troubles.get("base")
     if head and base and head.kind == protocol.SKIPPED:
         return Skip(contest.case.name, head.cause)
     return None
 
 
-def results_of(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Result]:
+def results_of(contest: CaseState, acceptances: Sequence[Acceptance]) -> list[Result]:
     """One for each metric."""
     by_base = _by_base_definition(contest.by_base, acceptances)
     return with_base_definition(_own_results(contest, acceptances), by_base)
 
 
-def _by_base_definition(contest: Contest | None, acceptances: Sequence[Acceptance]) -> list[Result]:
+def _by_base_definition(
+    contest: CaseState | None, acceptances: Sequence[Acceptance]
+) -> list[Result]:
     """It has no say where it no longer runs on head, unless head is so slow that it times out."""
     if contest is None or contest.is_dormant:
         return []
@@ -54,7 +56,7 @@ def _by_base_definition(contest: Contest | None, acceptances: Sequence[Acceptanc
     return _own_results(contest, acceptances)
 
 
-def _own_results(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Result]:
+def _own_results(contest: CaseState, acceptances: Sequence[Acceptance]) -> list[Result]:
     if contest.troubles:
         return [] if skip_of(contest) else [_troubled(contest)]
     results = [
@@ -83,12 +85,12 @@ def _own_results(contest: Contest, acceptances: Sequence[Acceptance]) -> list[Re
     return excusing_cpu_time(results)
 
 
-def _unmeasured(contest: Contest, metric: Metric) -> Result:
+def _unmeasured(contest: CaseState, metric: Metric) -> Result:
     blank = _blank(contest, metric, Verdict.INCONCLUSIVE)
     return structs.replace(blank, gap=Gap.UNMEASURED, reason=NO_TIME)
 
 
-def _outputs(contest: Contest, acceptances: Sequence[Acceptance]) -> Result | None:
+def _outputs(contest: CaseState, acceptances: Sequence[Acceptance]) -> Result | None:
     """None where the sides agree. A built-in model's or kernel's outputs have to."""
     base, head = (contest.on_base or contest.case).outputs, contest.case.outputs
     setting, found = contest.check_outputs, contest.agreement
@@ -121,7 +123,7 @@ def _never_improved(result: Result) -> Result:
     return structs.replace(result, verdict=Verdict.INCONCLUSIVE, reason=reason)
 
 
-def _blank(contest: Contest, metric: Metric, verdict: Verdict) -> Result:
+def _blank(contest: CaseState, metric: Metric, verdict: Verdict) -> Result:
     case = contest.case
     benchmark, name = reported_names(case, metric)
     return Result(
@@ -136,7 +138,7 @@ def _blank(contest: Contest, metric: Metric, verdict: Verdict) -> Result:
     )
 
 
-def _failed(contest: Contest, metric: Metric, failure: Failure) -> Result:
+def _failed(contest: CaseState, metric: Metric, failure: Failure) -> Result:
     return structs.replace(
         _blank(contest, metric, Verdict.FAILED),
         failure=failure,
@@ -145,7 +147,7 @@ def _failed(contest: Contest, metric: Metric, failure: Failure) -> Result:
     )
 
 
-def _troubled(contest: Contest) -> Result:
+def _troubled(contest: CaseState) -> Result:
     """The budget may have ended before the other side was tried."""
     base, head = contest.troubles.get("base"), contest.troubles.get("head")
     if "head" not in contest.troubles:
@@ -158,7 +160,9 @@ def _troubled(contest: Contest) -> Result:
     return structs.replace(result, gap=Gap.UNMEASURED) if is_slow and not result.blocks else result
 
 
-def _by_troubles(contest: Contest, base: Trouble | None, head: Trouble | None) -> Result:
+def _by_troubles(
+    contest: CaseState, base: WorkerFailure | None, head: WorkerFailure | None
+) -> Result:
     base_broken = base is not None and base.kind == protocol.RAISED
     if head and head.kind == protocol.RAISED:
         return _failed(
@@ -177,7 +181,7 @@ def _by_troubles(contest: Contest, base: Trouble | None, head: Trouble | None) -
 
 
 def _judged(
-    contest: Contest, metric: Metric, trial: Trial, acceptances: Sequence[Acceptance]
+    contest: CaseState, metric: Metric, trial: Trial, acceptances: Sequence[Acceptance]
 ) -> Result:
     evidence, verdict = trial.evidence(), trial.verdict or Verdict.INCONCLUSIVE
     standing, reason, gap = contest.standings.get(metric), None, None

@@ -4,15 +4,15 @@ import random
 import time
 from collections.abc import Iterable, Sequence
 
+from paceline.cases.listing import while_importing
 from paceline.measure.caches import fill_cache
-from paceline.measure.listing import while_importing
 from paceline.measure.readings import Reading, logged_values
-from paceline.measure.workers import Worker, WorkerTrouble, ask_all, receive_all
 from paceline.model.cases import Case
 from paceline.model.metrics import DEVICE_MEMORY, PEAK_MEMORY
 from paceline.model.sides import Side
 from paceline.model.suite_folders import split_file
-from paceline.project.workspace import Workspace
+from paceline.system.worker_process import Worker, WorkerError, ask_all, receive_all
+from paceline.system.workspace import Workspace
 
 
 class Pair:
@@ -31,7 +31,7 @@ class Pair:
         """`started` are workers of these sides, to be used if they have the right files."""
         self._sides, self._seed, self._workspace = sides, seed, workspace
         self._workers = list(started)
-        self._unloaded: dict[str, WorkerTrouble] = {}
+        self._unloaded: dict[str, WorkerError] = {}
         self.start_seconds = 0.0
         self.bare_start = 0.0  # the part of that before the first import
         self.imports: dict[str, float] = {}  # the seconds that each file took
@@ -54,7 +54,7 @@ class Pair:
         if file in self._unloaded:
             failure = self._unloaded[file]
             wasted, failure.wasted = failure.wasted, 0.0
-            raise WorkerTrouble(failure.role, while_importing(failure.trouble), wasted)
+            raise WorkerError(failure.role, while_importing(failure.trouble), wasted)
         return sorted(self._workers, key=lambda worker: worker.side.role)
 
     def _have_loaded(self, file: str) -> bool:
@@ -80,7 +80,7 @@ class Pair:
                 self.imports[file] = time.monotonic() - loading
                 for worker in self._workers:
                     worker.loaded[file] = self.imports[file]
-            except WorkerTrouble as failure:
+            except WorkerError as failure:
                 self._unloaded[file] = failure
             if not self._running():
                 break
@@ -101,7 +101,7 @@ def value_case(workers: Sequence[Worker], case: Case, seed: int) -> Reading:
     return Reading([{case.metric: r["value"], **logged_values(r["logged"])} for r in ordered])
 
 
-def weigh_case(workers: Sequence[Worker], case: Case, seed: int) -> Reading:
+def measure_peak_memory(workers: Sequence[Worker], case: Case, seed: int) -> Reading:
     terms = {"case": case.name, "seed": seed, "recipe": case.recipe}
     if case.recipe is not None:  # two thread pools at once would spin for each other's cores
         replies = [worker.ask("memory", case.timeout, **terms) for worker in workers]

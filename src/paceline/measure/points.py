@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct, structs
 
 from paceline.measure.readings import NOT_FINITE, reported_names
-from paceline.measure.survey import Sampled
+from paceline.measure.sampler import Sampled
 from paceline.model.base_units import in_base_unit
 from paceline.model.cases import Case
 from paceline.model.metrics import FIRST_CALL, FIRST_CALL_FLOOR, THROUGHPUTS, TIME, Metric

@@ -9,39 +9,39 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
+from paceline.cases.listing import Listing
 from paceline.formats.reading import read_results
 from paceline.formats.records import Result
 from paceline.formats.registry import registry
 from paceline.measure.commands import invocation
-from paceline.measure.listing import Listing
 from paceline.measure.readings import Reading
-from paceline.measure.workers import Trouble, Worker, WorkerTrouble
 from paceline.model.cases import ANY_FORMAT, Case, Program, Selection
 from paceline.model.errors import UsageError
 from paceline.model.metrics import Metric
+from paceline.model.naming import case_name
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
-from paceline.project.workspace import Workspace
+from paceline.system.worker_process import Worker, WorkerError, WorkerFailure
+from paceline.system.workspace import Workspace
 from paceline.worker import protocol
-from paceline.worker.params import case_name
 
-_UNREPORTED = Trouble(protocol.MISSING, "is not reported on this side")
+_UNREPORTED = WorkerFailure(protocol.MISSING, "is not reported on this side")
 
 
 class _Report(Struct):
     """What one run of a program said."""
 
     cases: dict[str, list[Result]] = {}  # by name
-    trouble: Trouble | None = None  # of the cases that it does not mention
+    trouble: WorkerFailure | None = None  # of the cases that it does not mention
 
-    def values(self, name: str) -> dict[Metric, float] | Trouble:
+    def values(self, name: str) -> dict[Metric, float] | WorkerFailure:
         results = self.cases.get(name)
         if results is None:
             return self.trouble or _UNREPORTED
         for result in results:
             if result.failure:
                 kind = protocol.SKIPPED if result.skipped else protocol.RAISED
-                return Trouble(kind, result.failure)
+                return WorkerFailure(kind, result.failure)
         samples: dict[Metric, list[float]] = {}
         for result in results:
             metric = Metric(result.metric, result.unit, result.better)
@@ -67,8 +67,8 @@ class Reports:
         found = {}
         for worker, case in sides[:: -1 if self._head_first else 1]:
             values = self._report(worker, case).values(case.name)
-            if isinstance(values, Trouble):
-                raise WorkerTrouble(worker.side.role, values)
+            if isinstance(values, WorkerFailure):
+                raise WorkerError(worker.side.role, values)
             found[worker] = values
         return Reading([found[worker] for worker in workers])
 
@@ -77,7 +77,7 @@ class Reports:
         if key not in self._reports:
             try:
                 self._reports[key] = _run(worker, case)
-            except WorkerTrouble as failure:
+            except WorkerError as failure:
                 self._reports[key] = _Report(trouble=failure.trouble)
                 raise
         return self._reports[key]
@@ -94,8 +94,8 @@ def _run(worker: Worker, case: Case) -> _Report:
     try:
         results = _results(reply["content"], program, Path(output) if output else None)
     except UsageError as error:
-        return _Report(trouble=Trouble(protocol.RAISED, ended or str(error), detail))
-    report = _Report(trouble=Trouble(protocol.RAISED, ended, detail) if ended else None)
+        return _Report(trouble=WorkerFailure(protocol.RAISED, ended or str(error), detail))
+    report = _Report(trouble=WorkerFailure(protocol.RAISED, ended, detail) if ended else None)
     # `go test` exits with 1 for one failed benchmark. With none to blame, all are in doubt.
     if not ended or any(result.failure and not result.skipped for result in results):
         for result in results:
@@ -155,7 +155,7 @@ def _first_report(case: Case, side: Side, workspace: Workspace) -> _Report:
     worker = Worker(side, 0, workspace)
     try:
         return _run(worker, case)
-    except WorkerTrouble as failure:
+    except WorkerError as failure:
         return _Report(trouble=failure.trouble)
     finally:
         worker.close()

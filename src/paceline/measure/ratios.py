@@ -2,11 +2,11 @@
 
 import math
 
-from paceline.measure.contests import Contest, Focus
-from paceline.measure.survey import Sampled
+from paceline.measure.case_state import CaseState, Focus
+from paceline.measure.sampler import Sampled
 from paceline.model.metrics import Metric, is_minor
-from paceline.stats import sampling
-from paceline.stats.sequential import Trial, sampled_pairs
+from paceline.stats.paired import sampling
+from paceline.stats.paired.sequential import Trial, sampled_pairs
 
 
 def _wants_pairs(metric: Metric, trial: Trial) -> bool:
@@ -16,7 +16,7 @@ def _wants_pairs(metric: Metric, trial: Trial) -> bool:
 FOR_RATIOS = Focus(sampling=_wants_pairs, two_speeds=True)
 
 
-def is_new(contest: Contest) -> bool:
+def is_new(contest: CaseState) -> bool:
     """Whether head gives numbers that the reference cannot."""
     if contest.troubles:
         return contest.troubles.get("head") is None
@@ -24,7 +24,7 @@ def is_new(contest: Contest) -> bool:
     return "head" in lone
 
 
-def on_head(contest: Contest) -> Sampled:
+def on_head(contest: CaseState) -> Sampled:
     """Without samples where only the reference had trouble, or the budget ended first."""
     sampled = Sampled(
         contest.case, trouble=contest.troubles.get("head"), seconds=contest.seconds / 2
@@ -44,7 +44,7 @@ def on_head(contest: Contest) -> Sampled:
     return sampled
 
 
-def on_reference(contest: Contest) -> Sampled:
+def on_reference(contest: CaseState) -> Sampled:
     trials = {} if contest.troubles else contest.trials
     samples = {metric: [base for base, _ in sampled_pairs(t)] for metric, t in trials.items()}
     return Sampled(contest.case, samples)

@@ -11,8 +11,8 @@ from paceline.model.cases import Case
 from paceline.model.directions import implied_direction
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
 from paceline.stats.agreement import Summary
-from paceline.stats.calibration import Plan
-from paceline.stats.sequential import ONE_READING_ERROR
+from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.sequential import ONE_READING_ERROR
 
 LARGEST = 1e100  # beyond this a logged value has diverged, and sums of it would overflow
 NOT_FINITE = "logged NaN, infinity or a value beyond 1e100"

@@ -10,9 +10,9 @@ from msgspec import structs
 from paceline.measure.readings import Reading
 from paceline.measure.timing import time_case
 from paceline.measure.turns import Visit
-from paceline.measure.workers import Worker
 from paceline.model.metrics import TIME
-from paceline.stats.rounds import over_set_ups
+from paceline.stats.paired.rounds import over_set_ups
+from paceline.system.worker_process import Worker
 
 _MOST_SET_UPS = 9
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.progress import Progress
-from paceline.project.workspace import open_workspace
-from paceline.worker.platforms.processes import describe_exit
+from paceline.system.platform import describe_exit
+from paceline.system.workspace import open_workspace
 
 _TAIL_BYTES = 2000
 

@@ -12,7 +12,6 @@ from msgspec import Struct, structs
 
 from paceline.measure.readings import Reading, Traits, logged_values
 from paceline.measure.turns import Turns, Visit
-from paceline.measure.workers import Worker, WorkerTrouble, ask_all
 from paceline.model.cases import Case
 from paceline.model.metrics import (
     COMPILE_TIME,
@@ -22,9 +21,10 @@ from paceline.model.metrics import (
     TIME,
     Metric,
 )
-from paceline.stats import calibration, rounds
-from paceline.stats.calibration import Plan
-from paceline.stats.rounds import Round
+from paceline.stats.paired import calibration, rounds
+from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.rounds import Round
+from paceline.system.worker_process import Worker, WorkerError, ask_all
 from paceline.worker.protocol import Slice
 
 _PROFILED_NS = 5e6
@@ -51,9 +51,9 @@ def time_case(workers: Sequence[Worker], visit: Visit) -> Reading:
     try:
         with Turns(workers, visit, draw) as turns:
             return _time(workers, visit, turns, draw)
-    except WorkerTrouble:
+    except WorkerError:
         for worker in workers:  # the other side still has its tear-down to run
-            with contextlib.suppress(WorkerTrouble):
+            with contextlib.suppress(WorkerError):
                 if worker.alive:
                     worker.ask("finish", visit.case.timeout)
         raise

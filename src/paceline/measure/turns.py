@@ -9,11 +9,11 @@ from typing import Any
 from msgspec import Struct
 
 from paceline.measure.readings import Traits
-from paceline.measure.workers import Worker, ask_all, ask_in_turn
 from paceline.model.cases import Case
-from paceline.stats import calibration, rounds, stopping
-from paceline.stats.calibration import Plan, Step
-from paceline.stats.rounds import Round
+from paceline.stats.paired import calibration, rounds, stopping
+from paceline.stats.paired.calibration import Plan, Step
+from paceline.stats.paired.rounds import Round
+from paceline.system.worker_process import Worker, ask_all, ask_in_turn
 from paceline.worker.protocol import Slice
 
 _REQUEST_NS = 50e6

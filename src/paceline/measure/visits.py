@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
+from paceline.measure.case_state import CaseState, Task
 from paceline.measure.commands import run_command, run_on_one_core
-from paceline.measure.contests import Contest, Task
-from paceline.measure.pairs import Pair, value_case, weigh_case
+from paceline.measure.pairs import Pair, measure_peak_memory, value_case
 from paceline.measure.programs import Reports
 from paceline.measure.readings import Reading, joined
 from paceline.measure.set_ups import time_set_ups
 from paceline.measure.timing import time_case
 from paceline.measure.turns import Visit
-from paceline.measure.workers import Worker
 from paceline.model.results import ROLES
 from paceline.model.sides import Side
-from paceline.project.workspace import Workspace
+from paceline.system.worker_process import Worker
+from paceline.system.workspace import Workspace
 
 Look = Callable[[Sequence[Worker], Reading], None]  # at workers that have just given a reading
 
@@ -32,7 +32,7 @@ class Visitor:
         self.workers: Sequence[Worker] = ()  # that have the latest case's file loaded
 
     def read(
-        self, contest: Contest, task: Task, files: Sequence[str], terms: Callable[[], Visit]
+        self, contest: CaseState, task: Task, files: Sequence[str], terms: Callable[[], Visit]
     ) -> tuple[Reading, float]:
         """With its seconds. `files` are imported if workers must start; `terms` is asked after."""
         case, began, self.workers = contest.case, time.monotonic(), ()
@@ -48,7 +48,7 @@ class Visitor:
         self._look(workers, reading)
         return reading, time.monotonic() - began
 
-    def _read_in_turn(self, contest: Contest, task: Task, terms: Callable[[], Visit]) -> Reading:
+    def _read_in_turn(self, contest: CaseState, task: Task, terms: Callable[[], Visit]) -> Reading:
         """One side resident at a time: the same layout and inputs, but no alternating slices."""
         layout, readings = random.Random().getrandbits(32), {}
         visit = structs.replace(terms(), slot=None)  # alone, the sides might not agree to be coarse
@@ -62,14 +62,14 @@ class Visitor:
         return joined([readings[role] for role in ROLES if role in readings])
 
 
-def read_on(workers: Sequence[Worker], task: Task, contest: Contest, visit: Visit) -> Reading:
+def read_on(workers: Sequence[Worker], task: Task, contest: CaseState, visit: Visit) -> Reading:
     if contest.case.command is not None:
         run = run_on_one_core if contest.shares_core else run_command
         return run(workers, [contest.definition(w.side.role) for w in workers], visit.seed)
     if contest.case.metric is not None:
         return value_case(workers, contest.case, visit.seed)
     if task == "memory":
-        return weigh_case(workers, contest.case, visit.seed)
+        return measure_peak_memory(workers, contest.case, visit.seed)
     if task != "time":
         return time_case(workers, structs.replace(visit, plan=None, traits=None, inputs=None))
     reading = time_set_ups(workers, visit) if contest.case.steady else time_case(workers, visit)

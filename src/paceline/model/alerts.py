@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from paceline.model.causes import Digest
 from paceline.model.metrics import Direction
-from paceline.worker.params import case_name
+from paceline.model.naming import case_name
 
 WHOLE_TREE = "*"  # the case of a slowdown where a commit does not build
 
@@ -131,7 +131,7 @@ class Finding(Struct, frozen=True):
     good_fails: bool = False  # it is unmeasurable since the good commit no longer runs
 
 
-class Sighting(Struct, frozen=True):
+class AlertSnapshot(Struct, frozen=True):
     """An alert as it was first seen, or changes that joined it: how detections recognise it."""
 
     kind: Kind

@@ -7,10 +7,9 @@ from msgspec import Struct
 
 from paceline.model.errors import UsageError, suggestion
 from paceline.model.metrics import PEAK_MEMORY, TIME, Metric
+from paceline.model.naming import DEFAULT_TIMEOUT, LEVELS, TIERS, case_name
 from paceline.model.spelling import contains
 from paceline.model.suite_folders import split_file
-from paceline.worker.definition import DEFAULT_TIMEOUT, LEVELS, TIERS
-from paceline.worker.params import case_name
 
 
 class Command(Struct, frozen=True):

@@ -8,7 +8,7 @@ import re
 
 from paceline.model.base_units import COUNTED_FLOPS, base_unit
 from paceline.model.metrics import Direction
-from paceline.worker import asv_names
+from paceline.model.naming import asv_names
 
 # Metrics that do not say what was measured, so that the benchmark's name has to.
 _UNNAMED = {"value", "result", "mean", "median", "average", "avg"}

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from paceline.model.causes import Digest
 from paceline.model.metrics import DEFAULT_BOUND, OUTPUTS, Direction, is_minor
+from paceline.model.naming import case_name
 from paceline.model.stored import Delivery
-from paceline.worker.params import case_name
 
 Role = Literal["base", "head"]
 ROLES: tuple[Role, Role] = ("base", "head")

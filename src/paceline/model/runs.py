@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from paceline.model.alerts import Finding, Sighting, State
+from paceline.model.alerts import AlertSnapshot, Finding, State
 from paceline.model.metrics import Direction
+from paceline.model.naming import MAX_NAME, case_name
 from paceline.model.spelling import composed
-from paceline.worker.logged import MAX_NAME
-from paceline.worker.params import case_name
 
 FORMAT = 1
 
@@ -139,7 +138,7 @@ class Annotation(Struct, frozen=True, omit_defaults=True):
     case: str = ""
     channel: str = ""
     state: State | None = None
-    sighting: Sighting | None = None
+    sighting: AlertSnapshot | None = None
     finding: Finding | None = None
 
 

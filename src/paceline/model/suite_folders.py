@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from paceline.model.naming import DEFAULT_TIMEOUT
 from paceline.worker import protocol
-from paceline.worker.definition import DEFAULT_TIMEOUT
 
 _END_OF_KEY = "//"  # which no path has
 

@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Iterator
 
+from paceline.config.notify import Notify
 from paceline.notify.channel import Channel
 from paceline.notify.forge_channels import Posts, Statuses
 from paceline.notify.github import GitHub
 from paceline.notify.gitlab import GitLab
 from paceline.notify.mail import Mail
 from paceline.notify.webhooks import Slack, Webhook
-from paceline.project.notify_config import Notify
 
 FORGES: dict[str, type[GitHub] | type[GitLab]] = {"github": GitHub, "gitlab": GitLab}
 

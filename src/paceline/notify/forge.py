@@ -12,7 +12,7 @@ import httpx
 from paceline.model.alerts import Person
 from paceline.notify import service
 from paceline.notify.errors import Refused, Unanswered
-from paceline.project.people import is_bot
+from paceline.sources.authors import is_bot
 
 MOST_ISSUES = 300  # of our own, the newest first, in which to look for a marker
 _LOGIN = re.compile(r"(?!all$)\w[\w.-]{0,99}", re.ASCII | re.IGNORECASE)  # @all is everybody

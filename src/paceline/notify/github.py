@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from paceline.config.notify import ForgeSettings
 from paceline.model.alerts import Person
 from paceline.model.errors import UsageError
 from paceline.notify.errors import Refused, SendError
 from paceline.notify.forge import MOST_ISSUES, Forge, Place, Post, Pull, Status, said_in
 from paceline.notify.service import Service, checked_url, required
-from paceline.project import secrets
-from paceline.project.notify_config import ForgeSettings
-from paceline.project.people import is_bot
+from paceline.sources.authors import is_bot
+from paceline.system import secrets
 
 PUBLIC_API = "https://api.github.com"
 _JOB_LOGIN = "github-actions[bot]"

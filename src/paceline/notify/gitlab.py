@@ -9,13 +9,13 @@ from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
+from paceline.config.notify import ForgeSettings
 from paceline.model.alerts import Person
 from paceline.model.errors import UsageError
 from paceline.notify.errors import Refused, SendError
 from paceline.notify.forge import MOST_ISSUES, Forge, Place, Post, Pull, Status, said_in
 from paceline.notify.service import Service, checked_url, required
-from paceline.project import secrets
-from paceline.project.notify_config import ForgeSettings
+from paceline.system import secrets
 
 _PUBLIC_API = "https://gitlab.com/api/v4"
 _MAX_FIELD = 255  # of a status

@@ -18,7 +18,7 @@ from paceline.model.runs import Annotation
 from paceline.notify.choice import news_in
 from paceline.store import files
 from paceline.store.backend import StoreError
-from paceline.store.log import Log
+from paceline.store.store import Store
 
 CLAIM, RELEASE = "claim", "release"  # their target names one job's turn at sending
 
@@ -31,7 +31,7 @@ _LONG_DEAD = timedelta(minutes=5)
 
 
 class Ledger:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Store) -> None:
         self._log = log
         self._lock = threading.Lock()  # renewals come from another thread
         self._read: set[str] = set()

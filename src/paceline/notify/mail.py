@@ -8,6 +8,7 @@ import ssl
 from collections.abc import Iterator
 from email.message import EmailMessage
 
+from paceline.config.notify import MailSettings, is_address
 from paceline.model.alerts import Alert
 from paceline.model.errors import UsageError
 from paceline.model.messages import Sent
@@ -15,9 +16,8 @@ from paceline.notify import service
 from paceline.notify.channel import Send, delivery_key
 from paceline.notify.choice import addressees
 from paceline.notify.errors import Refused, SendError
-from paceline.project import secrets
-from paceline.project.notify_config import MailSettings, is_address
 from paceline.report import alert_message
+from paceline.system import secrets
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _POLICY = email.policy.SMTP.clone(cte_type="7bit")  # which every relay carries

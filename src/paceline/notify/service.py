@@ -13,8 +13,8 @@ import msgspec
 from paceline.model.errors import UsageError
 from paceline.model.units import format_duration
 from paceline.notify.errors import Refused, SendError, Unanswered
-from paceline.project.secrets import secret
 from paceline.report.alert_message import clipped
+from paceline.system.secrets import secret
 
 TIMEOUT = 30.0
 FIRST_PAUSE = 1.0

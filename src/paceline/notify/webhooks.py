@@ -15,8 +15,8 @@ from paceline.model.messages import Sent
 from paceline.notify.channel import Send, delivery_key
 from paceline.notify.choice import addressees, blamed_commits
 from paceline.notify.service import Service, checked_url, required
-from paceline.project import secrets
 from paceline.report import alert_message
+from paceline.system import secrets
 
 _SLACK_GAP = 1.0  # seconds between messages
 _MAX_SECTION, _MOST_SECTIONS = 3_000, 49

@@ -10,10 +10,10 @@ from paceline.model.alerts import Alert, Change, Culprit, Kind, Outcome, Person,
 from paceline.model.causes import Cause
 from paceline.model.links import alert_link
 from paceline.model.units import format_change, format_value, plural
-from paceline.project.secrets import redact
 from paceline.report import causes, markdown_parts
 from paceline.report.streams import aligned
 from paceline.report.wording import plain
+from paceline.system.secrets import redact
 
 MOST_ROWS = 20
 # With these, the longest message is within every service's limit.

@@ -10,12 +10,12 @@ from msgspec import Struct
 from paceline.model.cases import Case
 from paceline.model.listing import LeftOut
 from paceline.model.metrics import COMPUTE_TIME, PEAK_MEMORY, TIME
+from paceline.model.naming import case_name
 from paceline.model.stored import Recording
 from paceline.model.units import format_value, plural
 from paceline.report.markdown_parts import code, table_row
 from paceline.report.streams import aligned
 from paceline.suites.opperf import memory_key, shown_inputs
-from paceline.worker.params import case_name
 
 _MOST_ROWS = 60
 _MOST_REASONS = 12

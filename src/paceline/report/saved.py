@@ -12,9 +12,9 @@ from paceline.model.errors import EXIT_NOT_MEASURED, UsageError
 from paceline.model.messages import Rendered
 from paceline.model.results import Comparison
 from paceline.model.texts import decode_text, deeper_than
-from paceline.project.secrets import redact
 from paceline.report import junit, markdown, wording
 from paceline.store.files import FULL_HASH
+from paceline.system.secrets import redact
 
 _MAX_BYTES = 64 * 2**20
 _MAX_DEPTH = 20

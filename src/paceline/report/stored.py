@@ -3,10 +3,10 @@
 import collections
 from collections.abc import Iterator, Sequence
 
+from paceline.model.naming import case_name
 from paceline.model.stored import Delivery, FailureRow, Imported, Inventory, Recording, RunSummary
 from paceline.model.units import format_value, plural
 from paceline.report.streams import aligned
-from paceline.worker.params import case_name
 
 _MOST_ROWS = 60
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from paceline.history.grid import History
+from paceline.model.naming import case_name
 from paceline.site import bands
 from paceline.site.encoding import short
 from paceline.site.series import Series, tone_of
 from paceline.site.trends import group_of
 from paceline.suites.adapters import KINDS
-from paceline.worker.params import case_name
 
 
 def suite_and_framework(benchmark: str) -> tuple[str, str]:

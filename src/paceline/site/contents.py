@@ -11,14 +11,14 @@ from paceline.history.environments import differences
 from paceline.history.grid import Grid, History
 from paceline.history.shifts import Shift
 from paceline.model.alerts import Detection, Kind, State
+from paceline.model.links import page_templates
 from paceline.model.runs import Annotation
-from paceline.project.forge import page_templates
-from paceline.project.releases import Release
 from paceline.site import catalog, overview, series
 from paceline.site.alerts import AlertPages, clipped
 from paceline.site.encoding import packed, packed_ratios
 from paceline.site.panels import Panel, with_data
 from paceline.site.trends import trends_of
+from paceline.sources.releases import Release
 
 # Together these keep a site under 2,000 files, however many series and commits it has.
 _MOST_SERIES_FILES = 1_000

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paceline.model.errors import UsageError
-from paceline.worker.platforms.files import PARTIAL_PREFIX, locked, write_whole
+from paceline.system.platform import PARTIAL_PREFIX, locked, write_whole
 
 MARK = "paceline-site.txt"  # no dot file, as CI artifacts leave those out
 INDEX = "index.html"

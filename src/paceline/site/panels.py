@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from paceline.config.site import PanelSource
 from paceline.history.grid import Grid, History
 from paceline.model.errors import UsageError, suggestion
 from paceline.model.spelling import contains
 from paceline.model.texts import decode_text, deeper_than
-from paceline.project.site_config import PanelSource
 from paceline.site import bands
 from paceline.site.catalog import param_text
 from paceline.site.encoding import short

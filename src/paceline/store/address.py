@@ -7,17 +7,17 @@ from typing import Literal
 
 from msgspec import Struct
 
+from paceline.config.settings import Config
 from paceline.model.errors import UsageError
-from paceline.project.config import Config
-from paceline.project.git import Git
+from paceline.sources.git import Git
 from paceline.store.backend import Backend
 from paceline.store.bucket import Bucket
 from paceline.store.directory import Directory
 from paceline.store.git_branch import GitBranch
 from paceline.store.git_remote import absolute_url, origin_of, remote_at
+from paceline.system.platform import OWN_FOLDER
+from paceline.system.secrets import without_credentials
 from paceline.worker.logged import STORE_VARIABLE
-from paceline.worker.roots import OWN_FOLDER
-from paceline.worker.spool import without_credentials
 
 _FORMS = "write a path, git:BRANCH, git:URL#BRANCH or s3://BUCKET/PREFIX"
 _NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|@\{|^[-./]|/\.|[/.]$|\.lock(/|$)|^$")

@@ -8,10 +8,10 @@ from msgspec import Struct
 from paceline.model.runs import Run
 from paceline.store import files
 from paceline.store.backend import Listing
-from paceline.store.log import Log
 from paceline.store.originals import replaced
 from paceline.store.retractions import retracted
 from paceline.store.rows import summary_of
+from paceline.store.store import Store
 
 _COMMITS_AT_ONCE = 25
 
@@ -23,7 +23,7 @@ class Stored(Struct, frozen=True):
 
 
 class ByCommit:
-    def __init__(self, log: Log, listing: Listing) -> None:
+    def __init__(self, log: Store, listing: Listing) -> None:
         self._log = log
         self.retracted = retracted(log.annotations(listing))
         self._names: dict[str | None, list[str]] = {}

@@ -11,12 +11,12 @@ import numpy as np
 from msgspec import Struct
 
 from paceline.model.metrics import Direction
+from paceline.model.naming import case_name
 from paceline.model.runs import FORMAT, Annotation, Point, Run
 from paceline.model.stored import RunSummary
 from paceline.store.columns import Columns, from_samples
 from paceline.store.files import parse_params, parse_thresholds
 from paceline.store.rows import summary_of
-from paceline.worker.params import case_name
 
 # Raise the last number with any change to what the index holds, or to which files are readable.
 LAYOUT = f"{FORMAT} 5"

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from paceline.store.backend import Listing, StoreError
 from paceline.store.files import FOLDERS, MAX_STORED_BYTES, BadFile, identity_of, is_record
-from paceline.worker.platforms.files import flush_folder, write_whole
-from paceline.worker.roots import OWN_FOLDER, make_own_folder
+from paceline.system.platform import OWN_FOLDER, flush_folder, make_own_folder, write_whole
 
 
 class Directory:

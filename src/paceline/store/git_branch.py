@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypeVar
 
 from paceline.model.units import plural
-from paceline.project.cache import cache_entry, open_cache
-from paceline.project.git import GitError
+from paceline.sources.git import GitError
 from paceline.store.backend import Listing, StoreError
 from paceline.store.files import FOLDERS, BadFile, identity_of, is_record
 from paceline.store.git_mirror import Mirror
 from paceline.store.git_remote import Remote
-from paceline.worker.spool import without_credentials
+from paceline.system.cache import cache_entry, open_cache
+from paceline.system.secrets import without_credentials
 
 _AT_ONCE = 100
 _PATIENCE_SECONDS = 600  # for as long as others keep pushing first

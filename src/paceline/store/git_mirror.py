@@ -5,10 +5,10 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from paceline.project.git import Git, GitError
+from paceline.sources.git import Git, GitError
 from paceline.store.backend import StoreError
 from paceline.store.git_remote import Remote
-from paceline.worker.janitor import remove_tree
+from paceline.system.platform import remove_tree
 
 _TIP, _NEXT = "refs/paceline/tip", "refs/paceline/next"
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none")

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from paceline.model.errors import UsageError
-from paceline.project.git import Git
+from paceline.sources.git import Git
 from paceline.store.files import FOLDERS
 
 _TRANSPORT = r"^(http|credential|url|ssh|protocol)\.|^core\.(sshcommand|askpass|gitproxy)$"

@@ -11,16 +11,16 @@ from paceline.model.errors import UsageError
 from paceline.model.runs import Annotation
 from paceline.model.stored import RunSummary
 from paceline.model.units import plural
-from paceline.project.cache import cache_entry, open_cache
 from paceline.store import columns, files
 from paceline.store.backend import Listing, StoreError
 from paceline.store.catalog import LAYOUT, Catalog, Cataloguer, Entry, Label, LeanRun, SegmentFile
 from paceline.store.columns import Columns
 from paceline.store.files import BadFile
-from paceline.store.log import Log
 from paceline.store.originals import replaced
 from paceline.store.retractions import retracted
-from paceline.worker.platforms.files import write_whole
+from paceline.store.store import Store
+from paceline.system.cache import cache_entry, open_cache
+from paceline.system.platform import write_whole
 
 _CATALOG = "catalog"
 _SEGMENT_NUMBERS = 6_000_000  # rows and samples; it bounds the memory of a first index
@@ -43,7 +43,7 @@ class Index(Struct, frozen=True):
         return {run.commit for run in self.runs.values() if run.commit}
 
 
-def open_index(log: Log) -> Index:
+def open_index(log: Store) -> Index:
     """Where the cache cannot be written, as on a full disk, the index is made in memory."""
     with contextlib.ExitStack() as held:
         folder = None
@@ -91,7 +91,7 @@ class _Builder:
         self._folder = folder
         self.catalog, self.segments = (folder and _load(folder)) or (Catalog(), [])
 
-    def update(self, log: Log, listing: Listing) -> None:
+    def update(self, log: Store, listing: Listing) -> None:
         known = self.catalog.files
         kept = {name: entry for name, entry in known.items() if listing.get(name) == entry.stamp}
         if len(kept) == len(known) == len(listing):

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from paceline.model.alerts import Probe
-from paceline.project.cache import cache_entry, open_cache
-from paceline.worker.platforms.files import write_whole
+from paceline.system.cache import cache_entry, open_cache
+from paceline.system.platform import write_whole
 
 
 class Journal:

@@ -8,8 +8,7 @@ from paceline.store.address import Address
 from paceline.store.backend import StoreError
 from paceline.store.directory import Directory
 from paceline.store.files import content_id
-from paceline.worker.platforms.files import write_whole
-from paceline.worker.roots import OWN_FOLDER, make_own_folder
+from paceline.system.platform import OWN_FOLDER, make_own_folder, write_whole
 
 _FOLDER = "outbox"
 _ADDRESS_FILE = "address"

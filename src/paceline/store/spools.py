@@ -17,9 +17,9 @@ from paceline.model.base_units import in_base_unit
 from paceline.model.directions import implied_direction
 from paceline.model.metrics import Direction
 from paceline.model.runs import Miss, Point
+from paceline.system.platform import OWN_FOLDER
 from paceline.worker import spool
 from paceline.worker.platforms import files
-from paceline.worker.roots import OWN_FOLDER
 
 _RUN_BYTES = 32 * 2**20  # of spool; a longer one becomes several runs
 _DAY = 24 * 3600

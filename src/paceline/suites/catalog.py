@@ -29,7 +29,7 @@ class BuiltIn:
         try:
             self._open(name, settings)
         except Unavailable as error:
-            raise protocol.Refusal(protocol.WRONG_USAGE, f"{name}: {error}") from None
+            raise protocol.RequestError(protocol.WRONG_USAGE, f"{name}: {error}") from None
 
     def _open(self, name: str, settings: Mapping[str, Any]) -> None:
         framework, _, kind = name.rpartition(".")
@@ -68,7 +68,9 @@ class BuiltIn:
             found = list(self._suite.derive(subject, tier, probe))
         for each in found:
             if "refused" in each:
-                raise protocol.Refusal(protocol.WRONG_USAGE, f"{self._name}: {each['refused']}")
+                raise protocol.RequestError(
+                    protocol.WRONG_USAGE, f"{self._name}: {each['refused']}"
+                )
             if "params" in each and self._framework.ctx != "cpu":
                 each["params"]["ctx"] = self._framework.ctx
         return found

@@ -16,7 +16,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from paceline.worker import bootstrap, installs, janitor, link, probe
+from paceline.worker import bootstrap, cleanup, installs, link, probe
 from paceline.worker.host import Host
 from paceline.worker.platforms import machine, processes
 from paceline.worker.scratch import Scratch, kept, remove_abandoned
@@ -80,7 +80,7 @@ class Agent(Host):
 
     def remove(self, path: str) -> None:
         if os.path.isdir(path) and not os.path.islink(path):
-            janitor.remove_tree(path)
+            cleanup.remove_tree(path)
         elif os.path.lexists(path):
             os.unlink(path)
 
@@ -116,7 +116,7 @@ def _answer(agent: Agent, parent: link.Link) -> None:
 
 def _leave(*_: object) -> None:
     processes.ignore_interrupts()
-    raise link.Lost
+    raise link.ConnectionLost
 
 
 def serve(folder: str, silence: float) -> None:
@@ -133,7 +133,7 @@ def serve(folder: str, silence: float) -> None:
             parent.send({"result": agent.hello(), "failure": None})
             remove_abandoned(Path(folder).parent.glob(f"{bootstrap.PREFIX}*"))
             _answer(agent, parent)
-        except link.Lost:
+        except link.ConnectionLost:
             pass
         finally:
             processes.ignore_interrupts()

@@ -22,8 +22,8 @@ _WATCH_SECONDS = 0.2
 _TAIL_BYTES = 1000
 
 
-def _failed(cause: str) -> protocol.Refusal:
-    return protocol.Refusal(protocol.RAISED, cause)
+def _failed(cause: str) -> protocol.RequestError:
+    return protocol.RequestError(protocol.RAISED, cause)
 
 
 def _scratch() -> str:

@@ -17,7 +17,7 @@ _NOT_THE_USERS = ("importlib", f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.s
 
 
 def describe(error: BaseException) -> dict[str, Any]:
-    if isinstance(error, protocol.Refusal):
+    if isinstance(error, protocol.RequestError):
         return {"error": error.args[0], "message": error.args[1], "detail": ""}
     if isinstance(error, Skipped) or type(error).__name__ in _OTHERS_SKIPS:
         return {"error": protocol.SKIPPED, "message": _printable(str(error)), "detail": ""}

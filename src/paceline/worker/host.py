@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from paceline.worker import yardstick
+from paceline.worker import speed_probe
 from paceline.worker.machine_lock import MachineLock
 from paceline.worker.platforms import load, memory, processes, scheduling
 from paceline.worker.scratch import Scratch
@@ -80,7 +80,7 @@ class Host:
                 if "error" in replies[-1]:
                     return replies, paces
             if paced:
-                paces.append(yardstick.pace())
+                paces.append(speed_probe.pace())
         return replies, paces
 
     def pause(self, worker: int) -> None:
@@ -108,7 +108,7 @@ class Host:
         return waited
 
     def paces(self, count: int) -> list[float]:
-        return [yardstick.pace() for _ in range(count)]
+        return [speed_probe.pace() for _ in range(count)]
 
     def free_memory(self) -> int | None:
         return memory.available()

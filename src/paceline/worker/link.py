@@ -20,7 +20,7 @@ GREETING = b"paceline-agent\n"
 _BEATS = 6  # within the longest silence
 
 
-class Lost(Exception):
+class ConnectionLost(Exception):
     pass
 
 
@@ -71,7 +71,7 @@ class Link:
         message = self._messages.get()
         if message is None:
             self._messages.put(None)
-            raise Lost
+            raise ConnectionLost
         return message
 
     def stop_writing(self) -> None:

@@ -54,7 +54,7 @@ PATH_VARIABLE = "PACELINE_PYTHONPATH"  # what must stay on PYTHONPATH, whoever e
 LOG_VARIABLE = "PACELINE_LOG_FILE"
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """Arguments: a kind of error, and a message."""
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from paceline.worker import janitor
+from paceline.worker import cleanup
 from paceline.worker.platforms import load, processes
 from paceline.worker.platforms.files import is_own, locked
 
@@ -29,7 +29,7 @@ class Scratch:
         """Start a process group that cannot outlive the run. A string goes to the shell."""
         child = subprocess.Popen(
             argv,
-            env={**env, janitor.MARK_VARIABLE: str(self.folder)},
+            env={**env, cleanup.MARK_VARIABLE: str(self.folder)},
             shell=isinstance(argv, str),
             **processes.own_group(),
             **options,
@@ -54,7 +54,7 @@ class Scratch:
 def kept(folder: Path) -> Iterator[Scratch]:
     """The folder is gone when the block ends."""
     keeper = subprocess.Popen(
-        [sys.executable, "-I", "-S", janitor.__file__, str(folder)],
+        [sys.executable, "-I", "-S", cleanup.__file__, str(folder)],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -72,4 +72,4 @@ def remove_abandoned(folders: Iterable[Path]) -> None:
             if is_own(folder) and os.stat(folder / _OWNER).st_mtime < time.time() - 60:
                 with locked(folder / _OWNER, wait=False) as abandoned:
                     if abandoned:
-                        janitor.remove_tree(folder)
+                        cleanup.remove_tree(folder)

@@ -263,7 +263,7 @@ class Server:
 
     def _begin(self, case: str, known: Container[str]) -> None:
         if case not in known:
-            raise protocol.Refusal(protocol.MISSING, "is not defined on this side")
+            raise protocol.RequestError(protocol.MISSING, "is not defined on this side")
         logged.drain()
         os.chdir(self._directory)
         self._began = process_clock()
@@ -292,7 +292,7 @@ class Server:
     def _verify_code(self) -> None:
         intruder = self._guard.intruder(memory.loaded_libraries())
         if intruder is not None:
-            raise protocol.Refusal(protocol.WRONG_CODE, intruder)
+            raise protocol.RequestError(protocol.WRONG_CODE, intruder)
 
 
 def _pad_heap(seed: int) -> list[bytes]:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from paceline.worker import compile_caches, janitor, protocol
+from paceline.worker import cleanup, compile_caches, protocol
 from paceline.worker.platforms import memory, processes
 from paceline.worker.scratch import Scratch
 
@@ -63,7 +63,7 @@ class Supervised:
             self._output.truncate(0)
         if request["op"] in ("command", "report"):  # each run is a process of its own
             for name in os.listdir(self._caches):
-                janitor.remove_tree(os.path.join(self._caches, name))
+                cleanup.remove_tree(os.path.join(self._caches, name))
         self._sent_at, self._give_up_at = time.monotonic(), None
         processes.resume_group(self.pid)
         if successor is not None and successor is not self:
@@ -109,7 +109,7 @@ class Supervised:
         self._scratch.end(self._process)
         for file in (self._requests, self._replies, self._output):
             file.close()
-        janitor.remove_tree(self._caches)
+        cleanup.remove_tree(self._caches)
 
     def _await_greeting(self) -> None:
         line = b""

@@ -25,10 +25,9 @@ from paceline.formats.tidying import (
 from paceline.formats.tool_facts import commit_hash, count, from_milliseconds
 from paceline.formats.tool_units import scaled
 from paceline.model.base_units import base_unit
+from paceline.model.naming import MAX_CASES, asv_names
 from paceline.model.runs import Environment
 from paceline.model.texts import storable
-from paceline.worker import asv_names
-from paceline.worker.params import MAX_CASES
 
 _PLAIN = {float, int, type(None)}
 _Axes = tuple[tuple[str, ...], ...]  # the reprs of each param's values

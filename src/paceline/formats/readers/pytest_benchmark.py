@@ -9,8 +9,8 @@ from paceline.formats.documents import first_of, has_keys, json_format, shaped
 from paceline.formats.records import Origin, Result
 from paceline.formats.source import Source
 from paceline.formats.tool_facts import commit_hash, count, moment
+from paceline.model.naming import case_of
 from paceline.model.runs import Environment
-from paceline.worker.pytest_names import case_of
 
 
 class _Stats(Struct):

@@ -35,5 +35,5 @@ def nanoseconds_of(code: str | tuple[str, str], number: int, env: dict[str, Any]
         said = done.stderr.decode(errors="replace").strip()
         print(said, file=sys.stderr)
         last = said.rpartition("\n")[2] or f"exit status {done.returncode}"
-        raise protocol.Refusal(protocol.RAISED, f"its code failed: {last[:400]}")
+        raise protocol.RequestError(protocol.RAISED, f"its code failed: {last[:400]}")
     return round(float(done.stdout.split()[-1]) * 1e9)

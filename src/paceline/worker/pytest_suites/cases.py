@@ -74,7 +74,9 @@ def cases_in(file: str, terms: dict[str, Any]) -> Iterator[tuple[str, PytestCase
     """Each case with its name, and its description for the parent."""
     if importlib.util.find_spec("pytest") is None:
         kind = protocol.RAISED if terms["configured"] else protocol.SKIPPED
-        raise protocol.Refusal(kind, "it needs pytest; install that in the measured environment")
+        raise protocol.RequestError(
+            kind, "it needs pytest; install that in the measured environment"
+        )
     from paceline.worker.pytest_suites.plugin import Session
 
     classes = {"BenchmarkFixture": fixture.BenchmarkFixture}
@@ -139,7 +141,7 @@ def _run_session(file: str, terms: dict[str, Any], session: Any) -> None:
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         reasons = re.findall(r"(?m)^(?:E  |ERROR:|.*: error:) +(.+)", said.getvalue())
         reason = reasons[-1] if reasons else f"exit status {int(status)}"
-        raise protocol.Refusal(protocol.RAISED, f"pytest stopped: {reason[:400]}")
+        raise protocol.RequestError(protocol.RAISED, f"pytest stopped: {reason[:400]}")
 
 
 class _Copying(io.TextIOWrapper):

@@ -1,0 +1,79 @@
+"""The testbed that an interpreter and its machine make, and the environment of a run on it."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from paceline.builds.numeric_libraries import flavours
+from paceline.config.settings import Config
+from paceline.model.devices import Machine
+from paceline.model.errors import UsageError
+from paceline.model.naming import MAX_NAME
+from paceline.model.runs import Environment
+from paceline.model.texts import storable
+from paceline.sources.projects import Project
+from paceline.system.interpreter import Interpreter
+from paceline.worker import installs
+from paceline.worker.logged import TESTBED_VARIABLE
+from paceline.worker.platforms import machine
+
+_FILLER = re.compile(r"\((r|tm)\)|@.*|\b(cpu|processor|\d+-cores?|nvidia|with .*)\b")
+
+
+class Testbed(Struct, frozen=True):
+    name: str
+    environment: Environment
+    interpreter: Interpreter
+
+
+def choose_testbed(
+    name: str | None, python: str | None, project: Project, config: Config
+) -> Testbed:
+    interpreter = project.interpreter(python, config.python)
+    found, environment = describe_testbed(interpreter, config, {**os.environ, **config.env})
+    return Testbed(named_testbed(name, config) or found, environment, interpreter)
+
+
+def named_testbed(typed: str | None, config: Config) -> str | None:
+    name = storable(typed or os.environ.get(TESTBED_VARIABLE) or config.testbed or "").strip()
+    if len(name) > MAX_NAME:
+        raise UsageError(f"a testbed's name may have at most {MAX_NAME:,} characters")
+    return name or None
+
+
+def describe_testbed(
+    interpreter: Interpreter, config: Config, env: Mapping[str, str]
+) -> tuple[str, Environment]:
+    """`env` holds the variables that the measured code sees, if it runs on this machine."""
+    device = interpreter.device
+    env = {**device.env, **config.env} if device else env
+    with_gpus = env.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
+    found = device.machine if device else msgspec.convert(machine.describe(with_gpus), Machine)
+    gpus = found.gpus if with_gpus else ()
+    environment = Environment(
+        system=found.system,
+        processor=found.processor,
+        cores=found.cores,
+        memory=found.memory,
+        devices=tuple(name for name, _ in gpus),
+        driver=gpus[0][1] if gpus else "",
+        python=interpreter.version,
+        libraries={name: str(version) for name, version in sorted(interpreter.versions().items())},
+        threads={key: storable(env[key]) for key in sorted(env) if key.endswith("_THREADS")},
+    )
+    build = config.build.command or ""
+    of_files = device.flavours if device else installs.flavours(interpreter.site_packages)
+    words = flavours(environment.libraries, of_files, env, build)
+    return testbed_name(found.kind, environment, words), environment
+
+
+def testbed_name(system: str, environment: Environment, flavours: Sequence[str]) -> str:
+    """It leaves out what differs between machines of one kind, or changes with routine updates."""
+    python = ".".join(environment.python.split(".")[:2])
+    parts = [system, environment.processor, f"{environment.cores}c"]
+    parts += [*sorted(set(environment.devices)), f"py{python}", *flavours]
+    words = " ".join(_FILLER.sub(" ", part.casefold()) for part in parts)
+    return "-".join(re.findall(r"[a-z0-9_.]+", words))

@@ -1,0 +1,228 @@
+"""Identifies the programs, files and system outside a project that its build can use.
+
+Everything is identified by content and not by date, so that a fresh CI machine from the same image
+has the same tools, and a program that was replaced in place does not.
+"""
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from paceline.system.folders import digest, file_digest, files_below, sampled_digest
+from paceline.system.platform import WINDOWS
+from paceline.system.workspace import Workspace
+from paceline.worker.platforms import machine
+
+_COMPILERS = (
+    *("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "flang", "icx", "icpx", "ifx"),
+    *("nvcc", "hipcc", "rustc", "go", "zig"),
+)
+_BUILD_PROGRAMS = (*_COMPILERS, "as", "ld", "ar", "make", "cmake", "ninja", "meson", "cargo")
+_COMPILER_VARIABLES = ("CC", "CXX", "FC", "F77", "F90", "CUDACXX", "CUDAHOSTCXX", "RUSTC")
+# Version managers read these from the project to choose the compiler that they start.
+_TOOLCHAIN_FILES = ("rust-toolchain", "rust-toolchain.toml", ".tool-versions")
+_USER_SETTINGS = (
+    *(".cargo/config", ".cargo/config.toml", ".bazelrc", ".pydistutils.cfg", ".numpy-site.cfg"),
+    *(".config/pip/pip.conf", ".pip/pip.conf"),
+)
+_PACKAGE_DATABASES = ("/var/lib/dpkg/status", "/lib/apk/db/installed")
+# Any other file that a command names is as likely to be its log as its input.
+_INPUT_SUFFIXES = (
+    *(".sh", ".py", ".pl", ".mk", ".cmake", ".ini", ".cfg", ".toml", ".site", ".specs", ".pc"),
+    *(".h", ".hpp", ".c", ".cpp", ".o", ".a", ".so", ".ld", ".lds", ".profdata"),
+)
+_LIBRARY = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|mod|a|so(\.\d+)*|dylib|pc|cmake)$")
+_MOST_HEADERS = 5000
+# A slash that starts a word, or follows a flag such as -I.
+_ABSOLUTE_PATH = re.compile(r"/(?:(?<![\w./}-]/)|(?<=-[A-Za-z]/))[\w.+@/-]+")
+_QUOTED_PATH = re.compile(r"""["'](/[^"'\n]+)["']""")
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+_SCRIPT_BYTES = 2**20
+_PROBE_SECONDS = 60
+
+
+def identify_tools(
+    env: Mapping[str, str],
+    texts: Iterable[str],
+    every_program: bool,
+    root: Path,
+    workspace: Workspace,
+) -> dict[str, str]:
+    """Return a digest for each tool, by a name that a message can use.
+
+    `texts` are the command and the variables' values, which may name tools of their own. Without
+    `every_program`, only those and the usual compilers and build programs are looked for on PATH.
+    """
+    # A relative entry leads into the project, whose files are identified as its sources.
+    folders = [each for each in env.get("PATH", "").split(os.pathsep) if os.path.isabs(each)]
+    texts = [_expanded(text, env) for text in texts]
+    programs = _programs_in(folders)
+    if not every_program:
+        wanted = {*_BUILD_PROGRAMS, *(w for text in texts for w in re.findall(r"[\w.+-]+", text))}
+        programs = {name: paths for name, paths in programs.items() if name in wanted}
+    # All that have one name count, in order, since a wrapper such as ccache starts the next.
+    tools = {
+        f"the program {name}": digest([_identity(path) for path in paths])
+        for name, paths in programs.items()
+    }
+    for path in dict.fromkeys(path for text in texts for path in _paths_in(text)):
+        if _is_input(path):
+            tools[f"the file {path}"] = _whole_identity(path)
+        elif found := sorted(_libraries_in(path)):
+            tools[f"the folder {path}"] = digest([(each, _identity(each)) for each in found])
+    for name in _USER_SETTINGS:
+        if os.path.isfile(path := os.path.join(env.get("HOME", ""), name)):
+            tools[f"the file ~/{name}"] = _identity(path)
+    commands = {name: [name] for name in _COMPILERS if name in programs}
+    commands |= {f"${name}": _words(env[name]) for name in _COMPILER_VARIABLES if env.get(name)}
+    with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder:
+        for name in _TOOLCHAIN_FILES:
+            if (root / name).is_file():
+                shutil.copy(root / name, folder)
+        for name, command in commands.items():
+            tools[f"the compiler {name}"] = _compiler(command, env, folder, workspace)
+    return tools
+
+
+def identify_system() -> dict[str, str]:
+    """The hardware counts because `-march=native` and CUDA builds compile for what they find."""
+    databases = [Path(name) for name in _PACKAGE_DATABASES if os.access(name, os.R_OK)]
+    return {
+        "the hardware": _hardware(),
+        "the system's packages": digest([path.read_bytes() for path in databases]),
+    }
+
+
+@functools.cache
+def _hardware() -> str:
+    found = machine.describe()
+    return digest(found["kind"], found["processor"], sorted({name for name, _ in found["gpus"]}))
+
+
+def _programs_in(folders: Iterable[str]) -> dict[str, list[str]]:
+    programs: dict[str, list[str]] = {}
+    for folder in dict.fromkeys(map(os.path.realpath, folders)):
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder):
+                if _is_program(path := os.path.join(folder, name)):
+                    programs.setdefault(name.removesuffix(".exe"), []).append(path)
+    return programs
+
+
+def _is_program(path: str) -> bool:
+    runs = path.lower().endswith((".exe", ".bat", ".cmd")) if WINDOWS else os.access(path, os.X_OK)
+    return runs and os.path.isfile(path)
+
+
+def _expanded(text: str, env: Mapping[str, str]) -> str:
+    text = re.sub(r"(?<![\w/])~(?=/)", "$HOME", text)
+    return _VARIABLE.sub(lambda found: env.get(found[1] or found[2], found[0]), text)
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return [text] if os.path.isfile(text) else shlex.split(text, posix=not WINDOWS) or [text]
+    except ValueError:
+        return [text]
+
+
+def _paths_in(text: str) -> Iterator[str]:
+    whole = [text] if os.path.isabs(text) else []
+    for path in dict.fromkeys([*whole, *_ABSOLUTE_PATH.findall(text), *_QUOTED_PATH.findall(text)]):
+        if not path.startswith(("/proc/", "/dev/")):  # these differ from one process to the next
+            yield path
+
+
+def _is_input(path: str) -> bool:
+    return os.path.isfile(path) and (path.endswith(_INPUT_SUFFIXES) or _is_program(path))
+
+
+def _libraries_in(folder: str) -> Iterator[str]:
+    """Yield the headers, libraries and programs of a search folder or an installation prefix."""
+    for place in (Path(folder, name) for name in ("", "include", "lib", "lib64")):
+        with contextlib.suppress(OSError):
+            names = sorted(files_below(place) if place.name == "include" else os.listdir(place))
+            for name in itertools.islice(filter(_LIBRARY.search, names), _MOST_HEADERS):
+                if (place / name).is_file():
+                    yield str(place / name)
+    for paths in _programs_in([os.path.join(folder, "bin")]).values():
+        yield from paths
+
+
+def _whole_identity(path: str) -> str:
+    """An archive of objects has no build id at either end, so all of it is read."""
+    with contextlib.suppress(OSError):
+        return digest(file_digest(Path(path).resolve()), _identity(path))
+    return _identity(path)
+
+
+def _identity(path: str) -> str:
+    """Digest a file, and for a script also the files that it names, as a wrapper does."""
+    digests, waiting = {}, [path]
+    while waiting:
+        if (file := waiting.pop()) not in digests:
+            with contextlib.suppress(OSError):
+                status = os.stat(file)
+                state = status.st_size, status.st_ino, status.st_ctime_ns
+                digests[file], named = _read(file, state)
+                waiting += filter(_is_input, named)
+    return " ".join(digests.values())
+
+
+@functools.lru_cache(maxsize=50_000)
+def _read(path: str, state: tuple[int, ...]) -> tuple[str, tuple[str, ...]]:
+    """Return a file's digest and, for a script, the paths in it. `state` changes with the file."""
+    try:
+        with open(path, "rb") as file:
+            if file.read(2) != b"#!":
+                return sampled_digest(path), ()
+            content = file.read(_SCRIPT_BYTES)
+    except PermissionError:  # a program may be executable and not readable
+        return str(state), ()
+    # pip writes the environment's place into its scripts, and that differs between CI jobs.
+    portable = content.replace(os.fsencode(os.path.dirname(path)), b"")
+    return hashlib.sha256(portable).hexdigest(), tuple(_paths_in(os.fsdecode(content)))
+
+
+def _compiler(command: list[str], env: Mapping[str, str], folder: str, workspace: Workspace) -> str:
+    """Ask the compiler itself, since only it knows what a wrapper or version manager starts."""
+
+    def answer(option: str) -> str:
+        return _output([*command, option], env, folder, workspace).replace(folder, "")
+
+    version = answer("version" if command in (["go"], ["zig"]) else "--version")
+    parts = []
+    if "Free Software Foundation" in version:
+        # GCC's own program only starts the compilers proper, which lie in another folder.
+        proper = answer("-print-prog-name=cc1").strip()
+        found = _programs_in([os.path.dirname(proper)] if os.path.isabs(proper) else [])
+        parts = [_identity(paths[0]) for _, paths in sorted(found.items())]
+    program = shutil.which(command[0], path=env.get("PATH"))
+    return digest(version, parts, program and os.path.realpath(program))
+
+
+def _output(argv: list[str], env: Mapping[str, str], folder: str, workspace: Workspace) -> str:
+    with tempfile.TemporaryFile(dir=folder) as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.DEVNULL}
+        try:
+            child = workspace.start(argv, {**env, "LC_ALL": "C"}, cwd=folder, **streams)
+        except OSError:
+            return ""
+        try:
+            child.wait(_PROBE_SECONDS)
+        except subprocess.TimeoutExpired:
+            return uuid.uuid4().hex  # an unknown compiler matches no cached build
+        finally:
+            workspace.end(child)
+        output.seek(0)
+        return os.fsdecode(output.read())

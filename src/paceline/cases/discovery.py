@@ -1,0 +1,146 @@
+"""Finds each side's cases, by importing its benchmark files in a worker."""
+
+import functools
+import time
+from collections.abc import Callable, Collection, Sequence
+
+import msgspec
+
+from paceline.cases.built_in import derive
+from paceline.cases.definitions import Definitions, definitions_of
+from paceline.cases.file_filter import files_for
+from paceline.cases.listing import Listing, while_importing
+from paceline.formats.tool_units import tool_unit
+from paceline.model.cases import Case, Selection
+from paceline.model.directions import implied_direction
+from paceline.model.errors import BudgetEnded, MeasurementError, UsageError
+from paceline.model.metrics import Metric
+from paceline.model.progress import Progress
+from paceline.model.sides import Side
+from paceline.model.spelling import composed
+from paceline.model.suite_folders import SuiteFolder, file_in
+from paceline.model.units import parse_threshold
+from paceline.system.worker_process import Worker, WorkerError, WorkerFailure
+from paceline.system.workspace import Workspace
+from paceline.worker import protocol
+
+
+def discover(
+    sides: Sequence[Side],
+    selection: Selection,
+    workspace: Workspace,
+    progress: Progress,
+    probe: bool = True,
+    started: dict[str, list[Worker]] | None = None,
+) -> list[Listing]:
+    """Of built-in suites, only what may be selected. Without `probe`, no model or kernel is run.
+
+    `started` gets the workers of one folder that was slow to import, for a pair to take over.
+    """
+    listings, wanted = [Listing() for _ in sides], _wanted_files(sides, selection, progress)
+    for key in sorted({key for side in sides for key in side.folders}):
+        both = zip(sides, listings, strict=True)
+        serving = [(side.serving(key), listing) for side, listing in both if key in side.folders]
+        workers = _load_folder(serving, wanted, workspace)
+        is_slow = any(sum(w.loaded.values()) > protocol.SLOW_START_SECONDS for w in workers)
+        if started == {} and is_slow and len(workers) == len(sides):
+            started[key] = workers
+        else:
+            for worker in workers:
+                worker.close()
+    for suite in dict.fromkeys(name for side in sides for name in side.suites):
+        progress.stage(f"Finding the cases of {suite}")
+        having = [
+            (side, listing)
+            for side, listing in zip(sides, listings, strict=True)
+            if suite in side.suites
+        ]
+        derive(suite, having, selection, probe, workspace)
+    return listings
+
+
+def _wanted_files(sides: Sequence[Side], selection: Selection, progress: Progress) -> set[str]:
+    for folder in sides[-1].folders.values():
+        if folder.problem:
+            if not selection.keywords or any(_may_name(folder, k) for k in selection.keywords):
+                raise MeasurementError(folder.problem)
+            progress.warn(folder.problem)
+    return set().union(*(files_for(side.folders, selection.keywords) for side in sides))
+
+
+def _may_name(folder: SuiteFolder, keyword: str) -> bool:
+    keyword, prefix = composed(keyword), composed(folder.prefix)
+    return keyword in prefix or keyword.startswith(prefix)
+
+
+def _load_folder(
+    sides: Sequence[tuple[Side, Listing]], wanted: Collection[str], workspace: Workspace
+) -> list[Worker]:
+    """Returns the workers, which are still running."""
+    folders = [side.folders[side.served] for side, _ in sides]
+    key = sides[0][0].served
+    files = [{name for name in each.files if file_in(key, name) in wanted} for each in folders]
+    sources = (each.path / n for each, names in zip(folders, files, strict=True) for n in names)
+    # Importing such a file may already load a model of which only one copy fits.
+    if len(sides) > 1 and any(
+        path.is_file() and b"exclusive" in path.read_bytes() for path in sources
+    ):
+        for side in sides:
+            for worker in _load_folder([side], wanted, workspace):
+                worker.close()
+        return []
+    definitions = [functools.cache(functools.partial(definitions_of, each)) for each in folders]
+    workers: dict[int, Worker] = {}
+    for name in sorted(set().union(*files)):
+        having, began = (
+            [index for index, names in enumerate(files) if name in names],
+            time.monotonic(),
+        )
+        for index in having:
+            if index not in workers or not workers[index].alive:
+                workers[index] = Worker(sides[index][0], 0, workspace)
+                workspace.held.callback(workers[index].close)
+            workers[index].send_load(file_in(key, name))
+        busy = [workers[index] for index in having]
+        try:
+            for index in having:
+                _collect(busy.pop(0), busy, name, sides[index][1], definitions[index])
+        except BudgetEnded:
+            raise BudgetEnded(f"the budget ran out while {name} was being imported") from None
+        for index in having:
+            if file_in(key, name) not in sides[index][1].unloaded:
+                workers[index].loaded[file_in(key, name)] = time.monotonic() - began
+    return list(workers.values())
+
+
+def _metric(benchmark: str, name: str, unit: str) -> Metric:
+    """As an imported asv result has it, where lower is better unless the names say otherwise."""
+    base, scale = tool_unit(unit)
+    better = implied_direction(name, base, benchmark) or "lower"
+    return Metric(name, base if scale == 1 else unit, better)
+
+
+def _collect(
+    worker: Worker,
+    busy: Sequence[Worker],
+    name: str,
+    listing: Listing,
+    definitions: Callable[[], Definitions],
+) -> None:
+    file = file_in(worker.side.served, name)
+    try:
+        for fields in worker.receive(worker.side.import_timeout, busy)["cases"]:
+            thresholds = {k: parse_threshold(v) for k, v in fields.get("thresholds", {}).items()}
+            if worker.side.served or "source_names" in fields:
+                names = fields.get("source_names") or [fields["benchmark"].rpartition(".")[2]]
+                fields["definition"] = definitions().of_names(name, tuple(names))
+            if not isinstance(fields.get("check_outputs"), bool | None):
+                fields["check_outputs"] = parse_threshold(fields["check_outputs"])
+            if "metric" in fields:
+                fields["metric"] = _metric(fields["benchmark"], *fields["metric"])
+            case = msgspec.convert({**fields, "file": file, "thresholds": thresholds}, Case)
+            listing.cases[case.name] = case
+    except WorkerError as failure:
+        listing.unloaded[file] = while_importing(failure.trouble)
+    except UsageError as error:
+        listing.unloaded[file] = while_importing(WorkerFailure(protocol.RAISED, str(error)))

@@ -1,0 +1,109 @@
+"""Turns asv.conf.json's build and install commands into a `[build]` table."""
+
+import posixpath
+import re
+import shlex
+
+from paceline.config.asv import AsvConfig
+from paceline.config.settings import Build
+from paceline.model.errors import UsageError
+
+_WHEEL = "python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"
+_INSTALL = (
+    "python -m pip install --no-deps --ignore-installed {wheel_file}",
+    "python -m pip install {wheel_file}",
+)
+# Commands that only make a wheel and install it, with no setting of the project's own.
+_PLAIN_WORDS = re.compile(
+    r"python3?|-m|-m(pip|build)|pip|install|wheel|build|setuptools|setup\.py|\.|-[wo]|--outdir"
+    r"|--wheel(-dir)?|--no-(deps|index)|--force-reinstall|-[qvU]+|--upgrade|in-dir=\{env_dir\}"
+    r"|PIP_NO_BUILD_ISOLATION=\w+|\{(build_cache_dir|build_dir|wheel_file)\}"
+)
+_PLACEHOLDER = re.compile(r"(\{\{|\}\}|\{\w*\})")
+_VARIABLES = ("project", "commit", "conf_dir", "env_dir", "env_name", "env_type")
+_IN_SHELL = {
+    **{f"{{{n}}}": f'"$ASV_{n.upper()}"' for n in (*_VARIABLES, "build_dir", "build_cache_dir")},
+    "{wheel_file}": '"$(ls "$ASV_BUILD_CACHE_DIR"/*.whl)"',
+    "{{": "'{'",
+    "}}": "'}'",
+}
+
+
+def build_of(asv: AsvConfig) -> Build:
+    """Paceline's own way to build, where the commands ask for nothing else."""
+    if asv.project_folder is None:
+        return Build()
+    try:
+        if _is_plain(asv.build) and _is_plain(asv.install):
+            return Build(requirements=asv.requirements)
+        command = _shell_line(asv, asv.project_folder)
+    except ValueError as error:
+        raise UsageError(f"{asv.file}: {error}; mend it, or give Paceline a [build]") from None
+    # A build that is not isolated counts on what asv's environments have.
+    tools = ["build"] * bool(re.search(r"-m ?build\b", command))
+    tools += ["setuptools", "wheel"] * bool(re.search(r"setup\.py|(?i:isolation)| -n\b", command))
+    requirements = tuple(dict.fromkeys([*asv.requirements, *tools]))
+    return Build(command=command, requirements=requirements)
+
+
+def _is_plain(commands: tuple[str, ...] | None) -> bool:
+    return all(_PLAIN_WORDS.fullmatch(w) for line in commands or () for w in shlex.split(line))
+
+
+def _shell_line(asv: AsvConfig, project_folder: str) -> str:
+    install = asv.install
+    needs_wheel = any("{wheel_file}" in line for line in install or ())
+    build = asv.build if asv.build is not None else (_WHEEL,) * needs_wheel
+    makes_wheel = any("{build_cache_dir}" in line for line in build)
+    cache = '"$VIRTUAL_ENV/asv-build-cache"'
+    if makes_wheel and install != () and _is_plain(install):
+        cache, install = "{wheel_dir}", ()  # which Paceline installs, at base's dependencies
+    elif install is None:
+        install = _INSTALL * makes_wheel
+    variables = {
+        "ASV": "true",
+        "ASV_PROJECT": shlex.quote(asv.project),
+        "ASV_COMMIT": "{commit}",
+        "ASV_CONF_DIR": _below_root(posixpath.dirname(asv.file)),
+        "ASV_BUILD_DIR": _below_root(project_folder),
+        "ASV_BUILD_CACHE_DIR": cache,
+        "ASV_ENV_DIR": '"$VIRTUAL_ENV"',
+        "ASV_ENV_NAME": "paceline",
+        "ASV_ENV_TYPE": "virtualenv",
+    }
+    exports = " ".join(f"{name}={value}" for name, value in variables.items())
+    start = [f"export {exports}", 'mkdir -p "$ASV_BUILD_CACHE_DIR"', 'cd "$ASV_BUILD_DIR"']
+    return " && ".join([*start, *map(_step, (*build, *install))])
+
+
+def _below_root(folder: str) -> str:
+    return '"$PWD"' + ("" if folder in ("", ".") else shlex.quote(f"/{folder}"))
+
+
+def _step(line: str) -> str:
+    """asv runs no shell: words are split once, and some leading ones are settings."""
+    words, before, accepted = shlex.split(line), [], "0"
+    while words and (
+        found := re.fullmatch(r"(?s)(in-dir|return-code|[A-Za-z_]\w*)=(.*)", words[0])
+    ):
+        name, value = found.groups()
+        if name == "in-dir":
+            before.append(f"cd {_word(value)}")
+        elif name != "return-code":
+            before.append(f"export {name}={_word(value)}")
+        elif re.fullmatch(r"any|\d+(,\d+)*", value):
+            accepted = "*" if value == "any" else value.replace(",", "|")
+        else:
+            raise ValueError(f"{words[0]!r} is neither return-code=any nor a list of numbers")
+        del words[0]
+    step = " && ".join([*before, " ".join(map(_word, words)) or "true"])
+    return (
+        f"({step})" if accepted == "0" else f"({step}; case $? in {accepted}) ;; *) exit 1; esac)"
+    )
+
+
+def _word(word: str) -> str:
+    parts = _PLACEHOLDER.split(word)
+    for unknown in set(parts[1::2]) - _IN_SHELL.keys():
+        raise ValueError(f"a command has {unknown}, which is not one of asv's placeholders")
+    return "".join(_IN_SHELL.get(part) or shlex.quote(part) for part in parts if part) or "''"

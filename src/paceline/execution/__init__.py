@@ -1,0 +1,1 @@
+"""Runs a measuring task on this machine or on the nodes of a Ray cluster."""

@@ -1,1 +1,0 @@
-"""Profiles of both sides, and what their differences say."""

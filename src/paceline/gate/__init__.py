@@ -1,0 +1,1 @@
+"""The commands that judge a change: compare, check, baseline, explain, doctor and report."""

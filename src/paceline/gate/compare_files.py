@@ -1,0 +1,102 @@
+"""`compare --files`: judge one result file against another."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from paceline.config.settings import load_config
+from paceline.formats.input_files import naming_if_out_of_memory, read_at_most
+from paceline.formats.reading import read_results
+from paceline.formats.source import MAX_BYTES
+from paceline.gate.terms import acceptances_from, config_overrides
+from paceline.history import file_sides
+from paceline.history.file_sides import FileSide
+from paceline.measure.verdict import bounded_unpaired, overall, worst_first
+from paceline.model.cases import Selection, as_tuple
+from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, MeasurementError, UsageError
+from paceline.model.patterns import unmatched
+from paceline.model.progress import Progress
+from paceline.model.results import Comparison, Result, SideSummary, Verdict
+from paceline.sources.projects import open_project
+
+_UNPAIRED = (
+    "The evidence is unpaired: the files were measured apart, and one process counts once, however "
+    "many iterations it timed. So only a large change can be told from noise."
+)
+
+
+def compare_files(
+    base: str,
+    head: str,
+    *,
+    path: str | os.PathLike[str] = ".",
+    format: str | None = None,
+    keywords: Sequence[str] = (),
+    threshold: str | float | None = None,
+    bound: str | float | None = None,
+    accept: Sequence[str] = (),
+    strict: bool = False,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Thresholds are those of the project at `path`, if there is one. Raises `PacelineError`."""
+    began, progress = time.monotonic(), progress or Progress()
+    config = load_config(open_project(Path(path), False).root)
+    config = structs.replace(config, **config_overrides(threshold, None, bound))
+    selection, acceptances = Selection(as_tuple(keywords)), acceptances_from(accept, ())
+    before, after = (_read(name, format, selection, progress) for name in (base, head))
+    judged = file_sides.judged(before, after, config, acceptances)
+    results = [bounded_unpaired(each, config.bound, acceptances) for each in judged]
+    if not results:
+        chosen = f" with {selection.keywords[0]!r} in its name" if selection.keywords else ""
+        raise MeasurementError(f"neither {base} nor {head} has a result{chosen}")
+
+    notes = [_UNPAIRED, *before.notes, *after.notes]
+    if before.machines and after.machines and before.machines != after.machines:
+        named = " and ".join(min(side.machines) for side in (before, after))
+        notes.append(f"They come from different machines, {named}, which may explain any change.")
+    if not any(result.stored_runs or result.failure for result in results):
+        notes.append("The files have no case and metric in common.")
+    if not selection.keywords:
+        names = {result.case for result in results}
+        notes += unmatched("what is accepted", [each.parts[0] for each in acceptances], names)
+    verdict, exit_code = _overall(results, strict)
+    return Comparison(
+        verdict=verdict,
+        exit_code=exit_code,
+        results=tuple(worst_first(results)),
+        base=SideSummary(base, before.commit or None, "", ""),
+        head=SideSummary(head, after.commit or None, "", ""),
+        threshold=config.threshold,
+        budget=0.0,
+        seconds=time.monotonic() - began,
+        strict=strict,
+        skipped=tuple(file_sides.skipped(before, after)),
+        notes=tuple(notes),
+        from_files=True,
+        bound=config.bound,
+    )
+
+
+def _read(name: str, format: str | None, selection: Selection, progress: Progress) -> FileSide:
+    try:
+        with naming_if_out_of_memory(name), open(name, "rb") as file:
+            reading = read_results(read_at_most(file, MAX_BYTES + 1), Path(name), format)
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    for warning in reading.warnings:
+        progress.warn(f"{name}: {warning}")
+    with naming_if_out_of_memory(name):
+        return file_sides.file_side(name, reading.results, selection)
+
+
+def _overall(results: Sequence[Result], strict: bool) -> tuple[Verdict, int]:
+    compared = [result for result in results if result.stored_runs]
+    if not compared:
+        return Verdict.FAILED, EXIT_NOT_MEASURED
+    if not any(r.blocks for r in results) and all(r.better is None for r in compared):
+        moved = any(result.verdict is not Verdict.UNCHANGED for result in compared)
+        return (Verdict.FAILED, EXIT_NOT_MEASURED) if moved else (Verdict.UNCHANGED, EXIT_FINE)
+    return overall(results, (), strict)

@@ -1,0 +1,185 @@
+"""`doctor`: measure the project against itself, to learn what this machine can resolve."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from paceline.builds.code_padding import PADDINGS, padded_link_flags
+from paceline.builds.side_notes import binaries_of
+from paceline.builds.sides import PreparedSide, Source, prepare_sides
+from paceline.config.settings import load_config
+from paceline.measure.case_state import CaseState
+from paceline.measure.comparison import Terms, fixed_pairs, judge
+from paceline.model.cases import Selection, as_tuple
+from paceline.model.diagnosis import CaseNoise, Diagnosis, Facility
+from paceline.model.errors import MeasurementError
+from paceline.model.metrics import TIME
+from paceline.model.progress import Progress
+from paceline.model.results import ROLES
+from paceline.model.suites import request_suites
+from paceline.model.units import parse_duration
+from paceline.scaffold.sample_files import write_sample
+from paceline.sources.layouts import has_benchmarks
+from paceline.sources.projects import Project, open_project
+from paceline.sources.trees import working_tree
+from paceline.stats.paired import noise
+from paceline.stats.paired.decision import Pair
+from paceline.system.interpreter import Interpreter
+from paceline.system.platform import memory, scheduling
+from paceline.system.workspace import Workspace, open_workspace
+
+_NOISE_PAIRS = 20
+_NOISE_CASES = 10
+_ALIGNMENT_PAIRS = 12
+_FEWEST_PAIRS = 3
+
+
+def doctor(
+    *,
+    path: Path = Path(),
+    suites: Sequence[str] = (),
+    dtype: str | None = None,
+    ctx: str | None = None,
+    imports: Sequence[str] = (),
+    python: str | None = None,
+    keywords: Sequence[str] = (),
+    level: str | None = None,
+    tier: str | None = None,
+    budget: str | float = "1m",
+    alignment: bool = True,
+    progress: Progress | None = None,
+) -> Diagnosis:
+    """`budget` bounds each measurement: one for noise, and one for each placement of the code."""
+    progress = progress or Progress()
+    project = open_project(
+        path, False, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
+    )
+    config = load_config(project.root).with_request(project.request)
+    interpreter = project.interpreter(python, config.python)
+    selection = Selection(tuple(keywords), level, tier or config.tier)
+    terms = Terms(
+        structs.replace(config, budget=parse_duration(budget)),
+        selection,
+        fixed_pairs(_NOISE_PAIRS),
+        _NOISE_CASES,
+    )
+    notes = []
+    with tempfile.TemporaryDirectory() as folder, open_workspace() as workspace:
+        if not has_benchmarks(project.root, config):
+            notes.append("This folder has no benchmarks, so built-in ones were measured.")
+            write_sample("noise", Path(folder))
+            project = Project(Path(folder).resolve(), None)
+        base, head = _twins(project, interpreter, {}, workspace, progress)
+        began = time.monotonic()
+        lineup = judge(base, head, terms, workspace, progress)
+        share = (time.monotonic() - began) * max(1, len(lineup.known) / len(lineup.states))
+    cases = [
+        _noise(name, pairs, config.budget / share) for name, pairs in _pairs(lineup.states).items()
+    ]
+    notes += [
+        f"{contest.case.name} did not run: {trouble.cause}"
+        for contest in lineup.states
+        if (trouble := contest.troubles.get("head"))
+    ]
+    if not cases:
+        raise MeasurementError(notes[-1] if notes else "too few pairs to tell; raise --budget")
+    diagnosis = Diagnosis(
+        facilities=_facilities(),
+        cases=tuple(cases),
+        resolves=statistics.median_high(case.resolves for case in cases),
+        threshold=config.threshold,
+        budget=config.budget,
+        notes=tuple(notes),
+    )
+    if alignment and head.built and (head.built.wheel is None or binaries_of(head.built.wheel)):
+        terms = structs.replace(terms, focus=fixed_pairs(_ALIGNMENT_PAIRS), most_cases=None)
+        return _with_alignment(diagnosis, project, interpreter, terms, progress)
+    return diagnosis
+
+
+def _twins(
+    project: Project,
+    interpreter: Interpreter,
+    head_env: dict[str, str],
+    workspace: Workspace,
+    progress: Progress,
+) -> list[PreparedSide]:
+    trees = [working_tree(project, role, workspace) for role in ROLES]
+    if head_env:  # a fetched wheel was linked elsewhere
+        trees = [tree.without_fetch() for tree in trees]
+    sources = [Source(trees[0], interpreter), Source(trees[1], interpreter, head_env)]
+    return prepare_sides(sources, True, workspace, progress)
+
+
+def _pairs(contests: Sequence[CaseState]) -> dict[str, Sequence[Pair]]:
+    return {
+        contest.case.name: contest.trials[TIME].pairs
+        for contest in contests
+        if TIME in contest.trials and len(contest.trials[TIME].pairs) >= _FEWEST_PAIRS
+    }
+
+
+def _noise(name: str, pairs: Sequence[Pair], repeats_in_budget: float) -> CaseNoise:
+    paired = noise.paired_scatter(pairs)
+    return CaseNoise(
+        case=name,
+        seconds=statistics.median(base for base, _ in pairs),
+        pairs=len(pairs),
+        unpaired=noise.unpaired_scatter(pairs),
+        paired=paired,
+        resolves=noise.smallest_threshold(paired, len(pairs) * repeats_in_budget),
+    )
+
+
+def _with_alignment(
+    diagnosis: Diagnosis,
+    project: Project,
+    interpreter: Interpreter,
+    terms: Terms,
+    progress: Progress,
+) -> Diagnosis:
+    placements: dict[str, list[Sequence[Pair]]] = {}
+    current: dict[str, float] = {}
+    for size in PADDINGS:
+        progress.stage(f"Moving the compiled code by {size} bytes")
+        with open_workspace() as workspace:
+            flags = padded_link_flags(size, workspace)
+            if flags is None:
+                return _noted(diagnosis, "Code alignment was not tried: `cc` makes no ELF objects.")
+            base, head = _twins(project, interpreter, flags, workspace, progress)
+            wheels = [side.built.wheel for side in (base, head) if side.built and side.built.wheel]
+            if wheels and binaries_of(wheels[0]) == binaries_of(wheels[1]):
+                return _noted(diagnosis, "Code alignment was not tried: the build ignores LDFLAGS.")
+            contests = judge(base, head, terms, workspace, progress).states
+        for name, pairs in _pairs(contests).items():
+            placements.setdefault(name, []).append(pairs)
+        current |= {contest.case.name: contest.threshold_of(TIME) for contest in contests}
+    spreads = {name: noise.alignment_spread(each) for name, each in placements.items()}
+    suggested = {
+        name: noise.threshold_above(spread, current[name]) for name, spread in spreads.items()
+    }
+    return structs.replace(
+        diagnosis,
+        alignment=spreads,
+        suggested_thresholds={name: size for name, size in suggested.items() if size},
+    )
+
+
+def _noted(diagnosis: Diagnosis, note: str) -> Diagnosis:
+    return structs.replace(diagnosis, notes=(*diagnosis.notes, note))
+
+
+def _facilities() -> tuple[Facility, ...]:
+    with memory.fixed_addresses() as fixed:
+        return (
+            Facility("Pinning to a core", bool(scheduling.cores()), "more pairs are needed"),
+            Facility("Matched addresses", fixed, "more pairs are needed"),
+            Facility(
+                "Scheduler accounting", scheduling.reports_waits(), "disturbed rounds are kept"
+            ),
+            Facility("Native peak memory", memory.reset_peak(), "only traced allocations are seen"),
+        )

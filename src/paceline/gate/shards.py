@@ -1,0 +1,121 @@
+"""What makes shards one comparison, and how their results become its verdict."""
+
+import collections
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from msgspec import structs
+
+from paceline.builds.sides import PreparedSide
+from paceline.measure.verdict import overall, worst_first
+from paceline.model.causes import in_order
+from paceline.model.errors import EXIT_REGRESSION, UsageError
+from paceline.model.placement import MOST_SHARDS
+from paceline.model.results import Comparison, ShardFacts
+from paceline.model.units import plural
+from paceline.sources.trees import Tree
+from paceline.system.folders import digest
+
+T = TypeVar("T")
+_NOTE = "This is shard "
+_MOST_NAMED = 10
+_DISAGREEMENTS = {
+    "count": "divide the suite into different numbers of shards; give every job the same N",
+    "comparison": "are not of one comparison; give every job the same commits and flags",
+    "suite": "found different cases; give every job the same packages and devices",
+    "partition": "divided the cases differently, by other recorded durations; give every job the "
+    "same store, and run them again",
+}
+
+
+def sides_digest(base: PreparedSide, head: PreparedSide) -> str:
+    """The same in each job of a matrix, whatever its machine, paths and leftover files."""
+    one, other = (side.source.interpreter for side in (base, head))
+    upgrade = one != other and (
+        one.version,
+        other.version,
+        sorted(one.versions().items() - other.versions().items()),
+        sorted(other.versions().items() - one.versions().items()),
+    )
+    return digest(_code(base.source.tree), _code(head.source.tree), upgrade)
+
+
+def _code(tree: Tree) -> object:
+    loose = tree.untracked if tree.commit else tree.contents.keys()
+    names = (tree.uncommitted - tree.untracked) | {n for n in loose if n.endswith(".py")}
+    return tree.commit, {name: tree.contents.get(name) for name in names}
+
+
+def shard_note(facts: ShardFacts, cases: int, total: int) -> str:
+    return (
+        f"{_NOTE}{facts.index}/{facts.count}, with {cases:,} of {plural(total, 'case')}; "
+        "`paceline report` merges the shards' JSON into the verdict."
+    )
+
+
+def merge(saved: Sequence[tuple[str, Comparison | str]]) -> Comparison | str:
+    """From each file's name and content. A text is the reason why nothing could be measured."""
+    errors = [f"{name}: {each}" for name, each in saved if isinstance(each, str)]
+    parts = [(name, each) for name, each in saved if not isinstance(each, str)]
+    if not parts:
+        return errors[0]
+    facts = _checked([(name, each.shard) for name, each in parts], len(errors))
+    shards = sorted((each for _, each in parts), key=lambda c: c.shard.index if c.shard else 0)
+    results = worst_first([result for each in shards for result in each.results])
+    edits = _distinct(each.edits for each in shards)
+    verdict, exit_code = overall(results, edits, shards[0].strict)
+    if errors and exit_code != EXIT_REGRESSION:
+        return errors[0]
+    notes = [n for n in _distinct(each.notes for each in shards) if not n.startswith(_NOTE)]
+    notes += [n for n in facts[0].unmatched if not errors and all(n in f.unmatched for f in facts)]
+    notes += ["A shard could not measure. " + error.partition("\n")[0] for error in errors]
+    return structs.replace(
+        shards[0],
+        verdict=verdict,
+        exit_code=exit_code,
+        results=tuple(results),
+        seconds=max(each.seconds for each in shards),
+        edits=tuple(edits),
+        skipped=tuple(_distinct(each.skipped for each in shards)),
+        notes=tuple(notes),
+        shard=None,
+        needed_budget=max((each.needed_budget or 0.0 for each in shards), default=0.0) or None,
+        interrupted=any(each.interrupted for each in shards),
+        explanations=in_order(
+            (d for each in shards for d in each.explanations), (r.case for r in results)
+        ),
+    )
+
+
+def _distinct(parts: Iterable[Iterable[T]]) -> list[T]:
+    return list(dict.fromkeys(itertools.chain(*parts)))
+
+
+def _checked(named: Sequence[tuple[str, ShardFacts | None]], failed: int) -> list[ShardFacts]:
+    """A file that holds only an error does not say which shard it is, so it stands for any."""
+    files: dict[int, list[str]] = collections.defaultdict(list)
+    found: list[ShardFacts] = []
+    for name, facts in named:
+        if facts is None or not 1 <= facts.index <= facts.count <= MOST_SHARDS:
+            raise UsageError(f"{name} is no shard; only results of `compare --shard` are merged")
+        found.append(facts)
+        files[facts.index].append(name)
+        for field, problem in _DISAGREEMENTS.items():
+            if getattr(facts, field) != getattr(found[0], field):
+                raise UsageError(f"{named[0][0]} and {name} {problem}")
+    _require_each_once(files, found[0].count, failed)
+    return found
+
+
+def _require_each_once(files: Mapping[int, Sequence[str]], count: int, failed: int) -> None:
+    for index, names in files.items():
+        if len(names) > 1:
+            raise UsageError(f"shard {index}/{count} is given twice: {names[0]} and {names[1]}")
+    missing = [f"{index}/{count}" for index in range(1, count + 1) if index not in files]
+    if len(missing) < failed:
+        raise UsageError(f"there are more files than the {plural(count, 'shard')}; name each once")
+    if len(missing) > failed:
+        listed = ", ".join(missing[:_MOST_NAMED]) + ", ..." * (len(missing) > _MOST_NAMED)
+        what = f"shard {listed} is" if len(missing) == 1 else f"the shards {listed} are"
+        raise UsageError(f"{what} missing, so there is no verdict; name every shard's file")

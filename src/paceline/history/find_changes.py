@@ -1,0 +1,52 @@
+"""`paceline.find_changes`: the lasting steps in any list of numbers."""
+
+import math
+import reprlib
+from collections.abc import Iterable, Mapping, Set
+from typing import Any, SupportsFloat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paceline.model.errors import UsageError
+from paceline.model.steps import Step
+from paceline.stats.change_points.detector import find_steps
+
+_WANTED = "give one series of numbers, oldest first, with None or NaN where one is missing"
+
+
+def find_changes(values: Iterable[SupportsFloat | None]) -> list[Step]:
+    """The lasting steps and slow drifts in one series, oldest first.
+
+    None, NaN and infinities are gaps, which positions count. A step's `index` is its first
+    point at the new level. Steps up and down are both given, however small.
+    """
+    return find_steps(_numbers(values)[None])[0]
+
+
+def _numbers(values: Any) -> NDArray[np.float64]:
+    if isinstance(values, str | bytes | bytearray | Mapping | Set) or not np.iterable(values):
+        raise UsageError(f"find_changes cannot read a {type(values).__name__}: {_WANTED}")
+    if len(shape := getattr(values, "shape", ())) > 1:
+        raise UsageError(f"find_changes got a table of shape {tuple(shape)}: {_WANTED}")
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    if hasattr(values, "__array__") and (array := np.asarray(values)).dtype.kind in "fiub":
+        return array.astype(np.float64)
+    items = list(values)
+    if set(map(type, items)) <= {float, np.float64, type(None)}:
+        return np.array(items, dtype=np.float64)
+    return np.array([_number(item, at) for at, item in enumerate(items)], dtype=np.float64)
+
+
+def _number(item: Any, at: int) -> float:
+    if item is None or type(item).__name__ == "NAType":  # pandas' gap, without importing pandas
+        return math.nan
+    is_real = not isinstance(item, str | bytes | np.complexfloating | np.datetime64)
+    try:
+        if is_real and not getattr(item, "ndim", 0):
+            return float(item)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    shown = "too large" if isinstance(item, int) else reprlib.repr(item)
+    raise UsageError(f"find_changes: the value at position {at} is {shown}: {_WANTED}")

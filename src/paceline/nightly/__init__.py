@@ -1,0 +1,1 @@
+"""The nightly job and its stages: measure, detect, bisect, explain, notify and publish."""

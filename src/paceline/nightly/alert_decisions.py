@@ -1,0 +1,38 @@
+"""`alerts`: a person's decision on an alert."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from paceline.history.alerts import find_alert
+from paceline.history.records import DECIDED
+from paceline.model.alerts import State
+from paceline.model.errors import UsageError
+from paceline.model.progress import Progress
+from paceline.model.runs import Annotation
+from paceline.model.stored import Delivery
+from paceline.model.texts import storable
+from paceline.nightly.detect import analyse_and_record, annotate
+from paceline.record.stores import Location, open_store
+from paceline.sources.authors import current_user
+
+_MAX_NOTE = 2_000
+
+
+def decide(
+    ids: Sequence[str],
+    state: State,
+    note: str = "",
+    *,
+    path: Location = ".",
+    store: Location | None = None,
+    progress: Progress | None = None,
+) -> tuple[list[str], Delivery]:
+    """Returns the whole ids. If one is unknown, none is changed."""
+    if len(note) > _MAX_NOTE:
+        raise UsageError(f"a note may have at most {_MAX_NOTE:,} characters; link to the rest")
+    opened = open_store(path, store, progress)
+    alerts = analyse_and_record(opened).detection.alerts
+    found = list(dict.fromkeys(find_alert(alerts, typed).id for typed in ids))
+    now, text, by = datetime.now(UTC), storable(note.strip()), current_user(opened.project.git)
+    notes = [Annotation(1, DECIDED, now, key, text, by, state=state) for key in found]
+    return found, annotate(opened, notes)

@@ -1,0 +1,101 @@
+"""Confirms a step between two commits, and bisects it."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct, structs
+
+from paceline.execution.commit_pairs import CommitPairRunner
+from paceline.history.bisection import Found, OutOfTime, Search, search
+from paceline.model.alerts import Culprit, Finding, Outcome, Probe
+from paceline.model.cases import Selection
+from paceline.model.errors import UsageError
+from paceline.model.units import plural
+from paceline.nightly.probing import Prober, Targets
+from paceline.sources.authors import describe_span
+from paceline.sources.commits import describe_commit
+from paceline.sources.git import Git
+from paceline.sources.revisions import Revisions
+from paceline.store.files import identity_of
+from paceline.store.journal import open_journal
+
+
+class Question(Struct, frozen=True):
+    """What is said to have got worse: `only` these, or else anything that is selected."""
+
+    selection: Selection = Selection()
+    metrics: Collection[str] | None = None
+    only: Targets = {}
+
+
+def first_parents(git: Git, revisions: Revisions, good: str, bad: str) -> list[str]:
+    """The good commit, and then the line up to the bad one."""
+    commits = revisions.span(f"{good}..{bad}")
+    if good == bad:
+        raise UsageError("GOOD and BAD are the same commit; name one before the step and one after")
+    if not commits:
+        raise UsageError(f"{bad[:10]} comes before {good[:10]}; name the older commit first")
+    if git.attempt("merge-base", "--is-ancestor", good, bad) is None:
+        raise UsageError(
+            f"{good[:10]} is not an ancestor of {bad[:10]}; start from their merge base, or use "
+            "`paceline compare`"
+        )
+    # Where the good commit came in by a merge, the commits beside it are not after it.
+    after = set(git.run("rev-list", "--ancestry-path", f"{good}..{bad}", "--").split())
+    return [good, *(commit for commit in commits if commit in after)]
+
+
+def investigate(
+    bench: CommitPairRunner,
+    commits: Sequence[str],
+    question: Question,
+    deadline: float,
+    known: Sequence[Probe] = (),
+    restart: bool = False,
+) -> Finding:
+    """`known` are the probes of an earlier try, perhaps on another machine."""
+    suite, testbed = bench.suite, bench.testbed
+    files = sorted(suite.suite_files.items())
+    settings = structs.replace(suite.config, budget=0.0)
+    key = identity_of(commits[0], commits[-1], testbed.name, testbed.environment, files, settings)
+    with open_journal(key, known) as journal:
+        if restart:
+            journal.discard()
+        if journal.probes:
+            count = plural(len(journal.probes), "measurement")
+            bench.progress.stage(f"Resuming, with {count} of this range at hand")
+        prober = Prober(bench, commits, deadline, journal)
+        try:
+            first = prober.ends(question.selection, question.metrics, question.only)
+            found = search(len(commits) - 1, first, prober)
+        except OutOfTime:
+            found = Search(Outcome.UNDECIDED, reason="the budget ended first", finished=False)
+        if found.finished:
+            journal.discard()
+    assert bench.project.git is not None
+    reasons = {Outcome.NOT_REPRODUCED: f"not reproduced on {testbed.name}: {found.reason}"}
+    return Finding(
+        found.outcome,
+        commits[0],
+        commits[-1],
+        testbed.name,
+        tuple(_culprit(bench.project.git, commits, each) for each in found.found),
+        reasons.get(found.outcome, found.reason),
+        found.finished,
+        tuple(journal.probes.values()),
+        found.good_fails,
+    )
+
+
+def _culprit(git: Git, commits: Sequence[str], found: Found) -> Culprit:
+    good, bad = commits[found.good], commits[found.bad]
+    span, described = describe_span(git, good, bad), describe_commit(git, bad)
+    return Culprit(
+        good,
+        bad,
+        bad if found.bad - found.good == 1 else None,
+        found.slowdowns,
+        found.bad - found.good,
+        described.subject if described else "",
+        span.people if span else (),
+        found.reason,
+    )

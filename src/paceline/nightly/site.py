@@ -1,0 +1,121 @@
+"""The `site` and `serve` commands."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from paceline.history import notes
+from paceline.model.alerts import State
+from paceline.model.errors import UsageError
+from paceline.model.progress import Progress
+from paceline.model.texts import storable
+from paceline.model.units import plural
+from paceline.nightly.detect import Analysis, analyse
+from paceline.record.stores import Location, open_store
+from paceline.site import folder, writing
+from paceline.site.contents import Subject
+from paceline.site.panels import Panel, read_panel
+from paceline.sources.git import origin_address
+from paceline.sources.releases import Line
+from paceline.store.store import ProjectStore
+
+if TYPE_CHECKING:
+    from paceline.site.server import Server
+
+
+class Dashboard(Struct, frozen=True):
+    index: str  # the page to open
+    series: int
+    commits: int
+    open_alerts: int
+    files: int
+    bytes: int
+
+
+def site(
+    out: Location,
+    *,
+    path: Location = ".",
+    store: Location | None = None,
+    progress: Progress | None = None,
+) -> Dashboard:
+    """Write the dashboard to the folder `out`. The store is only read."""
+    opened = open_store(path, store, progress)
+    check_destination(Path(out), opened)
+    return write_site(opened, analyse(opened), Path(out))
+
+
+def check_destination(out: Path, opened: ProjectStore | None = None) -> None:
+    """Refuses before any slow work; with `opened`, also a panel that cannot be used."""
+    folder.check(out)
+    if opened:
+        _panels(opened)
+
+
+def _panels(opened: ProjectStore) -> list[Panel]:
+    return [read_panel(opened.project.root, source) for source in opened.config.site.panels]
+
+
+def write_site(opened: ProjectStore, analysis: Analysis, out: Path) -> Dashboard:
+    project, settings, history = opened.project, opened.config.site, analysis.history
+    repository = settings.repository or origin_address(project.git)
+    line = Line(project.git, [slot.commit for slot in history.slots])
+    written = notes.standing(analysis.annotations).values()
+    placed = [(slot, n) for n in written if (slot := line.first_containing(n.target)) is not None]
+    if left_out := len(written) - len(placed):
+        opened.log.progress.warn(
+            f"left out {plural(left_out, 'note')} on commits that no measured commit contains yet"
+        )
+    name = repository.rpartition("/")[2] if repository else storable(project.root.name)
+    subject = Subject(
+        title=settings.title or name or "Paceline",
+        built=datetime.now(UTC),
+        history=history,
+        steps=analysis.steps,
+        detection=analysis.detection,
+        threshold=opened.config.threshold,
+        repository=repository,
+        releases=line.releases(settings.tags),
+        notes=placed,
+        panels=_panels(opened),
+    )
+    files, size = writing.write(subject, out)
+    return Dashboard(
+        index=storable(str(out / folder.INDEX)),
+        series=sum(len(grid.labels) for grid in history.grids),
+        commits=len(history.slots),
+        open_alerts=sum(alert.state is State.OPEN for alert in analysis.detection.alerts),
+        files=files,
+        bytes=size,
+    )
+
+
+@contextlib.contextmanager
+def serving(
+    built: Location | None,
+    *,
+    host: str,
+    port: int,
+    path: Location = ".",
+    store: Location | None = None,
+    progress: Progress | None = None,
+) -> Iterator["Server"]:
+    """A listening server: of a dashboard that was `built` earlier, or else of a fresh one."""
+    from paceline.site.server import Server
+
+    if built is not None and store is not None:
+        raise UsageError("a folder is served as it is; give either the folder or --store")
+    if built is not None and not folder.is_site(Path(built)):
+        raise UsageError(f"{built} holds no dashboard; write one with `paceline site --out DIR`")
+    with (
+        tempfile.TemporaryDirectory(prefix="paceline-site-") as scratch,
+        Server(Path(scratch if built is None else built), host, port) as server,
+    ):
+        if built is None:
+            site(scratch, path=path, store=store, progress=progress)
+        yield server

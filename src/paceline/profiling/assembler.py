@@ -1,0 +1,105 @@
+"""One native function's instructions on both sides, aligned, with the time spent on each."""
+
+import difflib
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import structs
+
+from paceline.model.explanations import Assembler, Instruction
+from paceline.profiling.symbols import plain_symbol
+
+Row = tuple[Instruction | None, Instruction | None]
+_LINE = re.compile(r"\s*([0-9a-f]+):\t(.*)")
+_SOURCE = re.compile(r"(?:\S*/)?([^/\s]+:\d+)( \(discriminator \d+\))?")
+_TARGET = re.compile(r"\b([0-9a-f]+) <(.*?)(\+0x[0-9a-f]+)?>$")
+_HOT = 0.01  # of the function's time on that side
+_AROUND, _MOST_ROWS = 6, 300
+_SCALAR = re.compile(
+    r"v?(add|sub|mul|div|sqrt|m(in|ax)|fn?m(add|sub)\d*)s[sd]\b|f(add|sub|mul|div|madd) [sd]"
+)
+_PACKED = re.compile(
+    r"(v?(add|sub|mul|div|sqrt|m(in|ax)|fn?m(add|sub)\d*)p[sd]|v?p(add|sub|mul|m(in|ax))\w+)\b"
+)
+_WIDTHS = {"zmm": "512-bit vectors", "ymm": "256-bit vectors", "xmm": "128-bit vectors"}
+
+
+def instructions_in(listing: str, seconds: Mapping[int, float]) -> list[Instruction]:
+    """`listing` is objdump's, and `seconds` are by the offset in the function."""
+    rows, source = [], ""
+    for line in listing.split("\n"):
+        if found := _LINE.fullmatch(line):
+            rows.append((int(found[1], 16), found[2], source))
+        elif found := _SOURCE.fullmatch(line):
+            source = found[1]
+    first, last = (rows[0][0], rows[-1][0]) if rows else (0, 0)
+    return [
+        Instruction(_normal(text, at, first, last), seconds.get(at - first, 0.0), source)
+        for at, text, source in rows
+    ]
+
+
+def _normal(text: str, at: int, first: int, last: int) -> str:
+    """Without the addresses, which differ between any two builds."""
+
+    def target(found: re.Match[str]) -> str:
+        address = int(found[1], 16)
+        if first <= address <= last:
+            return "back" if address <= at else "ahead"
+        return f"<{plain_symbol(found[2])}>"
+
+    text = " ".join(re.split(r"\s+(?:#|//)\s", text)[0].split())
+    return _TARGET.sub(target, re.sub(r"-?0x[0-9a-f]+\(%rip\)", "(%rip)", text))[:120]
+
+
+def aligned(base: Sequence[Instruction], head: Sequence[Instruction]) -> list[Row]:
+    """Only the hot parts. Matched by mnemonic, since a small edit renames many registers."""
+    parts = [list(_hot_parts(side)) for side in (base, head)]
+    words = [[each.text.partition(" ")[0] if each else "" for each in side] for side in parts]
+    rows: list[Row] = []
+    for _, i, j, k, m in difflib.SequenceMatcher(
+        None, words[0], words[1], autojunk=False
+    ).get_opcodes():
+        rows += itertools.zip_longest(parts[0][i:j], parts[1][k:m])
+    return rows[:_MOST_ROWS]
+
+
+def scaled(listing: Assembler, seconds: tuple[float, float]) -> Assembler:
+    """To the seconds that its cause is given, so that a page has one figure for one thing."""
+
+    def at(each: Instruction | None, side: int) -> Instruction | None:
+        factor = seconds[side] / (listing.seconds[side] or 1.0)
+        return each and structs.replace(each, seconds=factor * each.seconds)
+
+    rows = tuple((at(base, 0), at(head, 1)) for base, head in listing.rows)
+    return structs.replace(listing, seconds=seconds, rows=rows)
+
+
+def _hot_parts(instructions: Sequence[Instruction]) -> Iterator[Instruction | None]:
+    """`None` stands for what is left out."""
+    least = _HOT * sum(each.seconds for each in instructions)
+    hot = [n for n, each in enumerate(instructions) if each.seconds > least]
+    shown = sorted({n for centre in hot for n in range(centre - _AROUND, centre + _AROUND + 1)})
+    previous = -1
+    for index in (n for n in shown if 0 <= n < len(instructions)):
+        yield from [None] * (index > previous + 1)
+        yield instructions[index]
+        previous = index
+
+
+def arithmetic_of(instructions: Sequence[Instruction]) -> str:
+    """How wide the arithmetic beside the hot instructions is; empty where that is unclear."""
+    weights: dict[str, float] = {}
+    for index, each in enumerate(instructions):
+        width = "scalars" if _SCALAR.match(each.text) else ""
+        if _PACKED.match(each.text):
+            width = next((w for name, w in _WIDTHS.items() if name in each.text), "")
+        elif re.match(r"f?(add|sub|mul|mla|div) v\d+\.", each.text):
+            width = _WIDTHS["xmm"]
+        if width:  # a sample lands on an instruction soon after the slow one
+            near = instructions[max(0, index - 2) : index + 4]
+            weights[width] = weights.get(width, 0) + sum(n.seconds for n in near)
+    best = max(weights, key=weights.__getitem__, default="")
+    total = sum(each.seconds for each in instructions)
+    return best if best and weights[best] > max(0.2 * total, 0.7 * sum(weights.values())) else ""

@@ -1,0 +1,144 @@
+"""From the calls that a worker followed to a profile, with operators or native samples set in."""
+
+import base64
+import collections
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from paceline.profiling import operators
+from paceline.profiling.origins import Call, Origins
+from paceline.profiling.perf import Recording, Sample
+from paceline.profiling.profiles import ITSELF, Frame, Profile, Stack, summed
+from paceline.stats.paired import rounds
+from paceline.worker.protocol import Slice
+
+T = TypeVar("T")
+Turn = Mapping[str, Any]  # the reply to `traced`
+_LEAST_LEFT = 0.1
+_WAITING = 0.5  # a thread that has fewer samples than this share of its time mostly waits
+_ENOUGH_TO_TELL = 10  # samples
+
+
+class Followed:
+    """One side's reply to `end`, from which any of its turns can be made a profile."""
+
+    def __init__(
+        self, side: int, ending: Mapping[str, Any], origins: Origins, overhead: float = 0.0
+    ) -> None:
+        """`overhead` is the nanoseconds that following added to each stretch."""
+        self._side, self._origins, self._overhead = side, origins, overhead
+        self._parents = [parent for parent, *_ in ending["nodes"]]
+        self._paths: list[tuple[Call, ...]] = [()]
+        for parent, *call in ending["nodes"][1:]:
+            self._paths.append((*self._paths[parent], Call(*call)))
+        stacks = enumerate(origins.timed(side, path) for path in self._paths)
+        self._stacks = {node: stack for node, stack in stacks if stack}
+        order = "<i8" if ending["order"] == "little" else ">i8"
+        stretches = zlib.decompress(base64.b64decode(ending["timeline"]))
+        self._timeline = np.frombuffer(stretches, order).reshape(-1, 3)
+        epoch = ending.get("epoch", 0)
+        self._called = operators.outermost(ending.get("operators", ()), epoch)
+        picked = [(time - epoch, kernel) for time, kernel in ending.get("kernels", ())]
+        self._kernels = operators.kernels_of(self._called, picked)
+
+    def profile(
+        self, turns: Sequence[Turn], calls: int, perf: Recording | None = None, main: int | None = 0
+    ) -> Profile:
+        """Each turn made so many `calls`, in the thread `main`."""
+        calls, spent = calls * len(turns), self._spent(turns)
+        profile, counts = Profile(kernels=self._kernels), list(self._counts(turns))
+        inside: dict[int, list[tuple[Stack, float]]] = collections.defaultdict(list)
+        middles = [(each.start + each.end) // 2 for each in self._called]
+        for node, each in self._placed(self._called, middles, turns, exact=False):
+            inside[node] += (((*each.frames, *p), max(0, ns)) for p, ns in each.inside.items())
+            counts.append((each.frames[-1], 1))
+        if perf:
+            by_node, times = collections.defaultdict(list), [each.time for each in perf.samples]
+            for node, sample in self._placed(perf.samples, times, turns, exact=True):
+                by_node[node].append(sample)
+            weighed = [
+                (node, sample, ns)
+                for node, samples in by_node.items()
+                for sample, ns in _weighed(samples, spent[node], perf.period * 1e9, main)
+            ]
+            for node, sample, ns in weighed:
+                inside[node].append((self._origins.stack(self._side, sample.calls), ns))
+            hits = ((s.instruction, ns / 1e9 / calls) for _, s, ns in weighed if s.instruction)
+            profile.instructions = summed(hits)
+        pieces = (p for n in spent for p in _split(self._stacks[n], spent[n], inside[n]))
+        profile.seconds = summed((stack, ns / 1e9 / calls) for stack, ns in pieces if ns > 0)
+        profile.calls = {frame: count / calls for frame, count in summed(counts).items()}
+        return profile
+
+    def _spent(self, turns: Sequence[Turn]) -> dict[int, float]:
+        calls = [(node, count) for turn in turns for node, _, count in turn["used"]]
+        # A call is a stretch of its own, and one more of its caller.
+        stretches = summed([*calls, *((self._parents[node], count) for node, count in calls)])
+        return {
+            node: max(_LEAST_LEFT * ns, ns - self._overhead * stretches[node])
+            for node, ns in _spent_in(turns).items()
+            if node in self._stacks
+        }
+
+    def _counts(self, turns: Sequence[Turn]) -> Iterator[tuple[Frame, float]]:
+        for node, _, count in (row for turn in turns for row in turn["used"]):
+            call = self._paths[node][-1] if node in self._stacks else None
+            if call and not call.name.startswith("<") and self._stacks[node] != (ITSELF,):
+                yield self._origins.frame(self._side, call), count
+
+    def _placed(
+        self, items: Sequence[T], moments: Sequence[int], turns: Sequence[Turn], exact: bool
+    ) -> Iterator[tuple[int, T]]:
+        """With the node that was running. Without `exact`, their clock may be a little off."""
+        if not (items and len(self._timeline)):
+            return
+        times = np.array(moments)
+        rows = self._timeline[np.maximum(self._timeline[:, 0].searchsorted(times) - 1, 0)]
+        kept = np.zeros(len(times), bool)
+        for turn in turns:
+            kept |= (turn["began"] <= times) & (times <= turn["ended"])
+        kept &= (times <= rows[:, 1]) | (not exact)
+        for index in np.flatnonzero(kept).tolist():
+            if (node := int(rows[index, 2])) in self._stacks:
+                yield node, items[index]
+
+
+def _split(
+    stack: Stack, spent: float, inside: Sequence[tuple[Stack, float]]
+) -> Iterator[tuple[Stack, float]]:
+    below = sum(ns for _, ns in inside)
+    scale = min(1.0, spent / below) if below else 1.0  # operators may run side by side
+    yield stack, spent - below
+    start = () if stack == (ITSELF,) else stack
+    for path, ns in inside:
+        yield (*start, *path) or stack, scale * ns
+
+
+def _spent_in(turns: Sequence[Turn]) -> dict[int, float]:
+    """By node. Time for which the system held a turn up is taken from where it stands out."""
+    nodes = sorted({node for turn in turns for node, _, _ in turn["used"]})
+    spent = np.zeros((len(turns), len(nodes)))
+    for row, turn in zip(spent, turns, strict=True):
+        used = np.array(turn["used"]).reshape(-1, 3)
+        row[np.searchsorted(nodes, used[:, 0])] = used[:, 1]
+    for row, excess, turn in zip(spent, spent - np.median(spent, axis=0), turns, strict=True):
+        lost = rounds.lost(Slice(*turn["slice"])) if "slice" in turn else 0
+        order = np.argsort(-excess)
+        taken = np.minimum(np.cumsum(np.maximum(excess[order], 0)), lost)
+        row[order] -= np.diff(taken, prepend=0)
+    return dict(zip(nodes, spent.sum(axis=0).tolist(), strict=True))
+
+
+def _weighed(
+    samples: Sequence[Sample], spent: float, period: float, main: int | None
+) -> list[tuple[Sample, float]]:
+    """Other threads spin while the main one works, so they count only for the time it waits."""
+    own = [sample for sample in samples if sample.thread == main]
+    others = [sample for sample in samples if sample.thread != main]
+    left = spent - len(own) * period
+    if left < _WAITING * spent or spent < _ENOUGH_TO_TELL * period:
+        return [(sample, spent / len(own)) for sample in own]
+    return [(s, period) for s in own] + [(s, min(period, left / len(others))) for s in others]

@@ -1,0 +1,226 @@
+"""Profiles a case whose calls a worker makes itself."""
+
+import contextlib
+import math
+import random
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from paceline.measure.readings import Reading
+from paceline.measure.turns import Turns, Visit
+from paceline.model.metrics import TIME
+from paceline.profiling import perf, py_spy, sampling
+from paceline.profiling.call_traces import Followed, Turn
+from paceline.profiling.operators import TRACERS
+from paceline.profiling.profiler import Profiler, effort_for, side_of
+from paceline.profiling.profiles import Profile, typical
+from paceline.profiling.tools import PERF, PY_SPY
+from paceline.stats.paired import rounds
+from paceline.stats.paired.calibration import Plan
+from paceline.system.platform import scheduling
+from paceline.system.worker_process import Worker, WorkerError
+from paceline.worker.protocol import Slice
+
+_TURN_NS = 2e6
+_FOLLOWED_SECONDS, _SAMPLED_SECONDS = 0.5, 0.8  # for each side of a pair
+_STEP_SECONDS = 0.05
+_FEWEST_ROUNDS, _LONGEST_SECONDS = 10, 1.5
+_MOST_EVENTS = 10_000  # reading them out of the profiler takes longer than making them
+_OF_A_MODEL = 0.3  # of the time in operators
+_CALL_HEAVY = 2.0  # times as slow when its calls are followed
+_SLOWER_WHEN_FOLLOWED = 30
+_PARTS = 15
+_TRIM = 0.15
+_GPU_NOTE = (
+    "On a GPU, operators only launch their kernels, and the time shows where the code waits. "
+    "Set CUDA_LAUNCH_BLOCKING=1 to see it in the operators."
+)
+
+
+class CallableProfiler(Profiler):
+    _is_model = _has_threads = False
+    _slowed = 1.0  # times, by following
+    _events = 0.0  # of the framework's profiler, in a call
+
+    def _profile(self, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
+        tools = self._tools
+        with self._prepared(workers, reading) as plan:
+            if not all(self.counted[side_of(worker)].seconds for worker in workers):
+                self._scout(workers, reading, plan)
+            if self._is_model:
+                self.names = ["the framework's profiler"]
+                return self._follow(workers, reading, plan, TRACERS)
+            if self._suits_py_spy(plan) and (program := tools.want(PY_SPY)):
+                self._using, self.names, self.distortion = PY_SPY, [PY_SPY], None
+                return self._sample(program, workers, reading, plan)
+            self._using, program = PERF, tools.want(PERF)
+            self.names = ["following calls", *[PERF] * bool(program)]
+            self.distortion = self._slowed
+            return self._follow(workers, reading, plan, {}, program)
+
+    def _suits_py_spy(self, plan: Plan) -> bool:
+        """Following tells far more in the same time, where it sees the work at all."""
+        if self._has_threads and not plan.alone:
+            return True
+        longest = max(side.total for side in self.counted)
+        if self._slowed > _CALL_HEAVY and longest > _LONGEST_SECONDS:
+            return True
+        return self._origins.binaries_differ and not self._tools.has(PERF)
+
+    @contextlib.contextmanager
+    def _prepared(self, workers: Sequence[Worker], reading: Reading) -> Iterator[Plan]:
+        case, plan, seed = self._contest.case, reading.plan, random.getrandbits(32)
+        assert plan is not None
+        terms = {"case": case.name, "seed": seed, "recipe": case.recipe, "fresh": plan.fresh}
+        for worker in workers:
+            worker.ask("prepare", case.timeout, **terms)
+        try:
+            visit = Visit(case, plan, seed, 0, 0, math.inf, 0)
+            with Turns(workers, visit, random.Random()) as turns:
+                turns.warm_up(plan, None)
+            yield plan
+        finally:
+            for worker in (each for each in workers if each.alive):
+                with contextlib.suppress(WorkerError):
+                    worker.ask("finish", case.timeout)
+
+    def _inspect(self, worker: Worker, action: str, **terms: Any) -> dict[str, Any]:
+        timeout = _SLOWER_WHEN_FOLLOWED * max(1.0, self._contest.case.timeout)
+        return worker.ask("inspect", timeout, action=action, **terms)
+
+    def _scout(self, workers: Sequence[Worker], reading: Reading, plan: Plan) -> None:
+        """One turn gives the counts of calls, and shows which profiler suits the case."""
+        for worker, values in zip(workers, reading.values, strict=True):
+            side, calls = side_of(worker), _calls(plan)
+            found = self._inspect(worker, "settings", calls=calls)
+            self.notes += self._inspect(worker, "begin", timeline=True, tracers=TRACERS)["problems"]
+            self.notes += [_GPU_NOTE] * found["gpu"]
+            turn = self._inspect(worker, "traced", calls=calls, discard=1, cpu=None, threads=False)
+            ending = self._inspect(worker, "end", kernels=True)
+            profile = Followed(side, ending, self._origins).profile([turn], calls)
+            self.counted[side], self.settings[side] = profile, found["settings"]
+            self.faults[side] = found["faults"]
+            stacks = profile.seconds.items()
+            inside = sum(s for stack, s in stacks if any(f.kind == "operator" for f in stack))
+            followed = rounds.own_time(Slice(*turn["slice"])) / 1e9 / calls
+            self._events = max(self._events, len(ending["operators"]) / (calls + 2))
+            self._is_model |= inside > _OF_A_MODEL * profile.total
+            self._slowed = max(self._slowed, followed / values[TIME])
+            self._has_threads |= found["python_threads"] > 1
+
+    def _follow(
+        self,
+        workers: Sequence[Worker],
+        reading: Reading,
+        plan: Plan,
+        tracers: dict[str, str],
+        program: str | None = None,
+    ) -> list[Profile]:
+        terms = {"timeline": bool(tracers or program), "tracers": tracers, "steady": bool(tracers)}
+        overhead = min(self._inspect(each, "begin", **terms)["overhead"] for each in workers)
+        seconds = _FOLLOWED_SECONDS * effort_for(reading)
+        with contextlib.ExitStack() as running:
+            samples = program and running.enter_context(self._recording(program, workers, plan))
+            taken = _steady(self._rounds(workers, plan, seconds, bool(tracers)), plan)
+            endings = [self._inspect(worker, "end", kernels=False) for worker in workers]
+        profiles = []
+        for worker, turns, ending in zip(workers, zip(*taken, strict=True), endings, strict=True):
+            followed = Followed(side_of(worker), ending, self._origins, overhead)
+            # A thread that is held up stalls an operator, which no account of waits shows.
+            count = min(_PARTS, len(turns)) if tracers and not plan.period else 1
+            parts = (turns[first::count] for first in range(count))
+            each = [followed.profile(p, _calls(plan), samples or None, worker.pid) for p in parts]
+            profiles.append(typical(each))
+        if len(workers) == 1 and profiles[0].total:  # no turns of the other side cancel the noise
+            return [profiles[0].scaled(reading.values[0][TIME] / profiles[0].total)]
+        return profiles
+
+    def _rounds(
+        self, workers: Sequence[Worker], plan: Plan, seconds: float, of_model: bool
+    ) -> list[list[Turn]]:
+        cores, order = scheduling.cores(), random.sample(workers, len(workers))
+        cpu = random.choice(cores) if plan.alone and cores and workers[0].pid else None
+        terms = {"calls": _calls(plan), "discard": _discard(plan), "threads": plan.threaded}
+        events = self._events * (_calls(plan) + _discard(plan)) * of_model
+        taken: list[list[Turn]] = []
+        began = time.monotonic()
+        while True:
+            turns = {each: self._inspect(each, "traced", cpu=cpu, **terms) for each in order}
+            taken.append([turns[worker] for worker in workers])
+            spent = (time.monotonic() - began) / len(workers)
+            is_enough = spent > seconds or events * len(taken) > _MOST_EVENTS
+            if spent > _LONGEST_SECONDS or (is_enough and len(taken) >= _FEWEST_ROUNDS):
+                return taken
+
+    def _recording(
+        self, program: str, workers: Sequence[Worker], plan: Plan
+    ) -> contextlib.AbstractContextManager[perf.Recording]:
+        busy = len(workers) * max(_FOLLOWED_SECONDS, plan.call_ns / 1e9)
+        busy *= len(scheduling.cores()) if plan.threaded else 1
+        return perf.recording(program, [w.pid or 0 for w in workers], busy, self._workspace)
+
+    def _run_for(self, worker: Worker, plan: Plan, call: float, seconds: float) -> None:
+        """By the clock, since a profiler may hold it up. A `call` takes so long on its side."""
+        calls, until = max(math.ceil(_STEP_SECONDS / call), plan.period), time.monotonic() + seconds
+        timeout = _SLOWER_WHEN_FOLLOWED * max(1.0, self._contest.case.timeout)
+        while time.monotonic() < until:
+            worker.ask("slices", timeout, calls=calls, repeats=1)
+
+    def _sample(
+        self, program: str, workers: Sequence[Worker], reading: Reading, plan: Plan
+    ) -> list[Profile]:
+        native = self._origins.binaries_differ
+        stacks, calls = {}, dict(zip(workers, _seconds(reading), strict=True))
+        for worker in random.sample(workers, len(workers)):
+            with py_spy.attached(program, worker.pid or 0, native, self._workspace) as found:
+                stacks[worker] = found
+                self._run_for(worker, plan, calls[worker], _SAMPLED_SECONDS)
+        return [
+            sampling.of_py_spy(side_of(worker), stacks[worker], seconds, self._origins)
+            for worker, seconds in calls.items()
+        ]
+
+    def _native(self, perf: str, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
+        with (
+            self._prepared(workers, reading) as plan,
+            self._recording(perf, workers, plan) as found,
+        ):
+            for worker, call in [*zip(workers, _seconds(reading), strict=True)] * 4:
+                self._run_for(worker, plan, call, _FOLLOWED_SECONDS / 4)
+        return [
+            sampling.of_perf(
+                side_of(worker),
+                [each for each in found.samples if each.thread == worker.pid],
+                seconds,
+                0.0,
+                self._origins,
+            )
+            for worker, seconds in zip(workers, _seconds(reading), strict=True)
+        ]
+
+
+def _calls(plan: Plan) -> int:
+    """In one turn. Each holds a rare slow call, if there are any."""
+    return max(1, round(_TURN_NS / plan.call_ns), plan.period)
+
+
+def _discard(plan: Plan) -> int:
+    """The plan's may be many, for the sake of a side that is far quicker."""
+    return min(plan.discard, math.ceil(_TURN_NS / plan.call_ns))
+
+
+def _seconds(reading: Reading) -> Sequence[float]:
+    return [values[TIME] for values in reading.values]
+
+
+def _steady(taken: list[list[Turn]], plan: Plan) -> list[list[Turn]]:
+    """Without the rounds that the system disturbed, or in which the machine changed its speed."""
+    by_round = {
+        rounds.Round(number + 1, tuple(Slice(*turn["slice"]) for turn in turns)): turns
+        for number, turns in enumerate(taken)
+    }
+    kept = rounds.undisturbed(list(by_round))
+    kept.sort(key=lambda each: each.slices[-1].timed / max(1, each.slices[0].timed))
+    cut = 0 if plan.period else int(_TRIM * len(kept))
+    return [by_round[each] for each in kept[cut : len(kept) - cut]]

@@ -1,0 +1,151 @@
+"""Puts a name, and what else is known of it, to each owner whose time has moved."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+
+from paceline.model.causes import Cause, Hunk
+from paceline.model.explanations import Operator
+from paceline.profiling.edits import Edits
+from paceline.profiling.operators import kernel_change, kernel_remarks
+from paceline.profiling.origins import Origins
+from paceline.profiling.profiles import OTHER_COUNT, Frame, Kernels, Profile, Stack
+from paceline.profiling.ranking import Ledger, Move
+from paceline.stats.paired.decision import SHOWN_ALPHA
+
+_MOSTLY = 0.6
+_MOST_OPERATORS = 200
+
+
+def title(frame: Frame) -> str:
+    return f"{frame.name} on {frame.shapes}" if frame.shapes else frame.name
+
+
+def _count(calls: float) -> str:
+    return f"{calls:,.0f}" if calls >= 100 else f"{calls:.3g}"
+
+
+class Describer:
+    def __init__(
+        self, ledger: Ledger, counted: Sequence[Profile], origins: Origins, edits: Edits
+    ) -> None:
+        """`counted` has each side's calls and kernels."""
+        self._ledger, self._counted, self._origins, self._edits = ledger, counted, origins, edits
+
+    def cause(self, move: Move, slowdown: float) -> Cause:
+        whole, part, added = move.whole, move.part, move.added
+        side, (low, high) = int(added.centre > 0), added.interval(SHOWN_ALPHA)
+        stack = max(
+            move.stacks, key=lambda s: self._ledger.means[s][side] - self._ledger.means[s][1 - side]
+        )
+        above = _up_to(stack, whole)
+        origin = next(
+            filter(None, (self._origins.of[side].get(f) for f in self._home(above))), None
+        )
+        own = [(f, self._origins.of[1].get(f)) for f in reversed(above) if f in self._origins.own]
+        cause = Cause(
+            name=self._name(move),
+            kind=whole.kind,
+            seconds=added.centre,
+            share=added.centre / slowdown if slowdown > 0 else None,
+            base=move.base,
+            head=move.head if move.replaces else max(0.0, move.base + added.centre),
+            interval=(low, high) if low * high > 0 else None,  # else the counts have decided
+            calls=self._calls(part if whole.kind == "operator" and part else whole),
+            file=origin.shown if origin else "",
+            line=origin.span.first if origin and origin.span else 0,
+            hunks=(self._edits.touching(own) or self._other_edits(own)) if side else (),
+        )
+        return structs.replace(cause, details=tuple(self._details(move, cause, above)))
+
+    def _other_edits(self, above: Sequence[object]) -> tuple[Hunk, ...]:
+        """An event loop waits outside the coroutine that asked it to."""
+        ran = ((f, origin) for f, origin in self._origins.of[1].items() if f in self._origins.own)
+        return () if above else self._edits.among(ran)
+
+    def _home(self, above: Stack) -> list[Frame]:
+        """An operator has no file, so its caller's is given."""
+        if above[-1].kind != "operator":
+            return [above[-1]]
+        return [frame for frame in reversed(above) if frame in self._origins.own]
+
+    def _name(self, move: Move) -> str:
+        whole, part = move.whole, move.part
+        if whole.kind != "operator":
+            return f"{whole.name} (in {part.name})" if part else whole.name
+        kernel = self._ledger.leading(move, lambda owner: owner.callee, _MOSTLY)
+        caller = self._ledger.leading(move, lambda owner: owner.caller, _MOSTLY)
+        name = f"{whole.name} ({kernel.name})" if kernel and kernel != whole else whole.name
+        name += f" on {part.shapes}" if part and part.shapes else ""
+        if caller is None:
+            return name
+        return f"{name} {'at node' if caller.kind == 'node' else 'in'} {caller.name}"
+
+    def _calls(self, frame: Frame) -> tuple[float, float] | None:
+        base, head = (
+            sum(n for each, n in side.calls.items() if frame in (each, each._replace(shapes="")))
+            for side in self._counted
+        )
+        return (base, head) if base or head else None
+
+    def _details(self, move: Move, cause: Cause, above: Stack) -> Iterator[str]:
+        ledger, whole = self._ledger, move.whole
+        is_operator = whole.kind == "operator"
+        if move.replaces:
+            yield f"takes over from {', '.join(map(title, move.replaces[:3]))}"
+        elif (move.is_new or move.is_gone) and (move.part or not all(cause.calls or [0])):
+            what = f"{move.part.name} is " if move.part and not is_operator else ""
+            yield f"{what}{'new' if move.is_new else 'gone'} on head"
+        # Native functions are not counted, so their caller's count has to tell.
+        counted = next((f for f in reversed(above) if self._calls(f)), whole)
+        base, head = cause.calls or self._calls(counted) or (0, 0)
+        if base and head and max(base, head) > OTHER_COUNT * min(base, head):
+            who = "" if cause.calls else f"{counted.name} is "
+            way = "up" if head > base else "down"
+            yield f"{who}called {_count(head)} times, {way} from {_count(base)}"
+        leading = move.part or ledger.leading(move, lambda owner: owner.part)
+        if is_operator and leading:
+            where = "" if move.part else f"on {leading.shapes}, "
+            yield from (where + said for said in kernel_remarks(*self._kernels(leading)))
+            shapes = {ledger.owners[stack].part for stack in move.stacks}
+            if not move.part:
+                yield f"over {len(shapes)} shapes" if len(shapes) > 1 else f"on {leading.shapes}"
+            return
+        callee = ledger.leading(move, lambda owner: owner.callee, _MOSTLY)
+        if callee and callee != move.part:
+            yield f"through {callee.name}"
+        if caller := ledger.leading(move, lambda owner: owner.caller, _MOSTLY):
+            yield f"called from {caller.name}"
+
+    def _kernels(self, operator: Frame) -> tuple[Kernels, Kernels]:
+        """One that only a side calls has not changed."""
+        base, head = (side.kernels.get(operator) for side in self._counted)
+        if base is None or head is None:
+            base = head = base or head or ()
+        return base, head
+
+    def operators(self) -> list[Operator]:
+        """Those whose time differs most first."""
+        seconds: dict[Frame, list[float]] = {}
+        for stack, owner in self._ledger.owners.items():
+            if owner.part and owner.part.kind == "operator":
+                sums = seconds.setdefault(owner.part, [0.0, 0.0])
+                for side, each in enumerate(self._ledger.means[stack]):
+                    sums[side] += each
+        base, head = self._counted
+        rows = (
+            Operator(
+                frame.name,
+                frame.shapes,
+                (before, after),
+                (base.calls.get(frame, 0), head.calls.get(frame, 0)),
+                kernel_change(*self._kernels(frame)),
+            )
+            for frame, (before, after) in seconds.items()
+        )
+        return sorted(rows, key=lambda row: -abs(row.seconds[1] - row.seconds[0]))[:_MOST_OPERATORS]
+
+
+def _up_to(stack: Stack, whole: Frame) -> Stack:
+    last = max(n for n, frame in enumerate(stack) if frame._replace(shapes="") == whole)
+    return stack[: last + 1]

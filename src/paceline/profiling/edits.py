@@ -1,0 +1,104 @@
+"""The lines of the diff that touch a function."""
+
+import difflib
+import functools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from paceline.model.causes import Hunk
+from paceline.profiling.definitions import Span, braced_functions, text_of
+from paceline.profiling.origins import Origin
+from paceline.profiling.profiles import Frame
+from paceline.sources.trees import Tree
+
+_MOST_HUNKS, _MOST_LINES, _LONGEST_LINE = 2, 8, 160
+_MOST_FILES = 500
+_BRACED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inl|rs|go|mm?)(\.src)?$")
+
+Change = tuple[int, int, list[str]]  # head's first and last line, and the lines of the diff
+
+
+def changed_files(base: Tree, head: Tree) -> list[str]:
+    return sorted({name for name, _ in base.contents.items() ^ head.contents.items()})
+
+
+@functools.lru_cache(maxsize=64)
+def changes(before: str, after: str) -> list[Change]:
+    old, new = before.split("\n"), after.split("\n")
+    found = []
+    for kind, i, j, k, m in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        if kind != "equal" and "".join([*old[i:j], *new[k:m]]).strip():
+            lines = [*(f"-{line}" for line in old[i:j]), *(f"+{line}" for line in new[k:m])]
+            found.append((k + (m > k), m, lines))  # a removal counts for the line above it
+    return found
+
+
+def hunks_in(before: str, after: str, span: Span, file: str, function: str) -> Iterator[Hunk]:
+    for first, last, lines in changes(before, after):
+        is_prose = first in span.docstring and last in span.docstring
+        if first <= span.last and span.first <= last and not is_prose:
+            removed = [line for line in lines if line[0] == "-"][: _MOST_LINES // 2]
+            added = [line for line in lines if line[0] == "+"]
+            added = added[max(0, span.first - first) : span.last - first + 1]
+            shown = [
+                line.rstrip().expandtabs(4)[:_LONGEST_LINE]
+                for line in (*removed, *added)[:_MOST_LINES]
+            ]
+            yield Hunk(file, max(first, span.first), function, tuple(shown))
+
+
+class Edits:
+    def __init__(self, base: Tree, head: Tree) -> None:
+        self._base, self._head = base, head
+        self._braced = list(filter(_BRACED.search, changed_files(base, head)))[:_MOST_FILES]
+
+    def touching(self, frames: Sequence[tuple[Frame, Origin | None]]) -> tuple[Hunk, ...]:
+        """Those in the first of these functions of head's that has any."""
+        below: list[str] = []
+        for frame, origin in frames:
+            if found := list(self._hunks(frame, origin)):
+                # A caller's lines that name the function below it are the likeliest to matter.
+                found.sort(key=lambda hunk: not any(n in "".join(hunk.lines) for n in below))
+                return tuple(found[:_MOST_HUNKS])
+            below.append(_last_name(frame))
+        return next(filter(None, (self._constants(origin) for _, origin in frames)), ())
+
+    def among(self, frames: Iterable[tuple[Frame, Origin]]) -> tuple[Hunk, ...]:
+        """For a cause that no edit is above: those in any function that ran, if they are few."""
+        found = [hunk for frame, origin in frames for hunk in self._hunks(frame, origin)]
+        return tuple(found) if len(found) <= _MOST_HUNKS else ()
+
+    def _constants(self, origin: Origin | None) -> tuple[Hunk, ...]:
+        """Edits at the top level of a function's file, to names that it uses."""
+        if not (origin and origin.span and origin.other):
+            return ()
+        before, after = text_of(origin.other), text_of(origin.path)
+        body = " ".join(after.split("\n")[origin.span.first - 1 : origin.span.last])
+        words, whole = set(re.findall(r"\w+", body)), Span("", 1, after.count("\n") + 1)
+        found = [
+            structs.replace(hunk, function=name)
+            for hunk in hunks_in(before, after, whole, origin.shown, "")
+            for name in re.findall(r"(?m)^\+(\w+)\s*[:=]", "\n".join(hunk.lines))[:1]
+            if name in words
+        ]
+        return tuple(found[:_MOST_HUNKS])
+
+    def _hunks(self, frame: Frame, origin: Origin | None) -> Iterator[Hunk]:
+        if origin and origin.span and origin.other:
+            texts = text_of(origin.other), text_of(origin.path)
+            yield from hunks_in(*texts, origin.span, origin.shown, frame.name)
+        elif frame.kind == "native":
+            name = _last_name(frame)
+            for file in self._braced if name.isidentifier() else ():
+                after = text_of(self._head.snapshot / file)
+                for span in braced_functions(after, name) if name in after else ():
+                    before = text_of(self._base.snapshot / file)
+                    shown = Path(file.removeprefix(self._head.prefix)).as_posix()
+                    yield from hunks_in(before, after, span, shown, frame.name)
+
+
+def _last_name(frame: Frame) -> str:
+    return re.split(r"::|\.", re.sub("(?<=.)<.*>", "", frame.name))[-1] or frame.name

@@ -1,0 +1,60 @@
+"""The places that hold more of the peak memory on head."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from paceline.model.causes import Cause
+from paceline.profiling.attribution import Owner, owner_of
+from paceline.profiling.edits import Edits
+from paceline.profiling.origins import Call, Origins
+from paceline.profiling.profiles import Frame, Stack, summed
+
+_LEAST_SHARE = 0.05
+
+
+def memory_causes(
+    sides: Sequence[Sequence[Any]], added: float, floor: float, origins: Origins, edits: Edits
+) -> list[Cause]:
+    """`sides` are the workers' places. `added` is what the measurement found, in bytes."""
+    held: list[list[tuple[Stack, Owner, list[Call], float]]] = [[], []]
+    for side, places in enumerate(sides):
+        for place, size in places:
+            calls = [Call(*call) for call in place]
+            if stack := origins.timed(side, calls):
+                held[side].append((stack, owner_of(stack, origins.own), calls, size))
+    base, head = (summed((owner.whole, size) for _, owner, _, size in rows) for rows in held)
+    grown = {frame: size - base.get(frame, 0) for frame, size in head.items()}
+    total = max(added, sum(size for size in grown.values() if size > 0))
+
+    def by_line(side: int, frame: Frame) -> dict[tuple[str, int], float]:
+        return summed(
+            ((origins.source_line(side, call), call.line), size)
+            for _, owner, calls, size in held[side]
+            if owner.whole == frame
+            for call in [c for c in calls if origins.frame(side, c) == frame][-1:]
+        )
+
+    def cause(frame: Frame) -> Cause:
+        # Lines move, so they are matched by their text.
+        before = summed((text, size) for (text, _), size in by_line(0, frame).items())
+        after = by_line(1, frame)
+        text, line = max(after, key=lambda k: after[k] - before.get(k[0], 0), default=("", 0))
+        stack = max((row for row in held[1] if row[1].whole == frame), key=lambda row: row[3])[0]
+        above = reversed(stack[: stack.index(frame) + 1])
+        origin = origins.of[1].get(frame)
+        return Cause(
+            frame.name,
+            "memory",
+            0.0,
+            grown[frame] / total,
+            base.get(frame, 0),
+            head[frame],
+            bytes=grown[frame],
+            file=origin.shown if origin else "",
+            line=line,
+            details=(f"allocated by: {text}",) * bool(text),
+            hunks=edits.touching([(f, origins.of[1].get(f)) for f in above if f in origins.own]),
+        )
+
+    large = (frame for frame in grown if grown[frame] > max(floor, _LEAST_SHARE * added))
+    return [cause(frame) for frame in sorted(large, key=lambda frame: -grown[frame])]

@@ -1,0 +1,119 @@
+"""From a model's recorded operator calls to a benchmark file that needs nothing of the model."""
+
+import builtins
+import collections
+import keyword
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from paceline.model.model_suites import Weighted
+from paceline.model.units import format_threshold
+from paceline.profiling.operators import shapes_text
+
+RECORDERS = {name: f"paceline.suites.{name}.recorder" for name in ("torch", "onnxruntime")}
+HEADING = '"""Written by `paceline ops --from-model`'
+_ABOUT = '''
+`weighted` calls its operators in the model's proportions. Each of the others blocks only where it
+alone would slow the model down by the threshold.
+"""'''
+_WEIGHTED_CASE = """}
+
+
+@paceline.benchmark(level="model", memory=False)
+def weighted():
+    calls = [call for count, make in CALLS.values() if count for call in [make()] * count]
+
+    def run():
+        for call in calls:
+            call()
+
+    return run"""
+_OWN_CASE = 0.01  # of the model's time; lesser calls are only in the weighted case
+_WIDEST = 0.5
+_LEEWAY = 0.1  # by which fewer calls may shift the shares, in all
+_ROUNDED_UP = 0.5
+_TAKEN = {
+    "call",
+    "tensor",
+    "torch",
+    "np",
+    "onnx",
+    "onnxruntime",
+    "functools",
+    "paceline",
+    "weighted",
+}
+
+
+def module_for(case: str) -> str:
+    benchmark, _, params = case.partition("[")
+    modes = re.findall(r"\b(inference|training)\b", params)
+    words = [re.split(r"\.|::", benchmark)[-1], *modes[:1], "ops"]
+    return "bench_" + re.sub(r"\W+", "_", "_".join(words), flags=re.ASCII).strip("_")
+
+
+def weighted(calls: Sequence[Mapping[str, Any]]) -> dict[Weighted, str]:
+    """With the source of each. Calls that differ in other arguments than shapes are numbered."""
+    seen, found = collections.Counter[tuple[str, str]](), {}
+    for call in calls:
+        inputs = shapes_text(call["shapes"]).replace("×", "x").replace("…", "...") or "none"
+        seen[call["name"], inputs] += 1
+        number = seen[call["name"], inputs]
+        label = inputs + f" #{number}" * (number > 1)
+        found[Weighted(call["name"], label, call["count"], call["share"])] = call["source"]
+    return dict(sorted(found.items(), key=lambda item: -item[0].share))
+
+
+def repeats(operators: Sequence[Weighted]) -> list[int]:
+    """As few calls as keep the shares: of twelve equal layers, one."""
+    total = sum(each.share for each in operators)
+    for divisor in range(max(each.calls for each in operators), 1, -1):
+        counts = [int(each.calls / divisor + _ROUNDED_UP) for each in operators]
+        shares = [each.share * n / each.calls for each, n in zip(operators, counts, strict=True)]
+        errors = (abs(s * divisor - each.share) for each, s in zip(operators, shares, strict=True))
+        if sum(errors) <= _LEEWAY * total:
+            return counts
+    return [each.calls for each in operators]
+
+
+def suite_text(
+    case: str,
+    sources: Mapping[Weighted, str],
+    prelude: str,
+    imports: Sequence[str],
+    threshold: float,
+) -> str:
+    return "\n".join(_lines(case, sources, prelude, imports, threshold)) + "\n"
+
+
+def _lines(
+    case: str,
+    sources: Mapping[Weighted, str],
+    prelude: str,
+    imports: Sequence[str],
+    threshold: float,
+) -> Iterator[str]:
+    operators = list(sources)
+    yield f"{HEADING}. Run that again when the model changes."
+    yield _ABOUT
+    header, _, helpers = prelude.partition('"""\n')[2].partition("\n\n\n")
+    yield "\n".join([header, "", *(f"import {name}" for name in ("paceline", *imports))])
+    yield f"\n\n{helpers}\n\nMODEL = {case!a}"
+    yield "# By operator and inputs: the calls in the weighted case, and how to make one."
+    yield "CALLS = {"
+    for each, count in zip(operators, repeats(operators), strict=True):
+        yield f"    # {each.share:.1%} of the model's time, in {each.calls} calls"
+        yield f"    {(each.name, each.inputs)!a}: ({count}, lambda: {sources[each]}),"
+    yield _WEIGHTED_CASE
+    large = [each for each in operators if each.share >= _OWN_CASE]
+    for name in dict.fromkeys(each.name for each in large):
+        own = [each for each in large if each.name == name]
+        limit = format_threshold(round(max(threshold, min(_WIDEST, threshold / own[0].share)), 3))
+        params = {"inputs": [each.inputs for each in own]}
+        function = re.sub(r"\W", "_", name)
+        function += "_" * (
+            keyword.iskeyword(function) or function in _TAKEN or function in dir(builtins)
+        )
+        yield f"\n\n@paceline.benchmark(params={params!a}, threshold={limit!a}, memory=False)"
+        yield f"def {function}(inputs):\n    return CALLS[{name!a}, inputs][1]()"

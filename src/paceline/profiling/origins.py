@@ -1,0 +1,145 @@
+"""Turns what a profiler reports into frames, and knows where each comes from."""
+
+import contextlib
+import filecmp
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import structs
+
+from paceline.builds.sides import PreparedSide
+from paceline.model.sides import Side
+from paceline.profiling.definitions import Span, python_function_at, python_functions, text_of
+from paceline.profiling.profiles import ITSELF, Frame, Stack
+from paceline.profiling.symbols import is_interpreter, library_name, plain_symbol
+
+_WORKER = re.compile(r"[/\\]paceline[/\\]worker[/\\]")
+_LOOPS = re.compile(r"[/\\]paceline[/\\]worker[/\\](loops|inspection[/\\]script)\.py$")
+_IMPORT_ROOT = re.compile(r".*/(site-packages|dist-packages|runtime|lib/python[\d.]+t?|Lib)/")
+_NOT_BUILT = (".py", ".md", ".rst")
+_MOST_NAME = 200
+
+
+class Call(NamedTuple):
+    """As a profiler reports it. Native code has no line, or one in a file that is not Python."""
+
+    name: str  # empty where it has no symbol
+    file: str
+    line: int = 0
+
+    @property
+    def is_python(self) -> bool:
+        return bool(self.line) and (self.file.endswith(".py") or self.file.startswith("<"))
+
+
+class Origin(NamedTuple):
+    path: Path
+    shown: str  # below the project, or below the import path
+    span: Span | None = None
+    other: Path | None = None  # where the other side has that file
+
+
+class Origins:
+    """For both sides, base first. Code is *own* if it is the project's or differs between them."""
+
+    def __init__(self, prepared: Sequence[PreparedSide], sides: Sequence[Side]) -> None:
+        # Profilers report some paths with their links resolved, and some without.
+        self._sides = [
+            structs.replace(each, root=each.root.resolve(), snapshot=each.snapshot.resolve())
+            for each in sides
+        ]
+        self._sites = [
+            ([each.built.environment.site.resolve()] if each.built else [])
+            + [Path(site).resolve() for site in each.source.interpreter.site_packages]
+            for each in prepared
+        ]
+        self._sources = {
+            os.path.basename(name) for each in prepared for name in each.source.tree.contents
+        }
+        base, head = (each.source for each in prepared)
+        edited = {name for name, _ in base.tree.contents.items() ^ head.tree.contents.items()}
+        rebuilt = prepared[1].built and not all(
+            name.endswith(_NOT_BUILT) and not name.endswith("setup.py") for name in edited
+        )
+        self.binaries_differ = bool(rebuilt) or base.interpreter != head.interpreter  # or may
+        self._frames: list[dict[Call, Frame]] = [{}, {}]
+        self._spans: dict[str, list[Span]] = {}
+        self.of: list[dict[Frame, Origin]] = [{}, {}]
+        self.own: set[Frame] = set()
+
+    def timed(self, side: int, calls: Sequence[Call]) -> Stack | None:
+        """The part below the timed loop. None for what is outside it, such as a fresh set-up."""
+        loops = [n for n, call in enumerate(calls) if _LOOPS.search(call.file)]
+        if not loops or calls[loops[-1]].name == "arguments":
+            return None
+        return self.stack(side, calls[loops[-1] + 1 :]) or (ITSELF,)
+
+    def stack(self, side: int, calls: Iterable[Call]) -> Stack:
+        frames: list[Frame] = []
+        last_file = ""
+        for call in calls:
+            unnamed_part = not call.name and call.file == last_file
+            if unnamed_part or is_interpreter(call.file) or _WORKER.search(call.file):
+                continue
+            frame, last_file = self.frame(side, call), call.file
+            if frames[-1:] != [frame]:  # recursion, or a comprehension
+                frames.append(frame)
+        return tuple(frames)
+
+    def frame(self, side: int, call: Call) -> Frame:
+        if call not in self._frames[side]:
+            frame, origin, is_own = self._describe(side, call)
+            self._frames[side][call] = frame
+            self.of[side].setdefault(frame, origin)
+            if is_own:
+                self.own.add(frame)
+        return self._frames[side][call]
+
+    def source_line(self, side: int, call: Call) -> str:
+        lines = text_of(self._locate(side, call)[0].path).split("\n")
+        return lines[call.line - 1].strip()[:_MOST_NAME] if 0 < call.line <= len(lines) else ""
+
+    def _describe(self, side: int, call: Call) -> tuple[Frame, Origin, bool]:
+        origin, is_own = self._locate(side, call)
+        if not call.is_python:
+            name = plain_symbol(call.name) or f"unnamed code in {library_name(call.file)}"
+            return Frame("native", name[:_MOST_NAME]), origin, is_own
+        if call.file not in self._spans:
+            self._spans[call.file] = python_functions(text_of(origin.path))
+        span = python_function_at(self._spans[call.file], call.name, call.line)
+        module = re.sub(r"^src/|(/__init__)?\.py$|^<frozen |>$", "", origin.shown).lstrip("<")
+        name = f"{module.replace('/', '.')}.{span.name if span else call.name}"
+        return Frame("python", name[:_MOST_NAME]), origin._replace(span=span), is_own
+
+    def _locate(self, side: int, call: Call) -> tuple[Origin, bool]:
+        here, there = self._sides[side], self._sides[1 - side]
+        if not call.file or call.file.startswith("<"):
+            return Origin(Path(), call.file), False
+        if call.line and not call.is_python:  # a source file, where it was compiled
+            name = os.path.basename(call.file)
+            return Origin(Path(call.file), name), name in self._sources
+        path = here.remote.here(Path(call.file)) if here.remote else Path(call.file)
+        path = (here.root / path).resolve()
+        if path.is_relative_to(here.snapshot):
+            below = path.relative_to(here.snapshot)
+            shown = path.relative_to(here.root) if path.is_relative_to(here.root) else below
+            return Origin(path, shown.as_posix(), other=there.snapshot / below), True
+        for site in self._sites[side]:
+            if path.is_relative_to(site):
+                below = path.relative_to(site)
+                places = (each / below for each in self._sites[1 - side])
+                other = next(filter(Path.exists, places), None)
+                in_project = below.parts[0].partition(".")[0] in here.packages
+                is_own = in_project or not _same_content(path, other)
+                return Origin(path, below.as_posix(), other=other), is_own
+        root = _IMPORT_ROOT.match(path.as_posix())
+        return Origin(path, path.as_posix()[root.end() :] if root else path.name), False
+
+
+def _same_content(path: Path, other: Path | None) -> bool:
+    with contextlib.suppress(OSError):
+        return other is not None and (path.samefile(other) or filecmp.cmp(path, other, False))
+    return False

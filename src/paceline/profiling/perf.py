@@ -1,0 +1,117 @@
+"""Native stacks, with the time and the instruction of each, by Linux's perf."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from paceline.profiling.origins import Call
+from paceline.profiling.profiles import Symbol
+from paceline.profiling.programs import Unavailable, complaint, output_of, tool_environment
+from paceline.profiling.symbols import is_interpreter
+from paceline.system.platform import readable
+from paceline.system.workspace import Workspace
+
+_START_SECONDS = 20
+_SAMPLES = 6000  # in one recording; each holds 8 kB of stack
+_SHORTEST_PERIOD = 250e-6
+_HEADING = re.compile(r"\s*(\d+)\s+(\d+)\.(\d{9}):")
+_FRAME = re.compile(r"\s*([0-9a-f]+) (.*?)(?:\+0x([0-9a-f]+))? \(([/\[].*)\)")
+_EVALUATES = ("_PyEval_EvalFrame", "_TAIL_CALL_")
+_COMPILED_LATE = Call("code compiled at run time", "")
+
+
+class Sample(NamedTuple):
+    time: int  # nanoseconds on the monotonic clock
+    thread: int
+    calls: tuple[Call, ...]  # the outermost first, from the last Python function on
+    instruction: tuple[Symbol, int] | None
+    in_python: bool
+
+
+class Recording(NamedTuple):
+    samples: list[Sample]  # filled when the recording ends
+    period: float
+
+
+@contextlib.contextmanager
+def recording(
+    perf: str, pids: Sequence[int], busy: float, workspace: Workspace
+) -> Iterator[Recording]:
+    """Of these processes and their children, which will use about `busy` seconds of processor."""
+    found = Recording([], max(_SHORTEST_PERIOD, busy / _SAMPLES))
+    with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder:
+        data = os.path.join(folder, "samples")
+        argv = [perf, "record", "-e", "cpu-clock", "-c", str(round(found.period * 1e9))]
+        argv += ["-k", "mono", "--call-graph", "dwarf,8192", "-N", "-B", "--no-bpf-event"]
+        with _running([*argv, "-o", data, "-p", ",".join(map(str, pids))], workspace):
+            yield found
+        fields = "tid,time,ip,sym,symoff,dso"
+        script = [perf, "script", "-i", data, "--no-inline", "--ns", "-F", fields]
+        found.samples.extend(parse_samples(output_of(script, workspace)))
+    if not found.samples:
+        raise Unavailable("it took no sample")
+
+
+@contextlib.contextmanager
+def _running(argv: list[str], workspace: Workspace) -> Iterator[None]:
+    """It says when it has attached, since a short call would be over before that."""
+    with tempfile.TemporaryFile(dir=workspace.scratch) as errors:
+        child = workspace.start(
+            [*argv, "-D", "-1", "--control", "fd:0,1"],
+            tool_environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            bufsize=0,
+        )
+        assert child.stdin is not None and child.stdout is not None
+        try:
+            with contextlib.suppress(OSError):
+                child.stdin.write(b"enable\n")
+            ready = readable(child.stdout.fileno(), _START_SECONDS)
+            if not (ready and child.stdout.read(64).startswith(b"ack")):
+                errors.seek(0)
+                raise Unavailable(complaint(errors.read(4096)))
+            yield
+            child.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(_START_SECONDS)
+        finally:
+            workspace.end(child)
+            child.stdin.close()
+            child.stdout.close()
+
+
+def parse_samples(text: str) -> Iterator[Sample]:
+    known: dict[str, tuple[tuple[Call, ...], tuple[Symbol, int] | None, bool]] = {}
+    for block in text.split("\n\n"):
+        heading, _, frames = block.lstrip("\n").partition("\n")
+        if found := _HEADING.match(heading):
+            if frames not in known:
+                known[frames] = _stack(frames)
+            yield Sample(int(found[2] + found[3]), int(found[1]), *known[frames])
+
+
+def _stack(frames: str) -> tuple[tuple[Call, ...], tuple[Symbol, int] | None, bool]:
+    """Time in the operating system counts for the function that called it, or that faulted."""
+    calls: list[Call] = []
+    instruction, in_python = None, False
+    for found in filter(None, map(_FRAME.fullmatch, frames.split("\n"))):
+        address, name, offset, library = found.groups()
+        if in_python := name.startswith(_EVALUATES):
+            break
+        if library.startswith("[") or name.endswith("@plt"):
+            continue
+        if re.fullmatch(r"/tmp/perf-\d+\.map|//anon", library):
+            calls.append(_COMPILED_LATE)
+            continue
+        if offset and not (calls or is_interpreter(library)):
+            at = int(offset, 16)
+            instruction = Symbol(library, name, int(address, 16) - at), at
+        calls.append(Call(name if offset else "", library))
+    return tuple(reversed(calls)), instruction, in_python

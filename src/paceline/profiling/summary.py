@@ -1,0 +1,77 @@
+"""An explanation's first sentence, and the part of it that an alert or a comment has room for."""
+
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from paceline.model.causes import Cause, Digest
+from paceline.model.explanations import Explanation
+from paceline.model.results import Result, Verdict
+from paceline.model.units import format_change, format_value
+from paceline.profiling.flames import widest
+
+_CAUSES, _FLAMES, _DIFFERENCES, _NOTES, _DETAILS = 5, 80, 8, 3, 4
+_LONGEST = 300
+
+
+def summary_of(results: Sequence[Result], causes: Sequence[Cause], was_profiled: bool) -> str:
+    """`results` has the time first, if the case is timed."""
+    first = results[0]
+    worse = [result for result in results if result.verdict is Verdict.REGRESSED]
+    if not worse and not causes:
+        if first.verdict is Verdict.INCONCLUSIVE:
+            return f"No clear difference: {_change(first)}. A larger --budget would narrow that."
+        lead = "No slowdown" if first.verdict is Verdict.IMPROVED else "No real difference"
+        return f"{lead}: {_change(first)}."
+    is_timed = any(cause.kind != "memory" for cause in causes)
+    parts = [_change(result) for result in worse]
+    if first.verdict is Verdict.INCONCLUSIVE:
+        parts.insert(0 if is_timed else len(parts), f"{_change(first)}, which is not yet certain")
+    said = "; ".join(parts)
+    said = f"{said[0].upper()}{said[1:]}."
+    if not causes:
+        ending = (
+            "Nothing stands out from the noise; a larger --budget may help"
+            if was_profiled
+            else "It was not profiled"
+        )
+        return f"{said} {ending}."
+    top = causes[0]
+    size = format_value(top.bytes, "B") if top.kind == "memory" else format_value(top.seconds, "s")
+    return f"{said} {top.name} {'holds' if top.kind == 'memory' else 'takes'} {size} more."
+
+
+def _change(result: Result) -> str:
+    base, head = (format_value(each or 0.0, result.unit) for each in (result.base, result.head))
+    sizes = [format_change(result.ratio)] if result.ratio and result.ratio > 0 else []
+    if sizes and result.interval and result.verdict is not Verdict.REGRESSED:
+        sizes.append(" to ".join(map(format_change, result.interval)))
+    metric = result.metric.replace("_", " ")
+    return f"{metric} {base} → {head}" + f" ({', '.join(sizes)})" * bool(sizes)
+
+
+def digest_of(explanation: Explanation, with_flames: bool = True) -> Digest:
+    times = [cause for cause in explanation.causes if cause.kind != "memory"]
+    held = [cause for cause in explanation.causes if cause.kind == "memory"]
+    causes = [*times[: _CAUSES - min(2, len(held))], *held][:_CAUSES]
+    flames = widest(explanation.flames, _FLAMES * (with_flames and bool(times)))
+    return Digest(
+        explanation.case,
+        explanation.summary[: 2 * _LONGEST],
+        tuple(
+            structs.replace(
+                cause,
+                name=_cut(cause.name),
+                file=_cut(cause.file),
+                details=tuple(map(_cut, cause.details[:_DETAILS])),
+            )
+            for cause in causes
+        ),
+        tuple(structs.replace(flame, name=_cut(flame.name, 100)) for flame in flames),
+        explanation.environment[:_DIFFERENCES],
+        tuple(map(_cut, explanation.notes[:_NOTES])),
+    )
+
+
+def _cut(text: str, most: int = _LONGEST) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"

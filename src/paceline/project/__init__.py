@@ -1,1 +1,0 @@
-"""The measured project: its config, its git history, checkouts and builds."""

@@ -1,0 +1,249 @@
+"""`import`: store the results of other tools, exported rows, and run files."""
+
+import collections
+import functools
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from msgspec import structs
+
+from paceline.builds.testbeds import named_testbed
+from paceline.formats.input_files import naming_if_out_of_memory
+from paceline.formats.point_rows import Gathered, Group, RowOrigin
+from paceline.history.duplicates import repeats, without_stored
+from paceline.model.errors import UsageError
+from paceline.model.progress import Progress
+from paceline.model.runs import Commit, Run
+from paceline.model.stored import Imported
+from paceline.model.texts import storable
+from paceline.model.units import plural
+from paceline.record.import_sources import NOTHING_STORED, RunFile, read_files
+from paceline.record.import_spool import Spool, Spooled, large_json
+from paceline.record.import_testbeds import UNNAMED, choose_testbeds
+from paceline.record.stores import Location, open_store
+from paceline.sources.commits import MAX_SUBJECT, describe_commits, named_commit, resolve_commits
+from paceline.store import files
+from paceline.store.by_commit import ByCommit
+from paceline.store.files import Packed
+from paceline.store.store import ProjectStore
+
+_EFFORT = 4  # of gzip: a tenth larger than with the most, in a third of the time
+_MOST_NAMED = 3
+
+
+class _Waiting(NamedTuple):
+    """A run that is only made when its commit's turn comes."""
+
+    file: int
+    origin: RowOrigin
+    make: Callable[[Run], Run]  # adds the results
+
+
+def import_files(
+    names: Sequence[str],
+    *,
+    path: Location = ".",
+    store: Location | None = None,
+    commit: str | None = None,
+    testbed: str | None = None,
+    format: str | None = None,
+    progress: Progress | None = None,
+) -> Imported:
+    """`commit` and `testbed` supply what a file lacks. One bad file, and nothing is stored."""
+    opened = open_store(path, store, progress)
+    importer = _Importer(opened, commit and named_commit(opened.project.git, commit), testbed)
+    named = ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
+    try:
+        with naming_if_out_of_memory(named, NOTHING_STORED), tempfile.TemporaryFile() as file:
+            importer.read(names, format, Spool(file))
+            packed = importer.pack(ByCommit(opened.log, opened.log.list_or_waiting()))
+    except OSError as error:
+        raise UsageError(
+            f"cannot use a temporary file: {error.strerror}; set TMPDIR to a folder with room"
+        ) from None
+    counts = importer.counts
+    delivery = opened.log.add(packed)
+    return Imported(len(packed), counts["points"], counts["failures"], counts["old"], delivery)
+
+
+class _Importer:
+    def __init__(self, opened: ProjectStore, commit: str | None, testbed: str | None) -> None:
+        self._git, self._progress = opened.project.git, opened.log.progress
+        self._commit, self._typed_testbed = commit, testbed
+        self._testbed = named_testbed(testbed, opened.config)
+        self._now = datetime.now(UTC)
+        self._runs: list[RunFile] = []
+        self._waiting: list[_Waiting] = []
+        self._names: list[str] = []
+        self._left_out = collections.Counter[int]()  # retracted runs, by file
+        self._packed: dict[str, Future[Packed]] = {}
+        self._packer = ThreadPoolExecutor(1)  # it compresses one run while the next is made
+        self.counts = collections.Counter[str]()
+
+    def read(self, names: Sequence[str], format: str | None, spool: Spool) -> None:
+        spooled: list[tuple[int, Spooled]] = []
+        warned: dict[str, list[str]] = {}
+        for file, (name, content) in enumerate(read_files(names, format, self._progress)):
+            self._names.append(name)
+            if isinstance(content, RunFile):
+                self._runs.append(content)
+                continue
+            if isinstance(content, Gathered):
+                warnings = [*content.warnings(), *self._unused_flags(content)]
+                self._waiting += (
+                    _Waiting(file, origin, functools.partial(_with_rows, group))
+                    for origin, group in content.groups.items()
+                )
+            else:
+                own = list(spool.add(content.results))
+                warnings = [*content.warnings, *self._remarks(own)]
+                spooled += ((file, each) for each in own)
+            for warning in warnings:
+                warned.setdefault(warning, []).append(name)
+        for warning, where in warned.items():
+            others = f" and {plural(len(where) - 1, 'other file')}" * (len(where) > 1)
+            self._progress.warn(f"{where[0]}{others}: {warning}")
+        testbed = choose_testbeds([s.origin for _, s in spooled], self._testbed, self._progress)
+        for file, each in spooled:
+            given = each.origin
+            origin = RowOrigin(
+                "", given.commit, testbed(given), given.date, given.measured, given.dirty
+            )
+            self._waiting.append(
+                _Waiting(file, origin, functools.partial(_with_results, spool, each))
+            )
+
+    def _unused_flags(self, rows: Gathered) -> Iterator[str]:
+        for column, typed in (("commit", self._commit), ("testbed", self._typed_testbed)):
+            if typed and any(getattr(origin, column) not in ("", typed) for origin in rows.groups):
+                yield f"rows that name their own {column} keep it; --{column} is for the others"
+
+    def _remarks(self, spooled: list[Spooled]) -> Iterator[str]:
+        if self._commit and not all(self._commit.startswith(s.origin.commit) for s in spooled):
+            yield "results that name their own commit keep it; --commit is for the others"
+
+    def pack(self, stored: ByCommit) -> list[Packed]:
+        """What the store lacks."""
+        with self._packer:
+            self._add_drafts(self._add_whole_runs(stored), stored)
+            self._warn_of_retracted()
+            return [each.result() for each in self._packed.values()]
+
+    def _add_whole_runs(self, stored: ByCommit) -> dict[str | None, list[Run]]:
+        whole: dict[str | None, list[Run]] = {}
+        for document, run in self._runs:
+            identity = files.content_id(document)
+            known = {*stored.retracted, *(each.id for each in stored.all_at({run.commit_hash}))}
+            self.counts["old"] += len(run.points) + len(run.failures)
+            if identity not in known and identity not in self._packed:
+                self._accept(identity, document, run)
+                whole.setdefault(run.commit_hash, []).append(run)
+        return whole
+
+    def _add_drafts(self, whole: dict[str | None, list[Run]], stored: ByCommit) -> None:
+        commits = self._commits({w.origin.commit or self._commit or "" for w in self._waiting})
+        by_hash: dict[str | None, dict[int, list[tuple[_Waiting, Commit | None]]]] = {}
+        for waiting in self._waiting:
+            commit = commits.get(waiting.origin.commit or self._commit or "")
+            by_file = by_hash.setdefault(commit.hash if commit else None, {})
+            by_file.setdefault(waiting.file, []).append((waiting, commit))
+        for key, found in stored.each_commit(by_hash):
+            earlier = [*(each.run for each in found if not each.withdrawn), *whole.get(key, ())]
+            retracted = [each.run for each in found if each.id in stored.retracted]
+            for file, of_one_file in by_hash[key].items():
+                drafts = [(w.origin, w.make(self._draft(w.origin, c))) for w, c in of_one_file]
+                earlier += self._add_new(file, drafts, earlier, retracted, stored)
+
+    def _add_new(
+        self,
+        file: int,
+        drafts: list[tuple[RowOrigin, Run]],
+        earlier: list[Run],
+        retracted: list[Run],
+        stored: ByCommit,
+    ) -> list[Run]:
+        self.counts["old"] += sum(len(run.points) + len(run.failures) for _, run in drafts)
+        if len(drafts) == 1 and drafts[0][1] in earlier:  # the usual case, and far quicker to see
+            return []
+        fresh = [(o.date, o.measured, run) for o, run in drafts if o.run not in stored.retracted]
+        self._left_out[file] += len(drafts) - len(fresh)
+        # One testbed's results cannot stand for another's, and there may be many at a commit.
+        testbeds = {run.testbed for _, run in drafts}
+        added = []
+        for draft in without_stored(fresh, [run for run in earlier if run.testbed in testbeds]):
+            run = draft[-1]
+            if repeats(draft, retracted):
+                self._left_out[file] += 1
+                continue
+            # Its points were checked as they were read, and there may be millions.
+            files.pack(structs.replace(run, points=()))
+            document = large_json(run)
+            identity = files.content_id(document)
+            if identity not in stored.retracted and identity not in self._packed:
+                self._accept(identity, document, run)
+                added.append(run)
+        return added
+
+    def _warn_of_retracted(self) -> None:
+        for file, count in sorted((+self._left_out).items()):
+            self._progress.warn(
+                f"{self._names[file]}: left out the rows of {plural(count, 'retracted run')}; "
+                "`paceline store retract RUN --undo` brings a run back"
+            )
+
+    def _commits(self, names: set[str]) -> dict[str, Commit]:
+        names = names - {""}
+        full = resolve_commits(self._git, names) if self._git and names else {}
+        described = describe_commits(self._git, set(full.values())) if self._git else {}
+        return {name: described.get(full.get(name, "")) or Commit(name) for name in names}
+
+    def _draft(self, origin: RowOrigin, commit: Commit | None) -> Run:
+        measured = origin.measured or origin.date or self._now
+        if commit and origin.date:
+            commit = structs.replace(commit, date=origin.date)
+        return Run(
+            format=1,
+            # With no commit to carry the date, that is the one time a run has.
+            measured=measured if commit else origin.date or measured,
+            testbed=origin.testbed or self._testbed or UNNAMED,
+            commit=commit,
+            dirty=origin.dirty,
+            source="import",
+            original=origin.run,
+        )
+
+    def _accept(self, identity: str, document: bytes, run: Run) -> None:
+        if self._packed:  # one at a time, so that none pile up in memory
+            next(reversed(self._packed.values())).result()
+        try:
+            packing = self._packer.submit(files.pack_document, document, run, _EFFORT)
+        except RuntimeError:  # there is no room left for the thread's stack
+            raise MemoryError from None
+        self._packed[identity] = packing
+        self.counts.update(points=len(run.points), failures=len(run.failures))
+        self.counts["old"] -= len(run.points) + len(run.failures)
+
+
+def _with_rows(group: Group, run: Run) -> Run:
+    return structs.replace(
+        run, points=tuple(group.points()), failures=tuple(group.failures), reference=group.reference
+    )
+
+
+def _with_results(spool: Spool, spooled: Spooled, run: Run) -> Run:
+    origin, commit = spooled.origin, run.commit
+    if commit and not commit.author:  # the repository does not have it
+        author, email, subject = map(storable, (origin.author, origin.email, origin.subject))
+        commit = structs.replace(commit, author=author, email=email, subject=subject[:MAX_SUBJECT])
+    points, failures, skipped = spool.read(spooled)
+    return structs.replace(
+        run,
+        commit=commit,
+        environment=origin.environment,
+        points=points,
+        failures=failures,
+        skipped=skipped,
+    )

@@ -1,0 +1,35 @@
+"""`log` within a command benchmark, where a value is the measurement's and not the store's."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from paceline.formats.quantities import parse_samples
+from paceline.model.errors import UsageError
+from paceline.model.metrics import Direction
+from paceline.model.naming import case_name, stable
+from paceline.worker.logged import log_data
+from paceline.worker.protocol import LOG_VARIABLE
+
+
+def log_measured(
+    benchmark: str,
+    metric: str,
+    values: Sequence[str],
+    unit: str | None,
+    better: Direction | None,
+    params: Mapping[str, Any],
+) -> bool:
+    """Whether the values are kept. It imports little, since its time counts as the command's."""
+    samples, unit = parse_samples(values, unit or "")
+    name = benchmark.strip() and case_name(benchmark.strip(), stable(params))
+    if LOG_VARIABLE not in os.environ:
+        return False
+    try:
+        for sample in samples:
+            log_data(name, metric.strip(), sample, unit=unit, better=better)
+    except TypeError:
+        raise UsageError("a benchmark and a metric each need a name") from None
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return True

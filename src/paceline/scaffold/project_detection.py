@@ -1,0 +1,85 @@
+"""What `init` can tell about a project by looking at it."""
+
+import os
+import re
+from pathlib import Path
+
+from paceline.config.toml_file import MAX_BYTES, read_toml
+from paceline.model.texts import decode_text
+from paceline.sources.git import Git
+from paceline.system.platform import find_root
+
+_USUAL_BRANCHES = ("main", "master")
+_PUBLISHERS = {
+    "github": (".github/workflows/*.y*ml", r"deploy-pages|gh-pages|gh-deploy|github-pages"),
+    "gitlab": (".gitlab-ci.yml", r"(?:^|[\r\n])[ \t]*pages:"),
+}
+
+
+def project_root(start: Path, checkout: Path) -> Path:
+    """The nearest folder that is set up for Paceline or packages something, else `start`."""
+    found = find_root(start)
+    for folder in (start, *start.parents):
+        if folder == found or any((folder / n).is_file() for n in ("pyproject.toml", "setup.py")):
+            return folder
+        if folder == checkout:
+            break
+    return start
+
+
+def default_branch(git: Git | None) -> str:
+    if git is None:
+        return _USUAL_BRANCHES[0]
+    remote = git.attempt("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    if remote:
+        return remote.removeprefix("refs/remotes/origin/")
+    for place in ("refs/remotes/origin", "refs/heads"):
+        for name in _USUAL_BRANCHES:
+            if git.commit_of(f"{place}/{name}"):
+                return name
+    return git.attempt("branch", "--show-current") or _USUAL_BRANCHES[0]
+
+
+def tests_command(root: Path) -> str | None:
+    """For tests that pytest would find."""
+    patterns = ("test_*.py", "test*/**/test_*.py", "test*/**/*_test.py")
+    if not any(next(root.glob(pattern), None) for pattern in patterns):
+        return None
+    pyproject = root / "pyproject.toml"
+    tables = read_toml(pyproject, pyproject.name) if pyproject.is_file() else {}
+    wanted = ["pytest"]
+    if (root / "requirements.txt").is_file():
+        wanted.append("-r requirements.txt")
+    if (root / "setup.py").is_file() or {"project", "build-system"} & tables.keys():
+        wanted.append("-e .")
+    return f"python -m pip install {' '.join(wanted)} && python -m pytest"
+
+
+def publishes_pages(checkout: Path, service: str) -> bool:
+    """Whether a pipeline of the project's own does, since a project has only one Pages site."""
+    if service not in _PUBLISHERS:
+        return False
+    files, sign = _PUBLISHERS[service]
+    theirs = (path for path in checkout.glob(files) if not is_own_pipeline(path))
+    return any(re.search(sign, _start_of(path)) for path in theirs)
+
+
+def is_own_pipeline(path: Path) -> bool:
+    """Whether `init` wrote it, so that a second run does not add the same jobs beside it."""
+    return "paceline-site" in _start_of(path)
+
+
+def _start_of(path: Path) -> str:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return ""
+    with path.open("rb") as file:
+        return decode_text(file.read(MAX_BYTES))
+
+
+def github_pages_url(git: Git | None) -> str | None:
+    origin = (git.attempt("remote", "get-url", "origin") if git else None) or ""
+    found = re.search(r"[/@]github\.com[:/]([\w-]+)/([\w.-]+?)(?:\.git)?/?$", origin)
+    if not found:
+        return None
+    host = f"{found[1].lower()}.github.io"
+    return f"https://{host}/" + f"{found[2]}/" * (found[2].lower() != host)

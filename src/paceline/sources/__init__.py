@@ -1,0 +1,1 @@
+"""The measured project's files: its git history, and private checkouts of it."""

@@ -1,0 +1,195 @@
+"""Private copies of a commit or of the working tree, submodules included."""
+
+import hashlib
+import os
+import posixpath
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from paceline.model.errors import MeasurementError, UsageError
+from paceline.sources.git import Git, GitError
+from paceline.system.platform import OWN_FOLDER
+from paceline.system.workspace import Workspace
+
+MAX_UNVERSIONED_FILES = 100_000
+MAX_UNVERSIONED_BYTES = 4 * 2**30
+_GITLINK = "160000"
+_NOT_SOURCE = {".git", "__pycache__", OWN_FOLDER}
+_NOT_SOURCE_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+
+
+def export_commit(git: Git, commit: str, target: Path, workspace: Workspace) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    index = workspace.scratch / "index"
+    whole = ("core.sparseCheckout=false", "core.splitIndex=false", "core.bare=false")
+    git.run(
+        *(part for setting in whole for part in ("-c", setting)),
+        *("read-tree", "--reset", "-u", commit),
+        env={"GIT_INDEX_FILE": str(index), "GIT_WORK_TREE": str(target)},
+    )
+    index.unlink(missing_ok=True)
+    for record in git.records("ls-tree", "-r", "-z", "--full-tree", commit):
+        if record.startswith(_GITLINK):
+            fields, _, path = record.partition("\t")
+            _export_submodule(git, path, fields.split()[2], target, workspace)
+
+
+def snapshot_working_tree(git: Git, target: Path, workspace: Workspace, skip: set[Path]) -> None:
+    """Copy what `git add -A` would commit."""
+    target.mkdir(parents=True, exist_ok=True)
+    submodules, sparse, files = {}, [], set()
+    for record in git.records("ls-files", "-z", "-t", "--stage"):
+        fields, _, path = record.partition("\t")
+        status, mode, content, _ = fields.split()
+        if mode == _GITLINK:
+            submodules[path] = content
+        elif status == "S" and not os.path.lexists(git.folder / path):
+            sparse.append(path)
+        else:
+            files.add(path)
+    if sparse:
+        everything = ("--all", "--ignore-skip-worktree-bits", f"--prefix={target}/")
+        git.run("checkout-index", *everything)
+    for path in files:
+        (target / path).unlink(missing_ok=True)
+        _copy(git.folder / path, target / path)
+    _copy_untracked(git, target, workspace, skip)
+    for path, commit in submodules.items():
+        if (git.folder / path / ".git").exists():
+            snapshot_working_tree(Git(git.folder / path), target / path, workspace, skip)
+        else:
+            _export_submodule(git, path, commit, target, workspace)
+
+
+def _copy_untracked(git: Git, target: Path, workspace: Workspace, skip: set[Path]) -> None:
+    wanted = {Path(): True}
+
+    def is_source(folder: Path) -> bool:
+        if folder not in wanted:
+            wanted[folder] = is_source(folder.parent) and _is_source(git.folder / folder, skip)
+        return wanted[folder]
+
+    for path in map(Path, git.records("ls-files", "-z", "--others", "--exclude-standard")):
+        source = git.folder / path
+        if (source / ".git").exists() and not source.is_symlink() and is_source(path):
+            snapshot_working_tree(Git(source), target / path, workspace, skip)
+        elif is_source(path.parent) and source not in skip:
+            _copy(source, target / path)
+
+
+def snapshot_folder(folder: Path, target: Path, skip: set[Path]) -> None:
+    """Copy a project that is not in git, without its environments and caches."""
+    files, size = [], 0
+    for file in _walk(folder, skip):
+        files.append(file)
+        size += file.lstat().st_size
+        if len(files) > MAX_UNVERSIONED_FILES or size > MAX_UNVERSIONED_BYTES:
+            raise UsageError(
+                f"{folder} holds more than {MAX_UNVERSIONED_FILES:,} files or 4 GiB, too much to "
+                "copy; run from the project's own folder, and list its data under `share`"
+            )
+    target.mkdir(parents=True, exist_ok=True)
+    for file in files:
+        _copy(file, target / file.relative_to(folder))
+
+
+def _walk(folder: Path, skip: set[Path]) -> Iterator[Path]:
+    for path in folder.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            if _is_source(path, skip):
+                yield from _walk(path, skip)
+        elif path not in skip and path.name not in _NOT_SOURCE:
+            yield path
+
+
+def _is_source(folder: Path, skip: set[Path]) -> bool:
+    marked = any((folder / mark).exists() for mark in _NOT_SOURCE_MARKS)
+    return not (marked or folder.name in _NOT_SOURCE or folder in skip)
+
+
+def _copy(source: Path, target: Path) -> None:
+    if source.is_symlink() or source.is_file():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, target, follow_symlinks=False)
+
+
+def _export_submodule(git: Git, path: str, commit: str, target: Path, workspace: Workspace) -> None:
+    declared = ("config", "-z", "--file", str(target / ".gitmodules"), "--list")
+    entries = (record.partition("\n") for record in (git.attempt(*declared) or "").split("\0"))
+    settings = {key: value for key, _, value in entries}
+    keys = (key for key, value in settings.items() if key.endswith(".path") and value == path)
+    section = next(keys, "").removesuffix(".path")
+    name = section.removeprefix("submodule.")
+    for folder in (git.folder / path, git.path_of("modules") / name):
+        is_repository = (folder / ".git").exists() or (folder / "HEAD").is_file()
+        if is_repository and _open_module(folder).commit_of(commit):
+            return export_commit(_open_module(folder), commit, target / path, workspace)
+    url = git.attempt("config", f"{section}.url") or settings.get(f"{section}.url")
+    if url is None:  # a nested repository that was committed by accident; git leaves it empty
+        return None
+    url = _absolute_url(url, git.attempt("remote", "get-url", "origin") or str(git.folder))
+    with workspace.entry("submodules", hashlib.sha256(url.encode()).hexdigest()[:16]) as folder:
+        return export_commit(
+            _fetch_module(folder, url, commit, path), commit, target / path, workspace
+        )
+
+
+class _ModuleStore(Git):
+    """A submodule's repository, whose recorded work tree may be gone."""
+
+    def run(self, *arguments: str, env: dict[str, str] | None = None) -> str:
+        own = {"GIT_DIR": str(self.folder), "GIT_WORK_TREE": str(self.folder)}
+        return super().run(*arguments, env={**own, **(env or {})})
+
+
+def _open_module(folder: Path) -> Git:
+    return Git(folder) if (folder / ".git").exists() else _ModuleStore(folder)
+
+
+def _absolute_url(url: str, parent: str) -> str:
+    if not url.startswith(("./", "../")):
+        return url
+    parent = parent.rstrip("/")
+    relative = posixpath.normpath(url)
+    while relative.startswith("../"):
+        cut = max(parent.rfind("/"), parent.rfind(":") + 1)
+        parent, relative = parent[:cut], relative[3:]
+    return parent + ("" if parent.endswith(":") else "/") + relative
+
+
+def _fetch_module(folder: Path, url: str, commit: str, path: str) -> Git:
+    module = Git(folder)
+    module.run("init", "--quiet")
+    module.run("config", "remote.origin.url", url)
+    # Not every server gives out a commit by its hash.
+    whole = "--depth=2147483647"
+    for depth, wanted in (("--depth=1", commit), (whole, "+refs/*:refs/remotes/origin/*")):
+        if module.commit_of(commit):
+            break
+        module.attempt("fetch", "--quiet", depth, "origin", wanted)
+    if not module.commit_of(commit):
+        raise MeasurementError(
+            f"cannot get commit {commit[:10]} of the submodule {path}; "
+            f"run `git submodule update --init {path}` and fetch that commit there"
+        )
+    return module
+
+
+def attach_history(git: Git, commit: str, folder: Path) -> None:
+    """Make `folder` a repository that borrows the user's objects, for `git describe` in builds."""
+    own = folder / ".git"
+    copy = Git(folder)
+    try:
+        object_format = git.run("rev-parse", "--show-object-format")
+        copy.run("init", "--quiet", "--template=", f"--object-format={object_format}")
+        (own / "objects/info/alternates").write_bytes(os.fsencode(git.path_of("objects")) + b"\n")
+        (own / "shallow").unlink(missing_ok=True)
+        if git.path_of("shallow").exists():
+            shutil.copy(git.path_of("shallow"), own / "shallow")
+        tags = git.run("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        (own / "packed-refs").write_bytes(os.fsencode(tags + "\n" if tags else ""))
+        (own / "HEAD").write_text(f"{commit}\n")
+        copy.run("read-tree", commit)
+    except GitError:  # most builds never ask, so go on without
+        shutil.rmtree(own, ignore_errors=True)

@@ -1,0 +1,98 @@
+"""What the repository knows about commits: who made them, and in which order."""
+
+import re
+from collections.abc import Collection, Iterable
+from datetime import UTC, datetime
+
+from paceline.model.errors import UsageError
+from paceline.model.runs import Commit
+from paceline.sources.git import Git
+
+_LINES = ("HEAD", "origin/HEAD", "origin/main", "origin/master", "main", "master")
+_NEAR = 5_000  # most histories lie within so many commits, and walking all takes a second
+MAX_SUBJECT = 500
+_LATEST_DATE = 253_402_300_799  # the end of the year 9999
+_LOCAL_ONLY = {"GIT_NO_LAZY_FETCH": "1"}
+
+
+def _feed(lines: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def resolve_commits(git: Git, names: Collection[str]) -> dict[str, str]:
+    """The full hash of each of these names that the repository has."""
+    names = [name for name in names if name.isprintable() and ":" not in name]
+    peeled = _feed(f"{name}^{{commit}}" for name in names)
+    found = git.call("cat-file", "--batch-check=%(objectname)", feed=peeled, env=_LOCAL_ONLY)
+    lines = found.decode(errors="replace").splitlines()
+    return {name: line for name, line in zip(names, lines, strict=True) if " " not in line}
+
+
+def named_commit(git: Git | None, typed: str) -> str:
+    """A revision of this repository, or a hash of one that is not at hand."""
+    found = resolve_commits(git, [typed.strip()]) if git else {}
+    if not (found or re.fullmatch(r"[0-9a-fA-F]{7,64}", typed.strip())):
+        raise UsageError(f"unknown commit {typed!r}; give its hash, or a name that git knows here")
+    return found.get(typed.strip(), typed.strip().lower())
+
+
+def describe_commits(git: Git, hashes: Collection[str]) -> dict[str, Commit]:
+    """`hashes` must be in the repository. Authors are as `.mailmap` has them."""
+    if not hashes:
+        return {}
+    fields = "--format=%H%x00%aN%x00%aE%x00%ct%x00%s"
+    output = git.call(
+        "log", "--no-walk", "--stdin", "--encoding=UTF-8", "-z", fields, feed=_feed(hashes)
+    )
+    cells = iter(output.decode(errors="replace").split("\0"))
+    parents = _parents(git, hashes)
+    return {
+        name: Commit(name, parents[name], author, email, _moment(seconds), subject[:MAX_SUBJECT])
+        for name, author, email, seconds, subject in zip(*[cells] * 5, strict=False)
+    }
+
+
+def describe_commit(git: Git | None, name: str | None) -> Commit | None:
+    if git is None or name is None:
+        return Commit(name) if name else None
+    known = describe_commits(git, resolve_commits(git, [name]).values())
+    return next(iter(known.values()), Commit(name))
+
+
+def _moment(seconds: str) -> datetime | None:
+    valid = seconds.isdecimal() and int(seconds) <= _LATEST_DATE
+    return datetime.fromtimestamp(int(seconds), UTC) if valid else None
+
+
+def _parents(git: Git, hashes: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """From the objects themselves: `git log` hides the parents at the edge of a shallow clone."""
+    parents = {}
+    for name, content in git.objects(hashes):
+        header = (content or b"").partition(b"\n\n")[0].decode(errors="replace").split("\n")
+        parents[name] = tuple(line[7:] for line in header if line.startswith("parent "))
+    return parents
+
+
+def main_line(git: Git, measured: Collection[str]) -> list[str]:
+    """The first-parent line that holds most of these commits, oldest first. HEAD's wins a tie."""
+    wanted, best = set(measured), list[str]()
+    tips = dict.fromkeys(resolve_commits(git, _LINES).values()) if wanted else {}
+    for tip in tips:
+        line = git.run("rev-list", "--first-parent", f"-n{_NEAR}", tip, "--").split()
+        if len(line) == _NEAR and not wanted.issubset(line):
+            line = git.run("rev-list", "--first-parent", tip, "--").split()
+        if len(wanted.intersection(line)) > len(wanted.intersection(best)):
+            best = line
+        if wanted.issubset(best):
+            break
+    return best[::-1]
+
+
+def off_line(git: Git, commits: Collection[str], line: Collection[str]) -> set[str]:
+    """Those that the repository shows to be off the line. One that it lacks may be on it."""
+    others = set(commits).difference(line)
+    return set(resolve_commits(git, others)) if others and line else set()
+
+
+def has_tracked_edits(git: Git) -> bool:
+    return bool(git.run("status", "--porcelain", "--untracked-files=no"))

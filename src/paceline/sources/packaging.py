@@ -1,0 +1,157 @@
+"""What a project's files say about importing it and whether it must be built first."""
+
+import contextlib
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from paceline.config.toml_file import read_toml
+from paceline.model.errors import UsageError
+from paceline.system.folders import files_below
+from paceline.system.interpreter import Interpreter
+from paceline.worker.installs import MODULE_SUFFIXES
+
+COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".f90", ".zig")
+_SOURCE_FOLDERS = ("src", "python", "lib")
+_NEVER_PACKAGES = {"setup", "conftest", "noxfile", "sitecustomize", "paceline"}
+# Builds that make something, and code that works only once it is installed.
+_GENERATES = re.compile(
+    r"setuptools[-_]scm|hatch-vcs|versioneer|mesonpy|maturin|scikit[-_]build|mypyc|cffi_modules"
+    r"|ext[-_]modules|cmdclass"
+)
+_NEEDS_METADATA = re.compile(r"importlib[._]metadata|import metadata|pkg_resources")
+
+
+class Facts(Struct, frozen=True):
+    name: str
+    sources: tuple[Path, ...]
+    packages: dict[str, Path]  # importable name -> the source folder that has it
+    installable: bool
+    needs_install: bool
+    requirements: tuple[str, ...] | None  # None where only a build can tell
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8", errors="replace") if path.is_file() else ""
+
+
+def _dig(table: Any, *keys: str) -> Any:
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table
+
+
+def read_facts(
+    root: Path, source: tuple[str, ...], benchmarks: str, installed: frozenset[str]
+) -> Facts:
+    """`installed` are names that an installed copy of the project offers."""
+    pyproject: dict[str, Any] = {}
+    with contextlib.suppress(UsageError):  # absent, or the build's to complain about
+        pyproject = read_toml(root / "pyproject.toml", "pyproject.toml")
+    legacy = _text(root / "setup.py") + _text(root / "setup.cfg")
+    installable = (root / "setup.py").is_file() or bool({"project", "build-system"} & {*pyproject})
+    declared = _dig(pyproject, "project", "name") or _dig(pyproject, "tool", "poetry", "name")
+    in_legacy = re.search(r"""\bname\s*=\s*["']?([\w.-]+)""", legacy)
+    project = canonicalize_name(str(declared or (in_legacy[1] if in_legacy else "")))
+    sources = tuple(root / name for name in source) or _guess_sources(root, pyproject)
+    packages = {
+        name: folder
+        for folder in reversed(sources)
+        for name in _importable(folder)
+        if name != benchmarks
+    }
+    # In any other layout, the project's packages are found by their names.
+    wanted = {*installed, project.replace("-", "_")} - {"", benchmarks, *packages, *_NEVER_PACKAGES}
+    located = _locate(root, wanted, installed)
+    packages |= located
+    sources = tuple(dict.fromkeys([*sources, *located.values()]))
+    listed = _dig(pyproject, "project", "dependencies")
+    unlisted = (
+        "install_requires" in legacy
+        or "dependencies" in (_dig(pyproject, "project", "dynamic") or ())
+        or set(_dig(pyproject, "tool", "poetry", "dependencies") or ()) - {"python"}
+    )
+    needs_install = installable and bool(
+        (wanted & installed) - located.keys()
+        or _GENERATES.search(legacy + str(pyproject.get("build-system")))
+        or _dig(pyproject, "tool", "setuptools", "ext-modules")
+        or any(
+            _NEEDS_METADATA.search(_text(at / name / "__init__.py"))
+            for name, at in packages.items()
+        )
+        or any(name.endswith(COMPILED_SUFFIXES) for name in files_below(root))
+    )
+    return Facts(
+        name=project,
+        sources=sources,
+        packages=packages,
+        installable=installable,
+        needs_install=needs_install,
+        requirements=None if unlisted else tuple(map(str, listed or ())),
+    )
+
+
+def _guess_sources(root: Path, pyproject: dict[str, Any]) -> tuple[Path, ...]:
+    setuptools = _dig(pyproject, "tool", "setuptools")
+    declared = [
+        _dig(setuptools, "package-dir", ""),
+        *(_dig(setuptools, "packages", "find", "where") or ()),
+    ]
+    folders = (root / name for name in (*filter(None, declared), *_SOURCE_FOLDERS))
+    holding = (f for f in folders if f.is_dir() and not (f / "__init__.py").exists())
+    return tuple(dict.fromkeys([*holding, root]))
+
+
+def _locate(root: Path, names: set[str], modules: frozenset[str]) -> dict[str, Path]:
+    """The shallowest folder that has each as a top-level package, or, of `modules`, as a module."""
+    files = [Path(name) for name in files_below(root) if name.endswith(".py")] if names else []
+    found: dict[str, Path] = {}
+    for file in sorted(files, key=lambda file: ("build" in file.parts, len(file.parts))):
+        path = file.parent if file.stem == "__init__" else file.with_suffix("")
+        is_wanted = path.name in names and (file.stem == "__init__" or path.name in modules)
+        if is_wanted and not (root / path.parent / "__init__.py").exists():
+            found.setdefault(path.name, root / path.parent)
+    return found
+
+
+def _importable(folder: Path) -> list[str]:
+    names = (
+        path.name.partition(".")[0]
+        for path in (folder.iterdir() if folder.is_dir() else ())
+        if path.suffix in MODULE_SUFFIXES or (path / "__init__.py").is_file()
+    )
+    reserved = _NEVER_PACKAGES | sys.stdlib_module_names
+    return [name for name in names if name.isidentifier() and name not in reserved]
+
+
+def parse_requirements(lines: tuple[str, ...]) -> dict[str, list[Requirement]]:
+    parsed: dict[str, list[Requirement]] = {}
+    for line in lines:
+        with contextlib.suppress(InvalidRequirement):
+            requirement = Requirement(line)
+            parsed.setdefault(canonicalize_name(requirement.name), []).append(requirement)
+    return parsed
+
+
+def satisfied(lines: tuple[str, ...], interpreter: Interpreter) -> bool:
+    """Whether the interpreter already has all that these requirements ask for."""
+    versions = interpreter.versions() if lines else {}
+    markers = {
+        "python_full_version": interpreter.version,
+        "python_version": ".".join(interpreter.version.split(".")[:2]),
+    }
+    if interpreter.device:
+        system, _, machine = interpreter.device.machine.kind.partition(" ")
+        markers |= {"platform_system": system, "sys_platform": system.lower()}
+        markers |= {"platform_machine": machine}
+    return all(
+        name in versions and wanted.specifier.contains(versions[name], prereleases=True)
+        for name, requirements in parse_requirements(lines).items()
+        for wanted in requirements
+        if wanted.marker is None or wanted.marker.evaluate(markers)
+    )

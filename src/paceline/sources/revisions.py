@@ -1,0 +1,149 @@
+"""From the revisions that a user typed to commits, fetching what a CI clone lacks."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from paceline.model.errors import UsageError, suggestion
+from paceline.model.progress import Progress
+from paceline.sources.git import Git
+
+ACCEPT_TRAILER = "Paceline-Accept"
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no")
+_DEPTHS = ("--deepen=50", "--deepen=1000", "--unshallow")
+
+
+def accept_lines(messages: str) -> list[str]:
+    return re.findall(rf"(?im)^[ \t]*{ACCEPT_TRAILER}[ \t]*:[ \t]*(\S.*?)\s*$", messages)
+
+
+class Revisions:
+    def __init__(self, git: Git, progress: Progress) -> None:
+        self._git = git
+        self._progress = progress
+        remotes = git.run("remote").split()
+        self._remote = "origin" if "origin" in remotes else next(iter(remotes), None)
+
+    def resolve(self, typed: str) -> str:
+        return self._find(typed)[0]
+
+    def resolve_base(self, typed: str, head: str) -> tuple[str, bool]:
+        """The commit to judge `head` against, and whether it is a merge base behind the branch."""
+        commit, is_branch = self._find(typed)
+        if not is_branch:
+            return commit, False
+        for _ in self._deepening(commit, head):
+            fork = self._git.attempt("merge-base", commit, head)
+            if fork:
+                return fork, fork != commit
+        raise UsageError(
+            f"found no commit that {typed} and head share; in a shallow clone run "
+            f"`git fetch --unshallow`, or pass {typed}^0 to compare with the branch's tip"
+        )
+
+    def accept_trailers(self, base: str, head: str) -> list[str]:
+        """Every `Paceline-Accept:` line in head's own commits, wherever in the message it is."""
+        if self._git.attempt("merge-base", base, head) is None and self._is_shallow():
+            self._fetch(_DEPTHS[0], base, head)
+        return accept_lines(self._git.run("log", "--format=%B", f"{base}..{head}"))
+
+    def span(self, typed: str) -> list[str]:
+        """The commits of `A..B` along first parents, oldest first. As in git, A is not one."""
+        start, _, end = typed.partition("..")
+        if end.startswith(".") or ".." in end:
+            raise UsageError(f"{typed!r} is not a range; write A..B, with two dots")
+        first, last = self.resolve(start or "HEAD"), self.resolve(end or "HEAD")
+        for _ in self._deepening(last, first):
+            if self._git.attempt("merge-base", first, last):
+                break
+        return self._git.run("rev-list", "--first-parent", "--reverse", last, f"^{first}").split()
+
+    def ancestries(self, head: str, most: int) -> Iterator[list[str]]:
+        """`head` and its ancestors, nearest first; again, longer, while a shallow clone deepens."""
+        for _ in self._deepening(head):
+            found = self._git.run("rev-list", "--date-order", f"-n{most}", head, "--").split()
+            yield found
+            if len(found) == most:
+                return
+
+    def first_parents(self, head: str, sought: Collection[str], most: int) -> list[str]:
+        """Oldest first. A shallow clone is deepened until the line has one of `sought`."""
+        for _ in self._deepening(head):
+            line = self._git.run("rev-list", "--first-parent", f"-n{most}", head, "--").split()
+            if len(line) == most or not sought or not set(line[1:]).isdisjoint(sought):
+                break
+        return line[::-1]
+
+    def _find(self, typed: str) -> tuple[str, bool]:
+        found = self._local(typed)
+        if found:
+            return found
+        stem = re.split(r"[~^]", typed)[0]
+        on_remote = {} if self._local(stem) else self._remote_refs()
+        self._fetch_name(stem, on_remote)
+        start = self._local(stem)
+        for _ in self._deepening(start[0]) if start else ():
+            found = self._local(typed)
+            if found:
+                return found
+        if typed == "HEAD":
+            raise UsageError("the repository has no commit yet; commit the project first")
+        if ".." in typed:
+            way_out = "give base and head as two arguments"
+        elif start:
+            way_out = f"{stem} has no such ancestor"
+        else:
+            known = self._git.run("for-each-ref", "--format=%(refname:short)").split()
+            names = [*known, *on_remote, "HEAD"] if self._git.commit_of("HEAD") else []
+            way_out = suggestion(stem, names, "name a branch, tag or commit, and fetch it first")
+        raise UsageError(f"unknown revision {typed!r}; {way_out}")
+
+    def _local(self, typed: str) -> tuple[str, bool] | None:
+        for name in (typed, f"refs/remotes/{self._remote}/{typed}"):
+            commit = self._git.commit_of(name)
+            if commit:
+                full = self._git.attempt("rev-parse", "--symbolic-full-name", name) or ""
+                is_branch = full.startswith(("refs/heads/", "refs/remotes/"))
+                return commit, is_branch and typed not in ("HEAD", "@")
+        return None
+
+    def _remote_refs(self) -> dict[str, str]:
+        """Names on the remote, each with the refspec that fetches it."""
+        listing = self._remote and self._git.attempt(
+            "ls-remote", "--heads", "--tags", "--refs", self._remote
+        )
+        refspecs = {}
+        for ref in (listing or "").split()[1::2]:
+            _, kind, name = ref.split("/", 2)
+            if kind == "tags":
+                refspecs[name] = f"{ref}:{ref}"
+            else:
+                tracking = f"{self._remote}/{name}"
+                refspecs[name] = refspecs[tracking] = f"+{ref}:refs/remotes/{tracking}"
+        return refspecs
+
+    def _fetch_name(self, name: str, on_remote: dict[str, str]) -> None:
+        wanted = on_remote.get(name, name if re.fullmatch("[0-9a-f]{40,64}", name) else None)
+        if wanted and on_remote:
+            self._fetch("--depth=1" if self._is_shallow() else "--quiet", wanted)
+
+    def _deepening(self, *commits: str) -> Iterator[None]:
+        """Yields once, then again each time that more of a shallow history has arrived."""
+        yield
+        for depth in _DEPTHS:
+            if not self._is_shallow() or not self._fetch(depth, *commits):
+                return
+            yield
+
+    def _is_shallow(self) -> bool:
+        return self._git.run("rev-parse", "--is-shallow-repository") == "true"
+
+    def _fetch(self, depth: str, *wanted: str) -> bool:
+        if self._remote is None:
+            return False
+        self._progress.stage(f"Fetching history from {self._remote}")
+        # A commit that was never pushed cannot be asked for by name.
+        attempts = [wanted, wanted[:1], ()] if depth in _DEPTHS else [wanted]
+        return any(
+            self._git.attempt(*_FETCH, depth, self._remote, *names) is not None
+            for names in attempts
+        )

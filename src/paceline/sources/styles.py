@@ -1,0 +1,167 @@
+"""Tells from their text, without importing them, which files hold another tool's benchmarks."""
+
+import ast
+import os
+import re
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from paceline.model.naming import asv_names
+from paceline.system.folders import files_below
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini")
+PROJECT_SETTINGS = ("pyproject.toml", "setup.cfg")
+_OURS = re.compile(rb"paceline\.benchmark|from paceline import[^\n]*benchmark|import paceline as")
+_ASV_WORDS = re.compile(rb"def (time|peakmem|mem|track|Time|PeakMem|Mem|Track)|benchmark_name")
+_TAKES_ARGUMENTS = re.compile(rb"(?m)^\s*([\w.]+\.)?params\s*=|parameterize|def setup_cache")
+_SCRIPT = re.compile(rb"(?m)^(import|from) (argparse|click|typer|absl)\b|^[^\s#].*sys\.argv")
+_IMPORT = re.compile(rb"(?m)^[ \t]*(?:from[ \t]+\S+[ \t]+)?import[ \t]+(?:\([^)]*|.*)")
+_NOT_OURS = re.compile(
+    r"\..*|_?(build|dist)|node_modules|site-packages|venv|(third|3rd)[-_]?party|_?vendor(ed)?"
+    r"|extern(al)?|subprojects|examples?|docs?|__pycache__"
+)
+
+
+def _source(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _functions(source: bytes) -> list[tuple[Function, bool]] | None:
+    """Those of the module and its classes, and whether each is a method. None if it is broken."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    classes = [node for node in ast.walk(module) if isinstance(node, ast.ClassDef)]
+    members = [(node, False) for node in module.body]
+    members += [(node, True) for each in classes for node in each.body]
+    return [(node, is_method) for node, is_method in members if isinstance(node, Function)]
+
+
+def is_written_for_paceline(path: Path) -> bool:
+    return bool(_OURS.search(_source(path)))
+
+
+def asv_modules(folder: Path) -> list[str]:
+    """What asv imports: the folder's modules, and those of the packages in it."""
+    return [
+        name
+        for name in sorted(files_below(folder))
+        for path in [PurePosixPath(name)]
+        if path.suffix == ".py" and "." not in path.stem and path.stem != "__main__"
+        if all((folder / above / "__init__.py").is_file() for above in path.parents[:-1])
+    ]
+
+
+def bare_asv_files(folder: Path) -> list[str]:
+    """Of a folder with no asv.conf.json, where scripts and helpers must not be taken for one."""
+    sources = {n: _source(folder / n) for n in sorted(files_below(folder)) if n.endswith(".py")}
+    ours = {name for name, text in sources.items() if _OURS.search(text)}
+    helpers = {word for name in ours for word in imported_words(sources[name])}
+    others = {
+        name: text
+        for name, text in sources.items()
+        if name not in ours and module_word(name) not in helpers and not _SCRIPT.search(text)
+    }
+    found = {name for name, text in others.items() if _has_asv_benchmark(text)}
+    bases = set(map(module_word, found))
+    return [name for name, text in others.items() if name in found or bases & imported_words(text)]
+
+
+def imported_words(source: bytes) -> set[str]:
+    """All that its import statements name."""
+    return set(re.findall(r"\w+", b" ".join(_IMPORT.findall(source)).decode(errors="replace")))
+
+
+def module_word(name: str) -> str:
+    """How an import statement names this file."""
+    path = PurePosixPath(name)
+    return path.parent.name if path.stem == "__init__" else path.stem
+
+
+def _has_asv_benchmark(source: bytes) -> bool:
+    if not _ASV_WORDS.search(source):
+        return False
+    functions = _functions(source)
+    if functions is None:  # so that its error is shown
+        return True
+    return any(
+        asv_names.kind_of(function.name)
+        and (
+            len(function.args.args) - len(function.args.defaults) <= is_method
+            or _TAKES_ARGUMENTS.search(source)
+        )
+        for function, is_method in functions
+    )
+
+
+def pytest_files(root: Path, named: Sequence[str] | None) -> list[str]:
+    """Test files that use the `benchmark` fixture, within `named` or else anywhere."""
+    whole = [name for name in named or () if (root / name).is_file()]
+    names = {n for start in named or ["."] for n in _python_files(root, start, named is None)}
+    conftests = {
+        str(folder): _functions(text) or []
+        for folder in {above for name in names for above in PurePosixPath(name).parents}
+        if b"benchmark" in (text := _source(root / folder / "conftest.py"))
+    }
+    renamed = any(
+        b"python_functions" in _source(root / folder / file)
+        for folder in {above for name in names for above in PurePosixPath(name).parents[-2:]}
+        for file in (*PYTEST_SETTINGS, *PROJECT_SETTINGS)
+    )
+    wanted = (
+        name
+        for name in names
+        if re.search("test|bench|perf", PurePosixPath(name).name.removeprefix("conftest"))
+        and _uses_fixture(root, name, conftests, "" if renamed else "test")
+    )
+    return sorted({*whole, *wanted})
+
+
+def _python_files(root: Path, start: str, choosy: bool) -> Iterator[str]:
+    for parent, folders, files in os.walk(root / start):
+        folders[:] = [name for name in folders if not (choosy and _NOT_OURS.fullmatch(name))]
+        below = Path(parent).relative_to(root)
+        yield from ((below / name).as_posix() for name in files if name.endswith(".py"))
+
+
+def _uses_fixture(
+    root: Path, name: str, conftests: Mapping[str, list[tuple[Function, bool]]], start: str
+) -> bool:
+    above = [f for folder in PurePosixPath(name).parents for f, _ in conftests.get(str(folder), ())]
+    source = _source(root / name)
+    if not any(fixture.encode() in source for fixture in _leading_to_benchmark(above)):
+        return False
+    functions = _functions(source)
+    if functions is None:
+        return bool(re.search(rb"def test\w*\([^)]*\bbenchmark\b", source))
+    own = [function for function, _ in functions]
+    fixtures = _leading_to_benchmark([*above, *own])
+    return any(each.name.startswith(start) and _asks_for(each, fixtures) for each in own)
+
+
+def _leading_to_benchmark(functions: Sequence[Function]) -> set[str]:
+    """`benchmark` and the fixtures that wrap it; none if the project has its own of that name."""
+    fixtures = [f for f in functions if any("fixture" in ast.dump(d) for d in f.decorator_list)]
+    found = {"benchmark"}
+    if any(each.name == "benchmark" and not _asks_for(each, found) for each in fixtures):
+        return set()
+    while more := {each.name for each in fixtures if _asks_for(each, found)} - found:
+        found |= more
+    return found
+
+
+def _asks_for(function: Function, fixtures: Collection[str]) -> bool:
+    """An argument may have the name and yet get its value from a decorator."""
+    calls = [each for each in function.decorator_list if isinstance(each, ast.Call)]
+    by_name = [(ast.unparse(call.func).rpartition(".")[2], call.args[:1]) for call in calls]
+    listed = " ".join(
+        ast.unparse(a) for name, args in by_name if name == "parametrize" for a in args
+    )
+    names = {each.arg for each in (*function.args.args, *function.args.kwonlyargs)}
+    asked = names.intersection(fixtures).difference(re.findall(r"\w+", listed))
+    return bool(asked) and "given" not in dict(by_name)

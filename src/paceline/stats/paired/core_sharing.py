@@ -1,0 +1,30 @@
+"""Whether a command's two sides may run at once on one core, and be compared by processor time.
+
+The kernel then alternates them in slices of milliseconds, which cancels noise as in any other
+pair. That stands for wall time only if the program does nothing but compute, on one core.
+"""
+
+from collections.abc import Sequence
+
+from paceline.stats.paired.decision import Pair
+from paceline.stats.paired.noise import paired_scatter
+
+_PAIRS_FIRST = 4
+_WITNESSES = 2
+_BUSY = (0.9, 1.1)  # processor time over wall time; a library's idle thread pool adds a little
+_SHORTEST_SECONDS = 0.1  # shorter runs alternate quickly enough as they are
+
+
+def worth_sharing(wall: Sequence[Pair], processor: Sequence[Pair], threshold: float) -> bool:
+    """From pairs whose sides ran one after the other."""
+    if len(wall) < _PAIRS_FIRST or min(map(min, wall)) < _SHORTEST_SECONDS:
+        return False
+    busy = [(p[0] / w[0], p[1] / w[1]) for w, p in zip(wall, processor, strict=False)]
+    # A wait or a second thread on one side alone would be lost, so the sides must be alike in it.
+    witnesses = sum(
+        _BUSY[0] <= min(shares)
+        and max(shares) <= _BUSY[1]
+        and max(shares) - min(shares) < threshold / 2
+        for shares in busy
+    )
+    return witnesses >= max(_WITNESSES, len(busy) / 2) and paired_scatter(wall) > threshold

@@ -1,0 +1,71 @@
+"""When pairs that decide no verdict are enough: for a night's ratio, or to place a step."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from paceline.stats.paired.decision import weigh
+from paceline.stats.paired.sequential import Trial, sampled_pairs
+
+_FEWEST, _FEWEST_REPEATABLE, _MOST = 5, 2, 16
+_AIM = 1 / 3  # the standard error that a ratio should have, in thresholds
+_UNKNOWN_ERROR = 0.1  # of a ratio from one pair
+_FEWEST_TO_PLACE, MOST_TO_PLACE = 3, 21
+_LEAD = 4  # votes, once they have disagreed
+
+
+def paired_ratio(trial: Trial) -> tuple[float, float] | None:
+    """With the standard error of its logarithm. Values at zero or below have no ratio.
+
+    Less memory than can be measured counts as the floor, so that a rise from there shows.
+    """
+    pairs, rule = sampled_pairs(trial), trial.rule
+    if rule.repeatable:
+        pairs = tuple((max(base, rule.floor), max(head, rule.floor)) for base, head in pairs)
+        rule = structs.replace(rule, floor=0.0)
+    evidence = weigh(pairs, rule)
+    if not evidence.logarithmic or abs(evidence.shift.centre) > 50:
+        return None
+    shift = evidence.shift
+    return math.exp(shift.centre), shift.error if shift.freedom else _UNKNOWN_ERROR
+
+
+def is_precise(trial: Trial) -> bool:
+    count = len(trial.pairs)
+    if count < (_FEWEST_REPEATABLE if trial.rule.repeatable else _FEWEST):
+        return False
+    evidence = weigh(sampled_pairs(trial), trial.rule)
+    return (
+        count >= _MOST or evidence.under_floor or evidence.shift.error <= _AIM * evidence.threshold
+    )
+
+
+def shares_of(trial: Trial, base: float, head: float, relative: bool) -> list[float]:
+    """How much of a step from `base` to `head` each pair shows: 0 for none, 1 for all.
+
+    Times are `relative`, since the machine's speed scales both sides of a pair.
+    """
+    pairs = sampled_pairs(trial)
+    if relative and min(base, head, *map(min, pairs)) > 0:
+        return [math.log(after / before) / math.log(head / base) for before, after in pairs]
+    return [(after - before) / (head - base) for before, after in pairs]
+
+
+def is_placed(shares: Sequence[float], whole: float) -> bool:
+    """Whether it is clear which side of a commit has the larger part of `whole`.
+
+    Each pair has one vote, since among so few a single odd one would decide a mean.
+    """
+    lead = abs(sum(1 if share > whole / 2 else -1 for share in shares))
+    return lead >= _LEAD or lead == len(shares) >= _FEWEST_TO_PLACE
+
+
+def placed_share(shares: Sequence[float], whole: float) -> float:
+    """None or all of `whole`, unless the pairs rule that out: then there are several steps."""
+    ordered, centre = sorted(shares), statistics.median(shares)
+    low, high = ordered[len(shares) // 5], ordered[-1 - len(shares) // 5]
+    nearest = whole * (centre > whole / 2)
+    between = low > 0 and high < whole and abs(centre - nearest) > whole / 5
+    return centre if between else nearest

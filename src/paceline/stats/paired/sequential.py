@@ -1,0 +1,217 @@
+"""When to stop: screen every metric, then confirm the suspects on fresh pairs.
+
+Only the confirming pairs can block. The chance of a false block is shared out among all the
+metrics that are or may yet become suspects, and each one's share among its looks at the data,
+so it holds for a suite of any size and for any number of pairs.
+
+A huge effect is confirmed sooner, by every one of a few fresh pairs showing it. Coarse pairs, which
+are cut short to save time, count for that and for the interval of a trial with few others.
+
+A pair's time comes in two forms. The typical round is the steadier, but is blind to a few slow
+calls; the total is not. The typical one decides only while the total agrees with it.
+"""
+
+import math
+from collections.abc import Iterable
+
+from msgspec import Struct, structs
+
+from paceline.model.results import Verdict
+from paceline.stats.estimate import estimate
+from paceline.stats.paired.decision import SHOWN_ALPHA, Evidence, Pair, Rule, weigh
+
+FALSE_BLOCK_RATE = 0.01
+_PAIRS_TO_SUSPECT = 3
+_PAIRS_TO_CLEAR = 4
+_SUSPECT_ALPHA = 0.05
+_CLEAR_ALPHA = 0.04
+_CLEAR_SUSPECT_ALPHA = 0.025
+_DISAGREE_ALPHA = 0.005
+# Confirming looks come at 4, 5, 6, 7, 8, 10, 11... pairs; each spends this much of what is left.
+_LOOKS = tuple(round(4 * 2 ** (step / 4)) for step in range(80))
+_SPEND = 0.1
+# By the number of fresh pairs, the ratio that each must reach to confirm a huge effect.
+_HUGE = {2: 2.0, 3: 1.5}
+ONE_READING_ERROR = 0.12  # of a ratio between single calls, or whole processes
+
+
+class Trial(Struct, frozen=True):
+    """The pairs of one metric of one case, and what they have shown so far."""
+
+    rule: Rule
+    screening: tuple[Pair, ...] = ()
+    confirming: tuple[Pair, ...] | None = None  # None until it is a suspect
+    totals: tuple[Pair, ...] = ()  # beside typical times, where those decide
+    by_total: bool = False
+    verdict: Verdict | None = None
+    coarse: tuple[Pair, ...] = ()  # they come before all others
+    errors: tuple[float, ...] = ()  # relative, for each of `pairs`
+    is_huge: bool = False  # the verdict rests on all pairs but the first
+
+    @property
+    def pairs(self) -> tuple[Pair, ...]:
+        return self.coarse + self.precise
+
+    @property
+    def precise(self) -> tuple[Pair, ...]:
+        return self.screening + (self.confirming or ())
+
+    @property
+    def fresh(self) -> tuple[Pair, ...]:
+        """Those that were measured to confirm it."""
+        return self.pairs[1:] if self.is_huge else self.confirming or ()
+
+    def evidence(self) -> Evidence:
+        """What the verdict rests on. Screening pairs were selected, so they overstate a change."""
+        if self.is_huge:
+            return weigh(self.fresh, self.rule, self.errors[1:])
+        if len(self.precise) < _PAIRS_TO_CLEAR:
+            start = len(self.coarse) if len(self.precise) >= len(self.coarse) else 0
+            return weigh(self.pairs[start:], self.rule, self.errors[start:])
+        everything = weigh(self.precise, self.rule)
+        if self.confirming and self.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
+            return _confirming_evidence(self, everything)
+        return everything
+
+
+def family_size(trials: Iterable[Trial]) -> int:
+    """How many trials share the chance of a false block."""
+    return sum(trial.confirming is not None or trial.verdict is None for trial in trials)
+
+
+def whole_family(family: int, share: float) -> float:
+    """For a part of a suite that is judged elsewhere than the rest, and has `share` of the chance.
+
+    It cannot know how many of the others' trials are still open, so it keeps to its own share.
+    """
+    return max(family, 1) / share
+
+
+def advance_coarsely(trial: Trial, pair: Pair, error: float) -> Trial:
+    if trial.verdict is not None:
+        return trial
+    assert not trial.precise
+    return _if_huge(
+        structs.replace(trial, coarse=(*trial.coarse, pair), errors=(*trial.errors, error))
+    )
+
+
+def advance(
+    trial: Trial,
+    pair: Pair,
+    family: float,
+    total: Pair | None = None,
+    error: float = ONE_READING_ERROR,
+) -> Trial:
+    if trial.verdict is not None:
+        return trial
+    trial = structs.replace(trial, errors=(*trial.errors, error))
+    if total is not None and trial.by_total:
+        pair = total
+    elif total is not None:
+        trial = structs.replace(trial, totals=(*trial.totals, total))
+    if trial.confirming is None:
+        trial = structs.replace(trial, screening=(*trial.screening, pair))
+    else:
+        trial = structs.replace(trial, confirming=(*trial.confirming, pair))
+    if (trial := _if_huge(trial)).verdict:
+        return trial
+    if _totals_disagree(trial):
+        trial = structs.replace(
+            trial, screening=trial.totals, confirming=None, totals=(), by_total=True
+        )
+    if trial.confirming is None:
+        return _screen(trial)
+    count = len(trial.confirming)
+    share = _SPEND * (1 - _SPEND) ** _LOOKS.index(count) if count in _LOOKS else 0
+    return _decided(trial, _confirm(trial, share, family))
+
+
+def set_aside(trial: Trial) -> Trial:
+    """Better pairs are to come. The earlier ones serve as coarse ones until those are enough."""
+    return Trial(trial.rule, coarse=trial.pairs, errors=trial.errors)
+
+
+def conclude(trial: Trial, family: float) -> Trial:
+    """The budget has ended: one last look, with the share that later ones would have had."""
+    if trial.verdict is None and trial.confirming:
+        looks = sum(look <= len(trial.confirming) for look in _LOOKS)
+        trial = _decided(trial, _confirm(trial, (1 - _SPEND) ** looks, family))
+    return structs.replace(trial, verdict=trial.verdict or Verdict.INCONCLUSIVE)
+
+
+def sampled_pairs(trial: Trial) -> tuple[Pair, ...]:
+    """Of a trial that was only sampled: the typical times, unless the totals say otherwise."""
+    readable = min(map(min, (*trial.pairs, *trial.totals))) > 0
+    return trial.totals if readable and _totals_disagree(trial) else trial.pairs
+
+
+def _if_huge(trial: Trial) -> Trial:
+    """A process's layout can change its speed, but not by this much, one way, time after time."""
+    rule, ratio = trial.rule, _HUGE.get(len(trial.pairs) - 1)
+    pairs = [(max(base, rule.floor), max(head, rule.floor)) for base, head in trial.pairs]
+    if ratio is None or rule.better is None or min(map(min, pairs)) <= 0:
+        return trial
+    least = max(math.log(ratio), 1.5 * math.log1p(rule.threshold))
+    for sign in (1, -1):
+        shifts = [sign * math.log(head / base) for base, head in pairs]
+        sure = [shift - error for shift, error in zip(shifts[1:], trial.errors[1:], strict=True)]
+        is_beyond_floor = all(abs(head - base) > rule.floor for base, head in pairs)
+        if min(sure) >= least and shifts[0] >= least / 2 and is_beyond_floor:
+            is_worse = (sign > 0) == (rule.better == "lower")
+            decided = _decided(trial, Verdict.REGRESSED if is_worse else Verdict.IMPROVED)
+            return structs.replace(decided, is_huge=decided.verdict is not None)
+    return trial
+
+
+def _screen(trial: Trial) -> Trial:
+    count, evidence = len(trial.screening), weigh(trial.screening, trial.rule)
+    if count >= _PAIRS_TO_SUSPECT and evidence.suspect(_SUSPECT_ALPHA):
+        return structs.replace(trial, confirming=())
+    enough = count >= _PAIRS_TO_CLEAR or (evidence.under_floor and trial.rule.repeatable)
+    if enough and evidence.verdict(_CLEAR_ALPHA) is Verdict.UNCHANGED:
+        return _decided(trial, Verdict.UNCHANGED)
+    return trial
+
+
+def _confirm(trial: Trial, share: float, family: float) -> Verdict | None:
+    if len(trial.confirming or ()) < _LOOKS[0]:
+        return None
+    everything = weigh(trial.precise, trial.rule)
+    if share:
+        fresh = _confirming_evidence(trial, everything)
+        verdict = fresh.verdict(SHOWN_ALPHA)
+        alpha = FALSE_BLOCK_RATE * share / max(family, 1)
+        if verdict in (Verdict.REGRESSED, Verdict.IMPROVED) and fresh.suspect(alpha):
+            return verdict
+    cleared = everything.verdict(_CLEAR_SUSPECT_ALPHA) is Verdict.UNCHANGED
+    return Verdict.UNCHANGED if cleared else None
+
+
+def _confirming_evidence(trial: Trial, everything: Evidence) -> Evidence:
+    rule = structs.replace(trial.rule, exact=trial.rule.exact and everything.constant)
+    return weigh(trial.confirming or (), rule)
+
+
+def _decided(trial: Trial, verdict: Verdict | None) -> Trial:
+    """Take the verdict, unless the totals point elsewhere."""
+    if verdict is not None and trial.totals:
+        totals = weigh(trial.totals, trial.rule)
+        size = totals.shift.centre / totals.threshold
+        agrees = {Verdict.REGRESSED: size > 0.5, Verdict.IMPROVED: size < -0.5}
+        if not agrees.get(verdict, size < 1):
+            return trial
+    return structs.replace(trial, verdict=verdict)
+
+
+def _totals_disagree(trial: Trial) -> bool:
+    if len(trial.totals) < _PAIRS_TO_SUSPECT:
+        return False
+    gap = estimate(
+        [
+            math.log(total[1] / total[0]) - math.log(typical[1] / typical[0])
+            for typical, total in zip(trial.precise, trial.totals, strict=True)
+        ]
+    )
+    low, high = gap.interval(_DISAGREE_ALPHA)
+    return (low > 0 or high < 0) and abs(gap.centre) >= trial.rule.threshold / 2

@@ -1,0 +1,75 @@
+"""How many rounds one pair gives a case."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from paceline.stats.paired import rounds
+from paceline.stats.paired.calibration import SLICE_NS, Plan
+from paceline.stats.paired.rounds import Round
+
+NEVER_LEFT_ALONE_NS = 20e6
+_ROUNDS, _FEWEST_ROUNDS = 16, 4
+_CASE_NS = 30e6  # a side's share of a pair, beyond which long calls get fewer rounds
+_PERIODS = 2
+_MOST_BATCHES = 3  # while rounds are disturbed or scattered, a pair takes as many again
+_MOST_THREADED_BATCHES = 8
+_FEWEST_THREADED_ROUNDS = 8
+_LONG_TURN_NS = 0.25e9
+# An operator differs more between set-ups than between rounds, so it gets many short visits.
+_STEADY_ROUNDS, _FEWEST_STEADY_ROUNDS = 8, 3
+_STEADY_NS = 5e6
+_COARSE_ROUNDS, _FEWEST_COARSE_ROUNDS = 16, 3
+_COARSE_ERROR = 0.056  # little more than what two processes differ by anyway
+_CHEAP_ROUND_NS = 5e6
+
+
+class Quota(Struct, frozen=True):
+    rounds: int  # in a batch
+    enough: int  # undisturbed ones
+    batches: int  # at most
+
+
+def quota(plan: Plan, steady: bool) -> Quota:
+    if steady:
+        count = max(_FEWEST_STEADY_ROUNDS, min(_STEADY_ROUNDS, int(_STEADY_NS / plan.turn_ns)))
+        return Quota(count, count, 1)
+    wanted = max(
+        min(_ROUNDS, int(_CASE_NS / plan.turn_ns)),
+        math.ceil(_PERIODS * plan.period / plan.calls),
+        min(_FEWEST_ROUNDS, math.ceil(1e9 / plan.turn_ns)),
+    )
+    enough = wanted // 2 + 1
+    if plan.threaded and plan.turn_ns < _LONG_TURN_NS:
+        enough = max(enough, _FEWEST_THREADED_ROUNDS)
+    return Quota(wanted, enough, _MOST_THREADED_BATCHES if plan.threaded else _MOST_BATCHES)
+
+
+def is_enough(taken: Sequence[Round], plan: Plan, quota: Quota, precision: float) -> bool:
+    # A long slice is always disturbed, and loses little once its waits are taken off.
+    forgiving = not plan.threaded and (plan.period or plan.turn_ns > NEVER_LEFT_ALONE_NS)
+    kept = taken if forgiving else rounds.undisturbed(taken)
+    return len(kept) >= quota.enough and rounds.uncertainty(kept) < precision
+
+
+def next_coarse_round(taken: Sequence[Round], is_late: bool) -> tuple[int, int] | None:
+    """The calls to time and to discard in the next round of a coarse visit; None to end it."""
+    if not taken:
+        return 1, 0
+    last, kept = taken[-1], alike(taken)
+    call_ns = max(1.0, *(piece.elapsed / last.calls for piece in last.slices))
+    wanted, discard = round(SLICE_NS / call_ns), int(4 * call_ns <= SLICE_NS)
+    if wanted > 2 * last.calls:
+        return min(wanted, 64 * last.calls), discard
+    is_cheap = sum(piece.elapsed for piece in last.slices) < _CHEAP_ROUND_NS
+    if is_late and (len(kept) >= _FEWEST_COARSE_ROUNDS or not is_cheap):
+        return None
+    if len(kept) >= _COARSE_ROUNDS or rounds.pair_error(kept) < _COARSE_ERROR:
+        return None
+    return last.calls, discard
+
+
+def alike(taken: Sequence[Round]) -> list[Round]:
+    """Without the shorter rounds that found out how many calls fill a slice."""
+    return [turn for turn in taken if turn.calls == taken[-1].calls]

@@ -1,0 +1,1 @@
+"""Statistics for measurements that were taken at different times."""

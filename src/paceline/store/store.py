@@ -1,0 +1,129 @@
+"""A store as commands use it: its back end, together with what is still waiting to reach it."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from msgspec import Struct
+
+from paceline.config.settings import Config
+from paceline.model.progress import Progress
+from paceline.model.runs import Annotation
+from paceline.model.stored import Delivery
+from paceline.sources.projects import Project
+from paceline.store import files
+from paceline.store.address import Address, open_backend
+from paceline.store.backend import Listing, StoreError
+from paceline.store.files import BadFile, Packed, T
+from paceline.store.outbox import Outbox
+
+_BATCH_BYTES = 200 * 2**20
+
+
+class Store:
+    def __init__(self, address: Address, project: Project, progress: Progress) -> None:
+        self.address, self.progress = address, progress
+        self.backend = open_backend(address, project.git)
+        self._outbox = Outbox(project.root, address)
+        self._in_backend: Listing = {}
+
+    def add(self, records: Iterable[Packed]) -> Delivery:
+        """Raises `StoreError` only if they could be neither delivered nor kept."""
+        for batch in in_batches((record.name, record.content) for record in records):
+            self.keep(batch)
+        return self.send_waiting()
+
+    def keep(self, batch: Mapping[str, bytes]) -> None:
+        """Make these safe from a kill, at once: a push may take minutes."""
+        local = self.address.kind == "directory"
+        places = (self.backend, self._outbox) if local else (self._outbox, self.backend)
+        problems = {}
+        for place in places:
+            try:
+                return place.write(batch)
+            except StoreError as error:
+                problems[place] = error
+        raise StoreError(
+            f"nothing was stored: cannot write to {self.address} ({problems[self.backend]}), nor "
+            f"keep it in {self._outbox.path.parent} ({problems[self._outbox]})"
+        )
+
+    def write_through(self, batch: Mapping[str, bytes]) -> None:
+        """For files that are safe elsewhere, and need no place in the outbox."""
+        try:
+            self.backend.write(batch)
+        except StoreError as error:
+            raise StoreError(f"cannot write to {self.address}: {error}") from None
+
+    def send_waiting(self) -> Delivery:
+        waiting = self._outbox.read(self._outbox.list())
+        sent = 0
+        # One that cannot be read was sent meanwhile, by another process.
+        for batch in in_batches((name, c) for name, c in waiting if isinstance(c, bytes)):
+            try:
+                self.backend.write(batch)
+            except StoreError as error:
+                return Delivery(str(self.address), sent, len(self._outbox.list()), str(error))
+            self._outbox.remove(batch)
+            sent += len(batch)
+        return Delivery(str(self.address), sent)
+
+    def list(self) -> Listing:
+        # The outbox first: a file leaves it only after it has arrived.
+        waiting = self.waiting()
+        try:
+            self._in_backend = self.backend.list()
+        except StoreError as error:
+            raise StoreError(f"cannot read {self.address}: {error}") from None
+        return {**waiting, **self._in_backend}
+
+    def waiting(self) -> Listing:
+        return self._outbox.list()
+
+    def list_or_waiting(self) -> Listing:
+        """For a writer, which can go on without knowing what the store already has."""
+        try:
+            return self.list()
+        except StoreError as error:
+            self.progress.warn(f"{error}. Going on with what is kept here.")
+            return self.waiting()
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+        for name, content in self._outbox.read([n for n in names if n not in self._in_backend]):
+            if isinstance(content, bytes):
+                yield name, content
+        try:
+            yield from self.backend.read([name for name in names if name in self._in_backend])
+        except StoreError as error:
+            raise StoreError(f"cannot read {self.address}: {error}") from None
+
+    def records(self, names: Collection[str], kind: type[T]) -> Iterator[tuple[str, T]]:
+        """With their ids. What cannot be used is named in a warning."""
+        for name, content in self.read(names):
+            try:
+                yield files.unpack(name, content, kind)
+            except BadFile as problem:
+                self.warn_skipped(name, str(problem))
+
+    def annotations(self, listing: Listing) -> dict[str, Annotation]:
+        return dict(self.records([n for n in listing if not files.is_run(n)], Annotation))
+
+    def warn_skipped(self, name: str, problem: str) -> None:
+        self.progress.warn(f"skipped {name} in {self.address}: {problem}")
+
+
+def in_batches(contents: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, bytes]]:
+    """Each fits in memory, and in one push."""
+    batch, size = {}, 0
+    for name, content in contents:
+        batch[name] = content
+        size += len(content)
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch
+
+
+class ProjectStore(Struct, frozen=True):
+    project: Project
+    config: Config
+    log: Store

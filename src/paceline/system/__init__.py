@@ -1,0 +1,1 @@
+"""Files, locks, child processes and ssh connections."""

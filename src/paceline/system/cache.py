@@ -1,0 +1,60 @@
+"""The cache: builds, indexes and copies of remote stores. Deleting it loses nothing."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from paceline.model.errors import UsageError
+from paceline.worker.cleanup import remove_tree
+from paceline.worker.platforms.files import locked
+
+CACHE_VARIABLE = "PACELINE_CACHE"
+_KEEP_ENTRIES = 16
+_KEEP_SECONDS = 24 * 3600
+
+
+def open_cache() -> Path:
+    named = os.environ.get(CACHE_VARIABLE)
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    cache = Path(named or Path(home, "paceline")).expanduser().resolve()
+    try:
+        if not cache.exists() or not any(cache.iterdir()):
+            cache.mkdir(parents=True, exist_ok=True)
+            # Some CI systems keep a cache only if it lies inside the checkout.
+            (cache / ".gitignore").write_text("*\n")
+        (cache / "runs").mkdir(exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"cannot write to {cache} ({error.strerror}); set {CACHE_VARIABLE} to another folder"
+        ) from None
+    return cache
+
+
+@contextlib.contextmanager
+def cache_entry(cache: Path, kind: str, key: str) -> Iterator[Path]:
+    """A folder of the cache, locked against other processes, and marked as just used."""
+    folder = cache / kind / key
+    folder.parent.mkdir(exist_ok=True)
+    with locked(f"{folder}.lock"):
+        folder.mkdir(exist_ok=True)
+        os.utime(folder)
+        _prune(folder.parent)
+        yield folder
+
+
+def _prune(kind: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):  # another process is pruning
+        used = sorted((entry.stat().st_mtime, entry) for entry in kind.iterdir() if entry.is_dir())
+        for when, entry in used[:-_KEEP_ENTRIES]:
+            if when < time.time() - _KEEP_SECONDS:
+                _remove_unless_locked(entry)
+
+
+def _remove_unless_locked(folder: Path) -> None:
+    lock = Path(f"{folder}.lock")
+    with contextlib.suppress(OSError), locked(lock, wait=False) as unused:
+        if unused:
+            remove_tree(folder)
+            lock.unlink()

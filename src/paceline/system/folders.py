@@ -1,0 +1,86 @@
+"""What a folder holds, by content; and bringing one folder up to date with another."""
+
+import fnmatch
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from paceline.worker.cleanup import remove_tree
+
+Contents = dict[str, str]  # relative path -> digest
+_SAMPLE_BYTES = 2**15
+
+
+def digest(*parts: Any) -> str:
+    """A key of fixed length, so that the two sides' paths are equally long."""
+    return hashlib.sha256(ascii(msgspec.to_builtins(parts, order="sorted")).encode()).hexdigest()[
+        :20
+    ]
+
+
+def files_below(folder: Path) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in (".git", "__pycache__")]
+        links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
+        below = Path(parent).relative_to(folder)
+        yield from ((below / name).as_posix() for name in (*files, *links))
+
+
+def file_digest(path: Path) -> str:
+    if path.is_symlink():
+        return "link " + os.readlink(path)
+    with path.open("rb") as file:
+        executable = "x" if os.fstat(file.fileno()).st_mode & 0o100 else "-"
+        return executable + hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sampled_digest(path: str | Path) -> str:
+    """Digest a large binary by its size and its two ends, where linkers put its build id."""
+    with open(path, "rb") as file:
+        size, start = os.fstat(file.fileno()).st_size, file.read(_SAMPLE_BYTES)
+        file.seek(max(len(start), size - _SAMPLE_BYTES))
+        return f"{size} {hashlib.sha256(start + file.read(_SAMPLE_BYTES)).hexdigest()}"
+
+
+def read_contents(folder: Path) -> Contents:
+    return {name: file_digest(folder / name) for name in files_below(folder)}
+
+
+def covered(path: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern names this file or a folder above it. `*` crosses folders."""
+    return any(
+        fnmatch.fnmatchcase(path, pattern) or fnmatch.fnmatchcase(path, pattern.rstrip("/") + "/*")
+        for pattern in patterns
+    )
+
+
+def synchronise(source: Path, wanted: Contents, target: Path, previous: Iterable[str]) -> None:
+    """Write only the files that differ, so that a build tool sees the others as old."""
+    for name in set(previous) - wanted.keys():
+        remove(target / name)
+    for name, content in wanted.items():
+        path = target / name
+        if (path.is_symlink() or path.is_file()) and file_digest(path) == content:
+            continue
+        remove(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source / name, path, follow_symlinks=False)
+
+
+def copy_over(source: Path, names: Iterable[str], target: Path) -> None:
+    for name in names:
+        remove(target / name)
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source / name, target / name, follow_symlinks=False)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        remove_tree(path)
+    elif os.path.lexists(path):
+        path.unlink()

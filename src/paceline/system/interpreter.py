@@ -1,0 +1,111 @@
+"""Finds a Python interpreter and what is installed in it."""
+
+import contextlib
+import importlib.metadata
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+from packaging.utils import canonicalize_name
+
+from paceline.model.devices import Device, Target
+from paceline.model.errors import UsageError
+from paceline.system.secrets import without_secrets
+from paceline.system.ssh import Connection
+from paceline.worker import probe
+from paceline.worker.platforms.processes import PYTHON_PROGRAM, SCRIPTS_FOLDER
+
+_OLDEST = (3, 8)
+_PROBE_SECONDS = 60
+_NAME, _VERSION = (re.compile(rf"(?im)^{field}:[ \t]*(.*\S)") for field in ("Name", "Version"))
+
+
+class Interpreter(msgspec.Struct, frozen=True):
+    executable: str
+    version: str
+    build: str
+    site_packages: tuple[str, ...] = ()  # on this machine
+    device: Device | None = None
+
+    @property
+    def target(self) -> Target | None:
+        return self.device.target if self.device else None
+
+    def versions(self) -> dict[str, str]:
+        if self.device:
+            return {canonicalize_name(e.name): e.version for e in reversed(self.device.installs)}
+        return installed_versions(self.site_packages)
+
+
+def distributions(folders: Iterable[str]) -> dict[str, importlib.metadata.Distribution]:
+    """By name; where two folders have one, the first, as on the import path."""
+    return {name: distribution for name, _, distribution in _installed(folders)}
+
+
+def installed_versions(folders: Iterable[str]) -> dict[str, str]:
+    return {name: version for name, version, _ in _installed(folders)}
+
+
+def _installed(
+    folders: Iterable[str],
+) -> Iterator[tuple[str, str, importlib.metadata.Distribution]]:
+    """The library's own `name` and `version` each parse the whole file, README and all."""
+    seen = set()
+    for found in importlib.metadata.distributions(path=list(folders)):
+        text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
+        headers = text.partition("\n\n")[0]
+        name, version = (field.search(headers) for field in (_NAME, _VERSION))
+        if name and (canonical := canonicalize_name(name[1])) not in seen:
+            seen.add(canonical)
+            yield canonical, version[1] if version else "", found
+
+
+def choose_interpreter(typed: str | None, configured: str | None, root: Path) -> Interpreter:
+    """The one named (a program or an environment's folder), else the active one, else our own."""
+    named, relative_to = (typed, Path()) if typed else (configured, root)
+    if named is None:
+        active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+        return describe((active and _python_in(Path(active))) or sys.executable)
+    # Not resolved: a virtual environment's program is a link to another environment's.
+    path = Path(os.path.abspath(relative_to / os.path.expanduser(named)))
+    is_bare_name = os.path.basename(named) == named
+    program = _python_in(path) or shutil.which(path) or (is_bare_name and shutil.which(named))
+    if not program:
+        raise UsageError(f"no Python at {named!r}; name an interpreter or an environment's folder")
+    return describe(program)
+
+
+def _python_in(environment: Path) -> str | None:
+    places = (environment / SCRIPTS_FOLDER / PYTHON_PROGRAM, environment / PYTHON_PROGRAM)
+    return next((str(place) for place in places if place.is_file()), None)
+
+
+def describe_remote(target: Target) -> Interpreter:
+    with contextlib.closing(Connection(target)) as connection:
+        found = connection.agent.describe()
+    # Two names of one program must make one interpreter.
+    own = msgspec.structs.replace(target, python=found["executable"])
+    found["device"] |= {"target": msgspec.to_builtins(own), "env": connection.env}
+    return msgspec.convert(found, Interpreter)
+
+
+def describe(program: str) -> Interpreter:
+    try:
+        done = subprocess.run(
+            [program, "-I", probe.__file__],
+            env=without_secrets(os.environ),  # an environment's .pth files run code
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+        )
+        found = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=Interpreter)
+    except (OSError, subprocess.TimeoutExpired, msgspec.DecodeError):
+        found = None
+    if found is None or tuple(map(int, found.version.split(".")[:2])) < _OLDEST:
+        raise UsageError(f"{program} does not run as Python 3.8 or later; name one that does")
+    return found

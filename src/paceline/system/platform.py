@@ -1,0 +1,56 @@
+"""The operating system's files, locks and processes, as the rest of Paceline uses them.
+
+They are implemented in `worker`, because a device runs that package alone and needs them too.
+"""
+
+from paceline.worker.cleanup import remove_tree
+from paceline.worker.platforms import LINUX, WINDOWS, memory, scheduling
+from paceline.worker.platforms.files import PARTIAL_PREFIX, flush_folder, locked, write_whole
+from paceline.worker.platforms.processes import (
+    PYTHON_PROGRAM,
+    SCRIPTS_FOLDER,
+    describe_exit,
+    quote,
+    readable,
+    termination_signals,
+    write_launcher,
+)
+from paceline.worker.roots import (
+    ASV_FILES,
+    BENCHMARKS_FOLDER,
+    CONFIG_FILE,
+    OWN_FOLDER,
+    TEST_FOLDERS,
+    find_root,
+    has_benchmark_files,
+    is_benchmark_file,
+    make_own_folder,
+)
+
+__all__ = [
+    "ASV_FILES",
+    "BENCHMARKS_FOLDER",
+    "CONFIG_FILE",
+    "LINUX",
+    "OWN_FOLDER",
+    "PARTIAL_PREFIX",
+    "PYTHON_PROGRAM",
+    "SCRIPTS_FOLDER",
+    "TEST_FOLDERS",
+    "WINDOWS",
+    "describe_exit",
+    "find_root",
+    "flush_folder",
+    "has_benchmark_files",
+    "is_benchmark_file",
+    "locked",
+    "make_own_folder",
+    "memory",
+    "quote",
+    "readable",
+    "remove_tree",
+    "scheduling",
+    "termination_signals",
+    "write_launcher",
+    "write_whole",
+]

@@ -1,0 +1,180 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paceline.model.model_suites import Weighted
+from paceline.profiling import model_suites, perf, py_spy
+from paceline.profiling.assembler import aligned, arithmetic_of, instructions_in
+from paceline.profiling.definitions import braced_functions, python_function_at, python_functions
+from paceline.profiling.edits import hunks_in
+from paceline.profiling.environment import flags_changed
+from paceline.profiling.operators import kernel_change, kernel_remarks, kernels_of, outermost
+from paceline.profiling.origins import Call
+from paceline.profiling.profiles import Frame, Symbol
+from paceline.profiling.symbols import plain_symbol
+from paceline.worker.inspection.allocations import Ledger
+from paceline.worker.inspection.calls import CallTree
+
+
+@pytest.mark.parametrize(
+    ("symbol", "plain"),
+    [
+        ("blend.constprop.0.isra.0", "blend"),
+        ("memcpy@@GLIBC_2.14", "memcpy"),
+        ("_object* unique<long>(tagArray*, bool) [clone .cold]", "unique<long>"),
+        ("at::(anonymous namespace)::add(int) const", "at::add"),
+        ("operator new(unsigned long)", "operator new"),
+        ("Adder<float, 4>::operator()(int)", "Adder<float, 4>::operator()"),
+        ("std::map<" + "std::vector<int>, " * 4 + "int>::find", "std::map<…>::find"),
+        ("core::fmt::write::h0123456789abcdef", "core::fmt::write"),
+        ("main.(*Grid).Step", "main.(*Grid).Step"),
+    ],
+)
+def test_a_symbol_loses_what_a_rebuild_changes(symbol, plain):
+    assert plain_symbol(symbol) == plain
+
+
+def test_perfs_stack_ends_at_python_and_charges_a_fault_to_its_function():
+    text = (
+        "   71  12.000000345: \n"
+        "\tffffffff8169 clear_page+0xe ([kernel.kallsyms])\n"
+        "\t  11a4 f<a (b)>+0x24 (/my libs (old)/k.so)\n"
+        "\t  2000 [unknown] (/my libs (old)/k.so)\n"
+        "\t  3000 _PyEval_EvalFrameDefault+0x1 (/usr/bin/python3.11)\n"
+        "\t  4000 main+0x1 (/usr/bin/python3.11)\n\n"
+    )
+    [sample], library = perf.parse_samples(text), "/my libs (old)/k.so"
+    assert (sample.time, sample.thread, sample.in_python) == (12_000_000_345, 71, True)
+    assert sample.calls == (Call("", library), Call("f<a (b)>", library))
+    assert sample.instruction == (Symbol(library, "f<a (b)>", 0x1180), 0x24)
+
+
+def test_py_spys_stacks_keep_odd_paths_and_tell_threads_apart():
+    text = (
+        'process 5:"python a;b.py";thread (5): MainThread;f (/a (1)/m.py:3);0x7f (/lib/c.so) 4\n'
+        "thread (6): pool_0;wait (/lib/python3.11/threading.py:9) 2\n"
+    )
+    main, other = py_spy.parse_stacks(text)
+    assert main == (True, (Call("f", "/a (1)/m.py", 3), Call("", "/lib/c.so")), 4)
+    assert not other.in_main_thread and other.waits_for_threads and not main.waits_for_threads
+
+
+@given(st.text(" \n\t;:()+0x9af/[]thread", max_size=60))
+def test_no_output_of_a_tool_makes_a_reader_fail(text):
+    assert len([*perf.parse_samples(text), *py_spy.parse_stacks(text)]) <= text.count("\n") + 1
+    assert len(instructions_in(text, {})) <= text.count("\t")
+
+
+def listing(start, *texts):
+    return "\n".join(f"  {start + 4 * n:x}:\t{text}" for n, text in enumerate(texts))
+
+
+def test_instructions_are_aligned_without_their_addresses():
+    def loop(start, *work):
+        ends = [f"jne    {start:x} <f>", f"call   {start - 64:x} <g@plt>"]
+        texts = [f"movss  0x{start:x}(%rip),%xmm1   # 2000 <c>", *work, *ends]
+        return instructions_in(listing(start, *texts), {8: 1.0})
+
+    base, head = loop(0x1100, "mulps  %xmm1,%xmm0"), loop(0x2340, "nop", "mulss  %xmm1,%xmm0")
+    rows = [tuple(each and each.text for each in row) for row in aligned(base, head)]
+    assert rows[0] == ("movss (%rip),%xmm1",) * 2
+    assert rows[-2:] == [("jne back",) * 2, ("call <g>",) * 2]
+    assert (arithmetic_of(base), arithmetic_of(head)) == ("128-bit vectors", "scalars")
+
+
+def test_an_operator_holds_those_it_calls_and_the_kernel_picked_meanwhile():
+    events = [
+        [1010, 80, "inner", [], "", ""],
+        [1000, 100, "conv", [[1, 8], [8, 8]], "channels last", ""],
+        [1100, 5, "relu", [[1, 8]], "", ""],
+    ]
+    conv, relu = outermost(events, epoch=1000)
+    assert conv.frames == (Frame("operator", "conv", "1×8, 8×8"),) and relu.start == 100
+    assert conv.inside == {(): 20, (Frame("kernel", "inner"),): 80}
+    kernels = kernels_of([conv, relu], [(50, "avx512")])[conv.frames[0]]
+    assert kernel_change(kernels, ("ref", "inner", "channels last")) == ("avx512", "ref")
+    assert list(
+        kernel_remarks(("avx512", "inner"), ("avx512", "strided inputs", "copy", "inner"))
+    ) == [
+        "it gets strided inputs, where it got plain inputs",
+        "it now also runs copy",
+    ]
+    assert len({*kernel_change(kernels, kernels[::-1])}) == 1
+
+
+SOURCE = '''class Net:
+    @cached
+    def forward(self, x):
+        """Said."""
+        return [f(each) for each in x]
+
+
+def other():
+    return 1
+'''
+
+
+def test_the_diff_is_linked_by_function_and_not_for_its_docstring():
+    spans = python_functions(SOURCE)
+    span = python_function_at(spans, "<listcomp>", 5)
+    assert span == python_function_at(spans, "forward", 2) and span.name == "Net.forward"
+
+    def touching(old, new):
+        return [h.lines for h in hunks_in(SOURCE.replace(new, old), SOURCE, span, "net.py", "f")]
+
+    assert touching("each for", "f(each) for") == [
+        ("-        return [each for each in x]", "+        return [f(each) for each in x]")
+    ]
+    assert touching("Unsaid", "Said") == touching("return 2", "return 1") == []
+
+
+def test_a_native_function_is_found_by_its_definition_and_not_its_calls():
+    text = '// sum() {\nint sum(int);\n\n\nint sum(int n) {\n  puts("}");\n}\nint g() { if (sum(1)) { } }\n'
+    assert [span.last for span in braced_functions(text, "sum")] == [7]
+
+
+def test_flags_that_differ():
+    before, after = 'args = ["-O3", "-mavx2", "-g"]\n', 'args = ["-O2", "-mavx2", "-DSAFE=1"]\n'
+    assert flags_changed(before, after) == ("-O3", "-O2 -DSAFE=1")
+
+
+def test_the_peak_belongs_to_who_holds_it_then():
+    ledger, mega = Ledger(), 2**20
+    for place, change, passing in [
+        ("a", 8, 0),
+        ("b", 2, 0),
+        ("c", -8, 0),
+        ("d", 1, 9),
+        ("e", 3, 0),
+    ]:
+        ledger.enter(place, change * mega, passing * mega)
+    assert {k: v / mega for k, v in ledger.at_peak.items() if v} == {"b": 2, "d": 10}
+
+
+def test_calls_are_counted_through_recursion_and_exceptions():
+    def even(n):
+        return odd(n - 1) if n else [].pop()
+
+    def odd(n):
+        return even(n - 1)
+
+    def work():
+        with pytest.raises(IndexError):
+            even(400)
+        return sorted([])
+
+    tree = CallTree(False)
+    used, nodes = tree.follow(work)[1]["used"], tree.summary()["nodes"]
+    assert sum(calls for node, _, calls in used if nodes[node][1] == "odd") == 200
+    assert len(nodes) < 200
+    assert [nodes[parent][1] for parent, name, *_ in nodes if name == "sorted"] == ["work"]
+
+
+def test_equal_layers_are_called_once_in_the_weighted_case():
+    layers = [
+        Weighted("mm", "a", 24, 0.6),
+        Weighted("add", "b", 12, 0.3),
+        Weighted("x", "c", 1, 0.01),
+    ]
+    assert model_suites.repeats(layers) == [2, 1, 0]
+    assert model_suites.repeats([*layers, Weighted("head", "d", 1, 0.5)]) == [24, 12, 1, 1]
