@@ -1,4 +1,6 @@
-"""What is made from a whole store: the index, a query, the alerts and the dashboard."""
+"""Benchmarks of what is computed from a whole store: the index, a query, the alerts and the
+dashboard.
+"""
 
 import contextlib
 import os
@@ -22,7 +24,7 @@ _NIGHTS, _SERIES = 40, 64
 
 @contextlib.contextmanager
 def _store() -> Iterator[tuple[ProjectStore, Path]]:
-    """In a folder of its own, with a cache of its own."""
+    """Fill a new store, which has a folder and a cache of its own."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_runs(folder / "store", range(_NIGHTS), _SERIES, steps=True)

@@ -1,4 +1,6 @@
-"""Importing: a JSON document, a console log and a plain table, each detected by its content."""
+"""Benchmarks of importing a JSON document, a console log and a plain table, each recognised by its
+content.
+"""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The step detector, on seeded noise."""
+"""Benchmarks of the step detector, on seeded noise."""
 
 import numpy as np
 

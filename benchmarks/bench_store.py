@@ -1,4 +1,4 @@
-"""A run on its way into a store's file, and out again."""
+"""Benchmarks of packing a run into a store's file, and of reading it again."""
 
 from reach.made_up_runs import made_up_run
 

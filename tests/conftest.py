@@ -1,3 +1,6 @@
+import os
+import re
+
 import pytest
 from hypothesis import settings
 from projects import BENCHMARKS, FAST, Repo
@@ -6,29 +9,44 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+# Variables of the caller that change what git, Python, Paceline or a service's client does.
+CALLERS_SETTINGS = re.compile(
+    r"(GIT|GITHUB|GITLAB|CI|CHANGE|JENKINS|PACELINE|RAY|AWS|OMP|MKL|OPENBLAS|XDG|LC)_.*"
+    r"|CI|EMAIL|BUILD_URL|VIRTUAL_ENV|CONDA_PREFIX|FORCE_COLOR|NO_COLOR|COLUMNS|LINES|TZ"
+    r"|PYTHON(PATH|HASHSEED|WARNINGS|OPTIMIZE|IOENCODING|UTF8|SAFEPATH|DEVMODE)"
+)
+NEEDED_BY_TESTS = {"PACELINE_TEST_ENVS", "GIT_EXEC_PATH", "GIT_SSL_CAINFO"}
+GIT_SETTINGS = (
+    "[user]\nname = Test\nemail = test@example.invalid\n[protocol.file]\nallow = always\n"
+)
+
+
+def use_own_git_settings_and_cache(patch, folder):
+    (folder / "gitconfig").write_text(GIT_SETTINGS)
+    patch.setenv("GIT_CONFIG_GLOBAL", str(folder / "gitconfig"))
+    patch.setenv("PACELINE_CACHE", str(folder / "cache"))
+
+
 @pytest.fixture(scope="session", autouse=True)
-def own_machine_lock(tmp_path_factory):
-    """Or the processes of `pytest -n` would wait for each other, and for real jobs."""
+def clean_environment(tmp_path_factory):
+    """Give the tests the same environment, whoever runs them."""
     with pytest.MonkeyPatch.context() as patch:
+        for name in set(filter(CALLERS_SETTINGS.fullmatch, os.environ)) - NEEDED_BY_TESTS:
+            patch.delenv(name)
+        patch.setenv("LANG", "C.UTF-8")
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        use_own_git_settings_and_cache(patch, tmp_path_factory.mktemp("settings"))
+        # With a shared lock, the processes of `pytest -n` would wait for each other and real jobs.
         patch.setenv("PACELINE_LOCK", str(tmp_path_factory.mktemp("lock")))
-        patch.delenv("PACELINE_JOB", raising=False)
+        for name in ("no_proxy", "NO_PROXY"):
+            patch.setenv(name, f"localhost,127.0.0.1,::1,{os.environ.get(name, '')}".rstrip(","))
         yield
 
 
 @pytest.fixture
 def isolated(tmp_path, monkeypatch):
-    """Keeps the user's cache, git settings and active environment out of a test."""
-    gitconfig = tmp_path / "gitconfig"
-    gitconfig.write_text(
-        "[user]\nname = Test\nemail = test@example.invalid\n[protocol.file]\nallow = always\n"
-    )
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(gitconfig))
-    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    monkeypatch.setenv("PACELINE_CACHE", str(tmp_path / "cache"))
-    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYTHONHASHSEED", "FORCE_COLOR"):
-        monkeypatch.delenv(name, raising=False)
-    for name in ("PACELINE_STORE", "PACELINE_TESTBED"):
-        monkeypatch.delenv(name, raising=False)
+    """Give one test an empty cache, and git settings that it may change."""
+    use_own_git_settings_and_cache(monkeypatch, tmp_path)
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ _GIT = ("git", "-c", "user.name=Reach", "-c", "user.email=reach@example.invalid"
 
 
 def numpy_suite() -> Path:
-    """The `benchmarks` folder of NumPy's source distribution, with its asv.conf.json."""
+    """Return the `benchmarks` folder of NumPy's source distribution, which has its asv.conf.json."""
     kept = STATE / "numpy-suite"
     if not kept.exists():
         with tempfile.TemporaryDirectory() as scratch:
@@ -42,7 +42,7 @@ def numpy_suite() -> Path:
 
 
 def asv_cases() -> dict[str, str]:
-    """All that asv finds: by Paceline's name for the case, asv's own."""
+    """Map Paceline's name of each case that asv finds to asv's own name for it."""
     kept = STATE / "numpy-suite-cases.json"
     if not kept.exists():
         with _asv_run("--bench=just-discover") as results:
@@ -53,7 +53,9 @@ def asv_cases() -> dict[str, str]:
 
 
 def runnable(cases: Collection[str]) -> set[str]:
-    """Those that `asv run --quick` gets a time for. Kept, since the whole suite takes long."""
+    """Return the cases that `asv run --quick` can time. The answer is cached, since the whole suite
+    takes long.
+    """
     kept = STATE / "numpy-suite-quick.json"
     known = json.loads(kept.read_text()) if kept.exists() else {}
     unknown = sorted(set(cases) - known.keys())
@@ -65,7 +67,7 @@ def runnable(cases: Collection[str]) -> set[str]:
 
 
 def asv_times(cases: Collection[str], *options: str) -> dict[str, float | None]:
-    """None where asv failed or skipped the case."""
+    """Return asv's time for each case, or None where asv failed or skipped it."""
     names = asv_cases()
     with _asv_run(*(f"--bench=^{re.escape(names[case])}$" for case in cases), *options) as results:
         described = json.loads((results / "benchmarks.json").read_text())
@@ -82,7 +84,9 @@ def asv_times(cases: Collection[str], *options: str) -> dict[str, float | None]:
 
 @contextlib.contextmanager
 def _asv_run(*options: str) -> Iterator[Path]:
-    """Yields its results folder. asv saves results only for a commit, so there is an empty one."""
+    """Run asv and yield its results folder. asv saves results only for a commit, so an empty one is
+    made.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         folder = shutil.copytree(numpy_suite(), root / "benchmarks")

@@ -27,7 +27,7 @@ class Paceline:
         return self.compare(change.base, change.head)
 
     def compare(self, *sides: str | Path) -> Outcome:
-        finished, report = self.call("compare", *sides, *self.options)
+        finished, report = self.call("compare", *sides, *self.options, accept=(0, 1, 3))
         results = report["results"]
         return Outcome(
             blocked=finished.code == 1,
@@ -35,6 +35,7 @@ class Paceline:
             verdicts={_case(r): r["verdict"] for r in results if r["metric"] == "time"},
             blamed=sorted({_case(r) for r in results if r["verdict"] == "regressed"}),
             raw={"report": report, "stdout": finished.stdout, "peak_rss": finished.peak_rss},
+            undecided=finished.code == 3,
         )
 
     def suggested_thresholds(self) -> dict[str, float]:
@@ -58,7 +59,7 @@ class Paceline:
 
 
 def time_results(outcome: Outcome) -> dict[str, Any]:
-    """Paceline's own result for the time of each case."""
+    """Return Paceline's result for the time of each case."""
     return {_case(r): r for r in outcome.raw["report"]["results"] if r["metric"] == "time"}
 
 

@@ -35,8 +35,11 @@ def _hash(*parts: object) -> str:
 def _step(
     commit: int, operators: int
 ) -> tuple[NDArray[np.int64], NDArray[np.float64], float] | None:
-    """Which operators it moves, how far, and until when. One commit in five moves a few, and one
-    in 250 moves a tenth of them; four times in ten that is undone within 30 commits."""
+    """Return which operators a commit moves, how far, and until which commit.
+
+    One commit in five moves a few, and one in 250 moves a tenth of them. Four times in ten, that is
+    undone within 30 commits.
+    """
     draw = np.random.default_rng([1, commit])
     broad = commit % 250 == 125
     if not (broad or draw.random() < 0.2):
@@ -47,7 +50,7 @@ def _step(
 
 
 def _stepped(number: int, series: int) -> NDArray[np.float64]:
-    """Each series' factor at that commit."""
+    """Return the factor by which the steps so far have moved each series."""
     factors = np.ones(-(-series // len(_CASES)))
     steps = (_step(commit, len(factors)) for commit in range(1, number + 1))
     for moved, sizes, until in filter(None, steps):
@@ -83,7 +86,7 @@ def made_up_run(number: int, series: int, steps: bool = False) -> Run:
 
 
 def _paired(run: Run, number: int) -> Run:
-    """As `nightly` stores it, with the first commit as the reference."""
+    """Add the ratio that `nightly` would store, with the first commit as the reference."""
     series = len(run.points)
     draw = np.random.default_rng([2, number])
     errors = draw.uniform(0.002, 0.01, series)
@@ -98,7 +101,7 @@ def _paired(run: Run, number: int) -> Run:
 def write_runs(
     store: Path, numbers: Iterable[int], series: int, steps: bool = False, paired: bool = False
 ) -> int:
-    """Returns their bytes."""
+    """Write the runs to a store, and return their total size in bytes."""
     size = 0
     for number in numbers:
         run = made_up_run(number, series, steps)

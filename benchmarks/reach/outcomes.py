@@ -15,6 +15,8 @@ class Outcome:
     blamed: Sequence[str]
     """The cases that regressed on any metric."""
     raw: Any = field(repr=False)
+    undecided: bool = False
+    """The tool neither passed nor blocked the change, as Paceline's exit code 3 says."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Trial:
             if verdict != "unchanged" and case not in outcome.blamed
         ]
         kind = "planted" if self.planted else "harmless"
-        decision = "blocked" if outcome.blocked else "passed"
+        decision = "blocked" if outcome.blocked else "exit 3" if outcome.undecided else "passed"
         return f"{self.group} {kind:8} {decision:7} {outcome.seconds:6.1f} s  {', '.join(parts)}"
 
 
@@ -62,6 +64,10 @@ class Share:
 
 def false_blocks(trials: Sequence[Trial]) -> Share:
     return Share.of([trial.outcome.blocked for trial in trials if not trial.planted])
+
+
+def left_undecided(trials: Sequence[Trial]) -> Share:
+    return Share.of([trial.outcome.undecided for trial in trials if not trial.planted])
 
 
 def unchanged(trials: Sequence[Trial]) -> Share:

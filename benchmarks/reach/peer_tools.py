@@ -36,7 +36,7 @@ class Peer(ABC):
 
     @abstractmethod
     def _compare(self, change: Change) -> tuple[list[str], Any]:
-        """The workloads that the tool calls slower, and its own output."""
+        """Run the tool, and return the workloads that it calls slower, with its own output."""
 
     def _python(self, *arguments: str | Path, accept: tuple[int, ...] = (0,)) -> Finished:
         argv = [self.python, *arguments]

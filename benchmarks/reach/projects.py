@@ -57,12 +57,16 @@ class Project:
         return self.base
 
     def rotation(self, turn: int, sizes: Iterable[int] = (3, 5, 10)) -> dict[str, int]:
-        """Where to plant `sizes`: in as many turns as workloads, each gets each size once."""
+        """Choose the workloads to plant `sizes` in. In as many turns as there are workloads, each
+        gets each size once.
+        """
         count = len(self.workloads)
         return {self.workloads[(turn + 3 * i) % count]: size for i, size in enumerate(sizes)}
 
     def suite(self, name: str) -> str:
-        """A tool's benchmark file: the template's last block is repeated for each workload."""
+        """Return a tool's benchmark file, in which the template's last block is repeated for each
+        workload.
+        """
         header, entry = template(name).rsplit("\n\n\n", 1)
         parts = [header + "\n", *[entry] * len(self.workloads)]
         return "\n\n".join(
@@ -75,8 +79,11 @@ class Project:
 
 
 def make_library(root: Path, source: str = "reachlib.py") -> Project:
-    """A library with a Paceline benchmark for each workload; by default the ten NumPy and
-    Python ones, which are meant to be run with `processes.ONE_THREAD`."""
+    """Create a library with a Paceline benchmark for each workload.
+
+    The default is the ten NumPy and Python workloads, which are meant to be run with
+    `processes.ONE_THREAD`.
+    """
     project = Project(root, source)
     project.extend_base({"benchmarks/bench_library.py": project.suite("bench_library.py")})
     return project

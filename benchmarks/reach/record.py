@@ -52,8 +52,11 @@ class Record:
             self.figure(label, share, f"at most {percent}%" if percent else "none", met)
 
     def accuracy(self, trials: Sequence[Trial], targets: Mapping[int, int]) -> None:
-        """The usual summary; `targets` gives the percentage to catch of each planted size."""
+        """Record how often the verdicts were right. `targets` gives the percentage to catch of each
+        planted size.
+        """
         self.at_most("harmless changes blocked", outcomes.false_blocks(trials), 1)
+        self.at_most("harmless changes left undecided", outcomes.left_undecided(trials), 1)
         for size, percent in targets.items():
             self.at_least(f"planted {size}% caught", outcomes.caught(trials, size), percent)
         self.figure("innocent cases blamed", outcomes.innocents_blamed(trials))

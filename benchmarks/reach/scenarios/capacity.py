@@ -51,7 +51,7 @@ def _bytes(folder: Path) -> int:
 
 
 def _night(record: Record, label: str, repository: Repository, *flags: str | Path) -> None:
-    """One harmless commit against the reference, with a budget that cuts nothing short."""
+    """Run a nightly job on one harmless commit, with a budget that cuts nothing short."""
     reference = repository.commit({"NOTES": "One.\n"}, "Add notes")
     head = repository.commit({"NOTES": "Two.\n"}, "Edit the notes")
     store = repository.root.with_name("store")

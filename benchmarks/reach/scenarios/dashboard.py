@@ -38,7 +38,7 @@ _TRANSFERRED = """() => ["navigation", "resource"].flatMap((t) => performance.ge
 
 
 def kept_store(series: int, commits: int) -> Path:
-    """Made on first use, which takes minutes."""
+    """Return the large store. It is made on first use, which takes minutes."""
     store = STATE / "stores" / f"{series}x{commits}"
     if not (store / "whole").exists():
         click.echo(f"Making {store}", err=True)
@@ -86,7 +86,7 @@ class _Quiet(SimpleHTTPRequestHandler):
 
 
 def _use(site: Path, record: Record) -> None:
-    """Over loopback, from a server that compresses nothing."""
+    """Time the dashboard's pages in Chromium, over loopback, from a server that compresses nothing."""
     from playwright.sync_api import sync_playwright
 
     handler = functools.partial(_Quiet, directory=str(site))
@@ -114,13 +114,13 @@ def _use(site: Path, record: Record) -> None:
 
 
 def _timed(page: "Page", action: str, done: str) -> float:
-    """With no action, the time is from the start of the navigation."""
+    """Time an action in the page. With no action, the time is from the start of the navigation."""
     start = "performance.now()" if action else "0"
     return float(page.evaluate(_TIMED.format(start=start, action=action, done=done)))
 
 
 def _visit(browser: "Browser", url: str, number: int) -> list[float]:
-    """With an empty cache."""
+    """Open the dashboard with an empty browser cache, and time its views."""
 
     def showing(selector: str) -> str:
         return f"document.querySelector('{selector}')"

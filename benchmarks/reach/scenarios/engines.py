@@ -1,4 +1,4 @@
-"""What to keep the index in."""
+"""Compares the storage engines that the index could be kept in."""
 
 from statistics import median
 

@@ -28,7 +28,7 @@ DAY = 86_400_000
 
 
 def declare(number: int, draw: random.Random) -> dict[str, Any]:
-    """As in NumPy's suite: a third have no params, and the rest have up to three."""
+    """Make up benchmarks like NumPy's: a third have no params, and the rest have up to three."""
     names = draw.sample(sorted(AXES), draw.choice([0, 0, 1, 2, 2, 3]))
     kind = "peakmem" if number % 20 == 0 else "time"
     return {
@@ -55,7 +55,7 @@ def measure(declared: dict[str, Any], date: int, samples: int, draw: random.Rand
 
 
 def write_results(folder: Path, files: int, size: float, samples: int) -> int:
-    """Returns the number of values. The suite is as large as gives files of that size."""
+    """Write asv result files of the given size, and return the number of values in them."""
     draw = random.Random(1)
     suite: list[dict[str, Any]] = []
     filled = 0

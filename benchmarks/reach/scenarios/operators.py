@@ -32,7 +32,7 @@ def _paceline(record: Record, *arguments: str | Path) -> tuple[Any, float]:
 
 
 def _with_plant(record: Record, suite: str, place: str, share: float) -> tuple[Any, float]:
-    """Two identical environments, but for the planted share."""
+    """Compare two environments that differ only in the planted slowdown."""
     (record.folder / "planted.py").write_text(template("planted.py"))
     (record.folder / "paceline.toml").write_text(f'[env]\nPLANT_IN = "{place}"\n')
     settings = ("--import", "planted", "--head-env", f"PLANTED={share}")
