@@ -26,7 +26,7 @@ _GIT = ("git", "-c", "user.name=Reach", "-c", "user.email=reach@example.invalid"
 
 
 def numpy_suite() -> Path:
-    """Return the `benchmarks` folder of NumPy's source distribution, which has its asv.conf.json."""
+    """Return the `benchmarks` folder of NumPy's source distribution, with its asv.conf.json."""
     kept = STATE / "numpy-suite"
     if not kept.exists():
         with tempfile.TemporaryDirectory() as scratch:

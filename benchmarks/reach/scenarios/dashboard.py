@@ -86,7 +86,7 @@ class _Quiet(SimpleHTTPRequestHandler):
 
 
 def _use(site: Path, record: Record) -> None:
-    """Time the dashboard's pages in Chromium, over loopback, from a server that compresses nothing."""
+    """Time the dashboard in Chromium, over loopback, from a server that compresses nothing."""
     from playwright.sync_api import sync_playwright
 
     handler = functools.partial(_Quiet, directory=str(site))

@@ -15,7 +15,7 @@ _TARGET = 30.0
 
 
 def _made_up(series: int, points: int) -> np.ndarray:
-    """Make up series with noise of 0.5% to 5%, outliers, gaps, and steps of 3% to 30% either way."""
+    """Make up series with 0.5% to 5% of noise, outliers, gaps, and steps of 3% to 30%."""
     draw = np.random.default_rng(0)
     shape = series, points
     logs = draw.standard_t(4, shape) * 10 ** draw.uniform(-2.3, -1.3, (series, 1))

@@ -40,7 +40,7 @@ def overhead(noisy: bool, seed: int) -> None:
 
 
 def _harness_nanoseconds() -> float:
-    """Return what the timed loop adds to a call, against the same calls written out with no loop."""
+    """Return what the timed loop adds to a call, against calls written out with no loop."""
 
     def call() -> None:
         pass

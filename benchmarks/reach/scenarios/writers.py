@@ -24,7 +24,7 @@ def _branch_in(folder: Path) -> str:
 
 
 def _settings(job: Path, store: str) -> dict[str, str]:
-    """Return the settings of one writer, which like a CI job has a folder and a cache of its own."""
+    """Return the settings of one writer, which like a CI job has its own folder and cache."""
     job.mkdir(exist_ok=True)
     (job / "paceline.toml").touch()
     return {"PACELINE_STORE": store, "PACELINE_CACHE": str(job / "cache")}
