@@ -6,11 +6,10 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Callable, ContextManager, NamedTuple
+from typing import Any, Callable, ContextManager, NamedTuple
 
-if TYPE_CHECKING:
-    from paceline.suites.families import Family
-    from paceline.suites.tensors import Tensor
+from paceline.suites.families import Family
+from paceline.suites.tensors import Summary, Tensor
 
 Call = Callable[[], Any]
 
@@ -65,14 +64,6 @@ class Entry(NamedTuple):
     tier: str = "pr"
     work: Mapping[str, float] = {}  # items, bytes or flops a call
     tolerance: float = 1e-3  # of the outputs' size
-
-
-class Summary(NamedTuple):
-    """Of an operator's outputs."""
-
-    elements: int
-    finite: bool
-    views: bool  # they all share memory with inputs
 
 
 class Framework:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from paceline.suites.framework import Summary
-from paceline.suites.tensors import Tensor, values
+from paceline.suites.tensors import Summary, Tensor, values
 
 
 class _Source:

@@ -58,6 +58,14 @@ class Tensor(NamedTuple):
         return tuple(slice(None if stride else 1) for stride in self.strides)
 
 
+class Summary(NamedTuple):
+    """Of an operator's outputs."""
+
+    elements: int
+    finite: bool
+    views: bool  # they all share memory with inputs
+
+
 def dimensions(text: str, variant: str) -> list[int]:
     found = []
     for word in text.split():

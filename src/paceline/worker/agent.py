@@ -16,7 +16,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from paceline.worker import bootstrap, cleanup, installs, link, probe
+from paceline.worker import cleanup, installs, link, probe
 from paceline.worker.host import Host
 from paceline.worker.platforms import machine, processes
 from paceline.worker.scratch import Scratch, kept, remove_abandoned
@@ -119,7 +119,7 @@ def _leave(*_: object) -> None:
     raise link.ConnectionLost
 
 
-def serve(folder: str, silence: float) -> None:
+def serve(folder: str, folder_prefix: str, silence: float) -> None:
     main = threading.get_ident()
     with kept(Path(folder)) as scratch:
         agent = Agent(scratch)
@@ -131,7 +131,7 @@ def serve(folder: str, silence: float) -> None:
             signal.alarm(0)
             parent.open(link.GREETING)
             parent.send({"result": agent.hello(), "failure": None})
-            remove_abandoned(Path(folder).parent.glob(f"{bootstrap.PREFIX}*"))
+            remove_abandoned(Path(folder).parent.glob(f"{folder_prefix}*"))
             _answer(agent, parent)
         except link.ConnectionLost:
             pass

@@ -31,8 +31,9 @@ def _install_and_serve(sources: "dict[str, str]", silence: float) -> None:
             with open(path, "w", encoding="utf-8") as file:
                 file.write(text)
         sys.path.insert(0, os.path.join(folder, "agent"))
+        # This can be imported only now that its files are on the device.
         from paceline.worker.agent import serve
 
-        serve(folder, silence)
+        serve(folder, PREFIX, silence)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -60,13 +60,13 @@ def is_measured() -> bool:
 
 
 def _spool() -> Spool:
-    key = os.environ.get(STORE_VARIABLE), os.environ.get(TESTBED_VARIABLE)
+    key = store, testbed = os.environ.get(STORE_VARIABLE), os.environ.get(TESTBED_VARIABLE)
     if key not in _spools:
         with _opening.setdefault(os.getpid(), threading.RLock()):
             if key not in _spools:
                 from paceline.worker.spool import Spool
 
-                _spools[key] = Spool(*key)
+                _spools[key] = Spool(store, testbed, {STORE_VARIABLE: store or ""})
     return _spools[key]
 
 

@@ -18,7 +18,6 @@ import time
 import warnings
 from pathlib import Path
 
-from paceline.worker.logged import STORE_VARIABLE
 from paceline.worker.params import stable
 from paceline.worker.platforms import files
 from paceline.worker.roots import find_root, is_in_project, make_own_folder
@@ -36,7 +35,7 @@ def without_credentials(text: str) -> str:
 
 
 class Spool:
-    def __init__(self, store: str | None, testbed: str | None) -> None:
+    def __init__(self, store: str | None, testbed: str | None, sync_env: dict[str, str]) -> None:
         self._prefixes: dict[tuple[str | None, ...], bytes] = {}
         places = Path.cwd(), Path(sys.modules["paceline"]._IMPORTED_IN)
         self._start = next(filter(is_in_project, places), places[0])
@@ -63,7 +62,7 @@ class Spool:
             os.close(self._handle)
             path.unlink()
             raise
-        atexit.register(self._send, store)
+        atexit.register(self._send, sync_env)
 
     def append(self, names: tuple[str | None, ...], value: float) -> None:
         prefix = self._prefixes.get(names)
@@ -79,7 +78,7 @@ class Spool:
         if os.write(self._handle, line) < len(line):
             raise OSError("the disk is full")
 
-    def _send(self, store: str | None) -> None:
+    def _send(self, sync_env: dict[str, str]) -> None:
         """In a process of its own, so that nothing heavy is imported into this one."""
         home = str(Path(__file__).parents[2])
         script = f"import sys; sys.path.append({home!r}); import paceline.__main__"
@@ -87,7 +86,7 @@ class Spool:
             subprocess.run(
                 [sys.executable, "-P", "-c", script, "store", "sync", "--at-exit"],
                 cwd=self._start,
-                env={**os.environ, STORE_VARIABLE: store or ""},
+                env={**os.environ, **sync_env},
                 stdin=subprocess.DEVNULL,
             )
         except (OSError, KeyboardInterrupt):

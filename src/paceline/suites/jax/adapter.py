@@ -8,10 +8,11 @@ from typing import Any, Callable
 import jax
 import numpy as np
 
-from paceline.suites.framework import Call, Entry, Form, Framework, LeftOut, Summary, Work, leaves
+from paceline.suites.framework import Call, Entry, Form, Framework, LeftOut, Work, leaves
 from paceline.suites.jax import registry
 from paceline.suites.jax.compiling import Program, backward_of, placed
 from paceline.suites.jax.families import ARGUMENTS, FAMILIES
+from paceline.suites.tensors import Summary
 
 
 class Adapter(Framework):

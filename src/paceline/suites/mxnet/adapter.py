@@ -24,12 +24,8 @@ from paceline.suites.framework import (
 )
 from paceline.suites.mxnet import profiling, registry
 from paceline.suites.mxnet.families import ARGUMENTS, FAMILIES
+from paceline.suites.mxnet.waiting import blocking, short_message
 from paceline.suites.tensors import Tensor
-
-_NOISE = (
-    r'Traceback \(most recent call last\):|File ".*", line \d+|MXNetError:'
-    r"|Error in operator node_\w+:|\[\d\d:\d\d:\d\d\] \S+"
-)
 
 
 class Adapter(Framework):
@@ -160,7 +156,7 @@ class Adapter(Framework):
         except mx.MXNetError as error:
             if "differentia" in str(error):
                 raise LeftOut("MXNet has no gradient for it") from None
-            raise mx.MXNetError(_cause(error)) from None
+            raise mx.MXNetError(short_message(error)) from None
         if flat:
             raise LeftOut("its gradient is zero everywhere")
         timed.held_bytes = sum(each.size * np.dtype(each.dtype).itemsize for each in gradients)  # type: ignore[union-attr]
@@ -187,21 +183,3 @@ class Adapter(Framework):
 
 def _is_float(value: Any) -> bool:
     return isinstance(value, mx.nd.NDArray) and np.dtype(value.dtype).kind == "f"
-
-
-def _cause(error: Exception) -> str:
-    """Without the C++ traceback, and the times and node numbers that differ between runs."""
-    return " ".join(re.sub(_NOISE, "", str(error)).split())
-
-
-def blocking(invoke: Call) -> Call:
-    def call() -> Any:
-        try:
-            result = invoke()
-            for output in result if isinstance(result, (list, tuple)) else (result,):
-                output.wait_to_read()
-        except mx.MXNetError as error:
-            raise mx.MXNetError(_cause(error)) from None
-        return result
-
-    return call

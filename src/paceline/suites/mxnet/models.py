@@ -12,7 +12,7 @@ import numpy as np
 
 from paceline.suites import shapes
 from paceline.suites.framework import Entry, Framework, LeftOut, Work
-from paceline.suites.mxnet.adapter import blocking
+from paceline.suites.mxnet.waiting import blocking
 from paceline.suites.tensors import Tensor
 
 # By the end of a weight's name. A branch's last scale is small, or sums would grow with depth.

@@ -11,20 +11,10 @@ from typing import Any
 import torch
 
 from paceline.suites.families import Family
-from paceline.suites.framework import (
-    Call,
-    Entry,
-    Form,
-    Framework,
-    LeftOut,
-    Summary,
-    Work,
-    forms_of,
-    leaves,
-)
-from paceline.suites.tensors import Tensor
+from paceline.suites.framework import Call, Entry, Form, Framework, LeftOut, Work, forms_of, leaves
+from paceline.suites.tensors import Summary, Tensor
 from paceline.suites.torch import profiles, schemas
-from paceline.suites.torch.tensors import make_tensor, torch_dtype
+from paceline.suites.torch.tensors import make_tensor, synchronized, torch_dtype
 
 
 class Adapter(Framework):
@@ -139,7 +129,7 @@ class Adapter(Framework):
         return call, call()
 
     def forward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
-        return Work(self.finished(self._bound(name, form, arguments)[0]))
+        return Work(synchronized(self._bound(name, form, arguments)[0], self.ctx))
 
     def backward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
         inputs = [
@@ -176,19 +166,7 @@ class Adapter(Framework):
         given = tuple(outputs), tuple(incoming), True, False, tuple(wanted), True
         call = functools.partial(engine, *given, accumulate_grad=False)
         call()
-        return Work(self.finished(call))
-
-    def finished(self, call: Call) -> Call:
-        """The call, made to wait for the device."""
-        if self.ctx == "cpu":
-            return call
-
-        def waiting() -> Any:
-            result = call()
-            torch.cuda.synchronize()
-            return result
-
-        return waiting
+        return Work(synchronized(call, self.ctx))
 
     def summarise(self, result: Any, arguments: dict[str, Any]) -> Summary:
         outputs = [each for each in self.arrays(result) if each.layout == torch.strided]
@@ -213,12 +191,12 @@ class Adapter(Framework):
     def kernels(self, dtype: str) -> Iterable[Entry]:
         from paceline.suites.torch.kernels import entries
 
-        return entries(self, dtype)
+        return entries(self.ctx, dtype)
 
     def models(self, dtype: str, files: Sequence[str]) -> Iterable[Entry]:
         from paceline.suites.torch.models import entries
 
-        return entries(self, dtype)
+        return entries(self.ctx, dtype)
 
 
 def _storage(tensor: Any) -> int:

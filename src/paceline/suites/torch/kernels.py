@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -12,22 +12,20 @@ from paceline.suites import shapes
 from paceline.suites.framework import Entry, LeftOut, Work
 from paceline.suites.tensors import Tensor
 from paceline.suites.torch import profiles
-
-if TYPE_CHECKING:
-    from paceline.suites.torch.adapter import Adapter
+from paceline.suites.torch.tensors import make_tensor, synchronized
 
 
-def entries(adapter: Adapter, dtype: str) -> Iterator[Entry]:
+def entries(ctx: str, dtype: str) -> Iterator[Entry]:
     for kernel in shapes.kernels():
-        yield kernel.entry(dtype, functools.partial(_build, adapter, kernel, dtype))
+        yield kernel.entry(dtype, functools.partial(_build, ctx, kernel, dtype))
 
 
-def _build(adapter: Adapter, kernel: shapes.Kernel, dtype: str) -> Work:
+def _build(ctx: str, kernel: shapes.Kernel, dtype: str) -> Work:
     if dtype not in shapes.ITEM_BYTES:
         raise LeftOut(f"it is not for {dtype}")
 
     def tensors(*sizes: list[int]) -> list[Any]:
-        return [adapter.tensor(Tensor(shape, dtype), seed) for seed, shape in enumerate(sizes)]
+        return [make_tensor(Tensor(shape, dtype), seed, ctx) for seed, shape in enumerate(sizes)]
 
     p = kernel.params
     if kernel.name in ("gemm", "gemv"):
@@ -44,5 +42,5 @@ def _build(adapter: Adapter, kernel: shapes.Kernel, dtype: str) -> Work:
         call = functools.partial(attend, *tensors(shape, shape, shape))
     else:
         call = functools.partial(torch.softmax, *tensors([p["rows"], p["columns"]]), -1)
-    timed = adapter.finished(call)
-    return Work(timed, None, functools.partial(profiles.implementation, timed, adapter.ctx))
+    timed = synchronized(call, ctx)
+    return Work(timed, None, functools.partial(profiles.implementation, timed, ctx))

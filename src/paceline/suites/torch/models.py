@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
@@ -12,42 +12,39 @@ from paceline.suites import shapes
 from paceline.suites.framework import Call, Entry, LeftOut, Work
 from paceline.suites.tensors import Tensor
 from paceline.suites.torch import networks
-
-if TYPE_CHECKING:
-    from paceline.suites.torch.adapter import Adapter
+from paceline.suites.torch.tensors import make_tensor, synchronized, torch_dtype
 
 # Every step does the same work, and the weights stay where their gradients are ordinary numbers.
 _LEARNING_RATE = 1e-7
 _TRAINING_TOLERANCE = 10  # times that of inference: batch statistics magnify rounding
 
 
-def entries(adapter: Adapter, dtype: str) -> Iterator[Entry]:
-    precisions = ("float32", "bfloat16", *["float16"] * (adapter.ctx != "cpu"))
+def entries(ctx: str, dtype: str) -> Iterator[Entry]:
+    precisions = ("float32", "bfloat16", *["float16"] * (ctx != "cpu"))
     for model in shapes.models(dtype, precisions):
-        yield model.entry(functools.partial(_build, adapter, model, "inference"))
-        training = model.entry(functools.partial(_build, adapter, model, "training"), "training")
+        yield model.entry(functools.partial(_build, ctx, model, "inference"))
+        training = model.entry(functools.partial(_build, ctx, model, "training"), "training")
         yield training._replace(tolerance=training.tolerance * _TRAINING_TOLERANCE)
 
 
-def _build(adapter: Adapter, model: shapes.Model, mode: str) -> Work:
+def _build(ctx: str, model: shapes.Model, mode: str) -> Work:
     if model.dtype not in shapes.ITEM_BYTES:
         raise LeftOut(f"it is not for {model.dtype}")
-    network = networks.seeded(model.name).to(adapter.ctx, adapter.dtype(model.dtype))
+    network = networks.seeded(model.name).to(ctx, torch_dtype(model.dtype))
     if model.name in ("lstm", "transformer"):
         spec = Tensor([model.batch, model.size], "int64", "index", [shapes.VOCABULARY])
     else:
         spec = Tensor([model.batch, 3, model.size, model.size], model.dtype)
-    inputs = adapter.tensor(spec, 0)
+    inputs = make_tensor(spec, 0, ctx)
     if mode == "inference":
-        return Work(
-            adapter.finished(functools.partial(torch.inference_mode()(network.eval()), inputs))
-        )
+        infer = functools.partial(torch.inference_mode()(network.eval()), inputs)
+        return Work(synchronized(infer, ctx))
     rows = model.batch * (model.size if model.name == "lstm" else 1)
     classes = {"lstm": shapes.VOCABULARY, "transformer": shapes.LABELS}.get(
         model.name, shapes.CLASSES
     )
-    labels = adapter.tensor(Tensor([rows], "int64", "index", [classes]), 1)
-    return Work(adapter.finished(_training_step(network, inputs, labels)))
+    labels = make_tensor(Tensor([rows], "int64", "index", [classes]), 1, ctx)
+    return Work(synchronized(_training_step(network, inputs, labels), ctx))
 
 
 def _training_step(network: Any, inputs: Any, labels: Any) -> Call:

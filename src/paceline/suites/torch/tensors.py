@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from paceline.suites.framework import Unavailable
+from paceline.suites.framework import Call, Unavailable
 from paceline.suites.tensors import Tensor, values
 
 _SMALL, _LARGE = 2**16, 2**20  # elements
@@ -55,3 +55,16 @@ def make_tensor(spec: Tensor, seed: int, device: str) -> Any:
         return view
     tensor = tensor.to(device, copy=True)
     return tensor.repeat_interleave(2, dim=-1)[..., ::2] if spec.strided else tensor
+
+
+def synchronized(call: Call, ctx: str) -> Call:
+    """Wrap `call` so that it returns only once the device `ctx` has computed its tensors."""
+    if ctx == "cpu":
+        return call
+
+    def call_and_wait() -> Any:
+        result = call()
+        torch.cuda.synchronize()
+        return result
+
+    return call_and_wait
