@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Callable, ContextManager, NamedTuple
 
@@ -195,3 +196,10 @@ def forms_of(function: Any) -> list[Form]:
         )
         for count in (2, 1, 3, 0)
     ]
+
+
+def refuse_listed(name: str, reasons: Mapping[str, str]) -> None:
+    """`reasons` are by a pattern for the whole name."""
+    for pattern, reason in reasons.items():
+        if re.fullmatch(pattern, name):
+            raise LeftOut(reason)

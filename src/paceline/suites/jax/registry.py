@@ -7,8 +7,7 @@ import inspect
 import re
 from typing import Any
 
-from paceline.suites.framework import Form, LeftOut, Parameter, forms_of
-from paceline.suites.omissions import refuse_listed
+from paceline.suites.framework import Form, LeftOut, Parameter, forms_of, refuse_listed
 
 NAMESPACES = ("numpy", "numpy.linalg", "numpy.fft", "lax", "nn", "scipy.special", "scipy.linalg")
 _LEFT_OUT = {

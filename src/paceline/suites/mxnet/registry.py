@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from mxnet.base import _LIB, check_call
 
-from paceline.suites.framework import Form, LeftOut, Parameter
-from paceline.suites.omissions import refuse_listed
+from paceline.suites.framework import Form, LeftOut, Parameter, refuse_listed
 
 _NAMESPACES = r"^_(contrib|image|linalg|np|npi|npx|random|sparse)_"
 _KINDS = {

@@ -19,8 +19,8 @@ from paceline.suites.framework import (
     Parameter,
     Work,
     forms_of,
+    refuse_listed,
 )
-from paceline.suites.omissions import refuse_listed
 
 _LEFT_OUT = {
     r"save\w*|load\w*|genfromtxt|from(file|regex|string|buffer|_dlpack|function|iter|pyfunc)"

@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-from paceline.suites.framework import Form, LeftOut, Parameter
-from paceline.suites.omissions import refuse_listed
+from paceline.suites.framework import Form, LeftOut, Parameter, refuse_listed
 
 _KINDS = {
     "Tensor": "tensor",

@@ -21,8 +21,8 @@ from paceline.suites.framework import (
     Parameter,
     Work,
     forms_of,
+    refuse_listed,
 )
-from paceline.suites.omissions import refuse_listed
 from paceline.suites.tvm.compiling import Program
 from paceline.suites.tvm.families import ARGUMENTS, FAMILIES
 

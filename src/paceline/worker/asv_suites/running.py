@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import gc
 import inspect
@@ -10,11 +11,15 @@ import math
 import os
 import pickle
 import statistics
+import subprocess
+import sys
+import textwrap
+import types
 from collections.abc import Iterator
 from typing import Any, Callable
 
-from paceline.worker import asv_names, seeds
-from paceline.worker.asv_suites import raw, sizes, state
+from paceline.worker import asv_names, protocol, seeds
+from paceline.worker.asv_suites import state
 from paceline.worker.asv_suites.finding import Benchmark
 from paceline.worker.clocks import clock
 from paceline.worker.definition import Fresh, skip
@@ -27,6 +32,17 @@ _SAMPLE_NS = 10_000_000  # asv's default
 # A first call is always somewhat slower. One that fills a cache is slower by this much and more.
 _FILLING_FACTOR, _FILLING_NS = 5, 300_000
 _CHECKSUM_NS = 20_000_000  # at least, for an object; one that the set-up made may take longer
+# Imports are what such benchmarks mostly time, so it forgets those that the guard made.
+_PROGRAM = """
+import sys
+for name in getattr(sys.modules.get("sitecustomize"), "imported", ()):
+    del sys.modules[name]
+import timeit
+statement, setup, number = sys.stdin.buffer.read().decode().split("\\0")
+print("\\n", timeit.timeit(statement, setup, number=int(number)) / int(number))
+"""
+_SHARED = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
+_ALIGNMENT = 8
 
 
 def fill_cache(benchmark: Benchmark, folder: str) -> None:
@@ -114,7 +130,7 @@ class Running:
         call = self._call
         if self._benchmark.is_raw:
             number, env = int(self._bound.get("number", 1)) or 1, self._bound.get("env", {})
-            return SelfTimed(lambda: raw.nanoseconds_of(call(), number, env), in_child=True)
+            return SelfTimed(lambda: nanoseconds_of(call(), number, env), in_child=True)
         if not self._setups:
             return call
         if fresh is None and int(self._bound.get("number", 0)) != 1:
@@ -186,7 +202,7 @@ class Running:
             return memory.process_peak()
         result = self._call()
         if kind == "memory":
-            return sizes.size_of_copy(result)
+            return size_of_copy(result)
         if isinstance(result, dict) and result.get("samples"):  # as asv's own timers answer
             result = statistics.median(result["samples"])
         if isinstance(result, str) or not hasattr(result, "__float__"):
@@ -194,3 +210,43 @@ class Running:
         if math.isnan(result):  # which is how asv itself records a skip
             skip("it returned NaN")
         return float(result)
+
+
+def nanoseconds_of(code: str | tuple[str, str], number: int, env: dict[str, Any]) -> int:
+    statement, setup = code if isinstance(code, tuple) else (code, "")
+    if not isinstance(statement, str):
+        raise TypeError(f"a timeraw_ benchmark returns code as text, not {type(code).__name__}")
+    done = subprocess.run(
+        [sys.executable, "-c", _PROGRAM],
+        input="\0".join([textwrap.dedent(statement), textwrap.dedent(setup), str(number)]).encode(),
+        capture_output=True,
+        env={**os.environ, **{str(name): str(value) for name, value in env.items()}},
+    )
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()
+        print(said, file=sys.stderr)
+        last = said.rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise protocol.RequestError(protocol.RAISED, f"its code failed: {last[:400]}")
+    return round(float(done.stdout.split()[-1]) * 1e9)
+
+
+def size_of_copy(value: Any) -> int:
+    """As asv defines it: the bytes that a `copy.copy` of the object adds to the object."""
+    duplicate, original = copy.copy(value), _reachable(value, {})
+    added = _reachable(duplicate, original).values()
+    return sum(-(-sys.getsizeof(each) // _ALIGNMENT) * _ALIGNMENT for each in added)
+
+
+def _reachable(start: Any, known: dict[int, Any]) -> dict[int, Any]:
+    found: dict[int, Any] = {}
+    waiting = [start]
+    while waiting:
+        value = waiting.pop()
+        if id(value) in found or id(value) in known or isinstance(value, _SHARED):
+            continue
+        found[id(value)] = value
+        # Python makes an instance's table of attributes only once it is asked for.
+        if type(value).__dictoffset__:
+            waiting.append(vars(value))
+        waiting.extend(gc.get_referents(value))
+    return found
