@@ -123,3 +123,17 @@ def test_a_missing_device_is_an_error():
         except ValueError as error:
             print(json.dumps(str(error)))
     """)
+
+
+def test_a_graph_that_the_runtime_has_no_kernel_for_is_left_out():
+    reason = run("""
+        from paceline.suites.framework import LeftOut
+        from paceline.suites.onnx_graphs.graph import Graph
+        from paceline.suites.onnxruntime.sessions import prepare
+        graph = Graph("float64")
+        try:
+            prepare(graph.finish(graph.node("LRN", graph.input(1, 3, 4, 4), size=3), 1, 3, 4, 4), "cpu")
+        except LeftOut as reason:
+            print(json.dumps(str(reason)))
+    """)
+    assert reason.startswith("ONNX Runtime cannot run it: Could not find an implementation for LRN")

@@ -153,3 +153,32 @@ def test_a_missing_device_is_a_clear_error(repo):
         "ops", "--backend", "torch", "--python", python_of("torch"), "--ctx", "cuda:99"
     )
     assert run.code == 2 and "no device cuda:99" in run.err
+
+
+def test_an_operator_object_gets_its_name_in_the_registry():
+    names = inside(
+        "torch",
+        f"""
+        import json
+        exec({CUSTOM!r})
+        from paceline.suites.torch.adapter import Adapter
+        aten, mine = torch.ops.aten, torch.ops.mine
+        operators = [torch.mul, aten.mul, aten.mul.Scalar, cube, mine.cube, mine.cube.default]
+        print(json.dumps([Adapter("cpu").adopt(each) for each in operators]))
+    """,
+    )
+    assert names == ["mul"] * 3 + ["mine.cube"] * 3
+
+
+def test_a_device_that_an_extension_adds_is_waited_for():
+    names = inside(
+        "torch",
+        """
+        import json, types, torch
+        from paceline.worker import devices
+        torch.utils.rename_privateuse1_backend("npu")
+        torch.npu = types.SimpleNamespace(is_initialized=lambda: True, synchronize=lambda: None)
+        print(json.dumps([device.name for device in devices.in_use()]))
+    """,
+    )
+    assert "npu" in names

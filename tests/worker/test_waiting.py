@@ -77,7 +77,7 @@ def frameworks(wait):
         "cuda": ("torch", SimpleNamespace(cuda=started, xpu=idle)),
         "xpu": ("torch", SimpleNamespace(cuda=idle, xpu=started)),
         "mps": ("torch", SimpleNamespace(cuda=idle, mps=SimpleNamespace(is_available=lambda: True, synchronize=wait))),
-        "npu": ("torch", SimpleNamespace(npu=started, _C=SimpleNamespace(_get_privateuse1_backend_name=lambda: "npu"))),
+        "npu": ("torch", SimpleNamespace(npu=started, device=lambda _: SimpleNamespace(type="npu"))),
         "cupy": ("cupy", SimpleNamespace(cuda=SimpleNamespace(Device=lambda: gpu))),
         "mxnet": ("mxnet", SimpleNamespace(nd=SimpleNamespace(waitall=wait))),
         "tensorflow": ("tensorflow", SimpleNamespace(

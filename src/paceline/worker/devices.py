@@ -11,6 +11,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, Callable, NamedTuple
 
+from paceline.worker import private_api
+
 Action = Callable[[], object]
 
 _TORCH_DEVICES = ("cuda", "xpu", "mtia", "mps")
@@ -45,8 +47,7 @@ def _torch(torch: Any, arrays: list[Any]) -> Iterator[Device]:
     tensors = _instances(arrays, torch, "Tensor")
     places = {(each.device.type, each.device.index) for each in tensors}
     kinds = {kind for kind, _ in places} - {"cpu", "meta"}
-    custom = getattr(getattr(torch, "_C", None), "_get_privateuse1_backend_name", str)()
-    for kind in dict.fromkeys([*_TORCH_DEVICES, custom, *sorted(kinds)]):
+    for kind in dict.fromkeys([*_TORCH_DEVICES, _extension_device_type(torch), *sorted(kinds)]):
         module: Any = getattr(torch, kind, None)
         if not hasattr(module, "synchronize") or not (kind in kinds or _is_started(torch, kind)):
             continue
@@ -61,6 +62,14 @@ def _torch(torch: Any, arrays: list[Any]) -> Iterator[Device]:
     xla = sys.modules.get("torch_xla")
     if xla is not None and hasattr(xla, "sync"):
         yield Device("xla", functools.partial(xla.sync, wait=True))
+
+
+def _extension_device_type(torch: Any) -> str:
+    """Return the name, such as `npu`, that an extension gave PyTorch's slot for other devices."""
+    try:
+        return str(torch.device("privateuseone").type)
+    except (AttributeError, RuntimeError):  # a release without that slot
+        return ""
 
 
 def _is_started(torch: Any, kind: str) -> bool:
@@ -127,8 +136,7 @@ def _mxnet(mxnet: Any, arrays: list[Any]) -> Iterator[Device]:
 def _jax(jax: Any, arrays: list[Any]) -> Iterator[Device]:
     """A device's peak cannot be reset, so JAX cannot tell one call's."""
     # Asking for the live arrays would start a back end that the benchmark has left alone.
-    is_started = getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None)
-    held = [*arrays, *(jax.live_arrays() if is_started else ())]
+    held = [*arrays, *(jax.live_arrays() if private_api.has_jax_started() else ())]
     own = _instances(held, jax, "Array")
     platforms = {device.platform for each in own for device in each.sharding.device_set}
     for platform in sorted(platforms - {"cpu"}):

@@ -8,15 +8,15 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import Any, Callable
 
+from paceline.worker import private_api
+
 # For what outlasts a case: params, data made on import, and caches.
 LASTING = 0
 
 
 def _seed_numpy(module: Any, seed: int) -> None:
     module.seed(seed)
-    # Where `default_rng()` and its like get their entropy when they are given no seed.
-    if hasattr(getattr(module, "bit_generator", None), "randbits"):
-        module.bit_generator.randbits = random.Random(seed).getrandbits
+    private_api.seed_numpy_entropy(module, seed)
 
 
 def _seed_torch(torch: Any, seed: int) -> None:

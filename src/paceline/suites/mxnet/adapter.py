@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import mxnet as mx
 import numpy as np
-from mxnet.ndarray._internal import _imperative_invoke
 
 from paceline.suites.framework import (
     Call,
@@ -22,7 +20,7 @@ from paceline.suites.framework import (
     forms_of,
     leaves,
 )
-from paceline.suites.mxnet import profiling, registry
+from paceline.suites.mxnet import private_api, profiling, registry
 from paceline.suites.mxnet.families import ARGUMENTS, FAMILIES
 from paceline.suites.mxnet.waiting import blocking, short_message
 from paceline.suites.tensors import Tensor
@@ -47,7 +45,7 @@ class Adapter(Framework):
 
     def adopt(self, operator: Any) -> str:
         """A function generated from the registry goes by its entry, which has the types."""
-        if "_imperative_invoke" in getattr(getattr(operator, "__code__", None), "co_names", ()):
+        if private_api.is_generated(operator):
             namespace = operator.__module__.rpartition(".")[2].replace("gen_", "")
             for name in (f"{namespace}.{operator.__name__}", str(operator.__name__)):
                 with contextlib.suppress(LeftOut):
@@ -111,17 +109,8 @@ class Adapter(Framework):
             settings[operator.counter] = len(tensors)
         if not tensors and "ctx" in known:
             settings["ctx"] = self.device
-        texts = [str(tuple(v) if isinstance(v, list) else v) for v in settings.values()]
-        invoke = functools.partial(
-            _imperative_invoke,
-            operator.handle,
-            tensors,
-            list(settings),
-            texts,
-            None,
-            operator.numpy_shapes,
-            False,
-        )
+        texts = {k: str(tuple(v) if isinstance(v, list) else v) for k, v in settings.items()}
+        invoke = private_api.operator_call(operator.handle, tensors, texts, operator.numpy_shapes)
         return mx.util.use_np_shape(lambda: invoke()) if operator.numpy_shapes else invoke
 
     def backward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:

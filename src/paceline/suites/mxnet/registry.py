@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mxnet.base import _LIB, check_call
+from mxnet.operator import get_all_registered_operators
 
 from paceline.suites.framework import Form, LeftOut, Parameter, refuse_listed
+from paceline.suites.mxnet import private_api
 
 _NAMESPACES = r"^_(contrib|image|linalg|np|npi|npx|random|sparse)_"
 _KINDS = {
@@ -57,21 +57,11 @@ class Operator(NamedTuple):
 @functools.lru_cache(maxsize=None)
 def describe(name: str) -> Operator:
     """`contrib.fft` is the registry's `_contrib_fft`."""
-    handle = ctypes.c_void_p()
-    spelled = "_" + name.replace(".", "_") if "." in name else name
-    if _LIB.NNGetOpHandle(spelled.encode(), ctypes.byref(handle)):
+    entry = private_api.look_up("_" + name.replace(".", "_") if "." in name else name)
+    if entry is None:
         raise LeftOut("this MXNet does not have it")
-    own, about, counter, returns = (ctypes.c_char_p() for _ in range(4))
-    keys, types, notes = (ctypes.POINTER(ctypes.c_char_p)() for _ in range(3))
-    count = ctypes.c_uint()
-    fields: Any = (own, about, count, keys, types, notes, counter, returns)
-    check_call(_LIB.MXSymbolGetAtomicSymbolInfo(handle, *map(ctypes.byref, fields)))
-    found = [_parameter(keys[n].decode(), types[n].decode()) for n in range(count.value)]
-    return Operator(_text(own), handle.value or 0, found, _text(counter))
-
-
-def _text(pointer: ctypes.c_char_p) -> str:
-    return (pointer.value or b"").decode()
+    parameters = [_parameter(*each) for each in entry.argument_types]
+    return Operator(entry.name, entry.handle, parameters, entry.count_argument)
 
 
 def _parameter(name: str, typed: str) -> Parameter:
@@ -82,10 +72,8 @@ def _parameter(name: str, typed: str) -> Parameter:
 
 def names() -> list[str]:
     """One for each operator: its own, unless that is private and an alias is not."""
-    count, listed = ctypes.c_uint(), ctypes.POINTER(ctypes.c_char_p)()
-    check_call(_LIB.MXListAllOpNames(ctypes.byref(count), ctypes.byref(listed)))
     found: dict[str, str] = {}
-    for alias in sorted(listed[n].decode() for n in range(count.value)):
+    for alias in sorted(get_all_registered_operators()):
         own = describe(alias).name
         if "backward" not in own.lower():
             shown = found.setdefault(own, re.sub(_NAMESPACES, r"\1.", own))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import tempfile
@@ -13,25 +14,11 @@ import onnxruntime
 
 from paceline.suites.framework import LeftOut
 from paceline.suites.onnxruntime import replay
-from paceline.suites.onnxruntime.traces import live_sessions, reopen
+from paceline.suites.onnxruntime.private_api import recording_feeds, reopen
+from paceline.suites.onnxruntime.traces import live_sessions
 from paceline.suites.recorded_calls import RecordedCalls, bounds
 
 _LITERAL = 64  # so few values may be sizes or scales, which only their own values suit
-
-
-class _Listener:
-    """Stands between a session and its native half, and notes what it is fed."""
-
-    def __init__(self, native: Any) -> None:
-        self.native = native
-        self.feeds: list[dict[str, Any]] = []
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.native, name)
-
-    def run(self, outputs: Any, feeds: dict[str, Any], options: Any) -> Any:
-        self.feeds.append(feeds)
-        return self.native.run(outputs, feeds, options)
 
 
 def record(model: Callable[[], float], seconds: float) -> dict[str, Any]:
@@ -40,11 +27,11 @@ def record(model: Callable[[], float], seconds: float) -> dict[str, Any]:
         paths = [os.path.join(folder, f"{number}.onnx") for number in range(len(sessions))]
         for session, path in zip(sessions, paths):
             reopen(session, optimized_model_filepath=path, log_severity_level=3)
-            session._sess = _Listener(session._sess)
-        model()
-        for session, path in zip(sessions, paths):
-            listener, session._sess = session._sess, session._sess.native
-            for feeds in listener.feeds:
+        with contextlib.ExitStack() as stack:
+            runs_by_session = [stack.enter_context(recording_feeds(each)) for each in sessions]
+            model()
+        for path, runs in zip(paths, runs_by_session):
+            for feeds in runs:
                 _add_nodes(onnx.load(path), feeds, calls)
     return calls.timed(model, seconds)
 

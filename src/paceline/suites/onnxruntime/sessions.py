@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 import tempfile
 from time import perf_counter
 from typing import Any
 
 import onnx
 import onnxruntime
-from onnxruntime.capi import onnxruntime_pybind11_state as native
 
 from paceline.suites.framework import Call, LeftOut, Work
 from paceline.suites.onnx_graphs.graph import Network
@@ -19,7 +19,10 @@ from paceline.suites.onnxruntime import cuda
 from paceline.worker.platforms.memory import PeakMeter
 
 _FATAL_ONLY = 4  # errors are raised as well as logged
-_NO_KERNEL = (native.NotImplemented, native.InvalidGraph)
+# The classes of its errors are private, but each message has the public status code.
+_NO_KERNEL = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : (?:NOT_IMPLEMENTED|INVALID_GRAPH) : (.*)", re.S
+)
 _MOST_PROFILED = 1000  # the profiler drops events after its first million
 
 
@@ -103,7 +106,8 @@ def prepare(network: Network, ctx: str) -> Work:
     """For a kernel or a model. A user's file that does not load is an error, not an omission."""
     try:
         return Runner(network, ctx).work()
-    except _NO_KERNEL as error:
-        if isinstance(network.model, str):
+    except Exception as error:
+        no_kernel = _NO_KERNEL.match(str(error))
+        if no_kernel is None or isinstance(network.model, str):
             raise
-        raise LeftOut(f"ONNX Runtime cannot run it: {str(error).split(' : ', 3)[-1]}") from None
+        raise LeftOut(f"ONNX Runtime cannot run it: {no_kernel[1]}") from None

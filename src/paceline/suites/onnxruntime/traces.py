@@ -11,6 +11,7 @@ from typing import Any
 import onnxruntime
 
 from paceline.suites.framework import Call
+from paceline.suites.onnxruntime.private_api import reopen
 
 _SUFFIX = "_kernel_time"
 
@@ -20,16 +21,6 @@ def live_sessions() -> list[Any]:
     return [
         each for each in gc.get_objects() if issubclass(type(each), onnxruntime.InferenceSession)
     ]
-
-
-def reopen(session: Any, **changes: Any) -> None:
-    """A profiler starts only with its session, so this makes it anew, in the same object."""
-    options = session._sess_options_initial or onnxruntime.SessionOptions()
-    for name, value in changes.items():
-        setattr(options, name, value)
-    session._sess_options_initial = options
-    providers, settings = session.get_providers(), session.get_provider_options()
-    session.set_providers(providers, [settings.get(each, {}) for each in providers])
 
 
 def node_events(session: Any) -> list[Any]:

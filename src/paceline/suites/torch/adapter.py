@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ import torch
 from paceline.suites.families import Family
 from paceline.suites.framework import Call, Entry, Form, Framework, LeftOut, Work, forms_of, leaves
 from paceline.suites.tensors import Summary, Tensor
-from paceline.suites.torch import profiles, schemas
+from paceline.suites.torch import private_api, profiles, schemas
 from paceline.suites.torch.tensors import make_tensor, synchronized, torch_dtype
 
 
@@ -71,12 +72,7 @@ class Adapter(Framework):
 
     def adopt(self, operator: Any) -> str:
         schemas.registry.cache_clear()  # it may have been registered a moment ago
-        qualified = getattr(operator, "_qualname", None) or getattr(
-            operator, "_qualified_op_name", None
-        )
-        qualified = qualified or getattr(getattr(operator, "_schema", None), "name", None)
-        name = str(qualified or getattr(operator, "__name__", type(operator).__name__))
-        name = name.replace("aten::", "").replace("::", ".")
+        name = _operator_name(operator)
         self.adopted[name] = operator
         return name
 
@@ -161,10 +157,7 @@ class Adapter(Framework):
         seeds = [Tensor(each.shape, str(each.dtype).rpartition(".")[2], "unit") for each in outputs]
         incoming = [self.tensor(spec, 99).to(out.device) for spec, out in zip(seeds, outputs)]
         wanted = [each for each in own.values() if each.requires_grad]
-        # What `torch.autograd.grad` calls, without checks that outlast most gradients.
-        engine = torch.autograd.Variable._execution_engine.run_backward
-        given = tuple(outputs), tuple(incoming), True, False, tuple(wanted), True
-        call = functools.partial(engine, *given, accumulate_grad=False)
+        call = private_api.gradient_call(outputs, incoming, wanted)
         call()
         return Work(synchronized(call, self.ctx))
 
@@ -197,6 +190,18 @@ class Adapter(Framework):
         from paceline.suites.torch.models import entries
 
         return entries(self.ctx, dtype)
+
+
+def _operator_name(operator: Any) -> str:
+    """Return the registry's name for a function, a module, or an operator from `torch.ops`."""
+    packet = getattr(operator, "overloadpacket", operator)
+    if hasattr(packet, "overloads"):
+        name = str(packet)
+    else:
+        name = private_api.custom_operator_name(operator) or str(
+            getattr(operator, "__name__", type(operator).__name__)
+        )
+    return re.sub(r"^aten\.", "", name.replace("::", "."))
 
 
 def _storage(tensor: Any) -> int:

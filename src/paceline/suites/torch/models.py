@@ -11,7 +11,7 @@ import torch
 from paceline.suites import shapes
 from paceline.suites.framework import Call, Entry, LeftOut, Work
 from paceline.suites.tensors import Tensor
-from paceline.suites.torch import networks
+from paceline.suites.torch import networks, private_api
 from paceline.suites.torch.tensors import make_tensor, synchronized, torch_dtype
 
 # Every step does the same work, and the weights stay where their gradients are ordinary numbers.
@@ -48,14 +48,13 @@ def _build(ctx: str, model: shapes.Model, mode: str) -> Work:
 
 
 def _training_step(network: Any, inputs: Any, labels: Any) -> Call:
-    weights = list(network.parameters())
+    weights, add_to_each = list(network.parameters()), private_api.add_to_each_function()
 
     def step() -> Any:
         loss = torch.nn.functional.cross_entropy(network(inputs), labels)
         gradients = torch.autograd.grad(loss, weights)
-        # Plain SGD. torch.optim would spend a second in every process on importing the compiler.
         with torch.no_grad():
-            torch._foreach_add_(weights, gradients, alpha=-_LEARNING_RATE)
+            add_to_each(weights, gradients, alpha=-_LEARNING_RATE)
         return loss, gradients[-2], gradients[len(gradients) // 2]
 
     return step

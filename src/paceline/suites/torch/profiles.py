@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from paceline.suites.framework import Call
+from paceline.suites.torch import private_api
 from paceline.suites.verbose import kernels_in, printed_by
 
 _CHOICES = ("mkldnn_", "_slow_", "slow_", "thnn_", "cudnn_", "_nnpack", "_scaled_dot_product_")
@@ -20,7 +21,7 @@ def _events(call: Call, runs: int, ctx: str, memory: bool = False) -> list[Any]:
     with torch.profiler.profile(activities=activities, profile_memory=memory) as profile:
         for _ in range(runs):
             call()
-    return sorted(profile.profiler.kineto_results.events(), key=lambda event: span(event)[0])
+    return sorted(private_api.raw_events(profile.profiler), key=lambda event: span(event)[0])
 
 
 def span(event: Any) -> tuple[int, int]:
@@ -40,25 +41,11 @@ def peak_bytes(call: Call, ctx: str) -> int:
         call()
         return int(torch.cuda.max_memory_allocated(ctx) - held)
     try:
-        changes = _allocations(call)
-    except (AttributeError, ImportError, TypeError):  # a release without that profiler
+        changes = private_api.cpu_memory_changes(call)
+    except (AttributeError, ImportError, TypeError):  # a release without the legacy profiler
         events = _events(call, 1, ctx, memory=True)
         changes = [event.nbytes() for event in events if event.name() == "[memory]"]
     return max([0, *itertools.accumulate(changes)])
-
-
-def _allocations(call: Call) -> list[int]:
-    """By the old profiler, which starts in microseconds where the new one takes 10 ms."""
-    from torch.autograd.profiler_legacy import profile
-
-    torch.autograd._enable_profiler_legacy(profile(profile_memory=True).config())
-    try:
-        call()
-    finally:
-        threads = torch.autograd._disable_profiler_legacy()
-    events = [event for thread in threads for event in thread]
-    events.sort(key=events[0].cpu_elapsed_us)
-    return [event.cpu_memory_usage() for event in events if event.kind() == "memory_alloc"]
 
 
 def kernel_seconds(call: Call, runs: int, ctx: str) -> float:

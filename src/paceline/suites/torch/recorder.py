@@ -6,11 +6,12 @@ import math
 from typing import Any, Callable
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from paceline.suites.framework import LeftOut, leaves
 from paceline.suites.recorded_calls import RecordedCalls, bounds
-from paceline.suites.torch import replay
+from paceline.suites.torch import private_api, replay
+
+TorchDispatchMode: Any = private_api.dispatch_mode_class()
 
 _LITERAL = 64  # so few integers may be offsets or sizes, which only their own values suit
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import Any
 
 import torch
 
 from paceline.suites.framework import Form, LeftOut, Parameter, refuse_listed
+from paceline.suites.torch import private_api
 
 _KINDS = {
     "Tensor": "tensor",
@@ -38,14 +40,14 @@ _LEFT_OUT = {
     r"(cudnn|miopen|mkldnn|thnn|slow|mps)_.*": "it is one back end's version of another operator",
     r"(new_)?empty\w*|resize\w*|set|pin_memory|from_file": "it only allocates",
 }
-_BINDINGS = ("_nn", "_linalg", "_fft", "_special")
+_NAMESPACES = ("linalg", "fft", "special")  # the operator `linalg_det` is `torch.linalg.det`
 
 
 @functools.lru_cache(maxsize=1)
 def registry() -> dict[str, set[str]]:
     """Overloads by operator: `add` for ATen's, `library.name` for any other."""
     found: dict[str, set[str]] = {}
-    for full in torch._C._dispatch_get_all_op_names():
+    for full in private_api.registered_overloads():
         name, _, overload = full.partition(".")
         found.setdefault(name.replace("aten::", "").replace("::", "."), set()).add(overload)
     return found
@@ -53,7 +55,7 @@ def registry() -> dict[str, set[str]]:
 
 def _schemas(name: str) -> list[Any]:
     namespace, _, last = name.rpartition(".")
-    schemas = torch._C._jit_get_schemas_for_operator(f"{namespace or 'aten'}::{last}")
+    schemas = private_api.schemas_of(f"{namespace or 'aten'}::{last}")
     return [schema for schema in schemas if schema.overload_name in registry().get(name, ())]
 
 
@@ -89,13 +91,29 @@ def _parameter(argument: Any) -> Parameter:
 
 
 def callables(name: str, overload: str) -> list[Any]:
-    """The function that users call, if there is one, then the dispatcher's own slower entry."""
-    namespace, _, last = name.rpartition(".")
-    packet = getattr(getattr(torch.ops, namespace or "aten"), last)
-    bound = [getattr(getattr(torch._C, module), name, None) for module in _BINDINGS]
-    if hasattr(torch._C._VariableFunctions, name):
-        # Those in torch.functional are Python wrappers, with other arguments.
-        home = torch._C._VariableFunctions if name in torch.functional.__all__ else torch
-        bound.insert(0, getattr(home, name, None))
-    bound.append(getattr(torch.Tensor, name, None))
-    return [*filter(callable, bound), getattr(packet, overload or "default")]
+    """Return the functions that may run an operator, best first.
+
+    The native functions and methods that users call come first. The last is the dispatcher's own
+    entry in `torch.ops`, which is slower but always fits the schema.
+    """
+    candidates = [
+        _top_level_function(name),
+        private_api.nn_function(name),
+        _namespace_function(name),
+        getattr(torch.Tensor, name, None),
+    ]
+    library, _, last = name.rpartition(".")
+    packet = getattr(getattr(torch.ops, library or "aten"), last)
+    return [*filter(callable, candidates), getattr(packet, overload or "default")]
+
+
+def _top_level_function(name: str) -> Any:
+    """Return the native function `torch.NAME`, or None."""
+    function = vars(torch).get(name)
+    return function if inspect.isbuiltin(function) else private_api.unwrapped_function(name)
+
+
+def _namespace_function(name: str) -> Any:
+    """Return `torch.linalg.det` for `linalg_det`, and so on for each namespace; or else None."""
+    namespace, _, last = name.partition("_")
+    return getattr(getattr(torch, namespace), last, None) if namespace in _NAMESPACES else None

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from paceline.suites.framework import Call
+from paceline.suites.torch import private_api
 from paceline.suites.torch.profiles import span
 from paceline.suites.verbose import printed_by
 
@@ -40,7 +41,7 @@ class Trace:
     def stop(self) -> list[list[Any]]:
         """Each operator's start and length in nanoseconds, name, shapes, layout and node."""
         self._profile.__exit__(None, None, None)
-        named = ((event, event.name()) for event in self._profile.kineto_results.events())
+        named = ((event, event.name()) for event in private_api.raw_events(self._profile))
         events = [
             (span(event), name, event)
             for event, name in named
