@@ -44,15 +44,15 @@ def test_each_case_gets_the_inputs_of_its_name_and_waits_in_both_passes():
         "torch",
         """
         import json, torch
-        from paceline.suites.operators import Operators
+        from paceline.suites.operators import OperatorSuite
         from paceline.suites.torch import adapter, tensors as torch_tensors
 
         framework, given, waits, cases = adapter.Adapter("cpu"), [], [], []
-        suite = Operators(framework, {"dtype": "float64", "inputs": {}})
+        suite = OperatorSuite(framework, {"dtype": "float64", "inputs": {}})
         found = list(suite.derive("mul", "nightly", True))
         framework.adopted["mul"] = lambda *tensors: given.append(tensors) or torch.mul(*tensors)
         torch.cuda.synchronize = lambda: waits.append(1)
-        adapter.synchronized = lambda call, ctx: torch_tensors.synchronized(call, "cuda:0")
+        adapter.synchronised = lambda call, ctx: torch_tensors.synchronised(call, "cuda:0")
         for case in found:
             work = suite.build(case["recipe"])
             waits.clear()

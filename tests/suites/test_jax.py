@@ -9,7 +9,7 @@ OPEN = """
 import json, math
 import numpy as np
 from paceline.suites.adapters import open_framework
-from paceline.suites.operators import Operators
+from paceline.suites.operators import OperatorSuite
 from paceline.suites.opperf import run_performance_test
 from paceline.suites.tensors import Tensor
 framework = open_framework("jax", "cpu")
@@ -22,7 +22,7 @@ def run(*lines):
 
 def test_a_sample_of_operators_derives_with_the_passes_that_each_has():
     found = run(
-        "suite = Operators(framework, {'dtype': 'float32', 'inputs': {}})",
+        "suite = OperatorSuite(framework, {'dtype': 'float32', 'inputs': {}})",
         "names = 'numpy.add numpy.linalg.inv nn.relu lax.lt numpy.floor numpy.reshape numpy.save'",
         "cases = {name: list(suite.derive(name, 'pr', True)) for name in names.split()}",
         "print(json.dumps({name: sorted({c['params']['pass'] for c in each if 'params' in c})",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import paceline
-from paceline.suites.catalog import BuiltIn
+from paceline.suites.catalog import BuiltInSuite
 from paceline.suites.numpy_tensors import make_array
 from paceline.suites.tensors import Tensor, parse_tensors
 
@@ -19,7 +19,7 @@ SETTINGS = {
 
 
 def derived(names, tier="pr", **settings):
-    suite = BuiltIn("numpy.ops", {**SETTINGS, **settings})
+    suite = BuiltInSuite("numpy.ops", {**SETTINGS, **settings})
     found = {
         name: json.loads(json.dumps(suite.derive(name, tier, True)))
         for name in names or suite.subjects(tier)["subjects"]

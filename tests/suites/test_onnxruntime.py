@@ -3,11 +3,11 @@ from frameworks import inside
 
 CATALOG = """
 import json
-from paceline.suites.catalog import BuiltIn
+from paceline.suites.catalog import BuiltInSuite
 
 def suite(kind, dtype="float32", files=()):
     settings = dict(ctx="cpu", dtype=dtype, inputs={}, imports=[], onnx=files, profiler=False)
-    return BuiltIn(f"onnxruntime.{kind}", settings)
+    return BuiltInSuite(f"onnxruntime.{kind}", settings)
 
 def derived(built, tier="pr"):
     return {key: built.derive(key, tier, True) for key in built.subjects(tier)["subjects"]}

@@ -7,7 +7,7 @@ import pytest
 from frameworks import inside
 
 import paceline
-from paceline.suites.catalog import BuiltIn
+from paceline.suites.catalog import BuiltInSuite
 from paceline.suites.opperf import shown_inputs
 from paceline.worker.protocol import RequestError
 
@@ -35,7 +35,7 @@ def received(value):
 
 def numpy_cases(name, rows):
     settings = {"ctx": "cpu", "dtype": "float32", "imports": [], "onnx": [], "profiler": False}
-    suite = BuiltIn("numpy.ops", {**settings, "inputs": {f"numpy.ops.{name}": rows}})
+    suite = BuiltInSuite("numpy.ops", {**settings, "inputs": {f"numpy.ops.{name}": rows}})
     return suite, json.loads(json.dumps(suite.derive(name, "pr", True)))
 
 

@@ -25,8 +25,8 @@ def test_the_registry_gives_hundreds_of_operators_forward_and_backward():
         "torch",
         """
         import json
-        from paceline.suites.catalog import BuiltIn
-        suite = BuiltIn("torch.ops", dict(ctx="cpu", dtype="float32", inputs={}, imports=[], onnx=[], profiler=False))
+        from paceline.suites.catalog import BuiltInSuite
+        suite = BuiltInSuite("torch.ops", dict(ctx="cpu", dtype="float32", inputs={}, imports=[], onnx=[], profiler=False))
         found = {name: suite.derive(name, "pr", True) for name in suite.subjects("pr")["subjects"]}
         print(json.dumps({name: [c.get("left_out") or c["params"]["pass"] for c in each] for name, each in found.items()}))
     """,

@@ -6,11 +6,11 @@ pytestmark = pytest.mark.other_frameworks
 CATALOG = """
 import json
 from paceline.suites import shapes
-from paceline.suites.catalog import BuiltIn
+from paceline.suites.catalog import BuiltInSuite
 
 def suite(kind, files=()):
     settings = dict(ctx="cpu", dtype="float32", inputs={}, imports=[], onnx=files, profiler=False)
-    return BuiltIn(f"tvm.{kind}", settings)
+    return BuiltInSuite(f"tvm.{kind}", settings)
 """
 
 
@@ -22,7 +22,7 @@ def test_every_operator_of_its_models_is_measured():
     counted, published, measured = run("""
         import tvm
         from paceline.suites.onnx_graphs.listing import model_network
-        from paceline.suites.tvm.models import imported
+        from paceline.suites.tvm.models import import_network
         counted, used = {}, set()
 
         def note(node):
@@ -32,7 +32,7 @@ def test_every_operator_of_its_models_is_measured():
         for name in shapes.PARAMETERS:
             network = model_network(shapes.Model(name, 1, 32, "float32", "pr"), unrolled=True)
             counted[name] = network.parameters
-            module = imported(network)[0]
+            module = import_network(network)[0]
             tvm.relax.analysis.post_order_visit(module["main"], note)
             # The front end lowers a few operators at once, to functions named after them.
             used.update(each.name_hint.rstrip("0123456789") for each in module.get_global_vars())
@@ -52,11 +52,11 @@ def test_the_unrolled_lstm_agrees_with_onnxs_reference():
         from onnx.reference import ReferenceEvaluator
         from paceline.suites.onnx_graphs.listing import model_network
         from paceline.suites.tvm.compiling import Program
-        from paceline.suites.tvm.models import imported
+        from paceline.suites.tvm.models import import_network
         row = shapes.Model("lstm", 2, 3, "float32", "pr")
         whole = model_network(row)
         (expected,) = ReferenceEvaluator(whole.model).run(None, whole.feeds)
-        found = Program(*imported(model_network(row, unrolled=True))).work().call().numpy()
+        found = Program(*import_network(model_network(row, unrolled=True))).work().call().numpy()
         print(float(abs(found - expected).max()))
     """)
         < 1e-4

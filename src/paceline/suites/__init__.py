@@ -1,4 +1,5 @@
-"""Built-in operator, kernel and model benchmarks, with one folder a framework.
+"""The built-in benchmarks of operators, kernels and models, with a folder for each framework.
 
-This runs in the worker: Python 3.8, the standard library, and the framework being measured.
+This code runs in the worker, so it may use only Python 3.8, the standard library and the framework
+being measured.
 """

@@ -1,4 +1,4 @@
-"""A built-in suite as the worker's server uses it."""
+"""Lists the cases of a built-in suite and sets them up, for the worker's server."""
 
 from __future__ import annotations
 
@@ -12,23 +12,23 @@ from typing import Any
 
 from paceline.suites.adapters import open_framework
 from paceline.suites.framework import Entry, Framework, LeftOut, Unavailable, Work
-from paceline.suites.operators import Operators
+from paceline.suites.operators import OperatorSuite
 from paceline.worker import protocol
 from paceline.worker.definition import TIERS, Skipped
 from paceline.worker.params import case_name, stable
 from paceline.worker.platforms import scheduling
 
-_OUTPUTS = 128  # of each tensor
-_MOST_OUTPUTS = 2048
+_SAMPLES_PER_TENSOR = 128
+_MAX_SAMPLES = 2048
 _MODEL_TIMEOUT = 600.0
 
 
-class BuiltIn:
-    """`name` is such as `torch.ops`. The settings are the same on both sides."""
+class BuiltInSuite:
+    """One suite, such as `torch.ops`. The parent sends both sides the same settings."""
 
     def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
         self._name, self._settings = name, settings
-        self._settled = False
+        self._threads_pinned = False
         warnings.simplefilter("ignore")  # deprecated operators are measured like the rest
         try:
             self._open(name, settings)
@@ -36,6 +36,7 @@ class BuiltIn:
             raise protocol.RequestError(protocol.WRONG_USAGE, f"{name}: {error}") from None
 
     def _open(self, name: str, settings: Mapping[str, Any]) -> None:
+        """Load the framework and the user's modules, and create the suite of the right kind."""
         framework, _, kind = name.rpartition(".")
         self._framework = open_framework(framework, settings["ctx"])
         for module in settings["imports"]:
@@ -43,17 +44,17 @@ class BuiltIn:
                 importlib.import_module(re.sub(r"^\./|\.py$", "", module).replace("/", "."))
             except ModuleNotFoundError as error:
                 raise Unavailable(f"cannot import {module}: {error}") from None
-        self._suite: Operators | Entries
+        self._suite: OperatorSuite | EntrySuite
         if kind == "ops":
-            given = _inputs_of(name, settings["inputs"], set(self._framework.operators()))
-            self._suite = Operators(self._framework, {**settings, "inputs": given})
+            given = _configured_inputs(name, settings["inputs"], set(self._framework.operators()))
+            self._suite = OperatorSuite(self._framework, {**settings, "inputs": given})
         elif kind == "kernels":
-            self._suite = Entries(
+            self._suite = EntrySuite(
                 self._framework, self._framework.kernels(settings["dtype"]), "kernel"
             )
         else:
             entries = self._framework.models(settings["dtype"], settings["onnx"])
-            self._suite = Entries(self._framework, entries, "model")
+            self._suite = EntrySuite(self._framework, entries, "model")
         if (
             settings["profiler"]
             and type(self._framework).compute_seconds is Framework.compute_seconds
@@ -61,12 +62,17 @@ class BuiltIn:
             raise Unavailable("it has no profiler; leave --profiler out")
 
     def subjects(self, tier: str) -> dict[str, Any]:
+        """Return the suite's level, and the operators, kernels or models that it has in `tier`."""
         return {"subjects": self._suite.subjects(tier), "level": self._suite.level}
 
     def derive(self, subject: str, tier: str, probe: bool) -> list[dict[str, Any]]:
+        """Return the cases of one operator, kernel or model, and the reasons for any left out.
+
+        With `probe`, a kernel or model is run once. An operator is always tried out.
+        """
         with (
             self._framework.probing()
-            if isinstance(self._suite, Operators)
+            if isinstance(self._suite, OperatorSuite)
             else contextlib.nullcontext()
         ):
             found = list(self._suite.derive(subject, tier, probe))
@@ -79,52 +85,73 @@ class BuiltIn:
                 each["params"]["ctx"] = self._framework.ctx
         return found
 
-    def settle_threads(self) -> None:
-        if not self._settled and self._framework.ctx == "cpu" and self._framework.start_pool():
+    def pin_threads(self) -> None:
+        """Start the framework's thread pool and keep it off this thread's core, once a process."""
+        if (
+            not self._threads_pinned
+            and self._framework.ctx == "cpu"
+            and self._framework.start_pool()
+        ):
             scheduling.split_two_cores()
-        self._settled = True
+        self._threads_pinned = True
 
     def build(self, recipe: Mapping[str, Any]) -> Any:
+        """Set up the case that `recipe` describes, and return its `Work`."""
         try:
-            if "again" in recipe:  # deriving it ended the process, and a failure has to be seen
+            if "again" in recipe:  # deriving it crashed a worker; repeat that to report the failure
                 self.derive(recipe["again"], recipe["tier"], probe=True)
-                raise LeftOut("it does not fail here")
+                raise LeftOut(
+                    "it crashed while its inputs were tried out, but not when tried again"
+                )
             return self._suite.build(recipe)
         except LeftOut as reason:
             raise Skipped(str(reason)) from None
 
     def peak_memory(self, call: Any) -> int | None:
+        """Return a call's peak bytes by the framework's own account, if it keeps one."""
         return self._framework.peak_memory(call)
 
     def compute_seconds(self, call: Any, runs: int) -> float:
+        """Return a call's mean seconds in kernels, by the framework's own profiler."""
         return self._framework.compute_seconds(call, runs)
 
 
-def _inputs_of(suite: str, given: Mapping[str, Any], operators: set[str]) -> dict[str, Any]:
-    """The config's keys are whole benchmark names."""
-    own = {
+def _configured_inputs(suite: str, given: Mapping[str, Any], operators: set[str]) -> dict[str, Any]:
+    """Return the config's `[inputs]` for this suite, by operator instead of by benchmark name.
+
+    Raises `Unavailable` for an unknown operator or an empty list.
+    """
+    inputs = {
         key[len(suite) + 1 :]: rows for key, rows in given.items() if key.startswith(f"{suite}.")
     }
-    for name in own.keys() - operators:
-        near = difflib.get_close_matches(name, operators, n=1)
-        way_out = f"did you mean {suite}.{near[0]}?" if near else "`paceline list` shows the names"
-        raise Unavailable(f"[inputs] names {suite}.{name}, which is no operator; {way_out}")
-    for name in (name for name, rows in own.items() if not rows):
+    for name in inputs.keys() - operators:
+        similar = difflib.get_close_matches(name, operators, n=1)
+        hint = (
+            f"did you mean {suite}.{similar[0]}?" if similar else "`paceline list` shows the names"
+        )
+        raise Unavailable(f"[inputs] names {suite}.{name}, which is no operator; {hint}")
+    for name in (name for name, rows in inputs.items() if not rows):
         raise Unavailable(f"[inputs] has an empty list for {suite}.{name}; fill it or remove it")
-    return own
+    return inputs
 
 
-class Entries:
+class EntrySuite:
+    """A suite of kernels or of models, which the adapter lists as `Entry` objects."""
+
     def __init__(self, framework: Framework, entries: Iterable[Entry], level: str) -> None:
         self._framework, self.level = framework, level
         self._entries = {case_name(each.name, stable(each.params)): each for each in entries}
 
     def subjects(self, tier: str) -> dict[str, str]:
+        """Return the benchmark name of each entry in `tier` or an earlier one, by case name."""
         last = TIERS.index(tier)
         return {key: e.name for key, e in self._entries.items() if TIERS.index(e.tier) <= last}
 
     def derive(self, key: str, tier: str, probe: bool) -> Iterator[dict[str, Any]]:
-        """To probe is to run it once, for the outputs and the implementation that sides compare."""
+        """Yield the description of an entry's case, or the reason why it is left out.
+
+        With `probe`, run it once, to add the outputs and the implementation that the sides compare.
+        """
         entry = self._entries[key]
         case = {
             "params": stable(entry.params),
@@ -136,7 +163,7 @@ class Entries:
         if probe:
             try:
                 work = entry.build()
-                outputs = self._framework.sample(work.call(), _OUTPUTS)[:_MOST_OUTPUTS]
+                outputs = self._framework.sample(work.call(), _SAMPLES_PER_TENSOR)[:_MAX_SAMPLES]
                 case["outputs"] = {
                     "numbers": [stable(n) for n in outputs],
                     "tolerance": entry.tolerance,
@@ -150,6 +177,7 @@ class Entries:
         yield case
 
     def build(self, recipe: Mapping[str, Any]) -> Work:
+        """Set up the entry that `recipe` names, or raise `LeftOut` if this side lacks it."""
         if recipe["entry"] not in self._entries:
             raise LeftOut("it is not defined on this side")
         return self._entries[recipe["entry"]].build()

@@ -1,9 +1,12 @@
-"""Which inputs suit which operators. An operator that no family claims gets the plain ones.
+"""The table of which inputs suit which operators.
 
-Templates are in the notation of `tensors.py`. An operator's tensor parameters take a template's
-tensors in order, and the last one repeats. In arguments, `"=a b"` is those sizes, `"*2"` is that
-size for each spatial dimension of the first tensor, `"=shape"` is that tensor's shape, and
-`"=tensor"` makes a tensor of a parameter whose name suggests a number.
+An operator that matches no family gets `DEFAULT_TEMPLATES`. Templates are in the notation of
+`tensors.py`. An operator's tensor parameters take a template's tensors in order, and the last one
+repeats.
+
+In arguments, `"=a b"` stands for those sizes, `"*2"` for that size in each spatial dimension of the
+first tensor, and `"=shape"` for that tensor's shape. `"=tensor"` gives a tensor to a parameter
+whose name suggests a number.
 """
 
 from __future__ import annotations
@@ -13,24 +16,30 @@ from typing import Any, NamedTuple
 
 
 class Family(NamedTuple):
-    names: str  # a pattern for the whole of the operator's last name, in lower case
+    """Operators that take the same inputs, with templates for their tensors."""
+
+    names: str  # a pattern for the operator's name, in lower case and without its namespace
     templates: Sequence[str] = ()
-    arguments: Mapping[str, Any] = {}  # by a pattern for the parameter; given even if optional
+    # Values by a pattern for the parameter's name, passed even where it is optional.
+    arguments: Mapping[str, Any] = {}
 
 
 def _by_rank(template: str) -> tuple[str, ...]:
-    """For images, sequences and volumes: X is their spatial sizes, and K a kernel's."""
+    """Return `template` for images, sequences and volumes.
+
+    X is replaced by the spatial sizes, and K by a kernel's sizes.
+    """
     ranks = (("h h", "3 3"), ("4*t", "3"), ("d d d", "3 3 3"))
     return tuple(template.replace("X", sizes).replace("K", kernel) for sizes, kernel in ranks)
 
 
 IMAGES = _by_rank("n c X")
-PLAIN = ("a b", "l", "s s:definite", *IMAGES, "a b; b", "a b; ", "a b; a b:bool; a b")
+DEFAULT_TEMPLATES = ("a b", "l", "s s:definite", *IMAGES, "a b; b", "a b; ", "a b; a b:bool; a b")
 _BY_ROW = "a b; a:index<a; a b"
 _GATES = {"lstm": "4*c", "gru": "3*c", "rnn": "c"}
 
 FAMILIES = (
-    # Elementwise, broadcast and reduction operators need only the plain templates, bar these.
+    # Elementwise operators and reductions that the default templates do not suit.
     Family(r"(nan)?(cum(ulative)?_?)?prod|reduce_?prod", ["a b:one"]),
     Family(r"where|select", ["a b:bool; a b; a b"]),
     Family(r"masked_?fill", ["a b; a b:bool; "]),
@@ -141,7 +150,7 @@ FAMILIES = (
     Family(r"istft", ["t/2+1 a:complex"], {"n_fft": "=t"}),
 )
 
-# By a pattern for the parameter's name: what to try, in turn, where a value is required.
+# The values to try in turn for a required parameter, by a pattern for its name.
 ARGUMENTS: Mapping[str, Sequence[Any]] = {
     r"dim|axis|dimension": (-1, 0, 1),
     r"dim0|dim1|axis1|source|start_dim|start_axis": (0, 0, 1),
@@ -172,7 +181,7 @@ ARGUMENTS: Mapping[str, Sequence[Any]] = {
     r"train|training|use_input_stats": (True, False),
     r"indexing": ("ij",),
 }
-BY_KIND: Mapping[str, Sequence[Any]] = {
+ARGUMENTS_BY_KIND: Mapping[str, Sequence[Any]] = {
     "int": (1, 2, 0),
     "ints": ([1], [0], "=shape"),
     "float": (0.5, 2.0),
@@ -180,4 +189,4 @@ BY_KIND: Mapping[str, Sequence[Any]] = {
     "bool": (False, False, True),
 }
 # Operators that are also measured large, broadcast and strided in the pr tier.
-HEADLINE = r"add|exp|sum|reducesum|relu"
+CORE_OPERATORS = r"add|exp|sum|reducesum|relu"

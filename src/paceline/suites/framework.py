@@ -1,4 +1,4 @@
-"""What an adapter tells Paceline about a framework. See docs/frameworks.md."""
+"""The interface that a framework's adapter implements. See docs/frameworks.md."""
 
 from __future__ import annotations
 
@@ -16,16 +16,19 @@ Call = Callable[[], Any]
 
 
 class LeftOut(Exception):
-    """Why an operator, or its backward pass, is not benchmarked."""
+    """Raised with the reason why an operator, a kernel or a model is not benchmarked."""
 
 
 class Unavailable(Exception):
-    """The framework, the device or the dtype is not to be had here."""
+    """Raised when the framework, the device or the dtype is missing, for the user to fix."""
 
 
 class Parameter(NamedTuple):
+    """One parameter of an operator."""
+
     name: str
-    # tensor, tensors, int, ints, float, scalar, bool, str, dtype; or any, to go by the name
+    # One of tensor, tensors, int, ints, float, scalar, bool, str and dtype. With "any", the kind is
+    # guessed from the name.
     kind: str = "any"
     required: bool = True
     keyword: bool = False  # it cannot be given by position
@@ -39,7 +42,7 @@ class Form(NamedTuple):
     name: str = ""
 
     def split(self, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
-        """By position as far as that goes, then by keyword."""
+        """Split named arguments into positional and keyword ones, by position where possible."""
         positional, keywords = [], dict(arguments)
         for parameter in self.parameters:
             if parameter.keyword or parameter.name not in keywords:
@@ -49,7 +52,7 @@ class Form(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Something that is set up and ready to be timed."""
+    """A call that is set up and ready to be timed."""
 
     call: Call  # returns only when the device has finished
     compile_seconds: float | None = None
@@ -68,107 +71,129 @@ class Entry(NamedTuple):
 
 
 class Framework:
-    """The defaults suit plain functions, on tensors that convert to and from NumPy's."""
+    """The base class of adapters.
+
+    Its defaults suit plain functions whose tensors convert to and from NumPy arrays.
+    """
 
     has_strides = False  # whether `tensor` honours a description's `strided` and `strides`
     families: Sequence[Family] = ()  # tried before the shared ones
-    arguments: Mapping[str, Sequence[Any]] = {}  # likewise
+    arguments: Mapping[str, Sequence[Any]] = {}  # also tried before the shared ones
 
     def __init__(self, ctx: str) -> None:
-        """`ctx` is `cpu` or `cuda:N`. Raises `Unavailable`."""
+        """Open the framework on `ctx`, which is `cpu` or `cuda:N`, or raise `Unavailable`."""
         self.ctx = ctx
         if ctx != "cpu" and not self.has_device():
             raise Unavailable(f"there is no device {ctx} for it here; use --ctx cpu")
-        self.adopted: dict[str, Any] = {}  # operators that `run_performance_test` was handed
+        self.adopted: dict[str, Any] = {}  # the objects given to `run_performance_test`, by name
 
     def has_device(self) -> bool:
+        """Return whether the GPU that `self.ctx` names can be used."""
         return False
 
     def start_pool(self) -> bool:
-        """Start its threads, if it has one fixed pool that the calling thread works in too."""
+        """Start the framework's thread pool, and return whether there is one to pin.
+
+        That must be a single pool of fixed size, in which the calling thread works too.
+        """
         return False
 
     def probing(self) -> ContextManager[object]:
-        """Holds while inputs are tried out, which both sides do at once, and nothing is timed."""
+        """Return a context in which to try inputs out.
+
+        Both sides do that at the same time, and nothing is timed meanwhile.
+        """
         return contextlib.nullcontext()
 
     def operators(self) -> Iterable[str]:
-        """Every name in the registry, with those that will be left out."""
+        """Return the name of every operator, including those that will be left out."""
         return ()
 
     def function(self, name: str) -> Any:
+        """Return the framework's function for the operator `name`, or raise `LeftOut`."""
         raise LeftOut("it is not a function")
 
     def adopt(self, operator: Any) -> str:
-        """The name by which the other methods will know an operator object."""
+        """Register an operator object from the user, and return the name to refer to it by."""
         name = str(getattr(operator, "__name__", type(operator).__name__))
         self.adopted[name] = operator
         return name
 
     def target(self, name: str) -> Any:
+        """Return the object adopted under `name`, or else the framework's own function."""
         return self.adopted[name] if name in self.adopted else self.function(name)
 
     def forms(self, name: str) -> Sequence[Form]:
-        """The likeliest first. Raises `LeftOut`."""
-        return forms_of(self.target(name))
+        """Return the ways to call an operator, the likeliest first, or raise `LeftOut`."""
+        return forms_from_signature(self.target(name))
 
     def tensor(self, spec: Tensor, seed: int) -> Any:
+        """Create the tensor that `spec` describes, with values drawn from `seed`."""
         from paceline.suites.numpy_tensors import make_array
 
         return self.from_numpy(make_array(spec, seed))
 
     def from_numpy(self, array: Any) -> Any:
+        """Convert a NumPy array to a tensor on the device."""
         return array
 
     def to_numpy(self, value: Any) -> Any:
-        """None for what is not a tensor."""
+        """Convert a tensor to a NumPy array. Return None for any other value."""
         import numpy as np
 
         return np.asarray(value) if hasattr(value, "shape") and hasattr(value, "dtype") else None
 
     def dtype(self, name: str) -> Any:
-        """What the framework's `dtype` arguments take."""
+        """Return what the framework's `dtype` arguments take for a name such as `float32`."""
         return name
 
     def forward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
+        """Set up a call of the operator with `arguments`."""
         positional, keywords = form.split(arguments)
         return Work(functools.partial(self.target(name), *positional, **keywords))
 
     def backward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
-        """The backward pass alone, which returns the gradients. Raises `LeftOut`."""
+        """Set up a call of the backward pass alone, which returns the gradients.
+
+        Raises `LeftOut` if the operator has no gradient.
+        """
         raise NotImplementedError
 
     def summarise(self, result: Any, arguments: dict[str, Any]) -> Summary:
+        """Describe an operator's result, to tell whether the call is worth timing."""
         from paceline.suites.numpy_tensors import summarise
 
         return summarise(self.arrays(result), self.arrays(arguments))
 
     def sample(self, result: Any, count: int) -> list[float]:
-        """Up to `count` numbers from each tensor of a result, evenly spread."""
+        """Return up to `count` evenly spaced numbers from each tensor of a result."""
         from paceline.suites.numpy_tensors import sample
 
         return [number for array in self.arrays(result) for number in sample(array, count)]
 
     def arrays(self, value: Any) -> list[Any]:
+        """Return every tensor in a possibly nested value, converted by `to_numpy`."""
         return [array for array in map(self.to_numpy, leaves(value)) if array is not None]
 
     def peak_memory(self, call: Call) -> int | None:
-        """Bytes that one call allocates on `ctx`; None to use the process's resident memory."""
+        """Return the peak bytes that one call allocates, or None to use resident memory instead."""
         return None
 
     def compute_seconds(self, call: Call, runs: int) -> float:
-        """One call's time in kernels, without dispatch, by the framework's own profiler."""
+        """Return the seconds that a call spends in kernels, by the framework's own profiler."""
         raise NotImplementedError
 
     def kernels(self, dtype: str) -> Iterable[Entry]:
+        """Return the cases of the framework's `kernels` suite."""
         return ()
 
     def models(self, dtype: str, files: Sequence[str]) -> Iterable[Entry]:
-        """`files` are the user's own ONNX files."""
+        """Return the cases of its `models` suite. `files` are the user's own ONNX files."""
         return ()
 
 
 def leaves(value: Any) -> Iterator[Any]:
+    """Yield the items of nested lists, tuples and dicts, or else `value` itself."""
     if isinstance(value, (list, tuple, dict)):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)
@@ -176,8 +201,11 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def forms_of(function: Any) -> list[Form]:
-    """From a Python signature; with none to be had, or `*args`, one to three tensors are tried."""
+def forms_from_signature(function: Any) -> list[Form]:
+    """Return the ways to call a function, from its Python signature.
+
+    If it takes `*args` or has no signature, there is a form for each count of up to three tensors.
+    """
     try:
         found = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
@@ -198,8 +226,8 @@ def forms_of(function: Any) -> list[Form]:
     ]
 
 
-def refuse_listed(name: str, reasons: Mapping[str, str]) -> None:
-    """`reasons` are by a pattern for the whole name."""
+def leave_out_if_listed(name: str, reasons: Mapping[str, str]) -> None:
+    """Raise `LeftOut` with the reason of the first pattern that matches all of `name`."""
     for pattern, reason in reasons.items():
         if re.fullmatch(pattern, name):
             raise LeftOut(reason)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from paceline.suites.tensors import Summary, Tensor, values
+from paceline.suites.tensors import Summary, Tensor, generate_values
 
 
-class _Source:
+class _ArrayFunctions:
+    """NumPy's version of the functions that `generate_values` needs."""
+
     def __init__(self, seed: int) -> None:
         # The one stream that NumPy promises never to change.
         self._random = np.random.RandomState(seed)
@@ -22,6 +24,7 @@ class _Source:
 
 
 def numpy_dtype(name: str) -> Any:
+    """Return the dtype called `name`, including `bfloat16`, which NumPy itself lacks."""
     if name == "bfloat16":
         import ml_dtypes
 
@@ -30,7 +33,8 @@ def numpy_dtype(name: str) -> Any:
 
 
 def make_array(spec: Tensor, seed: int) -> Any:
-    array = np.asarray(values(spec, _Source(seed))).astype(numpy_dtype(spec.dtype))
+    """Create the array that `spec` describes, with values drawn from `seed`."""
+    array = np.asarray(generate_values(spec, _ArrayFunctions(seed))).astype(numpy_dtype(spec.dtype))
     if spec.strides:
         storage = np.zeros(spec.storage_size, array.dtype)
         steps = [stride * array.itemsize for stride in spec.strides]
@@ -40,12 +44,13 @@ def make_array(spec: Tensor, seed: int) -> Any:
     return np.repeat(array, 2, axis=-1)[..., ::2] if spec.strided else array
 
 
-def _numeric(array: Any) -> Any:
+def _widen_bfloat16(array: Any) -> Any:
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
 def summarise(outputs: Sequence[Any], inputs: Sequence[Any]) -> Summary:
-    floats = (array for array in map(_numeric, outputs) if array.dtype.kind in "fc")
+    """Count an operator's output elements, and check whether they are finite or only views."""
+    floats = (array for array in map(_widen_bfloat16, outputs) if array.dtype.kind in "fc")
     return Summary(
         elements=sum(array.size for array in outputs),
         finite=all(np.isfinite(array).all() for array in floats),
@@ -54,6 +59,7 @@ def summarise(outputs: Sequence[Any], inputs: Sequence[Any]) -> Summary:
 
 
 def sample(array: Any, count: int) -> list[float]:
-    flat = _numeric(array).reshape(-1)
+    """Return up to `count` evenly spaced elements of an array, if it holds numbers."""
+    flat = _widen_bfloat16(array).reshape(-1)
     picked = flat[:: max(1, flat.size // count)][:count]
     return [float(number) for number in picked.real] if picked.dtype.kind in "biufc" else []

@@ -1,4 +1,4 @@
-"""The suite of a framework's operators: finds inputs that each accepts, and sets its cases up."""
+"""The suite of a framework's operators: finds inputs that each accepts, and sets up its cases."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from paceline.suites.families import HEADLINE
+from paceline.suites.families import CORE_OPERATORS
 from paceline.suites.framework import Form, Framework, LeftOut, Work
-from paceline.suites.given_inputs import calls_from
+from paceline.suites.given_inputs import candidate_calls
 from paceline.suites.proposals import (
     Proposal,
-    arguments_of,
-    family_of,
-    for_recipe,
+    find_family,
     materialise,
     proposals,
-    specs_in,
+    proposed_arguments,
+    recipe_arguments,
+    tensor_specs,
 )
 from paceline.worker.definition import TIERS
 
@@ -32,17 +32,18 @@ VARIANTS = {
     "strided": "nightly",
     "huge": "weekly",
 }
-_MOST_TRIES = 150
-_MAX_REASON = 160
+_MAX_TRIES = 150
+_MAX_REASON_LENGTH = 160
 
 
-class Unfit(Exception):
-    """The operator ran, but its outputs show that these inputs are no benchmark."""
+class UnsuitableInputs(Exception):
+    """The operator ran, but its outputs show that these inputs are not worth timing."""
 
 
-def set_up(
+def set_up_call(
     framework: Framework, name: str, form: Form, arguments: Mapping[str, Any], direction: str
 ) -> Work:
+    """Create the tensors that `arguments` describe, and set up the forward or backward call."""
     make = framework.forward if direction == FORWARD else framework.backward
     return make(name, form, materialise(arguments, framework))
 
@@ -50,50 +51,61 @@ def set_up(
 def try_call(
     framework: Framework, name: str, form: Form, arguments: Mapping[str, Any], direction: str
 ) -> Work:
-    """Raises `Unfit`, `LeftOut`, or whatever the operator does."""
-    made = materialise(arguments, framework)
-    work = (framework.forward if direction == FORWARD else framework.backward)(name, form, made)
+    """Set up a call and make it once, to check that it is worth timing.
+
+    Raises `UnsuitableInputs`, `LeftOut`, or whatever the operator raises.
+    """
+    values = materialise(arguments, framework)
+    work = (framework.forward if direction == FORWARD else framework.backward)(name, form, values)
     result = work.call()
     if isinstance(result, bool) and re.search("close|equ", name):  # a comparison of whole tensors
         return work
-    summary = framework.summarise(result, made)
+    summary = framework.summarise(result, values)
     if not summary.elements:
-        raise Unfit("it returns no tensor, or an empty one")
+        raise UnsuitableInputs("it returns no tensor, or an empty one")
     if not summary.finite:
-        raise Unfit("its outputs are not finite")
+        raise UnsuitableInputs("its outputs are not finite")
     if summary.views and direction == FORWARD:
-        raise Unfit("it returns its input or a view of it, and so does no work")
+        raise UnsuitableInputs("it returns its input or a view of it, and so does no work")
     return work
 
 
 def has_backward(framework: Framework) -> bool:
+    """Return whether the adapter can time gradients."""
     return type(framework).backward is not Framework.backward
 
 
-def reason_of(error: BaseException) -> str:
-    text = " ".join(str(error).split())[:_MAX_REASON]
-    return text if isinstance(error, (Unfit, LeftOut)) else f"{type(error).__name__}: {text}"
+def describe_error(error: BaseException) -> str:
+    """Return an exception as one short line, to give as the reason for leaving a case out."""
+    text = " ".join(str(error).split())[:_MAX_REASON_LENGTH]
+    return (
+        text
+        if isinstance(error, (UnsuitableInputs, LeftOut))
+        else f"{type(error).__name__}: {text}"
+    )
 
 
-def first_fit(
+def first_working_call(
     framework: Framework, name: str, calls: Iterable[tuple[Form, Mapping[str, Any]]], direction: str
 ) -> tuple[Form, Mapping[str, Any]]:
-    """Of the calls that a user's inputs could mean. Raises `LeftOut` with the likeliest cause."""
+    """Return the first of `calls` that runs, or raise `LeftOut` with the likeliest cause."""
     causes: list[str] = []
     for form, arguments in calls:
         try:
             try_call(framework, name, form, arguments, direction)
             return form, arguments
-        except Unfit as error:
+        except UnsuitableInputs as error:
             if "finite" not in str(error):  # the user may well want to time a view
                 return form, arguments
-            causes.insert(0, reason_of(error))
+            causes.insert(0, describe_error(error))
         except Exception as error:
-            causes.append(reason_of(error))
+            causes.append(describe_error(error))
     raise LeftOut(causes[0] if causes else "a tensor that it needs is not among the inputs")
 
 
-class Operators:
+class OperatorSuite:
+    """The `ops` suite of one framework."""
+
     level = "operator"
 
     def __init__(self, framework: Framework, settings: Mapping[str, Any]) -> None:
@@ -102,39 +114,47 @@ class Operators:
         self._inputs: Mapping[str, Sequence[Mapping[str, Any]]] = settings["inputs"]
 
     def subjects(self, tier: str) -> dict[str, str]:
-        """Each subject with its benchmark's last name."""
+        """Return each operator's name, mapped to the last part of its benchmark's name."""
         return {name: name for name in sorted(self._names())}
 
     def derive(self, name: str, tier: str, probe: bool) -> Iterator[dict[str, Any]]:
-        """Cases, and `{"left_out": reason}` for what cannot be one. It always has to probe."""
+        """Yield an operator's cases, and `{"left_out": reason}` for each that cannot be made.
+
+        Only calling the operator shows which inputs it accepts, so `probe` is ignored.
+        """
         try:
             forms = self._framework.forms(name)
             if name in self._inputs:
-                yield from self._given(name, forms)
+                yield from self._configured_cases(name, forms)
                 return
-            family = family_of(name, self._framework)
-            found = self._first(name, proposals(name, forms, family, self._dtype), FORWARD)
+            family = find_family(name, self._framework)
+            found = self._first_working_proposal(
+                name, proposals(name, forms, family, self._dtype), FORWARD
+            )
         except LeftOut as reason:
             yield {"left_out": str(reason)}
             return
-        yield from self._cases(name, found, FORWARD, tier)
+        yield from self._variant_cases(name, found, FORWARD, tier)
         if has_backward(self._framework):
-            # The same call; another domain only if the gradient is not finite in this one.
+            # Use the same call, and another range of values only if the gradient is not finite.
             similar = [found._replace(domain=each) for each in (found.domain, "unit", "above")]
             try:
-                found = self._first(
+                found = self._first_working_proposal(
                     name, similar if "complex" not in found.domain else [found], BACKWARD
                 )
             except LeftOut as reason:
                 yield {"left_out": str(reason), "part": BACKWARD}
             else:
-                yield from self._cases(name, found, BACKWARD, tier)
+                yield from self._variant_cases(name, found, BACKWARD, tier)
 
-    def _first(self, name: str, candidates: Iterable[Proposal], direction: str) -> Proposal:
+    def _first_working_proposal(
+        self, name: str, candidates: Iterable[Proposal], direction: str
+    ) -> Proposal:
+        """Return the first candidate that runs at medium size, or raise `LeftOut`."""
         tried: set[str] = set()
-        cause = unfit = None
+        cause = unsuitable = None
         for proposal in candidates:
-            arguments = arguments_of(proposal, "medium", self._dtype, self._framework)
+            arguments = proposed_arguments(proposal, "medium", self._dtype, self._framework)
             key = json.dumps([proposal.form.name, arguments], default=str)
             if arguments is None or key in tried:
                 continue
@@ -144,34 +164,35 @@ class Operators:
                 return proposal
             except LeftOut:
                 raise
-            except Unfit as error:
-                unfit = unfit or reason_of(error)
+            except UnsuitableInputs as error:
+                unsuitable = unsuitable or describe_error(error)
                 if "view" in str(error):  # other inputs might make it copy, but that is not its job
                     break
             except Exception as error:
-                cause = cause or reason_of(error)
-            if len(tried) >= _MOST_TRIES:
+                cause = cause or describe_error(error)
+            if len(tried) >= _MAX_TRIES:
                 break
-        if unfit or direction == BACKWARD:
-            raise LeftOut(unfit or cause)
+        if unsuitable or direction == BACKWARD:
+            raise LeftOut(unsuitable or cause)
         if cause is None:
             raise LeftOut("it needs an argument that has no default input")
         raise LeftOut(f"it took none of the default inputs ({cause})")
 
-    def _cases(
+    def _variant_cases(
         self, name: str, found: Proposal, direction: str, tier: str
     ) -> Iterator[dict[str, Any]]:
-        headline = re.fullmatch(HEADLINE, name.rpartition(".")[2].lower())
+        """Yield a case for each size and layout of a working proposal, up to `tier`."""
+        is_core = re.fullmatch(CORE_OPERATORS, name.rpartition(".")[2].lower())
         seen = []
-        for variant, own_tier in VARIANTS.items():
-            if headline and own_tier == "nightly":
-                own_tier = "pr" if direction == FORWARD else own_tier
+        for variant, variant_tier in VARIANTS.items():
+            if is_core and variant_tier == "nightly":
+                variant_tier = "pr" if direction == FORWARD else variant_tier
             elif (variant, direction) == ("tiny", BACKWARD):
-                own_tier = "nightly"  # it times the gradient engine, which is the same for all
+                variant_tier = "nightly"  # it times the gradient engine, which is the same for all
             possible = variant != "strided" or self._framework.has_strides
-            if not possible or TIERS.index(own_tier) > TIERS.index(tier):
+            if not possible or TIERS.index(variant_tier) > TIERS.index(tier):
                 continue
-            arguments = arguments_of(found, variant, self._dtype, self._framework)
+            arguments = proposed_arguments(found, variant, self._dtype, self._framework)
             if arguments is None or arguments in seen:
                 continue
             seen.append(arguments)
@@ -179,28 +200,31 @@ class Operators:
                 if variant != "medium":  # the search has just made that call
                     try_call(self._framework, name, found.form, arguments, direction)
             except Exception as error:
-                if variant != "broadcast":  # most operators with two tensors do not
-                    yield {"left_out": reason_of(error), "part": f"{direction}, {variant}"}
+                # Most operators do not broadcast, so that is not reported.
+                if variant != "broadcast":
+                    yield {"left_out": describe_error(error), "part": f"{direction}, {variant}"}
                 continue
-            yield self._case(name, found.form, arguments, direction, variant, own_tier)
+            yield self._describe_case(name, found.form, arguments, direction, variant, variant_tier)
 
-    def _given(self, name: str, forms: Sequence[Form]) -> Iterator[dict[str, Any]]:
+    def _configured_cases(self, name: str, forms: Sequence[Form]) -> Iterator[dict[str, Any]]:
+        """Yield the cases for the inputs that the config gives an operator."""
         for number, given in enumerate(self._inputs[name], start=1):
-            # Other arguments are another case, and moving an entry changes nothing.
+            # Name the case by its arguments, so that reordering the config's entries renames
+            # nothing.
             variant = f"given-{zlib.crc32(json.dumps(given, sort_keys=True).encode()):08x}"
             for direction in (FORWARD, BACKWARD)[: 1 + has_backward(self._framework)]:
                 try:
-                    calls = calls_from(given, name, forms, self._dtype, self._framework)
-                    form, arguments = first_fit(self._framework, name, calls, direction)
+                    calls = candidate_calls(given, name, forms, self._dtype, self._framework)
+                    form, arguments = first_working_call(self._framework, name, calls, direction)
                 except LeftOut as reason:
                     if direction == FORWARD:
                         yield {"refused": f"entry {number} of the inputs for {name}: {reason}"}
                         break
                     yield {"left_out": str(reason), "part": direction}
                 else:
-                    yield self._case(name, form, arguments, direction, variant, "pr")
+                    yield self._describe_case(name, form, arguments, direction, variant, "pr")
 
-    def _case(
+    def _describe_case(
         self,
         name: str,
         form: Form,
@@ -209,7 +233,8 @@ class Operators:
         variant: str,
         tier: str,
     ) -> dict[str, Any]:
-        specs = specs_in(arguments)
+        """Return a case's params and tier, and the recipe from which any worker sets it up."""
+        specs = tensor_specs(arguments)
         dtypes = [spec.dtype for spec in specs]
         return {
             "params": {
@@ -223,18 +248,19 @@ class Operators:
             "recipe": {
                 "operator": name,
                 "form": form.name,
-                "arguments": for_recipe(arguments),
+                "arguments": recipe_arguments(arguments),
                 "pass": direction,
             },
         }
 
     def build(self, recipe: Mapping[str, Any]) -> Work:
+        """Set up the case that `recipe` describes, or raise `LeftOut` if this side lacks it."""
         name = recipe["operator"]
         if name not in self._names():
             raise LeftOut("this side does not have it")
         forms = {form.name: form for form in self._framework.forms(name)}
         if recipe["form"] not in forms:
             raise LeftOut(f"it has no form {recipe['form']}")
-        return set_up(
+        return set_up_call(
             self._framework, name, forms[recipe["form"]], recipe["arguments"], recipe["pass"]
         )

@@ -1,4 +1,4 @@
-"""A model's operator calls, each as the source that makes it again, and what each takes."""
+"""Keeps a model's operator calls as source that repeats them, and times each against the model."""
 
 from __future__ import annotations
 
@@ -7,18 +7,23 @@ from time import perf_counter as clock
 from types import ModuleType
 from typing import Any, Callable
 
-_FEWEST_ROUNDS = 5
+_MIN_ROUNDS = 5
 
 
 class RecordedCalls:
+    """The distinct operator calls of a model, and how often it makes each."""
+
     def __init__(self, replay: ModuleType) -> None:
-        """The sources are expressions in `replay`, which is copied into the suite's file."""
+        """Each call's source will be an expression that uses the module `replay`."""
         self._replay = replay
         self._calls: dict[object, dict[str, Any]] = {}
         self.left_out: dict[str, str] = {}
 
     def add(self, key: object, name: str, shapes: list[Any], source: Callable[[], str]) -> None:
-        """Calls with one `key` differ only in their tensors' values."""
+        """Count one call, and ask for its source if its `key` is new.
+
+        Calls with the same key differ only in their tensors' values.
+        """
         if key not in self._calls:
             try:
                 self._calls[key] = {"name": name, "shapes": shapes, "source": source(), "count": 0}
@@ -27,34 +32,37 @@ class RecordedCalls:
                 return
         self._calls[key]["count"] += 1
 
-    def timed(self, model: Callable[[], float], seconds: float) -> dict[str, Any]:
-        """In turns with the model, which gives its own seconds, so that noise hits both alike.
+    def measure_shares(self, model: Callable[[], float], seconds: float) -> dict[str, Any]:
+        """Time each call for about `seconds`, and return its share of the model's time.
 
-        The calls follow each other, as in the model, so none finds its weights still in the cache.
+        `model` runs the model and returns its seconds. It takes turns with the calls, so that noise
+        hits both alike. The calls follow each other as in the model, so that none finds its weights
+        still in the cache.
         """
-        calls = [(each, call) for each in self._calls.values() if (call := self._made(each))]
-        models: list[float] = []
+        calls = [(each, call) for each in self._calls.values() if (call := self._build_call(each))]
+        model_seconds: list[float] = []
         shares: list[list[float]] = [[] for _ in calls]
         until = clock() + seconds
-        while calls and (len(models) < _FEWEST_ROUNDS or clock() < until):
+        while calls and (len(model_seconds) < _MIN_ROUNDS or clock() < until):
             model()
-            models.append(model())
+            model_seconds.append(model())
             for _ in range(2):  # the first warms up, as for the model
-                spent = [_seconds_of(call, each["count"]) for each, call in calls]
-            for part, taken in zip(spent, shares):
-                taken.append(part / models[-1])
+                spent = [_time_calls(call, each["count"]) for each, call in calls]
+            for part, call_shares in zip(spent, shares):
+                call_shares.append(part / model_seconds[-1])
         with open(str(self._replay.__file__), encoding="utf-8") as file:
             prelude = file.read()
         return {
             "calls": [
                 {**each, "share": statistics.median(s)} for (each, _), s in zip(calls, shares)
             ],
-            "seconds": statistics.median(models or [0.0]),
+            "seconds": statistics.median(model_seconds or [0.0]),
             "left_out": self.left_out,
             "prelude": prelude,
         }
 
-    def _made(self, recorded: dict[str, Any]) -> Callable[[], object] | None:
+    def _build_call(self, recorded: dict[str, Any]) -> Callable[[], object] | None:
+        """Evaluate a recorded call's source and try it. If that fails, note why and return None."""
         try:
             call: Callable[[], object] = eval(recorded["source"], vars(self._replay))
             call()
@@ -64,7 +72,8 @@ class RecordedCalls:
         return call
 
 
-def _seconds_of(call: Callable[[], object], count: int) -> float:
+def _time_calls(call: Callable[[], object], count: int) -> float:
+    """Return the total seconds of `count` calls."""
     began = clock()
     for _ in range(count):
         call()
@@ -75,7 +84,10 @@ def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0][:200] or type(error).__name__
 
 
-def bounds(low: float, high: float) -> str:
-    """For values to be drawn between, which keeps them in the operator's domain."""
+def format_bounds(low: float, high: float) -> str:
+    """Return `low, high` as source text, with floats rounded and limited to ±10,000.
+
+    Random values are drawn between these, which keeps them in the operator's domain.
+    """
     ends = (min(1e4, max(-1e4, end)) if isinstance(end, float) else end for end in (low, high))
     return ", ".join(f"{end:.3g}" if isinstance(end, float) else str(int(end)) for end in ends)

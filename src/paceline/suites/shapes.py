@@ -8,14 +8,17 @@ from typing import Any, Callable, NamedTuple
 from paceline.suites.framework import Entry, Work
 
 ITEM_BYTES = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
-_LOOSE = {"float16": 2e-2, "bfloat16": 1e-1}
+_LOW_PRECISION_TOLERANCES = {"float16": 2e-2, "bfloat16": 1e-1}
 
 
 def tolerance(dtype: str) -> float:
-    return _LOOSE.get(dtype, 1e-3)
+    """Return how far two sides' outputs in `dtype` may differ, relative to their size."""
+    return _LOW_PRECISION_TOLERANCES.get(dtype, 1e-3)
 
 
 class Kernel(NamedTuple):
+    """One size of a kernel, with the work that a call does."""
+
     name: str
     params: dict[str, Any]
     tier: str
@@ -23,13 +26,17 @@ class Kernel(NamedTuple):
     elements: float  # read and written
 
     def entry(self, dtype: str, build: Callable[[], Work]) -> Entry:
+        """Return this kernel as a case in `dtype`, which `build` sets up."""
         params = {**self.params, "dtype": dtype}
         work = {"flops": self.flops, "bytes": self.elements * ITEM_BYTES.get(dtype, 4)}
         return Entry(self.name, params, build, self.tier, work, tolerance(dtype))
 
 
 def kernels() -> Iterator[Kernel]:
-    """Convolutions are NCHW, with as many channels out as in, stride 1 and the same size out."""
+    """Yield every size of every kernel.
+
+    Convolutions are NCHW with stride 1, and their output has the shape of their input.
+    """
     for m, n, k, tier in (
         (256, 256, 256, "pr"),
         (16, 1024, 1024, "pr"),
@@ -64,6 +71,8 @@ def kernels() -> Iterator[Kernel]:
 
 
 class Model(NamedTuple):
+    """One size and precision of a model."""
+
     name: str
     batch: int
     size: int  # an image's side, or a sequence's length
@@ -71,7 +80,7 @@ class Model(NamedTuple):
     tier: str
 
     def entry(self, build: Callable[[], Work], mode: str = "inference") -> Entry:
-        """`mode` is `inference` or `training`."""
+        """Return this model as a case that `build` sets up. `mode` is `inference` or `training`."""
         params = {"mode": mode, "batch": self.batch, "size": self.size, "dtype": self.dtype}
         work = {"items": self.batch}
         return Entry(self.name, params, build, self.tier, work, tolerance(self.dtype))
@@ -94,7 +103,7 @@ VOCABULARY, LSTM_WIDTH, LSTM_LAYERS = 10_000, 200, 2
 # The transformer: token and position embeddings, post-norm encoder layers with GELU, and a linear
 # head on the first token.
 WIDTH, HEADS, LAYERS, HIDDEN, POSITIONS, LABELS = 128, 2, 2, 512, 512, 2
-# Trainable ones. The first three are those published for these architectures.
+# The number of trainable parameters. The first three are those published for these architectures.
 PARAMETERS = {
     "resnet18": 11_689_512,
     "resnet50": 25_557_032,
@@ -102,16 +111,21 @@ PARAMETERS = {
     "lstm": 4_653_200,
     "transformer": 1_742_338,
 }
-_PR = {"resnet18": (2, 64), "mobilenet_v2": (2, 64), "lstm": (4, 16), "transformer": (4, 64)}
-_FULL = {"resnet18": 224, "resnet50": 224, "mobilenet_v2": 224, "lstm": 35, "transformer": 128}
+_PR_BATCH_AND_SIZE = {
+    "resnet18": (2, 64),
+    "mobilenet_v2": (2, 64),
+    "lstm": (4, 16),
+    "transformer": (4, 64),
+}
+_FULL_SIZE = {"resnet18": 224, "resnet50": 224, "mobilenet_v2": 224, "lstm": 35, "transformer": 128}
 _NIGHTLY_BATCH = 8
 
 
 def models(dtype: str, precisions: tuple[str, ...]) -> Iterator[Model]:
-    """`precisions` are the other dtypes that the framework is swept over, weekly."""
-    for name, (batch, size) in _PR.items():
+    """Yield every size of every model in `dtype`, and weekly cases in the other `precisions`."""
+    for name, (batch, size) in _PR_BATCH_AND_SIZE.items():
         yield Model(name, batch, size, dtype, "pr")
-    for name, size in _FULL.items():
+    for name, size in _FULL_SIZE.items():
         yield Model(name, _NIGHTLY_BATCH, size, dtype, "nightly")
         for batch in (1, 32):
             yield Model(name, batch, size, dtype, "weekly")

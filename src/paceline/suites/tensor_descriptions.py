@@ -26,17 +26,18 @@ _MEMORY_FORMATS = {
 
 
 def is_shape(value: Any) -> bool:
+    """Return whether `value` is a list or tuple of whole numbers of zero or more."""
     return isinstance(value, (list, tuple)) and all(
         type(size) is int and size >= 0 for size in value
     )
 
 
-def last_name(value: Any) -> str:
-    """Name a dtype or a memory format, given as text or as the framework's own object."""
+def unqualified_name(value: Any) -> str:
+    """Return a name such as `float16` for a dtype or memory format, given as text or object."""
     return str(getattr(value, "__name__", value)).rpartition(".")[2]
 
 
-def described_tensor(given: Mapping[str, Any], default: Tensor, framework: Framework) -> Tensor:
+def parse_description(given: Mapping[str, Any], default: Tensor, framework: Framework) -> Tensor:
     """Return the tensor that `given` describes, with the type and domain of `default` otherwise.
 
     Raises `LeftOut` for anything that it cannot honour.
@@ -58,19 +59,23 @@ def described_tensor(given: Mapping[str, Any], default: Tensor, framework: Frame
     return tensor
 
 
-def _require_one_of(what: str, typed: Any, choices: Collection[str]) -> None:
-    if not (isinstance(typed, str) and typed in choices):
-        near = difflib.get_close_matches(str(typed).lower(), choices, n=1)
-        way_out = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(choices)}"
-        raise LeftOut(f"unknown {what} {typed!r:.40}; {way_out}")
+def _require_one_of(what: str, value: Any, choices: Collection[str]) -> None:
+    """Raise `LeftOut`, with a suggestion, unless `value` is one of `choices`."""
+    if not (isinstance(value, str) and value in choices):
+        similar = difflib.get_close_matches(str(value).lower(), choices, n=1)
+        hint = f"did you mean {similar[0]!r}?" if similar else f"choose from {', '.join(choices)}"
+        raise LeftOut(f"unknown {what} {value!r:.40}; {hint}")
 
 
 def _with_values(given: Mapping[str, Any], tensor: Tensor) -> Tensor:
+    """Apply a description's `dtype`, `domain` and `below` to `tensor`."""
     if "below" in given and "domain" in given:
         raise LeftOut("below and domain both say which values it has; keep one")
-    dtype = last_name(given.get("dtype", "int64" if "below" in given else tensor.dtype))
+    dtype = unqualified_name(given.get("dtype", "int64" if "below" in given else tensor.dtype))
     if "below" in given:
-        return tensor._replace(dtype=dtype, domain="index", bound=[_bound(given["below"], dtype)])
+        return tensor._replace(
+            dtype=dtype, domain="index", bound=[_checked_bound(given["below"], dtype)]
+        )
     if "domain" in given:
         _require_one_of("domain", given["domain"], _DOMAINS)
         if "int" in dtype or dtype == "bool":
@@ -81,7 +86,8 @@ def _with_values(given: Mapping[str, Any], tensor: Tensor) -> Tensor:
     return tensor._replace(dtype=dtype, domain=given.get("domain", tensor.domain))
 
 
-def _bound(below: Any, dtype: str) -> int:
+def _checked_bound(below: Any, dtype: str) -> int:
+    """Return `below` as an integer, or raise `LeftOut` if it is none or does not fit `dtype`."""
     if type(below) not in (int, float) or below < 1 or below % 1:
         raise LeftOut(f"below must be a whole number above zero, not {below!r:.40}")
     integer = re.fullmatch(r"(u?)int(\d+)", dtype)
@@ -91,6 +97,7 @@ def _bound(below: Any, dtype: str) -> int:
 
 
 def _with_layout(given: Mapping[str, Any], tensor: Tensor) -> Tensor:
+    """Apply a description's `memory_format`, `strides` or `strided` to `tensor`."""
     keys = [key for key in LAYOUT_KEYS if key in given]
     if len(keys) > 1:
         raise LeftOut(f"{keys[0]} and {keys[1]} both say how it lies in memory; keep one")
@@ -102,12 +109,13 @@ def _with_layout(given: Mapping[str, Any], tensor: Tensor) -> Tensor:
     if "strides" in given:
         strides = _checked_strides(given["strides"], shape)
     else:
-        strides = _format_strides(last_name(given.get("memory_format", "contiguous")), shape)
-    is_usual = strides == _dense_strides(shape, range(len(shape)))
-    return tensor if is_usual else tensor._replace(strides=strides)
+        strides = _format_strides(unqualified_name(given.get("memory_format", "contiguous")), shape)
+    is_dense = strides == _dense_strides(shape, range(len(shape)))
+    return tensor if is_dense else tensor._replace(strides=strides)
 
 
 def _format_strides(name: str, shape: Sequence[int]) -> list[int]:
+    """Return the strides that the memory format called `name` gives a shape."""
     name = "contiguous_format" if name == "contiguous" else name
     _require_one_of("memory_format", name, _MEMORY_FORMATS)
     order = _MEMORY_FORMATS[name] or range(len(shape))
@@ -120,6 +128,7 @@ def _format_strides(name: str, shape: Sequence[int]) -> list[int]:
 
 
 def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
+    """Return the strides of a dense tensor whose dimensions lie in `order`, outermost first."""
     strides, step = [0] * len(shape), 1
     for dimension in reversed(order):
         strides[dimension] = step
@@ -128,6 +137,7 @@ def _dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
 
 
 def _checked_strides(strides: Any, shape: Sequence[int]) -> list[int]:
+    """Return `strides` as a list, or raise `LeftOut` if they are malformed or overlap."""
     if not is_shape(strides) or len(strides) != len(shape):
         raise LeftOut(
             f"strides must be {len(shape)} whole numbers of zero or more, one for each dimension "

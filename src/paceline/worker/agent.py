@@ -1,6 +1,6 @@
-"""Stands in for the parent on a device: a host that is called through ssh, and takes in files.
+"""Runs on a device, where it receives files and starts workers for a parent that calls over ssh.
 
-It ends, and leaves nothing behind, when the connection closes or falls silent.
+When the connection closes or falls silent, it exits and leaves nothing behind.
 """
 
 from __future__ import annotations
@@ -27,18 +27,23 @@ CHUNK = 2**18
 
 
 class Agent(Host):
+    """A host that can also describe its machine and receive files."""
+
     def __init__(self, scratch: Scratch) -> None:
         super().__init__(scratch)
-        self._holders: dict[str, str] = {}  # by digest, a file that was given that content
+        self._path_by_digest: dict[str, str] = {}
 
     def hello(self) -> dict[str, Any]:
-        # What describes this login differs from one connection to the next.
-        of_login = ("SSH_", "XDG_SESSION_")
-        env = {key: value for key, value in os.environ.items() if not key.startswith(of_login)}
+        """Return the first message for the parent: the scratch folder, cores and environment."""
+        # Variables about this login are left out, since they differ between connections.
+        login_prefixes = ("SSH_", "XDG_SESSION_")
+        env = {
+            key: value for key, value in os.environ.items() if not key.startswith(login_prefixes)
+        }
         return {"folder": str(self._scratch.folder), "cores": self.cores(), "env": env}
 
     def describe(self) -> dict[str, Any]:
-        """The interpreter that runs this, and its machine."""
+        """Describe this interpreter, its installed packages and its machine."""
         found = probe.description()
         sites = found.pop("site_packages")
         found["device"] = {
@@ -50,49 +55,56 @@ class Agent(Host):
         return found
 
     def create(self, files: list[tuple[str, str, bool]]) -> list[str]:
-        """Each is a path, a digest and whether it can be run. Returns those left empty.
+        """Create files, and return the paths of those whose content the parent must still send.
 
-        What the device has had before, such as most of the second side, is copied.
+        Each file is a path, a digest and whether it is executable. Content that the device already
+        has, such as most of the second side, is copied.
         """
         empty = []
-        for path, digest, runs in files:
-            self._clear(path)
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o755 if runs else 0o644))
-            holder = self._holders.get(digest)
-            if holder and _digest(holder) == digest:  # a benchmark may have changed it
-                shutil.copyfile(holder, path)
+        for path, digest, is_executable in files:
+            self._make_room_for(path)
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o755 if is_executable else 0o644))
+            copy_source = self._path_by_digest.get(digest)
+            if (
+                copy_source and _file_digest(copy_source) == digest
+            ):  # a benchmark may have changed it
+                shutil.copyfile(copy_source, path)
             else:
                 empty.append(path)
-                self._holders[digest] = path
+                self._path_by_digest[digest] = path
         return empty
 
-    def append(self, path: str, packed: bytes) -> None:
+    def append(self, path: str, compressed: bytes) -> None:
+        """Decompress a chunk and append it to a file."""
         with open(path, "ab") as file:
-            file.write(zlib.decompress(packed))
+            file.write(zlib.decompress(compressed))
 
     def link(self, path: str, target: str | None) -> None:
-        """With no target, a folder."""
+        """Create a symbolic link to `target`, or a folder if there is no target."""
         if target is None:
             os.makedirs(path, exist_ok=True)
         else:
-            self._clear(path)
+            self._make_room_for(path)
             os.symlink(target, path)
 
     def remove(self, path: str) -> None:
+        """Remove a file, a link or a whole folder, if it exists."""
         if os.path.isdir(path) and not os.path.islink(path):
             cleanup.remove_tree(path)
         elif os.path.lexists(path):
             os.unlink(path)
 
     def catch_up(self) -> None:
-        """Answers once all earlier calls are done."""
+        """Do nothing. Its answer tells the parent that all earlier calls are done."""
 
-    def _clear(self, path: str) -> None:
+    def _make_room_for(self, path: str) -> None:
+        """Remove whatever is at `path`, and create the folders above it."""
         self.remove(path)
         os.makedirs(os.path.dirname(path), exist_ok=True)
 
 
-def _digest(path: str) -> str:
+def _file_digest(path: str) -> str:
+    """Return a file's SHA-256. A file that cannot be read counts as empty."""
     found = hashlib.sha256()
     with contextlib.suppress(OSError), open(path, "rb") as file:
         for chunk in iter(lambda: file.read(CHUNK), b""):
@@ -100,7 +112,11 @@ def _digest(path: str) -> str:
     return found.hexdigest()
 
 
-def _answer(agent: Agent, parent: link.Link) -> None:
+def _answer_calls(agent: Agent, parent: link.Link) -> None:
+    """Run the parent's calls on `agent` until the connection is lost.
+
+    After one call has failed, the rest are skipped and every answer reports that failure.
+    """
     failure = None
     while True:
         message, result = parent.receive(), None
@@ -114,25 +130,31 @@ def _answer(agent: Agent, parent: link.Link) -> None:
             parent.send({"result": result, "failure": failure})
 
 
-def _leave(*_: object) -> None:
+def _stop_on_signal(*_: object) -> None:
+    """Handle a termination signal as a lost connection, so that the agent cleans up."""
     processes.ignore_interrupts()
     raise link.ConnectionLost
 
 
 def serve(folder: str, folder_prefix: str, silence: float) -> None:
+    """Answer the parent on standard input and output, with `folder` as the scratch folder.
+
+    Return when the connection closes, or has been silent for `silence` seconds. Abandoned folders
+    of earlier runs, whose names start with `folder_prefix`, are removed.
+    """
     main = threading.get_ident()
     with kept(Path(folder)) as scratch:
         agent = Agent(scratch)
         try:
             for number in processes.termination_signals():
-                signal.signal(number, _leave)
+                signal.signal(number, _stop_on_signal)
             # A signal, since the main thread may be waiting for a worker, a lock or a write.
             parent = link.Link(0, 1, silence, lambda: signal.pthread_kill(main, signal.SIGTERM))
             signal.alarm(0)
             parent.open(link.GREETING)
             parent.send({"result": agent.hello(), "failure": None})
             remove_abandoned(Path(folder).parent.glob(f"{folder_prefix}*"))
-            _answer(agent, parent)
+            _answer_calls(agent, parent)
         except link.ConnectionLost:
             pass
         finally:

@@ -1,6 +1,6 @@
-"""The first code that a device runs. It comes through ssh, followed by a call of `start`.
+"""The first code that a device runs. The parent sends it through ssh, with a call of `start`.
 
-It must compile on any Python 3, so that an old one can be told that it is too old.
+It must compile on any Python 3, so that it can report an interpreter that is too old.
 """
 
 import os
@@ -9,10 +9,11 @@ import sys
 import tempfile
 
 PREFIX = "paceline-run-"
-NO_ROOM = 74  # an exit status
+NO_ROOM = 74  # the exit status when the agent's files cannot be written
 
 
 def start(sources: "dict[str, str]", silence: float) -> None:
+    """Install the agent and run it, or exit with the reason why this device cannot."""
     if sys.version_info < (3, 8):  # noqa: UP036
         sys.exit("its Python is " + sys.version.split()[0])
     try:
@@ -23,6 +24,7 @@ def start(sources: "dict[str, str]", silence: float) -> None:
 
 
 def _install_and_serve(sources: "dict[str, str]", silence: float) -> None:
+    """Write `sources` to a temporary folder, run the agent from there, and remove the folder."""
     folder = os.path.realpath(tempfile.mkdtemp(prefix=PREFIX))
     try:
         for name, text in sources.items():

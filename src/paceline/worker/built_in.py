@@ -1,4 +1,4 @@
-"""The built-in suites that this worker has opened, and the case of theirs that is set up."""
+"""Holds the built-in suites that this worker has opened, and their case that is set up."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from paceline.worker.definition import Definition
 
 
 class BuiltInSuites:
+    """The open suites by name. At most one of their cases is set up at a time."""
+
     def __init__(self) -> None:
         self._suites: dict[str, Any] = {}
         self._suite: Any = None
@@ -21,16 +23,21 @@ class BuiltInSuites:
         return self._suites[name]
 
     def open(self, name: str, settings: dict[str, Any]) -> None:
-        """The parent names the module that provides them, which itself builds on the worker."""
+        """Open the suite called `name`, from the module that the parent's settings name.
+
+        That module imports the worker, so the worker does not import it by a fixed name.
+        """
         provider = importlib.import_module(settings["provider"])
-        self._suites[name] = provider.BuiltIn(name, settings)
+        self._suites[name] = provider.BuiltInSuite(name, settings)
         gc.freeze()  # a framework's own objects would make each collection take 0.1 s
 
     def definition(self, recipe: dict[str, Any]) -> Definition:
+        """Wrap the case that `recipe` describes as a Paceline benchmark."""
+
         def set_up() -> Any:
             self._suite = self._suites[recipe["suite"]]
-            self._suite.settle_threads()
-            # Where its buffers land moves an operator's time, so each set-up draws that anew.
+            self._suite.pin_threads()
+            # An operator's time depends on its buffers' addresses, so each set-up shifts them.
             self._padding = [bytearray(int(2 ** random.uniform(9, 16))) for _ in range(8)]
             self._work = self._suite.build(recipe)
             return self._work.call
@@ -38,16 +45,22 @@ class BuiltInSuites:
         return Definition(set_up, [{}], None, {}, {"waits": True})
 
     def release(self) -> None:
+        """Drop the current case, so that its tensors are freed."""
         self._suite = self._work = None
 
     def compile_seconds(self) -> float | None:
+        """Return how long the current case took to compile, if it was compiled."""
         return self._work.compile_seconds if self._work else None
 
     def compute_seconds(self, runs: int) -> float:
+        """Return the current case's seconds in kernels, by the framework's profiler."""
         return float(self._suite.compute_seconds(self._work.call, runs))
 
     def peak_memory(self) -> int | None:
-        """Where the framework can tell. What a first call keeps for good is not the case's own."""
+        """Return the current case's peak bytes, or None if the framework cannot tell.
+
+        The second call is measured, since what a first call keeps for good is not the case's own.
+        """
         if self._work is None:
             return None
         self._work.call()

@@ -1,8 +1,8 @@
-"""Outlives the parent by a moment, to clean up however the parent ended.
+"""The clean-up process, which outlives the parent to clean up however the parent ended.
 
-Started by path as `python cleanup.py FOLDER`, in a session of its own. The parent writes `+PID`
-and `-PID` as process groups come and go. When the pipe closes, the groups still listed and any
-process that carries the run's mark are killed, and the folder is removed.
+It is started by path as `python cleanup.py FOLDER`, in a session of its own. The parent writes
+`+PID` and `-PID` as process groups start and end. When the pipe closes, it kills the groups still
+listed and any process whose `MARK_VARIABLE` names the folder, and removes the folder.
 """
 
 from __future__ import annotations
@@ -27,16 +27,17 @@ def remove_tree(folder: str | os.PathLike[str]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _clean_up(orders: Iterable[str], folder: str) -> None:
+def _clean_up(lines: Iterable[str], folder: str) -> None:
+    """Track process groups until `lines` ends, then kill what is left and remove `folder`."""
     from paceline.worker.platforms import processes
 
     processes.ignore_interrupts()
     groups = set()
-    for order in orders:
-        if order.startswith("+"):
-            groups.add(int(order[1:]))
+    for line in lines:
+        if line.startswith("+"):
+            groups.add(int(line[1:]))
         else:
-            groups.discard(int(order[1:]))
+            groups.discard(int(line[1:]))
     for group in groups:
         processes.kill_group(group)
     for _ in range(100):  # a dying process may still fork, or write into the folder

@@ -13,7 +13,7 @@ _FOLDERS = (
     "PYTORCH_KERNEL_CACHE_PATH",
     "TORCH_EXTENSIONS_DIR",
 )
-# A program may choose these caches' places itself, or no variable names them.
+# These caches are turned off, since a program may move them or no variable sets their folder.
 _SWITCHED_OFF = (
     "JAX_ENABLE_COMPILATION_CACHE",
     "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS",
@@ -27,7 +27,7 @@ VARIABLES = (*_FOLDERS, *_SWITCHED_OFF, *_REMOVED)
 
 
 def with_caches_in(folder: str, env: dict[str, str]) -> dict[str, str]:
-    """The environment, with every cache below `folder`. Each compiler makes its own subfolder."""
+    """Return `env` with every compile cache moved below `folder`, or turned off."""
     return {
         **{name: value for name, value in env.items() if name not in _REMOVED},
         **{name: os.path.join(folder, name.lower()) for name in _FOLDERS},

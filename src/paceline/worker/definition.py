@@ -17,6 +17,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Definition(NamedTuple):
+    """A benchmark as `@benchmark` declared it. `choices` has the params of each case."""
+
     function: Callable[..., Any]
     choices: list[dict[str, Any]]
     sync: Callable[..., object] | None
@@ -24,16 +26,19 @@ class Definition(NamedTuple):
     options: dict[str, Any]  # plain values, which the parent acts on
 
 
-declared: list[Definition] = []  # in this process, so that none can go missing unnoticed
+# Every benchmark declared in this process, so that one which would never run can be reported.
+declared: list[Definition] = []
 
 
 class Fresh(NamedTuple):
+    """Work that needs a new input for each call, as `fresh` returns it."""
+
     make: Callable[[], Any]
     call: Callable[[Any], object]
 
 
 class Skipped(BaseException):
-    """Not an `Exception`, so that a benchmark's own handlers let it through."""
+    """Raised by `skip`. It is no `Exception`, so a benchmark's own handlers let it through."""
 
 
 def skip(reason: str) -> NoReturn:
@@ -42,7 +47,7 @@ def skip(reason: str) -> NoReturn:
 
 
 def fresh(make: Callable[[], Any], call: Callable[[Any], object]) -> Fresh:
-    """For work that changes its input: time `call(state)` on a new, untimed `make()` each time."""
+    """Time `call(state)` on a new, untimed `make()` each time, for work that changes its input."""
     if not (callable(make) and callable(call)):
         raise TypeError("fresh() takes two callables, as in fresh(data.copy, list.sort)")
     return Fresh(make, call)
@@ -131,12 +136,14 @@ def benchmark(
 
 
 def _is_positive(number: Any) -> bool:
+    """Return whether `number` is a finite number above zero."""
     try:
         return bool(0 < number < math.inf)
     except TypeError:
         return False
 
 
-def _require(holds: bool, name: str, value: object, wanted: str) -> None:
-    if not holds:
-        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+def _require(is_valid: bool, name: str, value: object, expected: str) -> None:
+    """Raise `ValueError` about the setting `name`, unless it is valid."""
+    if not is_valid:
+        raise ValueError(f"{name} must be {expected}, not {value!r}")

@@ -1,4 +1,4 @@
-"""Words an exception from a benchmark as a reply to the parent."""
+"""Turns an exception from a benchmark into an error reply for the parent."""
 
 from __future__ import annotations
 
@@ -12,14 +12,15 @@ from paceline.worker.definition import Skipped
 _MAX_MESSAGE = 500
 _MAX_DETAIL = 4000
 # unittest's, pytest's and asv's ways to skip, known by name so that none is imported.
-_OTHERS_SKIPS = ("SkipTest", "Skipped", "SkipNotImplemented")
-_NOT_THE_USERS = ("importlib", f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}")
+_SKIP_EXCEPTIONS = ("SkipTest", "Skipped", "SkipNotImplemented")
+_HIDDEN_FRAMES = ("importlib", f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}")
 
 
 def describe(error: BaseException) -> dict[str, Any]:
+    """Return the reply for an exception: its kind, a message, and the user's part of its stack."""
     if isinstance(error, protocol.RequestError):
         return {"error": error.args[0], "message": error.args[1], "detail": ""}
-    if isinstance(error, Skipped) or type(error).__name__ in _OTHERS_SKIPS:
+    if isinstance(error, Skipped) or type(error).__name__ in _SKIP_EXCEPTIONS:
         return {"error": protocol.SKIPPED, "message": _printable(str(error)), "detail": ""}
     if isinstance(error, SystemExit):
         message = f"exited through sys.exit({error.code!r})"
@@ -29,12 +30,12 @@ def describe(error: BaseException) -> dict[str, Any]:
             message = message.partition("\n")[0]
         if isinstance(error, MemoryError):
             message = f"ran out of memory ({message})"
-    own = os.path.dirname(__file__)
+    worker_folder = os.path.dirname(__file__)
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((own, "<frozen"))
-        and not any(part in frame.filename for part in _NOT_THE_USERS)
+        if not frame.filename.startswith((worker_folder, "<frozen"))
+        and not any(part in frame.filename for part in _HIDDEN_FRAMES)
     ]
     lines = [*traceback.format_list(frames), *traceback.format_exception_only(type(error), error)]
     return {
@@ -45,4 +46,5 @@ def describe(error: BaseException) -> dict[str, Any]:
 
 
 def _printable(text: str, limit: int = _MAX_MESSAGE) -> str:
+    """Shorten `text` to `limit` characters, and escape any that UTF-8 cannot encode."""
     return text[:limit].encode(errors="backslashreplace").decode()

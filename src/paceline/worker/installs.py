@@ -1,4 +1,4 @@
-"""What is installed in an interpreter's folders, found without importing it."""
+"""Finds out what is installed in an interpreter's folders, without importing any of it."""
 
 from __future__ import annotations
 
@@ -16,11 +16,12 @@ MODULE_SUFFIXES = (".py", ".so", ".pyd")
 
 
 def importable_names(distribution: Distribution) -> set[str]:
-    """Its top-level modules and regular packages."""
-    return _top_level(distribution.files or ())
+    """Return the names of a distribution's top-level modules and regular packages."""
+    return _top_level_names(distribution.files or ())
 
 
-def _top_level(files: Iterable[PurePosixPath]) -> set[str]:
+def _top_level_names(files: Iterable[PurePosixPath]) -> set[str]:
+    """Return the top-level modules and regular packages among installed files."""
     return {
         file.parts[0].partition(".")[0]
         for file in files
@@ -30,7 +31,10 @@ def _top_level(files: Iterable[PurePosixPath]) -> set[str]:
 
 
 def distributions(sites: Iterable[str]) -> list[dict[str, Any]]:
-    """For a parent that cannot read these folders; in the order of the import path."""
+    """Return the name, version, packages and content digest of each distribution in `sites`.
+
+    They are in the order of the import path. This is for a parent that cannot read the folders.
+    """
     import importlib.metadata
 
     found = []
@@ -38,9 +42,11 @@ def distributions(sites: Iterable[str]) -> list[dict[str, Any]]:
         if each.read_text("METADATA") or each.read_text("PKG-INFO"):
             rows = (each.read_text("RECORD") or "").splitlines()
             shallow = (row.partition(",")[0] for row in rows if row.count("/") < 2)
-            names = sorted(_top_level(map(PurePosixPath, shallow)))
-            own = tuple(f"{name}{end}" for name in names for end in ("/", "."))
-            code = sorted(row for row in rows if row.startswith(own) and "__pycache__" not in row)
+            names = sorted(_top_level_names(map(PurePosixPath, shallow)))
+            prefixes = tuple(f"{name}{end}" for name in names for end in ("/", "."))
+            code = sorted(
+                row for row in rows if row.startswith(prefixes) and "__pycache__" not in row
+            )
             content = hashlib.sha256("\n".join(code).encode()).hexdigest()
             name, version = (str(each.metadata[key] or "") for key in ("Name", "Version"))
             found.append({"name": name, "version": version, "packages": names, "content": content})
@@ -48,15 +54,16 @@ def distributions(sites: Iterable[str]) -> list[dict[str, Any]]:
 
 
 def flavours(sites: Iterable[str]) -> list[str]:
-    """Words such as `mkl`, for builds that only the libraries' own files tell apart."""
-    return [word for site in sites for word in _flavours_in(Path(site))]
+    """Return words such as `mkl` or `cuda12`, for builds that a version does not tell apart."""
+    return [word for site in sites for word in _site_flavours(Path(site))]
 
 
-def _flavours_in(site: Path) -> Iterator[str]:
-    torch = _text(site / "torch/version.py")
+def _site_flavours(site: Path) -> Iterator[str]:
+    """Yield PyTorch's GPU platform and any BLAS other than OpenBLAS, in one folder."""
+    torch = _read_or_empty(site / "torch/version.py")
     for name, major in re.findall(r"(?m)^(cuda|hip)\b[^=\n]*= *['\"](\d+)", torch):
         yield f"{name.replace('hip', 'rocm')}{major}"
-    numpy = _text(site / "numpy/__config__.py")
+    numpy = _read_or_empty(site / "numpy/__config__.py")
     if re.search(r"\"name\": *\"mkl|blas_mkl_info *= *\{'", numpy):
         yield "mkl"
     # conda chooses the BLAS outside of any Python package.
@@ -66,7 +73,7 @@ def _flavours_in(site: Path) -> Iterator[str]:
             yield blas
 
 
-def _text(path: Path) -> str:
+def _read_or_empty(path: Path) -> str:
     with contextlib.suppress(OSError):
         return path.read_text(encoding="utf-8", errors="replace")
     return ""

@@ -1,7 +1,7 @@
-"""Messages over a connection that may fall silent without closing. Both ends use this.
+"""Sends messages between the parent and a device, and notices when the connection falls silent.
 
-A message is a line of JSON, followed by as many bytes as its `size` says. An empty line only shows
-that its sender is still there.
+A message is a line of JSON, followed by as many bytes as its `size` says. An empty line is a
+heartbeat, which only shows that its sender is still there.
 """
 
 from __future__ import annotations
@@ -17,14 +17,16 @@ from paceline.worker import protocol
 from paceline.worker.platforms import processes
 
 GREETING = b"paceline-agent\n"
-_BEATS = 6  # within the longest silence
+_HEARTBEATS = 6  # in each period of the longest allowed silence
 
 
 class ConnectionLost(Exception):
-    pass
+    """The other end has closed the connection, or has been silent for too long."""
 
 
-class _Watched(io.RawIOBase):
+class _TimeoutReader(io.RawIOBase):
+    """Reads a file descriptor, and raises `TimeoutError` after `silence` idle seconds."""
+
     def __init__(self, handle: int, silence: float) -> None:
         self._handle, self._silence = handle, silence
 
@@ -38,6 +40,8 @@ class _Watched(io.RawIOBase):
 
 
 class Link:
+    """One end of a connection, with a thread that reads it and one that sends heartbeats."""
+
     def __init__(
         self,
         incoming: int,
@@ -46,28 +50,32 @@ class Link:
         on_loss: Callable[[], None],
         awaits_greeting: bool = False,
     ) -> None:
-        """`on_loss` is called from another thread, and must end a write that is stuck."""
+        """Start listening on the file descriptor `incoming`.
+
+        `on_loss` is called from another thread, and must end any write that is stuck.
+        """
         self.fell_silent = False
         self._outgoing, self._silence, self._on_loss = outgoing, silence, on_loss
         self._messages: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
-        self._writing, self._over = threading.Lock(), threading.Event()
-        stream = io.BufferedReader(_Watched(incoming, silence), 2**16)
+        self._writing, self._closed = threading.Lock(), threading.Event()
+        stream = io.BufferedReader(_TimeoutReader(incoming, silence), 2**16)
         self.listener = threading.Thread(
             target=self._listen, args=(stream, awaits_greeting), daemon=True
         )
         self.listener.start()
 
     def open(self, opening: bytes) -> None:
+        """Write the first bytes, and start sending heartbeats."""
         self._write(opening)
-        threading.Thread(target=self._beat, daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
 
     def send(self, message: dict[str, Any], content: bytes | None = None) -> None:
-        """A loss shows at the next `receive`."""
+        """Send a message. If the connection is lost, the next `receive` raises that."""
         size = {} if content is None else {"size": len(content)}
         self._write(protocol.encode({**message, **size}) + (content or b""))
 
     def receive(self) -> dict[str, Any]:
-        """With its bytes, if it has any, as `content`."""
+        """Wait for the next message, whose bytes are under `content`, or raise `ConnectionLost`."""
         message = self._messages.get()
         if message is None:
             self._messages.put(None)
@@ -75,22 +83,24 @@ class Link:
         return message
 
     def stop_writing(self) -> None:
-        """Before the handle is closed, and its number is given to some other file."""
-        self._over.set()
+        """End all writing. Call this before the descriptor is closed and its number reused."""
+        self._closed.set()
         with self._writing:
             pass
 
     def _write(self, data: bytes) -> None:
+        """Write all of `data`, unless the connection is lost or closed first."""
         with self._writing, contextlib.suppress(OSError):
             rest = memoryview(data)
-            while rest and not self._over.is_set():
+            while rest and not self._closed.is_set():
                 rest = rest[os.write(self._outgoing, rest) :]
 
-    def _beat(self) -> None:
-        while not self._over.wait(self._silence / _BEATS):
+    def _send_heartbeats(self) -> None:
+        while not self._closed.wait(self._silence / _HEARTBEATS):
             self._write(b"\n")
 
     def _listen(self, stream: io.BufferedReader[Any], awaits_greeting: bool) -> None:
+        """Queue the incoming messages until the connection is lost, then call `on_loss`."""
         try:
             for line in stream:
                 if awaits_greeting:  # a login script may print first
@@ -103,6 +113,6 @@ class Link:
         except (OSError, ValueError, TypeError) as error:
             self.fell_silent = isinstance(error, TimeoutError)
         finally:
-            self._over.set()
+            self._closed.set()
             self._on_loss()
             self._messages.put(None)

@@ -1,4 +1,4 @@
-"""`log_data`: metrics that a benchmark reports itself."""
+"""Implements `log_data`, with which a benchmark or a script reports metrics of its own."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ TESTBED_VARIABLE = "PACELINE_TESTBED"
 
 _entries: dict[tuple[str, str], dict[str, Any]] | None = None
 _spools: dict[tuple[str | None, str | None], Spool] = {}  # by store and testbed
-_opening: dict[int, threading.RLock] = {}  # by process, since a fork may copy a held lock
+_spool_locks: dict[int, threading.RLock] = {}  # by process, since a fork may copy a held lock
 
 
 def log_data(
@@ -46,23 +46,26 @@ def log_data(
     if _entries is not None:
         record(benchmark, metric, number, unit, better)
     elif is_measured():
-        _hand_to_worker(benchmark=benchmark, metric=metric, value=number, unit=unit, better=better)
+        _append_to_workers_log(
+            benchmark=benchmark, metric=metric, value=number, unit=unit, better=better
+        )
     else:
         try:
-            _spool().append((benchmark, metric, str(unit or ""), better), number)
+            _current_spool().append((benchmark, metric, str(unit or ""), better), number)
         except OSError as error:  # a day of training is worth more than its log
             warnings.warn(f"log_data is losing values: {error}", RuntimeWarning, stacklevel=2)
 
 
 def is_measured() -> bool:
-    """Whether this process is a worker, or was started by one."""
+    """Return whether this process is a worker, or was started by one."""
     return protocol.IMPORTS_VARIABLE in os.environ
 
 
-def _spool() -> Spool:
+def _current_spool() -> Spool:
+    """Return the spool for the store and testbed in the environment, opening it if needed."""
     key = store, testbed = os.environ.get(STORE_VARIABLE), os.environ.get(TESTBED_VARIABLE)
     if key not in _spools:
-        with _opening.setdefault(os.getpid(), threading.RLock()):
+        with _spool_locks.setdefault(os.getpid(), threading.RLock()):
             if key not in _spools:
                 from paceline.worker.spool import Spool
 
@@ -70,8 +73,8 @@ def _spool() -> Spool:
     return _spools[key]
 
 
-def _hand_to_worker(**row: object) -> None:
-    """This process was started by one that Paceline is measuring."""
+def _append_to_workers_log(**row: object) -> None:
+    """Write a value to the file that the worker reads once this command has ended."""
     if protocol.LOG_VARIABLE not in os.environ:
         warnings.warn("log_data keeps nothing in a process that a benchmark starts", stacklevel=3)
         return
@@ -81,6 +84,7 @@ def _hand_to_worker(**row: object) -> None:
 
 
 def record(benchmark: str, metric: str, value: float, unit: str | None, better: str | None) -> None:
+    """Keep a value for the next `drain`, up to the limits on metrics and values."""
     assert _entries is not None
     entry = _entries.get((benchmark, metric))
     if entry is None:
@@ -101,7 +105,10 @@ def record(benchmark: str, metric: str, value: float, unit: str | None, better: 
 
 
 def drain() -> list[dict[str, Any]]:
-    """What was logged since the last call. From the first call on, this process collects."""
+    """Return and forget the values logged since the last call.
+
+    The first call makes this process collect values in memory, as a worker does.
+    """
     global _entries
     entries, _entries = _entries or {}, {}
     return list(entries.values())

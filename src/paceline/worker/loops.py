@@ -9,41 +9,44 @@ from typing import Any, Callable, NamedTuple
 
 from paceline.worker.clocks import clock
 from paceline.worker.definition import Fresh
-from paceline.worker.waiting import FirstResult, takes_result
+from paceline.worker.waiting import FirstResult, sync_takes_result
 
 
-class Renewed(NamedTuple):
+class PeriodicSetUp(NamedTuple):
     """Work whose set-up may be run again between slices."""
 
     call: Callable[[], object]
-    renew: Callable[[int], bool]  # from the nanoseconds of all slices so far to whether it did
+    # Takes the nanoseconds of all slices so far, and returns whether it ran the set-up.
+    renew: Callable[[int], bool]
 
 
 class SelfTimed(NamedTuple):
-    call: Callable[[], int]  # gives the nanoseconds of the part of it that counts
-    in_child: bool = False  # a process that it waits for, and which is no pool of threads
+    """Work that measures its own time."""
+
+    call: Callable[[], int]  # returns the nanoseconds that count
+    in_child: bool = False  # it waits for a child, whose time is not a thread pool's
 
 
-WORK_KINDS = (Fresh, Renewed, SelfTimed)
+WORK_KINDS = (Fresh, PeriodicSetUp, SelfTimed)
 
 
 class Loop:
-    """Calls one piece of work. The first call shows which kind of loop it needs."""
+    """Times calls of one piece of work. The first call shows which kind of loop it needs."""
 
     def __init__(
         self,
-        work: Callable[[], object] | Fresh | Renewed | SelfTimed,
+        work: Callable[[], object] | Fresh | PeriodicSetUp | SelfTimed,
         sync: Callable[..., object] | None,
         resolve: Callable[[Any], Any],
         waits: bool = False,
     ) -> None:
-        """`waits` says that the work itself waits for its device."""
+        """`resolve` awaits a value if needed. `waits` says that the work waits for its device."""
         self._waits = waits
         self._make = work.make if isinstance(work, Fresh) else None
         self._call: Callable[..., Any] = work.call if isinstance(work, WORK_KINDS) else work
         self._times_itself = isinstance(work, SelfTimed)
         self.in_child = isinstance(work, SelfTimed) and work.in_child
-        self.renew = work.renew if isinstance(work, Renewed) else None
+        self.renew = work.renew if isinstance(work, PeriodicSetUp) else None
         self._sync = sync
         self._resolve = resolve
         self._awaits = self._is_async_generator = False
@@ -51,14 +54,15 @@ class Loop:
         self._wait: Callable[[Any], object] | None = None
 
     def set_up_each_call(self, work: Fresh) -> None:
-        """From now on, and with what the first call has shown."""
+        """Switch to work with a new input for each call, keeping what the first call showed."""
         self._make, self._call, self.renew = work.make, work.call, None
 
     def arguments(self) -> tuple[Any, ...]:
+        """Return the next call's arguments: a new input for `fresh` work, and otherwise none."""
         if self._make is None:
             return ()
         state = self._resolve(self._make())
-        if self._sync is not None and not takes_result(self._sync):
+        if self._sync is not None and not sync_takes_result(self._sync):
             self._sync()
         for wait in self._device_waits:  # or the call would be charged with its set-up's work
             wait()
@@ -67,13 +71,18 @@ class Loop:
     def first_call(
         self, arguments: tuple[Any, ...], keep: int = 0, nested_iterators: bool = True
     ) -> tuple[int, FirstResult]:
-        """Its nanoseconds and its result. Of an iterator that it returns, `keep` items are kept."""
+        """Make the first call and finish its work. Return its nanoseconds and its result.
+
+        Of each iterator in the result, the first `keep` items are kept.
+        """
         start = clock()
-        box = [self._call(*arguments)]  # no name may hold it, since `FirstResult` counts who does
+        box = [self._call(*arguments)]  # `FirstResult` counts references, so no name may hold it
         self._is_async_generator = inspect.isasyncgen(box[0])
         self._awaits = self._is_async_generator or inspect.isawaitable(box[0])
         if self._awaits:
-            box = [self._resolve(_items_of(box[0], keep) if self._is_async_generator else box[0])]
+            box = [
+                self._resolve(_consume_async(box[0], keep) if self._is_async_generator else box[0])
+            ]
         timed = clock() - start
         if self._times_itself:
             return box[0], FirstResult([None], None, 0)
@@ -85,36 +94,42 @@ class Loop:
         return timed if self._wait is None else clock() - start, first
 
     def run(self, calls: int) -> int:
+        """Make `calls` calls, and return their total nanoseconds without any set-up."""
         if self._times_itself:
             return sum(self._call() for _ in range(calls))
         if self._make is None:
-            return self._timed(calls, self._call)
-        return sum(self._timed_once(self.arguments()[0]) for _ in range(calls))
+            return self._time_calls(calls, self._call)
+        return sum(self._time_one_call(self.arguments()[0]) for _ in range(calls))
 
-    def _timed(self, calls: int, call: Callable[[], Any]) -> int:
-        wait, turns = self._wait, repeat(None, calls)
+    def _time_calls(self, calls: int, call: Callable[[], Any]) -> int:
+        """Return the nanoseconds of `calls` calls in a row, each waited for if it needs that."""
+        wait, repeats = self._wait, repeat(None, calls)
         if self._awaits:
-            drained = (lambda: _items_of(call(), 0)) if self._is_async_generator else call
-            return int(self._resolve(_timed_async(calls, drained, wait)))
+            awaitable_call = (
+                (lambda: _consume_async(call(), 0)) if self._is_async_generator else call
+            )
+            return int(self._resolve(_time_async_calls(calls, awaitable_call, wait)))
         start = clock()
         if wait is None:
-            for _ in turns:
+            for _ in repeats:
                 call()
         else:
-            for _ in turns:
+            for _ in repeats:
                 wait(call())
         return clock() - start
 
-    def _timed_once(self, state: Any) -> int:
+    def _time_one_call(self, state: Any) -> int:
+        """Return the nanoseconds of one call of `fresh` work on its input `state`."""
         call = self._call
         if self._awaits or self._wait is not None:
-            return self._timed(1, lambda: call(state))
+            return self._time_calls(1, lambda: call(state))
         start = clock()
         call(state)
         return clock() - start
 
 
-async def _items_of(generator: AsyncIterator[Any], keep: int) -> list[Any]:
+async def _consume_async(generator: AsyncIterator[Any], keep: int) -> list[Any]:
+    """Exhaust an asynchronous generator, and return its first `keep` items."""
     kept: list[Any] = []
     async for item in generator:
         if len(kept) < keep:
@@ -122,12 +137,13 @@ async def _items_of(generator: AsyncIterator[Any], keep: int) -> list[Any]:
     return kept
 
 
-async def _timed_async(
+async def _time_async_calls(
     calls: int, call: Callable[[], Awaitable[Any]], wait: Callable[[Any], object] | None
 ) -> int:
-    turns = repeat(None, calls)
+    """Return the nanoseconds of `calls` awaited calls in a row."""
+    repeats = repeat(None, calls)
     start = clock()
-    for _ in turns:
+    for _ in repeats:
         result = await call()
         if wait is not None:
             wait(result)

@@ -11,5 +11,5 @@ if __name__ == "__main__":
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [os.path.dirname(os.path.dirname(here)), *(p for p in sys.path if p != here)]
 
-    ours = "_paceline" if "_paceline" in sys.modules else "paceline"  # see own_name.py
+    ours = "_paceline" if "_paceline" in sys.modules else "paceline"  # see name_clash.py
     import_module(f"{ours}.worker.server").serve(int(sys.argv.pop()))

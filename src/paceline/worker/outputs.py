@@ -1,4 +1,4 @@
-"""Reduces what a call returned to a summary, which the parent holds against the other side's.
+"""Reduces what a call returned to a summary, which the parent compares with the other side's.
 
 A summary has an entry for each part of the result, by its path, such as `['loss']` or `[0].bias`.
 
@@ -29,13 +29,13 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from paceline.worker.waiting import SCALARS, FirstResult, fields_of, is_iterator
+from paceline.worker.waiting import SCALARS, FirstResult, is_iterator, object_fields
 
-MOST_ITEMS = 50_000  # of a result's values that are looked at one by one
-_MOST_IN_SEQUENCE = 2**20
-_MOST_ENTRIES, _WIDEST, _DEEPEST = 200, 32, 32
-_SAMPLE = 128
-_LONGEST_SHOWN = 60
+MOST_ITEMS = 50_000  # the most values of a result that are looked at one by one
+_MAX_SEQUENCE_LENGTH = 2**20
+_MAX_ENTRIES, _MAX_WIDTH, _MAX_DEPTH = 200, 32, 32
+_SAMPLE_SIZE = 128
+_MAX_SHOWN_LENGTH = 60
 _PRECISIONS = {  # by part of a dtype's name: a tolerance, and what is negligible
     "bfloat16": (0.1, 1e-6),
     "float8": (0.25, 1e-6),
@@ -48,12 +48,14 @@ _DATES = (datetime.date, datetime.time, datetime.timedelta)
 
 if TYPE_CHECKING:
     Parts = Iterator[tuple[str, Any]]
-MOST_LISTED = 2**16  # elements, beyond which an array is sampled and summed by its own library
-BLOCKS = 32
-_MOST_SUMMED = 2**27  # a larger array is likely to be a view that repeats a small one
+_MAX_LISTED = 2**16  # A larger array is sampled, and summed by its own library
+_BLOCKS = 32
+_MAX_SUMMED = 2**27  # a larger array is likely to be a view that repeats a small one
 
 
 class _Entry:
+    """The summary of one part of a result. Its attributes are the keys in the table above."""
+
     def __init__(self) -> None:
         self.form = 0
         self.numbers: list[Any] = []
@@ -62,10 +64,12 @@ class _Entry:
         self.shown = self.unread = ""
 
     def add_form(self, value: object) -> None:
+        """Add a value to the checksum of what must match exactly."""
         data = value if isinstance(value, bytes) else ascii(value).encode()
         self.form = zlib.crc32(data, self.form)
 
-    def described(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
+        """Return the entry as plain data, with its numbers reduced to a sample and block totals."""
         found: dict[str, Any] = {}
         values = self.numbers
         if values and float not in set(map(type, values)):
@@ -77,61 +81,72 @@ class _Entry:
         if not math.isfinite(sum(values)):
             self.add_form([(n, each) for n, each in enumerate(values) if not math.isfinite(each)])
             values = [each if math.isfinite(each) else 0.0 for each in values]
-        self.numbers = values[:: max(1, -(-len(values) // _SAMPLE))]
-        self.blocks += _blocks(values) if len(values) > _SAMPLE else []
+        self.numbers = values[:: max(1, -(-len(values) // _SAMPLE_SIZE))]
+        self.blocks += _block_totals(values) if len(values) > _SAMPLE_SIZE else []
         return {**vars(self), **found}
 
 
-def _blocks(values: list[float]) -> list[list[float]]:
-    size = -(-len(values) // BLOCKS)
+def _block_totals(values: list[float]) -> list[list[float]]:
+    """Split numbers into blocks, and return the sum and the norm of each."""
+    size = -(-len(values) // _BLOCKS)
     blocks = (values[start : start + size] for start in range(0, len(values), size))
     totals = ([sum(block), math.hypot(*block)] for block in blocks)
     return [each if math.isfinite(sum(each)) else [0.0, 0.0] for each in totals]
 
 
 class _Summary:
-    def __init__(self, first: FirstResult, private: Iterable[str]) -> None:
-        self._first, self._private = first, list(private)
-        self._left = MOST_ITEMS
-        self._open: list[int] = []  # being walked, since a value may hold itself
+    """Walks a result, and collects an entry for each of its parts."""
+
+    def __init__(self, first: FirstResult, side_folders: Iterable[str]) -> None:
+        self._first, self._side_folders = first, list(side_folders)
+        self._items_left = MOST_ITEMS
+        self._ancestors: list[int] = []  # ids being walked, since a value may hold itself
         self.entries: dict[str, dict[str, Any]] = {}
 
     def add(self, path: str, value: Any) -> None:
-        """A small container's parts get entries of their own, so that each is judged alone."""
+        """Add an entry for the value at `path`.
+
+        The parts of a small container get entries of their own, so that each is judged alone.
+        """
         entry = _Entry()
-        self._walk(value, entry, path if len(self.entries) < _MOST_ENTRIES else None)
-        if shown := _shown(value):
-            entry.shown = self._without_private(shown)
-        self.entries[path] = entry.described()
+        self._walk(value, entry, path if len(self.entries) < _MAX_ENTRIES else None)
+        if shown := _short_text(value):
+            entry.shown = self._without_side_folders(shown)
+        self.entries[path] = entry.to_dict()
 
     def _walk(self, value: Any, entry: _Entry, path: str | None) -> None:
-        self._left -= 1
-        if id(value) in self._open or len(self._open) > _DEEPEST:
+        """Add a value and its parts to `entry`.
+
+        If there is a `path` and the parts are few, each gets an entry of its own instead.
+        """
+        self._items_left -= 1
+        if id(value) in self._ancestors or len(self._ancestors) > _MAX_DEPTH:
             return
         try:
             if self._add_plain(value, entry):
                 return
-            parts = list(itertools.islice(self._parts(value, entry), max(self._left, 0)))
+            parts = list(itertools.islice(self._parts(value, entry), max(self._items_left, 0)))
         except Exception:  # any object's own code may run here, and must not fail a case that ran
             entry.unread = type(value).__name__
             return
-        self._open.append(id(value))
+        self._ancestors.append(id(value))
         for step, part in parts:
-            if path is not None and len(parts) <= _WIDEST:
+            if path is not None and len(parts) <= _MAX_WIDTH:
                 self.add(path + step, part)
-            elif self._left > 0:
+            elif self._items_left > 0:
                 entry.add_form(step)
                 self._walk(part, entry, None)
-        self._open.pop()
+        self._ancestors.pop()
 
     def _add_plain(self, value: Any, entry: _Entry) -> bool:
+        """Add a number, text or similar value without parts. Return whether it was one."""
         if isinstance(value, enum.Enum):
             entry.add_form(value.name)
         elif isinstance(value, (str, os.PathLike)):
-            entry.add_form(self._without_private(str(value)).encode(errors="backslashreplace"))
+            entry.add_form(self._without_side_folders(str(value)).encode(errors="backslashreplace"))
         elif isinstance(value, (bytes, bytearray, memoryview)):
             data = bytes(value)
-            for folder in self._private:
+            for folder in self._side_folders:
                 data = data.replace(os.fsencode(folder), b"")
             entry.add_form(data)
         elif value is None or isinstance(value, _DATES) or type(value).__module__ == "uuid":
@@ -145,70 +160,77 @@ class _Summary:
             return False
         return True
 
-    def _without_private(self, text: str) -> str:
-        """Each side runs in a copy of its own, whose path is no part of the result."""
-        for folder in self._private:
+    def _without_side_folders(self, text: str) -> str:
+        """Remove the paths of this side's folders from `text`, since the other side's differ."""
+        for folder in self._side_folders:
             text = text.replace(folder, "")
         return text
 
-    def _key(self, key: Any) -> str:
-        """Text to sort by that has no address in it, and is the same for equal numbers."""
+    def _key_text(self, key: Any) -> str:
+        """Return text to sort a key by, which has no address and is the same for equal numbers."""
         if isinstance(key, (tuple, frozenset)):
-            parts = map(self._key, key)
+            parts = map(self._key_text, key)
             return f"({', '.join(sorted(parts) if isinstance(key, frozenset) else parts)})"
         plain = key.item() if getattr(key, "shape", None) == () else key
         if type(plain) in SCALARS or isinstance(plain, (*_DATES, os.PathLike, enum.Enum)):
-            return self._without_private(repr(plain))
+            return self._without_side_folders(repr(plain))
         return type(key).__name__
 
     def _parts(self, value: Any, entry: _Entry) -> Parts:
-        """Adds the value's own form and plain numbers to the entry, and yields its other parts."""
+        """Add a value's form and numbers to `entry`, and yield its other parts with paths."""
         if is_iterator(value):
-            items, count, last = self._first.drained.get(id(value), ([], 0, None))
+            items, count, last = self._first.consumed.get(id(value), ([], 0, None))
             yield from [("[-1]", last)] if count > len(items) else []
-            yield from self._sequence(items, (count,), entry)
+            yield from self._sequence_parts(items, (count,), entry)
         elif getattr(value, "is_nested", False) is True:  # PyTorch's, which has no shape
-            yield from self._sequence(list(value.unbind()), "nested", entry)
+            yield from self._sequence_parts(list(value.unbind()), "nested", entry)
         elif hasattr(value, "shape") and not isinstance(value, type):
-            yield from self._array(value, entry)
+            yield from self._array_parts(value, entry)
         elif isinstance(value, Mapping):
-            yield from self._mapping(value, entry)
+            yield from self._mapping_parts(value, entry)
         elif isinstance(value, Set):
-            yield from self._sequence(sorted(value, key=self._key), ("set", len(value)), entry)
+            yield from self._sequence_parts(
+                sorted(value, key=self._key_text), ("set", len(value)), entry
+            )
         elif isinstance(value, _SEQUENCES):
-            items = list(itertools.islice(value, _MOST_IN_SEQUENCE))
-            yield from self._sequence(items, (len(value),), entry)
+            items = list(itertools.islice(value, _MAX_SEQUENCE_LENGTH))
+            yield from self._sequence_parts(items, (len(value),), entry)
         elif hasattr(value, "state_dict") and hasattr(value, "named_parameters"):
-            yield from self._mapping(value.state_dict(), entry)
+            yield from self._mapping_parts(value.state_dict(), entry)
         else:
             yield from _public_fields(value, entry)
 
-    def _mapping(self, mapping: Mapping[Any, Any], entry: _Entry) -> Parts:
-        keys = [(self._key(key), key) for key in itertools.islice(mapping, _MOST_IN_SEQUENCE)]
+    def _mapping_parts(self, mapping: Mapping[Any, Any], entry: _Entry) -> Parts:
+        """Add a mapping's keys to `entry`, and yield its values with their paths."""
+        keys = [
+            (self._key_text(key), key) for key in itertools.islice(mapping, _MAX_SEQUENCE_LENGTH)
+        ]
         if not isinstance(mapping, collections.OrderedDict):
             keys.sort(key=lambda each: each[0])
         entry.add_form([len(mapping), *(text for text, _ in keys)])
         for place, (text, key) in enumerate(keys):
             # A key is never cut short, or a secret in it could not be recognised.
-            yield f"[{text}]" if len(text) <= _LONGEST_SHOWN else f"[key {place}]", mapping[key]
+            yield f"[{text}]" if len(text) <= _MAX_SHOWN_LENGTH else f"[key {place}]", mapping[key]
 
-    def _sequence(self, items: list[Any], shape: Any, entry: _Entry) -> Parts:
+    def _sequence_parts(self, items: list[Any], shape: Any, entry: _Entry) -> Parts:
+        """Add `shape` to `entry` and yield the items. A long run of numbers is added instead."""
         entry.add_form(shape)
         entry.shown = entry.shown or f"length {len(items):,}"
         # In a short one, such as a count beside a time, each number stands for itself.
-        if len(items) > _WIDEST and set(map(type, items)) <= {int, bool, float}:
+        if len(items) > _MAX_WIDTH and set(map(type, items)) <= {int, bool, float}:
             entry.numbers += items
         else:
             yield from ((f"[{index}]", item) for index, item in enumerate(items))
 
-    def _array(self, value: Any, entry: _Entry) -> Parts:
+    def _array_parts(self, value: Any, entry: _Entry) -> Parts:
+        """Yield the arrays in a data frame, sparse matrix or masked array, or read a plain array."""
         shape = tuple(map(int, value.shape))
         entry.shown = entry.shown or f"shape {shape}"
         if hasattr(value, "iloc"):  # a data frame or a series
             entry.add_form(shape)
             columns = value.items() if len(shape) > 1 else [("values", value.array)]
             yield ".index", value.index.to_numpy()
-            yield from ((f"[{self._key(name)}]", part.to_numpy()) for name, part in columns)
+            yield from ((f"[{self._key_text(name)}]", part.to_numpy()) for name, part in columns)
         elif hasattr(value, "tocoo"):  # a sparse matrix
             entry.add_form(shape)
             cells = value.tocsr().sorted_indices().tocoo()
@@ -216,18 +238,19 @@ class _Summary:
         elif hasattr(value, "filled") and hasattr(value, "mask"):
             yield from ((".mask", value.mask), (".data", value.filled(0)))
         else:
-            yield from self._elements(value, shape, entry)
+            yield from self._element_parts(value, shape, entry)
 
-    def _elements(self, value: Any, shape: tuple[int, ...], entry: _Entry) -> Parts:
+    def _element_parts(self, value: Any, shape: tuple[int, ...], entry: _Entry) -> Parts:
+        """Add an array's numbers and precision to `entry`, or yield its other elements."""
         dtype = str(getattr(value, "dtype", ""))
         limits = next((each for name, each in _PRECISIONS.items() if name in dtype), (0.0, 0.0))
         entry.tolerance, entry.negligible = map(max, (entry.tolerance, entry.negligible), limits)
-        items, blocks, checks = numbers_of(value, math.prod(shape))
+        items, blocks, checks = _read_array(value, math.prod(shape))
         kinds = set(map(type, items))
         if kinds == {complex}:
             items, kinds = [part for each in items for part in (each.real, each.imag)], {float}
         if not kinds <= {int, float, bool}:
-            yield from self._sequence(items, shape, entry)
+            yield from self._sequence_parts(items, shape, entry)
             return
         for form in filter(None, (shape, checks)):
             entry.add_form(form)
@@ -236,9 +259,12 @@ class _Summary:
 
 
 def _public_fields(value: Any, entry: _Entry) -> Parts:
-    """Other private ones are left out, since an optimisation is free to change them."""
+    """Yield an object's public fields, and the private ones that a property exposes.
+
+    Other private fields are left out, since an optimisation is free to change them.
+    """
     public = {}
-    for name, part in (fields_of(value) or {}).items():
+    for name, part in (object_fields(value) or {}).items():
         is_exposed = isinstance(getattr(type(value), name.lstrip("_"), None), property)
         if is_exposed or not name.startswith("_"):
             public[name.lstrip("_")] = part
@@ -246,45 +272,58 @@ def _public_fields(value: Any, entry: _Entry) -> Parts:
     yield from ((f".{name}", public[name]) for name in sorted(public))
 
 
-def _shown(value: Any) -> str:
+def _short_text(value: Any) -> str:
+    """Return a short scalar as text for a message, or "" for any other value."""
     if isinstance(value, (*_DATES, enum.Enum)):
         return str(value)
     if isinstance(value, (str, bytes)):
-        return repr(value) if len(value) <= _LONGEST_SHOWN else ""
-    is_vast = type(value) is int and abs(value) > 10**_LONGEST_SHOWN
-    return repr(value) if type(value) in SCALARS and not is_vast else ""
+        return repr(value) if len(value) <= _MAX_SHOWN_LENGTH else ""
+    is_huge = type(value) is int and abs(value) > 10**_MAX_SHOWN_LENGTH
+    return repr(value) if type(value) in SCALARS and not is_huge else ""
 
 
-def summarise(value: Any, first: FirstResult, private: Iterable[str]) -> dict[str, Any]:
-    summary = _Summary(first, private)
+def summarise(value: Any, first: FirstResult, side_folders: Iterable[str]) -> dict[str, Any]:
+    """Return the summary of a call's result, as an entry for the path of each of its parts.
+
+    `first` has the items of consumed iterators. `side_folders` are removed from any text.
+    """
+    summary = _Summary(first, side_folders)
     summary.add("", value)
     return summary.entries
 
 
-class Numbers(NamedTuple):
+class _ArrayNumbers(NamedTuple):
+    """An array's elements, or a sample of them with totals that cover the rest."""
+
     items: list[Any]  # all elements, or an even sample
-    blocks: list[list[float]]  # beside a sample: each block's sum and norm, over finite elements
-    checks: list[int]  # beside a sample: exact totals of its integers, or of what is not finite
+    blocks: list[list[float]]  # with a sample: each block's sum and norm, of finite elements
+    checks: list[int]  # with a sample: each block's sum of integers, or count of finite floats
 
 
-def numbers_of(array: Any, size: int) -> Numbers:
+def _read_array(array: Any, size: int) -> _ArrayNumbers:
+    """Read the numbers of any framework's array, without importing another framework."""
     is_torch = hasattr(array, "detach") and hasattr(array, "to_dense")
-    step = max(1, -(-size // MOST_LISTED))
-    if size > _MOST_SUMMED:
-        return Numbers(_sample_of_view(array, size, step, is_torch), [], [])
+    step = max(1, -(-size // _MAX_LISTED))
+    if size > _MAX_SUMMED:
+        return _ArrayNumbers(_sample_of_view(array, size, step, is_torch), [], [])
     flat = (_from_torch(array) if is_torch else _as_numpy(array)).reshape(-1)
     items = flat[::step].tolist()
     if step == 1 or type(items[0]) not in (int, bool, float, complex):
-        return Numbers(items, [], [])
-    length = -(-size // BLOCKS)
+        return _ArrayNumbers(items, [], [])
+    length = -(-size // _BLOCKS)
     parts = [flat[start : start + length] for start in range(0, size, length)]
     if type(items[0]) in (int, bool):
-        return Numbers(items, [], [int(part.sum()) for part in parts])
-    totals = [_totals(part.real if type(items[0]) is complex else part, is_torch) for part in parts]
-    return Numbers(items, [[total, norm] for total, norm, _ in totals], [n for *_, n in totals])
+        return _ArrayNumbers(items, [], [int(part.sum()) for part in parts])
+    totals = [
+        _finite_totals(part.real if type(items[0]) is complex else part, is_torch) for part in parts
+    ]
+    return _ArrayNumbers(
+        items, [[total, norm] for total, norm, _ in totals], [n for *_, n in totals]
+    )
 
 
-def _totals(part: Any, is_torch: bool) -> tuple[float, float, int]:
+def _finite_totals(part: Any, is_torch: bool) -> tuple[float, float, int]:
+    """Return the sum, the norm and the count of an array's finite elements."""
     wide = part.double() if is_torch else part.astype("float64")
     finite = wide[abs(wide) < math.inf]
     with warnings.catch_warnings():
@@ -294,6 +333,7 @@ def _totals(part: Any, is_torch: bool) -> tuple[float, float, int]:
 
 
 def _sample_of_view(array: Any, size: int, step: int, is_torch: bool) -> list[Any]:
+    """Return every `step`th element of a huge array, without copying the array."""
     if is_torch:
         import torch
 
@@ -303,7 +343,7 @@ def _sample_of_view(array: Any, size: int, step: int, is_torch: bool) -> list[An
 
 
 def _from_torch(tensor: Any) -> Any:
-    """It stays a tensor, since PyTorch may be installed without NumPy."""
+    """Return a tensor as a dense CPU tensor, since PyTorch may be installed without NumPy."""
     tensor = tensor.detach()
     return (tensor.dequantize() if tensor.is_quantized else tensor.to_dense()).cpu()
 

@@ -1,4 +1,4 @@
-"""Params: from what a benchmark declares to its cases and their stable names."""
+"""Expands a benchmark's params into cases, and gives them names that are the same in every run."""
 
 from __future__ import annotations
 
@@ -14,21 +14,22 @@ _MAX_TEXT = 200
 
 
 def expand(params: Any) -> list[dict[str, Any]]:
-    """Every choice of params: the product of a dict of lists, or a list of dicts as it stands."""
+    """Return every choice of params, from a dict of lists (their product) or a list of dicts."""
     if params is None:
         return [{}]
     if isinstance(params, Mapping):
-        axes = {name: _choices(values) for name, values in params.items()}
-        refuse_past_limit(math.prod(len(values) for values in axes.values()))
+        axes = {name: _as_list(values) for name, values in params.items()}
+        check_case_count(math.prod(len(values) for values in axes.values()))
         return [dict(zip(axes, choice)) for choice in itertools.product(*axes.values())]
-    rows = _choices(params)
-    refuse_past_limit(len(rows))
+    rows = _as_list(params)
+    check_case_count(len(rows))
     if not all(isinstance(row, Mapping) for row in rows):
         raise TypeError('params must be a dict of lists, such as {"n": [1, 2]}, or a list of dicts')
     return [dict(row) for row in rows]
 
 
-def _choices(values: Any) -> list[Any]:
+def _as_list(values: Any) -> list[Any]:
+    """Return a param's values as a list in a fixed order. A single value becomes a list of one."""
     if isinstance(values, (set, frozenset)):
         return sorted(values, key=repr)
     if isinstance(values, (str, bytes, type, Mapping)) or not isinstance(values, Iterable):
@@ -36,13 +37,14 @@ def _choices(values: Any) -> list[Any]:
     return list(itertools.islice(values, MAX_CASES + 1))
 
 
-def refuse_past_limit(count: int) -> None:
+def check_case_count(count: int) -> None:
+    """Raise `ValueError` if params would give more than `MAX_CASES` cases."""
     if count > MAX_CASES:
         raise ValueError(f"params give more than {MAX_CASES:,} cases; list fewer values")
 
 
 def stable(value: Any, depth: int = 0) -> Any:
-    """A JSON value that stands for `value` and is the same in every process."""
+    """Return a JSON value that stands for `value` and is the same in every process."""
     if depth > _MAX_DEPTH:
         raise ValueError(f"a param is nested more than {_MAX_DEPTH} deep; pass a short name")
     if isinstance(value, enum.Enum):
@@ -71,13 +73,16 @@ def stable(value: Any, depth: int = 0) -> Any:
 
 
 def case_name(benchmark: str, params: Mapping[str, Any]) -> str:
-    """`module.function[n=64,dtype=float32]`, from stable params."""
+    """Return a name such as `module.function[n=64,dtype=float32]`, from stable params."""
     if not params:
         return benchmark
-    return f"{benchmark}[{','.join(f'{key}={_text(value)}' for key, value in params.items())}]"
+    return (
+        f"{benchmark}[{','.join(f'{key}={_format_value(value)}' for key, value in params.items())}]"
+    )
 
 
-def _text(value: Any) -> str:
+def _format_value(value: Any) -> str:
+    """Return a param's value as a case name shows it, with a list as `(1,2)`."""
     if isinstance(value, list):
-        return f"({','.join(_text(item) for item in value)})"
+        return f"({','.join(_format_value(item) for item in value)})"
     return str(value)

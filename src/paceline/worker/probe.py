@@ -8,6 +8,7 @@ from typing import Any
 
 
 def description() -> dict[str, Any]:
+    """Return this interpreter's path, version, build and folders of installed packages."""
     import platform
     import site
     import sysconfig

@@ -1,4 +1,4 @@
-"""Where a project begins, and the folder in it that Paceline keeps for itself."""
+"""Finds a project's root folder, and creates the folder that Paceline keeps in it."""
 
 from __future__ import annotations
 
@@ -12,15 +12,20 @@ ASV_FILES = ("asv.conf.json", "asv.conf.jsonc")
 
 
 def has_benchmark_files(folder: Path) -> bool:
+    """Return whether there is a `bench_*.py` anywhere below `folder`."""
     return any(folder.glob("**/bench_*.py"))
 
 
 def is_benchmark_file(name: str) -> bool:
+    """Return whether the path `name` is that of a `bench_*.py` file."""
     return name.rpartition("/")[2].startswith("bench_") and name.endswith(".py")
 
 
 def find_root(start: Path) -> Path:
-    """The nearest folder at or above `start` that is set up for Paceline, within its repository."""
+    """Return the nearest folder at or above `start` that is set up for Paceline.
+
+    The search stays inside the repository, and falls back on its top folder, or else on `start`.
+    """
     folders = [start, *start.parents]
     top = next((i for i, folder in enumerate(folders) if (folder / ".git").exists()), None)
     for folder in folders[: 2 if top is None else top + 1]:
@@ -31,31 +36,37 @@ def find_root(start: Path) -> Path:
 
 
 def is_in_project(folder: Path) -> bool:
+    """Return whether `folder` is in a git repository or a folder set up for Paceline."""
     root = find_root(folder)
     return (root / ".git").exists() or _is_set_up(root)
 
 
-def _has_any(folder: Path, names: tuple[str, ...]) -> bool:
+def _has_any_file(folder: Path, names: tuple[str, ...]) -> bool:
     return any((folder / name).is_file() for name in names)
 
 
 def _has_only_asv(folder: Path) -> bool:
-    of_projects = (CONFIG_FILE, "pyproject.toml", "setup.py")
-    return _has_any(folder, ASV_FILES) and not _has_any(folder, of_projects)
+    """Return whether `folder` has an asv config, but none of the files that mark a project."""
+    project_files = (CONFIG_FILE, "pyproject.toml", "setup.py")
+    return _has_any_file(folder, ASV_FILES) and not _has_any_file(folder, project_files)
 
 
 def _is_set_up(folder: Path) -> bool:
+    """Return whether `folder` has a Paceline config, benchmark files or an asv config."""
     pyproject = folder / "pyproject.toml"
     return (
         (folder / CONFIG_FILE).is_file()
         or has_benchmark_files(folder / BENCHMARKS_FOLDER)
-        or _has_any(folder, ASV_FILES)
+        or _has_any_file(folder, ASV_FILES)
         or (pyproject.is_file() and b"tool.paceline" in pyproject.read_bytes())
     )
 
 
 def make_own_folder(root: Path) -> Path:
-    """It ignores itself, so that nothing in it is committed or counts as an edit."""
+    """Create and return the project's `.paceline` folder.
+
+    It tells git to ignore it, so that nothing in it is committed or counts as an edit.
+    """
     folder = root / OWN_FOLDER
     folder.mkdir(exist_ok=True)
     ignore = folder / ".gitignore"

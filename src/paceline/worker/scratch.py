@@ -1,4 +1,4 @@
-"""A run's scratch folder and child processes, which a janitor ends however the run does."""
+"""A run's scratch folder and child processes, which are cleaned up however the run ends."""
 
 from __future__ import annotations
 
@@ -15,13 +15,15 @@ from paceline.worker import cleanup
 from paceline.worker.platforms import load, processes
 from paceline.worker.platforms.files import is_own, locked
 
-_OWNER = "owner.lock"
+_OWNER_LOCK = "owner.lock"
 
 
 class Scratch:
-    def __init__(self, folder: Path, keeper: subprocess.Popen[bytes]) -> None:
+    """A scratch folder, and the process that will remove it and kill the run's children."""
+
+    def __init__(self, folder: Path, cleaner: subprocess.Popen[bytes]) -> None:
         self.folder = folder
-        self._janitor = keeper
+        self._cleaner = cleaner
 
     def start(
         self, argv: list[str] | str, env: dict[str, str], **options: Any
@@ -34,26 +36,28 @@ class Scratch:
             **processes.own_group(),
             **options,
         )
-        self._tell(f"+{child.pid}")
+        self._notify_cleaner(f"+{child.pid}")
         return child
 
     def end(self, child: subprocess.Popen[bytes]) -> None:
+        """Kill a child's whole process group, and wait for the child."""
         if child.returncode is None:
-            load.adopt_descendants(child.pid)
+            load.count_descendants_as_own(child.pid)
         processes.kill_group(child.pid)
-        self._tell(f"-{child.pid}")
+        self._notify_cleaner(f"-{child.pid}")
         child.wait()
 
-    def _tell(self, order: str) -> None:
-        assert self._janitor.stdin is not None
+    def _notify_cleaner(self, line: str) -> None:
+        """Tell the clean-up process that a group has started (`+PID`) or ended (`-PID`)."""
+        assert self._cleaner.stdin is not None
         with contextlib.suppress(OSError):
-            self._janitor.stdin.write(f"{order}\n".encode())
+            self._cleaner.stdin.write(f"{line}\n".encode())
 
 
 @contextlib.contextmanager
 def kept(folder: Path) -> Iterator[Scratch]:
-    """The folder is gone when the block ends."""
-    keeper = subprocess.Popen(
+    """Use `folder` as a scratch folder, which is removed when the block or the process ends."""
+    cleaner = subprocess.Popen(
         [sys.executable, "-I", "-S", cleanup.__file__, str(folder)],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
@@ -61,15 +65,18 @@ def kept(folder: Path) -> Iterator[Scratch]:
         bufsize=0,
         **processes.own_group(),
     )
-    with keeper, locked(folder / _OWNER):
-        yield Scratch(folder, keeper)
+    with cleaner, locked(folder / _OWNER_LOCK):
+        yield Scratch(folder, cleaner)
 
 
 def remove_abandoned(folders: Iterable[Path]) -> None:
-    """Left by a power cut, or by a kill that took the janitor too."""
+    """Remove those of this user's scratch folders whose run is no longer alive.
+
+    They are left by a power cut, or by a kill that reached the clean-up process too.
+    """
     for folder in folders:
         with contextlib.suppress(OSError):
-            if is_own(folder) and os.stat(folder / _OWNER).st_mtime < time.time() - 60:
-                with locked(folder / _OWNER, wait=False) as abandoned:
+            if is_own(folder) and os.stat(folder / _OWNER_LOCK).st_mtime < time.time() - 60:
+                with locked(folder / _OWNER_LOCK, wait=False) as abandoned:
                     if abandoned:
                         cleanup.remove_tree(folder)

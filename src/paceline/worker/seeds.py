@@ -10,8 +10,8 @@ from typing import Any, Callable
 
 from paceline.worker import private_api
 
-# For what outlasts a case: params, data made on import, and caches.
-LASTING = 0
+# The seed for what outlasts a case: params, data made on import, and caches.
+FIXED_SEED = 0
 
 
 def _seed_numpy(module: Any, seed: int) -> None:
@@ -32,21 +32,21 @@ _SEEDERS: dict[str, Callable[[Any, int], None]] = {
 }
 
 
-class _OnImport:
-    """An import hook for the libraries that a file or a set-up has yet to import."""
+class _SeedOnImport:
+    """An import hook that seeds NumPy and PyTorch if a benchmark imports them later."""
 
     def __init__(self) -> None:
-        self.seed = LASTING
-        self._asking = False
+        self.seed = FIXED_SEED
+        self._is_searching = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _SEEDERS or self._asking:
+        if name not in _SEEDERS or self._is_searching:
             return None
-        self._asking = True
+        self._is_searching = True
         try:
             spec = importlib.util.find_spec(name)
         finally:
-            self._asking = False
+            self._is_searching = False
         loader: Any = spec and spec.loader
         if getattr(loader, "name", None) == name:  # else it loads other modules too
 
@@ -59,10 +59,11 @@ class _OnImport:
         return spec
 
 
-_hook = _OnImport()
+_hook = _SeedOnImport()
 
 
 def seed_generators(seed: int) -> None:
+    """Seed Python's, NumPy's and PyTorch's random generators, now or as they are imported."""
     _hook.seed = seed
     if _hook not in sys.meta_path:
         sys.meta_path.insert(0, _hook)

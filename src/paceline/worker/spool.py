@@ -26,16 +26,22 @@ FORMAT = 1
 FOLDER = "spool"
 SUFFIX = ".jsonl"
 _MAX_PREFIXES = 10_000
-_SETTINGS = re.compile(r"\w*_THREADS|USE_[A-Z]+|BLAS|CMAKE_ARGS|CUDA_VISIBLE_DEVICES")
+_RECORDED_VARIABLES = re.compile(r"\w*_THREADS|USE_[A-Z]+|BLAS|CMAKE_ARGS|CUDA_VISIBLE_DEVICES")
 
 
 def without_credentials(text: str) -> str:
-    """An ssh URL keeps its user, which is part of the address."""
+    """Remove the user and password from each http(s) URL in `text`.
+
+    An ssh URL keeps its user, which is part of the address.
+    """
     return re.sub(r"(?i)\b(https?://)[^/\s]*@", r"\1", text)
 
 
 class Spool:
+    """This process's file of logged values, which is sent to the store when the process exits."""
+
     def __init__(self, store: str | None, testbed: str | None, sync_env: dict[str, str]) -> None:
+        """Create the file. `sync_env` has the variables that make `store sync` use `store`."""
         self._prefixes: dict[tuple[str | None, ...], bytes] = {}
         places = Path.cwd(), Path(sys.modules["paceline"]._IMPORTED_IN)
         self._start = next(filter(is_in_project, places), places[0])
@@ -48,7 +54,11 @@ class Spool:
             "commit": commit,
             "dirty": dirty,
             "python": sys.executable,
-            "env": {key: value for key, value in os.environ.items() if _SETTINGS.fullmatch(key)},
+            "env": {
+                key: value
+                for key, value in os.environ.items()
+                if _RECORDED_VARIABLES.fullmatch(key)
+            },
         }
         folder = make_own_folder(find_root(self._start)) / FOLDER
         folder.mkdir(exist_ok=True)
@@ -62,9 +72,10 @@ class Spool:
             os.close(self._handle)
             path.unlink()
             raise
-        atexit.register(self._send, sync_env)
+        atexit.register(self._sync_to_store, sync_env)
 
     def append(self, names: tuple[str | None, ...], value: float) -> None:
+        """Write one value. `names` are its benchmark, metric, unit and better direction."""
         prefix = self._prefixes.get(names)
         if prefix is None:
             if len(self._prefixes) >= _MAX_PREFIXES:
@@ -75,11 +86,12 @@ class Spool:
         self._write(b"%b,%r]\n" % (prefix, value) if value - value == 0 else prefix + b",null]\n")
 
     def _write(self, line: bytes) -> None:
+        """Append `line` with one system call, or raise `OSError` if it did not all fit."""
         if os.write(self._handle, line) < len(line):
             raise OSError("the disk is full")
 
-    def _send(self, sync_env: dict[str, str]) -> None:
-        """In a process of its own, so that nothing heavy is imported into this one."""
+    def _sync_to_store(self, sync_env: dict[str, str]) -> None:
+        """Run `paceline store sync` in a new process, so that this one imports nothing heavy."""
         home = str(Path(__file__).parents[2])
         script = f"import sys; sys.path.append({home!r}); import paceline.__main__"
         try:
@@ -94,7 +106,10 @@ class Spool:
 
 
 def _checkout_state(folder: Path) -> tuple[str | None, bool]:
-    """The commit now, since another may be checked out by the time the values are stored."""
+    """Return the commit that is checked out, if any, and whether tracked files are modified.
+
+    This is read now, since another commit may be checked out by the time the values are stored.
+    """
     status = ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no"]
     try:
         done = subprocess.run(

@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 import sys
 
-imported: set[str] = set()  # for the guard's sake, which an import's timing must not gain from
+# The modules that the guard loaded, which a benchmark that times imports must unload first.
+imported: set[str] = set()
 
 
 def _start() -> None:
+    """Install the import hooks, then run any `sitecustomize` that this one hides."""
     before = set(sys.modules)
     from importlib.machinery import PathFinder
     from importlib.util import module_from_spec
 
-    from paceline.worker.own_name import settle
+    from paceline.worker.name_clash import install_import_hooks
 
-    settle()
+    install_import_hooks()
     imported.update(name for name in set(sys.modules) - before if "paceline" not in name)
     here = os.path.dirname(__file__)
     shadowed = PathFinder.find_spec("sitecustomize", [path for path in sys.path if path != here])

@@ -1,4 +1,4 @@
-"""The watch kept on a worker process, from the machine that it runs on."""
+"""Runs one worker process, and enforces its limits on time, memory and output."""
 
 from __future__ import annotations
 
@@ -20,18 +20,21 @@ START_SECONDS = 120.0
 _WATCH_SECONDS = 0.1
 _GRACE_SECONDS = 1.0  # for a worker to give up a call that has timed out
 _TAIL_BYTES = 2000
-_NEW_OUTPUT = ("load", "derive", "prepare", "memory", "command", "value")
+_OPS_THAT_CLEAR_OUTPUT = ("load", "derive", "prepare", "memory", "command", "value")
 
-# The kind of error in a reply that stands for a worker's end, and the messages that need wording.
+# ENDED is the kind of error in the reply for a worker that has ended. The others are messages of
+# such replies, which the parent rewords.
 ENDED = "ended"
 TIMED_OUT, OUT_OF_MEMORY, OUT_OF_TIME = protocol.TIMED_OUT, "out of memory", "out of time"
 
 
-class _End(Exception):
-    """Arguments: the cause, and the seconds spent waiting for a timeout."""
+class _WorkerEnded(Exception):
+    """The worker is lost. Its arguments are the cause, and the seconds spent on a timeout."""
 
 
-class Supervised:
+class SupervisedWorker:
+    """A worker process, which is paused between requests so that it disturbs no other."""
+
     def __init__(
         self, argv: list[str], env: dict[str, str], cwd: str, limit: int | None, scratch: Scratch
     ) -> None:
@@ -58,8 +61,9 @@ class Supervised:
         self._requests, self._replies = self._process.stdin, self._process.stdout
         self.pid = self._process.pid
 
-    def send(self, request: dict[str, Any], successor: Supervised | None) -> None:
-        if request["op"] in _NEW_OUTPUT:
+    def send(self, request: dict[str, Any], successor: SupervisedWorker | None) -> None:
+        """Resume the worker and send it a request. `successor` will get the request after this."""
+        if request["op"] in _OPS_THAT_CLEAR_OUTPUT:
             self._output.truncate(0)
         if request["op"] in ("command", "report"):  # each run is a process of its own
             for name in os.listdir(self._caches):
@@ -67,20 +71,22 @@ class Supervised:
         self._sent_at, self._give_up_at = time.monotonic(), None
         processes.resume_group(self.pid)
         if successor is not None and successor is not self:
-            processes.pause_group(successor.pid)  # it was let go on, but this one goes again
+            processes.pause_group(successor.pid)  # it was resumed early, but this worker goes first
         with contextlib.suppress(OSError):  # it has died, which `receive` explains
             self._requests.write(protocol.encode(request))
 
     def receive(
         self,
         timeout: float,
-        successor: Supervised | None,
-        busy: Sequence[Supervised],
+        successor: SupervisedWorker | None,
+        busy: Sequence[SupervisedWorker],
         deadline: float,
     ) -> dict[str, Any]:
-        """After a reply with the error ENDED, the process is of no more use.
+        """Wait for the reply, then pause this worker and resume `successor`.
 
-        `timeout` is the request's own. `deadline` is when the whole command's budget ends.
+        `timeout` is for this request, and `deadline` is when the whole command's budget ends. The
+        limits of the `busy` workers are checked meanwhile. After a reply with the error ENDED, this
+        worker cannot be used again.
         """
         self._deadline = deadline
         try:
@@ -92,75 +98,87 @@ class Supervised:
             # Thread pools spin after a call, and would take the other side's cores.
             if successor is not self:
                 processes.pause_group(self.pid)
-            flood = self._flood()
-            if flood:
-                raise _End(flood, 0.0)
-        except _End as end:
-            how = {"message": end.args[0], "wasted": end.args[1], "started": self._greeted}
-            return {"error": ENDED, "detail": self._tail(), **how}
+            too_much_output = self._check_output_size()
+            if too_much_output:
+                raise _WorkerEnded(too_much_output, 0.0)
+        except _WorkerEnded as end:
+            details = {"message": end.args[0], "wasted": end.args[1], "started": self._greeted}
+            return {"error": ENDED, "detail": self._output_tail(), **details}
         reply = protocol.decode(line)
         if reply.get("error") == protocol.RAISED and not reply["detail"]:
-            reply["detail"] = self._tail()
+            reply["detail"] = self._output_tail()
         if reply.get("error") == protocol.TIMED_OUT:
             reply["wasted"] = time.monotonic() - self._sent_at
         return reply
 
     def close(self) -> None:
+        """Kill the worker's process group, and remove its output and compile caches."""
         self._scratch.end(self._process)
         for file in (self._requests, self._replies, self._output):
             file.close()
         cleanup.remove_tree(self._caches)
 
     def _await_greeting(self) -> None:
+        """Wait for the line with which the worker says that it has started."""
         line = b""
         while not line.startswith(protocol.GREETING):  # a wrapper or a site hook may print first
             line = self._read_line(START_SECONDS)
         assert protocol.decode(line[len(protocol.GREETING) :])["version"] == protocol.VERSION
         self._greeted, self._sent_at = True, time.monotonic()
 
-    def _read_line(self, timeout: float, busy: Sequence[Supervised] = ()) -> bytes:
+    def _read_line(self, timeout: float, busy: Sequence[SupervisedWorker] = ()) -> bytes:
+        """Return the worker's next line, while checking its limits and those of the `busy` ones."""
         while b"\n" not in self._received:
             if not processes.readable(self._replies.fileno(), _WATCH_SECONDS):
-                self._watch(timeout)
+                self._check_worker(timeout)
                 for other in busy:
-                    if other._excess():  # its own `receive` reports it
+                    if other._check_limits():  # its own `receive` reports it
                         processes.pause_group(other.pid)
                 continue
             chunk = os.read(self._replies.fileno(), 2**16)
             if not chunk:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     self._process.wait(5)
-                self._watch(timeout)
-                raise _End("closed Paceline's pipe", 0.0)
+                self._check_worker(timeout)
+                raise _WorkerEnded("closed the pipe that Paceline uses to talk to it", 0.0)
             self._received += chunk
         line, _, self._received = self._received.partition(b"\n")
         return line
 
-    def _watch(self, timeout: float) -> None:
+    def _check_worker(self, timeout: float) -> None:
+        """Raise `_WorkerEnded` if the worker has died or passed a limit.
+
+        On a timeout, it is first asked to give up its call, and has a moment to do so.
+        """
         status, now = self._process.poll(), time.monotonic()
         if self._give_up_at and (status is not None or now > self._give_up_at):
-            raise _End(TIMED_OUT, now - self._sent_at)
-        cause = self._excess() if status is None else processes.describe_exit(status)
+            raise _WorkerEnded(TIMED_OUT, now - self._sent_at)
+        cause = self._check_limits() if status is None else processes.describe_exit(status)
         if cause:
-            raise _End(cause, 0.0)
+            raise _WorkerEnded(cause, 0.0)
         if now > self._deadline:
-            raise _End(OUT_OF_TIME, 0.0)
+            raise _WorkerEnded(OUT_OF_TIME, 0.0)
         if now - self._sent_at > timeout and not self._give_up_at:
-            is_asked = self._greeted and processes.interrupt(self.pid)
-            self._give_up_at = now + _GRACE_SECONDS * is_asked
+            is_interrupted = self._greeted and processes.interrupt(self.pid)
+            self._give_up_at = now + _GRACE_SECONDS * is_interrupted
 
-    def _flood(self) -> str | None:
+    def _check_output_size(self) -> str | None:
+        """Return a message if the worker has printed too much, or else None."""
         if os.fstat(self._output.fileno()).st_size > MAX_OUTPUT:
             return f"flooded its output with more than {MAX_OUTPUT // 2**20} MiB"
         return None
 
-    def _excess(self) -> str | None:
+    def _check_limits(self) -> str | None:
+        """Return a message if the worker has used too much memory or output, or else None."""
         if self._limit and memory.resident(self.pid) > self._limit:
             return OUT_OF_MEMORY
-        return self._flood()
+        return self._check_output_size()
 
-    def _tail(self) -> str:
+    def _output_tail(self) -> str:
+        """Return the end of what the worker printed, without Paceline's own stack frames."""
         self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - _TAIL_BYTES))
         lines = self._output.read(_TAIL_BYTES).decode(errors="replace").strip().splitlines()
-        ours = (f"{os.sep}runtime{os.sep}paceline{os.sep}", "<frozen ", "Extension modules:")
-        return "\n".join(line for line in lines if not any(mark in line for mark in ours)).strip()
+        own_frames = (f"{os.sep}runtime{os.sep}paceline{os.sep}", "<frozen ", "Extension modules:")
+        return "\n".join(
+            line for line in lines if not any(mark in line for mark in own_frames)
+        ).strip()

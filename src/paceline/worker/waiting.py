@@ -14,24 +14,25 @@ from typing import Any, Callable, NamedTuple
 
 from paceline.worker import devices
 
-MAX_ITEMS = 10**8  # of an iterator, which is then taken for an endless one
+MAX_ITEMS = 10**8  # an iterator with more items is taken to be endless
 SCALARS = frozenset([int, float, complex, bool, str, bytes, type(None)])
 _WAITING_METHODS = ("block_until_ready", "wait_to_read")
 _LAZY_FRAMEWORKS = ("jax", "mxnet")
 _CONTAINERS = (tuple, list, collections.deque, set, frozenset, type({0: 0}.values()))
 _NOT_CONSUMED = (io.IOBase, itertools.count, itertools.cycle, itertools.repeat)
-_MOST_SEARCHED = 2_000  # values in a first result
-_FIRST_ITEMS = 100  # of an iterator, which show whether its items need waiting for
+_MAX_SEARCHED = 2_000  # values in a first result
+_FIRST_ITEMS = 100  # the items that show whether an iterator's items need waiting for
 
 Wait = Callable[[Any], object]
 
 
 def is_iterator(value: Any) -> bool:
+    """Return whether `value` is an iterator to consume, unlike a file or an endless counter."""
     return isinstance(value, Iterator) and not isinstance(value, _NOT_CONSUMED)
 
 
-def fields_of(value: Any) -> dict[str, Any] | None:
-    """Of a dataclass, an attrs class or any plain object; None for values that have no fields."""
+def object_fields(value: Any) -> dict[str, Any] | None:
+    """Return the fields of a dataclass, attrs class or plain object, or None if it has none."""
     if isinstance(value, (type, types.ModuleType)) or inspect.isroutine(value):
         return None
     if dataclasses.is_dataclass(value):
@@ -43,18 +44,22 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     return {name: getattr(value, name, None) for name in names if isinstance(name, str)} or None
 
 
-def _counting_holders(values: Iterable[Any]) -> list[tuple[int, Any]]:
+def _with_reference_counts(values: Iterable[Any]) -> list[tuple[int, Any]]:
+    """Return each value with its reference count, which is 0 where Python has none."""
     references = getattr(sys, "getrefcount", lambda _: 0)
     return [(references(each), each) for each in values]
 
 
-_ONE_HOLDER = _counting_holders([object()])[0][0]
+_ONE_REFERENCE = _with_reference_counts([object()])[0][0]
 
 
 def _children(value: Any, limit: int | None) -> list[tuple[Any, bool]]:
-    """Each with whether it is the value's own to hand over, since nothing else holds it."""
+    """Return up to `limit` of the objects that `value` holds, apart from numbers and text.
+
+    Each comes with whether it is unshared, which means that nothing else refers to it.
+    """
     items: Iterable[Any]
-    holders, is_plain = _ONE_HOLDER, True
+    unshared_count, is_plain = _ONE_REFERENCE, True
     if isinstance(value, _CONTAINERS):
         items = value
     elif isinstance(value, dict):
@@ -62,50 +67,57 @@ def _children(value: Any, limit: int | None) -> list[tuple[Any, bool]]:
     elif isinstance(value, collections.UserDict):
         items = value.data.values()
     else:
-        # Any object may hold a framework's lazy arrays, but its iterators are its own business.
+        # Any object may hold a framework's lazy arrays, but its iterators are left alone.
         is_plain = dataclasses.is_dataclass(value) or isinstance(value, types.SimpleNamespace)
         if not (is_plain or any(name in sys.modules for name in _LAZY_FRAMEWORKS)):
             return []
-        items, holders = (fields_of(value) or {}).values(), holders + 1
+        items, unshared_count = (object_fields(value) or {}).values(), unshared_count + 1
     kinds = set(map(type, items)) - SCALARS
     if limit is not None and len(kinds) > 1:  # what needs finishing must not fall beyond the limit
-        rare = {kind for kind in kinds if issubclass(kind, Iterator) or _method_of(kind)}
-        items = itertools.chain(_of_kinds(items, rare), _of_kinds(items, kinds - rare))
-    counted = _counting_holders(itertools.islice(_of_kinds(items, kinds), limit)) if kinds else []
-    return [(each, is_plain and count <= holders) for count, each in counted]
+        lazy_types = {kind for kind in kinds if issubclass(kind, Iterator) or _waiting_method(kind)}
+        items = itertools.chain(_of_types(items, lazy_types), _of_types(items, kinds - lazy_types))
+    counted = (
+        _with_reference_counts(itertools.islice(_of_types(items, kinds), limit)) if kinds else []
+    )
+    return [(each, is_plain and count <= unshared_count) for count, each in counted]
 
 
-def _of_kinds(items: Iterable[Any], kinds: set[type]) -> Iterator[Any]:
+def _of_types(items: Iterable[Any], kinds: set[type]) -> Iterator[Any]:
+    """Yield the items whose exact type is one of `kinds`."""
     return filter(lambda each: type(each) in kinds, items)
 
 
-def _method_of(kind: type) -> str | None:
+def _waiting_method(kind: type) -> str | None:
+    """Return the name of the method that waits for a lazy array of this type, or None."""
     return next((name for name in _WAITING_METHODS if hasattr(kind, name)), None)
 
 
-def _parts(roots: Iterable[tuple[Any, bool]], limit: int | None) -> list[tuple[Any, bool]]:
-    """The roots and whatever they hold, the shallowest first, apart from numbers and text.
+def _search(roots: Iterable[tuple[Any, bool]], limit: int | None) -> list[tuple[Any, bool]]:
+    """Return the roots and all that they hold, the shallowest first, apart from numbers and text.
 
-    Each comes with whether only the result holds it, and all that leads to it.
+    Each comes with whether it, and everything that leads to it, is unshared.
     """
     parts = list(roots)
     seen = {id(value) for value, _ in parts}
-    for value, is_own in parts:  # grows as children are found
+    for value, is_unshared in parts:  # grows as children are found
         if limit is not None and len(parts) > 4 * limit:
             break
-        if not (is_iterator(value) or _method_of(type(value))):
-            for child, is_only_here in _children(value, limit):
+        if not (is_iterator(value) or _waiting_method(type(value))):
+            for child, is_child_unshared in _children(value, limit):
                 if id(child) not in seen:
                     seen.add(id(child))
-                    parts.append((child, is_own and is_only_here))
+                    parts.append((child, is_unshared and is_child_unshared))
     return parts
 
 
 def _consume(iterator: Iterator[Any]) -> None:
+    """Exhaust an iterator as fast as possible, keeping none of its items."""
     collections.deque(iterator, maxlen=0)
 
 
-class Drained(NamedTuple):
+class ConsumedIterator(NamedTuple):
+    """What is kept of an iterator that the first call returned."""
+
     items: list[Any]  # the first ones
     length: int
     last: Any
@@ -119,40 +131,51 @@ class FirstResult:
     """
 
     def __init__(self, box: list[Any], sync: Callable[..., object] | None, keep: int) -> None:
-        """`box` alone holds the result. Of each iterator, `keep` items are kept."""
-        self._parts = _parts(_children(box, None), _MOST_SEARCHED)
+        """Search the result, to which only the list `box` may refer.
+
+        Of each iterator in it, the first `keep` items will be kept.
+        """
+        self._parts = _search(_children(box, None), _MAX_SEARCHED)
         self.value, self._sync, self._keep = box[0], sync, keep
-        self.drained: dict[int, Drained] = {}  # by the iterator's id
+        self.consumed: dict[int, ConsumedIterator] = {}  # by the iterator's id
         self.devices: list[devices.Device] = []
-        held = [each for each, is_own in self._parts if is_iterator(each) and not is_own]
-        self._finisher = _Finisher(held, len(held) < sum(is_iterator(e) for e, _ in self._parts))
+        shared = [
+            each for each, is_unshared in self._parts if is_iterator(each) and not is_unshared
+        ]
+        self._finisher = _Finisher(
+            shared, len(shared) < sum(is_iterator(e) for e, _ in self._parts)
+        )
         self._has_lazy_items = False
 
     def finish(self, nested_iterators: bool = True) -> Wait | None:
-        """Returns what must follow each later call, for its work to be over."""
+        """Wait for the result's arrays and devices, and consume its iterators.
+
+        Return the function that does the same for each later result, or None if nothing is needed.
+        """
         unfinished = []
-        for value, is_own in self._parts:
-            if method := _method_of(type(value)):
+        for value, is_unshared in self._parts:
+            if method := _waiting_method(type(value)):
                 getattr(value, method)()
-            elif is_iterator(value) and is_own and (nested_iterators or value is self.value):
-                self._drain(value)
+            elif is_iterator(value) and is_unshared and (nested_iterators or value is self.value):
+                self._consume_and_keep(value)
             elif not (value is self.value and is_iterator(value)):
                 continue
             unfinished.append(value)
         self.devices = devices.in_use(value for value, _ in self._parts)
-        hooks = self._hooks()
-        for hook in hooks:
-            hook(self.value)
-        steps = [self._for_result(unfinished[0]), *hooks] if unfinished else hooks
+        waiters = self._device_waiters()
+        for waiter in waiters:
+            waiter(self.value)
+        steps = [self._result_waiter(unfinished[0]), *waiters] if unfinished else waiters
         if len(steps) < 2:
             return steps[0] if steps else None
         return lambda value: [step(value) for step in steps]
 
-    def _drain(self, iterator: Iterator[Any]) -> None:
+    def _consume_and_keep(self, iterator: Iterator[Any]) -> None:
+        """Exhaust an iterator, finishing any lazy items, and keep its first and last items."""
         first = []
         for item in itertools.islice(iterator, _FIRST_ITEMS):
-            inner = (each for each, _ in _parts(_children([item], None), _FIRST_ITEMS))
-            if any(is_iterator(each) or _method_of(type(each)) for each in inner):
+            inner = (each for each, _ in _search(_children([item], None), _FIRST_ITEMS))
+            if any(is_iterator(each) or _waiting_method(type(each)) for each in inner):
                 self._has_lazy_items = True
                 self._finisher.finish(item)
             first.append(item if self._keep else None)
@@ -165,44 +188,49 @@ class FirstResult:
                 f"the timed call returned a new iterator of more than {MAX_ITEMS:,} items. "
                 "Paceline consumes those, so do not return it, or return a part of it"
             )
-        self.drained[id(iterator)] = Drained(first[: self._keep], length, last)
+        self.consumed[id(iterator)] = ConsumedIterator(first[: self._keep], length, last)
 
-    def _for_result(self, first_unfinished: Any) -> Wait:
+    def _result_waiter(self, first_unfinished: Any) -> Wait:
+        """Return the cheapest function that finishes later results of this result's kind."""
         if first_unfinished is not self.value or self._has_lazy_items:
             return self._finisher.finish
-        if method := _method_of(type(self.value)):
+        if method := _waiting_method(type(self.value)):
             return lambda value: getattr(value, method)()
-        if id(self.value) in self.drained:
+        if id(self.value) in self.consumed:
             return _consume
-        held = self.value  # unless each call makes a new one, and merely keeps the latest
-        return lambda value: None if value is held else _consume(value)
+        shared = self.value  # consume it only if a later call returns a new one
+        return lambda value: None if value is shared else _consume(value)
 
-    def _hooks(self) -> list[Wait]:
+    def _device_waiters(self) -> list[Wait]:
+        """Return the benchmark's `sync`, or else a function that waits for each device in use."""
         if self._sync is not None:
-            return [self._sync if takes_result(self._sync) else _ignoring_result(self._sync)]
+            return [self._sync if sync_takes_result(self._sync) else _ignoring_result(self._sync)]
         return [_ignoring_result(device.wait) for device in self.devices if device.wait]
 
 
 class _Finisher:
-    """For results that have to be searched each time."""
+    """Finishes results whose lazy parts have to be searched for after each call."""
 
-    def __init__(self, held: list[Any], consumes: bool) -> None:
-        self._held, self._consumes = {id(each): each for each in held}, consumes
+    def __init__(self, shared: list[Any], consumes: bool) -> None:
+        self._shared, self._consumes = {id(each): each for each in shared}, consumes
 
     def finish(self, result: Any) -> Any:
-        for value, _ in _parts(_children([result], None), None):
-            if method := _method_of(type(value)):
+        """Wait for the arrays in `result`, consume its iterators unless shared, and return it."""
+        for value, _ in _search(_children([result], None), None):
+            if method := _waiting_method(type(value)):
                 getattr(value, method)()
-            elif self._consumes and is_iterator(value) and id(value) not in self._held:
+            elif self._consumes and is_iterator(value) and id(value) not in self._shared:
                 _consume(map(self.finish, value))
         return result
 
 
 def _ignoring_result(action: Callable[[], object]) -> Wait:
+    """Wrap `action` as a function that takes a result and ignores it."""
     return lambda _: action()
 
 
-def takes_result(sync: Callable[..., object]) -> bool:
+def sync_takes_result(sync: Callable[..., object]) -> bool:
+    """Return whether a benchmark's `sync` function needs the call's result as an argument."""
     try:
         inspect.signature(sync).bind()
     except TypeError:

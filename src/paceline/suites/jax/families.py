@@ -1,4 +1,4 @@
-"""The inputs of JAX's operators, where the shared table has none or others."""
+"""The inputs of JAX's operators that the shared families do not suit."""
 
 from __future__ import annotations
 
@@ -78,6 +78,6 @@ ARGUMENTS: Mapping[str, Sequence[Any]] = {
     r"N|num_classes": ("=b",),
     r"dimension": (1, 0),
     r"dimensions": ([0], [1]),
-    # Never tensors; only a family can say what they are.
+    # These are never tensors, and only a family can give them a value.
     r"dimension_numbers|\w+_dimension_numbers|padding_config|fft_type": (),
 }

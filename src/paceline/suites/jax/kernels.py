@@ -15,19 +15,24 @@ from paceline.suites.tensors import Tensor
 
 
 def entries(framework: Framework, dtype: str) -> Iterator[Entry]:
+    """Yield a case for each of the shared kernels that this framework has."""
     for kernel in shapes.kernels():
         yield kernel.entry(dtype, functools.partial(_build, framework, kernel, dtype))
 
 
 def _build(framework: Framework, kernel: shapes.Kernel, dtype: str) -> Work:
+    """Create a kernel's inputs, and return its call."""
     if "float" not in dtype:
         raise LeftOut(f"the kernels are for floats, not {dtype}")
-    function, sizes = _definition(kernel.name, kernel.params)
+    function, sizes = _function_and_shapes(kernel.name, kernel.params)
     tensors = [framework.tensor(Tensor(size, dtype), seed) for seed, size in enumerate(sizes)]
     return Program(function, tensors).work()
 
 
-def _definition(name: str, p: dict[str, Any]) -> tuple[Callable[..., Any], list[list[int]]]:
+def _function_and_shapes(
+    name: str, p: dict[str, Any]
+) -> tuple[Callable[..., Any], list[list[int]]]:
+    """Return the JAX function for a kernel with the params `p`, and its inputs' shapes."""
     if name == "gemm":
         return jax.numpy.matmul, [[p["m"], p["k"]], [p["k"], p["n"]]]
     if name == "gemv":

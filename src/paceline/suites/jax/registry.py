@@ -7,7 +7,13 @@ import inspect
 import re
 from typing import Any
 
-from paceline.suites.framework import Form, LeftOut, Parameter, forms_of, refuse_listed
+from paceline.suites.framework import (
+    Form,
+    LeftOut,
+    Parameter,
+    forms_from_signature,
+    leave_out_if_listed,
+)
 
 NAMESPACES = ("numpy", "numpy.linalg", "numpy.fft", "lax", "nn", "scipy.special", "scipy.linalg")
 _LEFT_OUT = {
@@ -26,24 +32,30 @@ _LEFT_OUT = {
     r"lax\.(gather|scatter\w*)": "it needs dimension numbers; `numpy.take` and `numpy.put` use it",
     r"(numpy|lax)\.empty\w*": "it only allocates",
 }
-# Annotated as arrays or not at all, yet needed while tracing.
+# These are annotated as arrays or not at all, but tracing needs their values.
 _STATIC = r"repeats|pad_width|indices_or_sections|shift|bins|obj|deg|shape|reps|num_classes|axes"
 
 
 def names() -> list[str]:
+    """Return one name, such as `numpy.add`, for each public function of the namespaces."""
     found: dict[int, str] = {}
     for namespace in NAMESPACES:
         for name, value in sorted(vars(importlib.import_module(f"jax.{namespace}")).items()):
-            own = str(getattr(value, "__module__", "")).startswith("jax")
-            if callable(value) and own and not isinstance(value, type) and name[0] != "_":
-                # Of several names for one function, its own is the same in every release.
-                held = found.setdefault(id(value), f"{namespace}.{name}")
-                if name == getattr(value, "__name__", "") and held.rpartition(".")[0] == namespace:
+            is_from_jax = str(getattr(value, "__module__", "")).startswith("jax")
+            if callable(value) and is_from_jax and not isinstance(value, type) and name[0] != "_":
+                # Where a function has several names, its own `__name__` is the same in every
+                # release.
+                chosen = found.setdefault(id(value), f"{namespace}.{name}")
+                if (
+                    name == getattr(value, "__name__", "")
+                    and chosen.rpartition(".")[0] == namespace
+                ):
                     found[id(value)] = f"{namespace}.{name}"
     return list(found.values())
 
 
 def function(name: str) -> Any:
+    """Return the function with a name such as `numpy.add`, or raise `LeftOut`."""
     namespace, _, last = name.rpartition(".")
     if namespace in NAMESPACES:
         found = getattr(importlib.import_module(f"jax.{namespace}"), last, None)
@@ -53,22 +65,30 @@ def function(name: str) -> Any:
 
 
 def forms(name: str, target: Any) -> list[Form]:
-    refuse_listed(name, _LEFT_OUT)
+    """Return the ways to call the function `target`, or raise `LeftOut` if it is no operator."""
+    leave_out_if_listed(name, _LEFT_OUT)
     if isinstance(getattr(target, "nin", None), int):
         return [Form([Parameter(f"x{n + 1}", "tensor") for n in range(target.nin)])]
     if name.rpartition(".")[2] == "einsum":
         return [Form([Parameter("subscripts", "str"), Parameter("a"), Parameter("b")])]
     try:
-        notes = {n: p.annotation for n, p in inspect.signature(target).parameters.items()}
+        annotations_by_name = {
+            n: p.annotation for n, p in inspect.signature(target).parameters.items()
+        }
     except (TypeError, ValueError):
-        notes = {}
+        annotations_by_name = {}
     return [
-        form._replace(parameters=[_typed(each, notes.get(each.name)) for each in form.parameters])
-        for form in forms_of(target)
+        form._replace(
+            parameters=[
+                _with_kind(each, annotations_by_name.get(each.name)) for each in form.parameters
+            ]
+        )
+        for form in forms_from_signature(target)
     ]
 
 
-def _typed(parameter: Parameter, annotation: Any) -> Parameter:
+def _with_kind(parameter: Parameter, annotation: Any) -> Parameter:
+    """Return `parameter` with the kind that its name or its type annotation implies."""
     text = re.sub(r"<class '|'>|\b(\w+\.)+", "", str(annotation))
     if parameter.name in ("x", "y", "arr") and not parameter.required:  # as in `where` and `clip`
         return parameter._replace(kind="tensor")

@@ -17,7 +17,7 @@ from paceline.suites.framework import (
     Framework,
     LeftOut,
     Work,
-    forms_of,
+    forms_from_signature,
     leaves,
 )
 from paceline.suites.mxnet import private_api, profiling, registry
@@ -27,6 +27,8 @@ from paceline.suites.tensors import Tensor
 
 
 class Adapter(Framework):
+    """The adapter for MXNet, whose calls wait for its asynchronous engine."""
+
     families = FAMILIES
     arguments = ARGUMENTS
 
@@ -44,7 +46,10 @@ class Adapter(Framework):
         return registry.names()
 
     def adopt(self, operator: Any) -> str:
-        """A function generated from the registry goes by its entry, which has the types."""
+        """Register an operator object, and return the name to refer to it by.
+
+        A function that MXNet generated gets its name in the registry, which knows its types.
+        """
         if private_api.is_generated(operator):
             namespace = operator.__module__.rpartition(".")[2].replace("gen_", "")
             for name in (f"{namespace}.{operator.__name__}", str(operator.__name__)):
@@ -55,7 +60,7 @@ class Adapter(Framework):
 
     def forms(self, name: str) -> Sequence[Form]:
         if name in self.adopted:
-            return forms_of(self.adopted[name])
+            return forms_from_signature(self.adopted[name])
         return registry.forms(registry.describe(name))
 
     def tensor(self, spec: Tensor, seed: int) -> Any:
@@ -80,10 +85,10 @@ class Adapter(Framework):
             return value.asnumpy()
 
     def forward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
-        return Work(blocking(self._invocation(name, form, arguments)))
+        return Work(blocking(self._queueing_call(name, form, arguments)))
 
-    def _invocation(self, name: str, form: Form, arguments: dict[str, Any]) -> Call:
-        """Queues the operator, without waiting for it."""
+    def _queueing_call(self, name: str, form: Form, arguments: dict[str, Any]) -> Call:
+        """Return a call that queues the operator, without waiting for it."""
         arguments = {
             key: self.from_numpy(value) if isinstance(value, np.ndarray) else value
             for key, value in arguments.items()
@@ -121,7 +126,7 @@ class Adapter(Framework):
             raise LeftOut("it has no float input, and so no gradient")
         for tensor in inputs:
             tensor.attach_grad()
-        invoke = self._invocation(name, form, arguments)
+        invoke = self._queueing_call(name, form, arguments)
         with mx.autograd.record():
             outputs = list(filter(_is_float, leaves(blocking(invoke)())))
         if not outputs:
@@ -130,31 +135,33 @@ class Adapter(Framework):
         numpy_shapes = isinstance(outputs[0], mx.np.ndarray)
         with mx.np_shape(numpy_shapes):
             specs = [Tensor(each.shape, np.dtype(each.dtype).name, "unit") for each in outputs]
-            heads = [Framework.tensor(self, spec, seed) for seed, spec in enumerate(specs)]
+            output_gradients = [
+                Framework.tensor(self, spec, seed) for seed, spec in enumerate(specs)
+            ]
         gradients = [tensor.grad for tensor in inputs]
 
         def call() -> Any:
-            mx.autograd.backward(outputs, heads, retain_graph=True)
+            mx.autograd.backward(outputs, output_gradients, retain_graph=True)
             for gradient in gradients:
                 gradient.wait_to_read()
             return gradients
 
         timed = mx.util.use_np_shape(call) if numpy_shapes else call
         try:
-            flat = not any(array.any() for array in self.arrays(timed()))
+            is_all_zero = not any(array.any() for array in self.arrays(timed()))
         except mx.MXNetError as error:
             if "differentia" in str(error):
                 raise LeftOut("MXNet has no gradient for it") from None
             raise mx.MXNetError(short_message(error)) from None
-        if flat:
+        if is_all_zero:
             raise LeftOut("its gradient is zero everywhere")
-        timed.held_bytes = sum(each.size * np.dtype(each.dtype).itemsize for each in gradients)  # type: ignore[union-attr]
+        timed.gradient_bytes = sum(each.size * np.dtype(each.dtype).itemsize for each in gradients)  # type: ignore[union-attr]
         return Work(timed)
 
     def peak_memory(self, call: Call) -> int | None:
-        """A backward pass writes to gradients that were allocated for it beforehand."""
+        """Return the bytes that a call allocates, plus any gradients allocated for it earlier."""
         allocated = profiling.allocated_bytes(call, self.device)
-        return None if allocated is None else allocated + getattr(call, "held_bytes", 0)
+        return None if allocated is None else allocated + getattr(call, "gradient_bytes", 0)
 
     def compute_seconds(self, call: Call, runs: int) -> float:
         return profiling.kernel_seconds(call, runs)

@@ -1,4 +1,4 @@
-"""The inputs of MXNet's operators, where the shared table has none or others."""
+"""The inputs of MXNet's operators that the shared families do not suit."""
 
 from __future__ import annotations
 

@@ -14,10 +14,11 @@ import mxnet as mx
 
 from paceline.suites import shapes
 from paceline.suites.framework import Entry, Framework, LeftOut, Work
+from paceline.suites.native_output import parse_kernel_names
 from paceline.suites.tensors import Tensor
-from paceline.suites.verbose import kernels_in
 
-# MXNet links oneDNN in and hides its switch, which leaves the variable that it reads at start-up.
+# MXNet has no switch for oneDNN's verbose output, apart from a variable that is read at start-up.
+# So one call is made in a new process.
 _ONE_CALL = """
 import json, sys, mxnet as mx
 name, sizes, settings, dtype = json.loads(sys.argv[1])
@@ -27,12 +28,16 @@ _BLAS = {"BLAS_MKL": "MKL", "BLAS_OPEN": "OpenBLAS", "BLAS_APPLE": "Accelerate"}
 
 
 def entries(framework: Framework, dtype: str) -> Iterator[Entry]:
+    """Yield a case for each of the shared kernels that this framework has."""
     for kernel in shapes.kernels():
         if kernel.name in ("gemm", "gemv", "conv2d", "softmax"):
             yield kernel.entry(dtype, functools.partial(_build, framework, kernel, dtype))
 
 
-def _definition(name: str, p: dict[str, Any]) -> tuple[str, dict[str, list[int]], dict[str, Any]]:
+def _operator_and_arguments(
+    name: str, p: dict[str, Any]
+) -> tuple[str, dict[str, list[int]], dict[str, Any]]:
+    """Return the operator for a kernel with the params `p`, its inputs' shapes and its settings."""
     if name == "conv2d":
         channels, window = p["channels"], p["window"]
         image = [p["batch"], channels, p["size"], p["size"]]
@@ -52,9 +57,10 @@ def _definition(name: str, p: dict[str, Any]) -> tuple[str, dict[str, list[int]]
 
 
 def _build(framework: Framework, kernel: shapes.Kernel, dtype: str) -> Work:
+    """Create a kernel's inputs, and return its call."""
     if dtype not in ("float32", "float64") and (dtype != "float16" or framework.ctx == "cpu"):
         raise LeftOut(f"MXNet has no {dtype} kernels on {framework.ctx}")
-    name, sizes, settings = _definition(kernel.name, kernel.params)
+    name, sizes, settings = _operator_and_arguments(kernel.name, kernel.params)
     tensors = {
         key: framework.tensor(Tensor(size, dtype), seed)
         for seed, (key, size) in enumerate(sizes.items())
@@ -62,11 +68,16 @@ def _build(framework: Framework, kernel: shapes.Kernel, dtype: str) -> Work:
     work = framework.forward(name, framework.forms(name)[0], {**tensors, **settings})
     if framework.ctx != "cpu":
         return work
-    chosen = functools.partial(_implementation, name, list(sizes.values()), settings, dtype)
-    return work._replace(implementation=chosen)
+    describe = functools.partial(
+        _describe_implementation, name, list(sizes.values()), settings, dtype
+    )
+    return work._replace(implementation=describe)
 
 
-def _implementation(name: str, sizes: list[list[int]], settings: dict[str, Any], dtype: str) -> str:
+def _describe_implementation(
+    name: str, sizes: list[list[int]], settings: dict[str, Any], dtype: str
+) -> str:
+    """Name the BLAS or the oneDNN kernels that an operator uses on the CPU."""
     if name == "dot":
         features = mx.runtime.Features()
         return next((blas for flag, blas in _BLAS.items() if features.is_enabled(flag)), "BLAS")
@@ -83,4 +94,4 @@ def _implementation(name: str, sizes: list[list[int]], settings: dict[str, Any],
         text=True,
         check=True,
     ).stdout
-    return ", ".join(sorted(set(kernels_in(printed)))) or "MXNet's own"
+    return ", ".join(sorted(set(parse_kernel_names(printed)))) or "MXNet's own"

@@ -1,4 +1,4 @@
-"""What MXNet's own profiler says of a call."""
+"""Measures a call's kernel time and memory with MXNet's own profiler."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _HOUSEKEEPING = ("DeleteVariable", "WaitForVar", "DeleteOperator", "SetupExec")
 
 @contextlib.contextmanager
 def _profiled(memory: bool) -> Iterator[dict[str, Any]]:
+    """Profile the block. The dict that it yields holds the statistics once the block has ended."""
     gc.collect()
     mx.nd.waitall()
     mx.profiler.set_config(
@@ -43,6 +44,7 @@ def _profiled(memory: bool) -> Iterator[dict[str, Any]]:
 
 
 def kernel_seconds(call: Call, runs: int) -> float:
+    """Return the mean seconds that one call spends in operators."""
     with _profiled(memory=False) as found:
         for _ in range(runs):
             call()
@@ -52,7 +54,10 @@ def kernel_seconds(call: Call, runs: int) -> float:
 
 
 def allocated_bytes(call: Call, device: Any) -> int | None:
-    """The profiler counts requests before they reach the pool, so reuse hides nothing."""
+    """Return the peak bytes that one call allocates on `device`, or None if unknown.
+
+    The profiler counts requests before they reach the memory pool, so reuse hides nothing.
+    """
     with _profiled(memory=True) as found:
         # The count carries over from earlier profiles; freeing a byte records where it stands.
         mx.nd.zeros(1, device, "uint8").wait_to_read()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mxnet.operator import get_all_registered_operators
 
-from paceline.suites.framework import Form, LeftOut, Parameter, refuse_listed
+from paceline.suites.framework import Form, LeftOut, Parameter, leave_out_if_listed
 from paceline.suites.mxnet import private_api
 
 _NAMESPACES = r"^_(contrib|image|linalg|np|npi|npx|random|sparse)_"
@@ -21,7 +21,7 @@ _KINDS = {
     r"boolean": "bool",
     r"\{.*'float32'": "dtype",
 }
-_MOST_OPTIONAL_TENSORS = 2
+_MAX_OPTIONAL_TENSORS = 2
 _LEFT_OUT = {
     r"_CachedOp\w*|_?Custom\w*|_NDArray|_Native|_cond|_foreach|_while_loop": (
         "it runs a function or a graph"
@@ -44,19 +44,22 @@ _LEFT_OUT = {
 
 
 class Operator(NamedTuple):
-    name: str  # the registry's own, of which others are aliases
+    """An operator of the registry, with its parameters."""
+
+    name: str  # its main name in the registry, where it has aliases
     handle: int
     parameters: list[Parameter]
     counter: str  # the parameter that says how many tensors there are, if any
 
     @property
     def numpy_shapes(self) -> bool:
+        """Whether it belongs to `mx.np`, and so must run with NumPy's rules for shapes."""
         return self.name.startswith("_np")
 
 
 @functools.lru_cache(maxsize=None)
 def describe(name: str) -> Operator:
-    """`contrib.fft` is the registry's `_contrib_fft`."""
+    """Look up an operator, or raise `LeftOut`. `contrib.fft` is the registry's `_contrib_fft`."""
     entry = private_api.look_up("_" + name.replace(".", "_") if "." in name else name)
     if entry is None:
         raise LeftOut("this MXNet does not have it")
@@ -64,30 +67,34 @@ def describe(name: str) -> Operator:
     return Operator(entry.name, entry.handle, parameters, entry.count_argument)
 
 
-def _parameter(name: str, typed: str) -> Parameter:
-    kind = next((kind for pattern, kind in _KINDS.items() if re.match(pattern, typed)), "str")
+def _parameter(name: str, type_text: str) -> Parameter:
+    """Return a parameter, from the registry's text for its type."""
+    kind = next((kind for pattern, kind in _KINDS.items() if re.match(pattern, type_text)), "str")
     keyword = not kind.startswith("tensor")
-    return Parameter(name, kind, "optional" not in typed, keyword, "or None" in typed)
+    return Parameter(name, kind, "optional" not in type_text, keyword, "or None" in type_text)
 
 
 def names() -> list[str]:
-    """One for each operator: its own, unless that is private and an alias is not."""
+    """Return one name for each operator: its main one, unless only an alias is public."""
     found: dict[str, str] = {}
     for alias in sorted(get_all_registered_operators()):
-        own = describe(alias).name
-        if "backward" not in own.lower():
-            shown = found.setdefault(own, re.sub(_NAMESPACES, r"\1.", own))
+        main_name = describe(alias).name
+        if "backward" not in main_name.lower():
+            shown = found.setdefault(main_name, re.sub(_NAMESPACES, r"\1.", main_name))
             if shown.startswith("_") and not alias.startswith("_"):
-                found[own] = alias
+                found[main_name] = alias
     return list(found.values())
 
 
 def forms(operator: Operator) -> list[Form]:
-    """The registry does not say which tensors are optional, so the last few are dropped in turn."""
-    refuse_listed(operator.name, _LEFT_OUT)
+    """Return the ways to call an operator, or raise `LeftOut`.
+
+    The registry does not say which tensors are optional, so the last few are dropped in turn.
+    """
+    leave_out_if_listed(operator.name, _LEFT_OUT)
     tensors = [each for each in operator.parameters if not each.keyword]
     rest = [each for each in operator.parameters if each.keyword and each.name != operator.counter]
     if not tensors:  # one that makes a tensor takes its shape and dtype from `like`
         return [Form([Parameter("like", "tensor"), *rest], "like"), Form(rest, "0")]
-    fewest = max(1, len(tensors) - _MOST_OPTIONAL_TENSORS)
+    fewest = max(1, len(tensors) - _MAX_OPTIONAL_TENSORS)
     return [Form([*tensors[:n], *rest], str(n)) for n in range(len(tensors), fewest - 1, -1)]

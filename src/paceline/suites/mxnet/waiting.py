@@ -16,6 +16,8 @@ _NOISE = (
 
 
 def blocking(invoke: Call) -> Call:
+    """Wrap a call so that it waits for its outputs, and raises errors with short messages."""
+
     def call() -> Any:
         try:
             result = invoke()
@@ -29,5 +31,5 @@ def blocking(invoke: Call) -> Call:
 
 
 def short_message(error: Exception) -> str:
-    """Without the C++ traceback, and the times and node numbers that differ between runs."""
+    """Return an error's text without the C++ traceback, or times and node numbers that vary."""
     return " ".join(re.sub(_NOISE, "", str(error)).split())

@@ -18,8 +18,8 @@ from paceline.suites.framework import (
     LeftOut,
     Parameter,
     Work,
-    forms_of,
-    refuse_listed,
+    forms_from_signature,
+    leave_out_if_listed,
 )
 
 _LEFT_OUT = {
@@ -50,6 +50,8 @@ _SIGNATURES = {
 
 
 class Adapter(Framework):
+    """The adapter for NumPy, which has no gradients, devices or models."""
+
     has_strides = True
     families = (
         Family(r"isnat|is_busday", ["a b:int.datetime64[D]"]),
@@ -82,7 +84,8 @@ class Adapter(Framework):
         for prefix, module in (("", np), ("linalg.", np.linalg), ("fft.", np.fft)):
             for name, value in vars(module).items():
                 public = callable(value) and not isinstance(value, type) and name[0] != "_"
-                # Of several names for one function, its own is the same in every release.
+                # Where a function has several names, its own `__name__` is the same in every
+                # release.
                 if public and (id(value) not in found or name == getattr(value, "__name__", None)):
                     found[id(value)] = prefix + name
         return found.values()
@@ -94,7 +97,7 @@ class Adapter(Framework):
             raise LeftOut("this NumPy does not have it") from None
 
     def forms(self, name: str) -> Sequence[Form]:
-        refuse_listed(name.rpartition(".")[2], _LEFT_OUT)
+        leave_out_if_listed(name.rpartition(".")[2], _LEFT_OUT)
         function = self.target(name)
         if isinstance(function, np.ufunc):
             return [Form([Parameter(f"x{n + 1}", "tensor") for n in range(function.nin)])]
@@ -102,7 +105,7 @@ class Adapter(Framework):
             return [Form([Parameter(each) for each in _SIGNATURES[name].split()])]
         if name == "einsum":
             return [Form([Parameter("subscripts", "str"), Parameter("a"), Parameter("b")])]
-        return forms_of(function)
+        return forms_from_signature(function)
 
     def forward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
         if isinstance(arguments.get("axis"), list):  # TOML and JSON have no tuples
@@ -113,7 +116,7 @@ class Adapter(Framework):
         return np.asarray(value) if isinstance(value, (np.ndarray, np.generic)) else None
 
     def peak_memory(self, call: Call) -> int | None:
-        """NumPy reports its arrays to tracemalloc, to the byte."""
+        """Return a call's peak bytes by `tracemalloc`, to which NumPy reports its arrays."""
         if tracemalloc.is_tracing():
             return None
         tracemalloc.start()

@@ -1,4 +1,4 @@
-"""BLAS through SciPy's wrappers, which add almost nothing; without SciPy, through NumPy."""
+"""The BLAS kernels, called through SciPy's thin wrappers, or through NumPy without SciPy."""
 
 from __future__ import annotations
 
@@ -22,12 +22,14 @@ _CORE_NAMES = [
 
 
 def entries(dtype: str) -> Iterator[Entry]:
+    """Yield a case for each of the shared kernels that this framework has."""
     for kernel in shapes.kernels():
         if kernel.name in ("gemm", "gemv"):
             yield kernel.entry(dtype, functools.partial(_build, kernel, dtype))
 
 
 def _build(kernel: shapes.Kernel, dtype: str) -> Work:
+    """Create a kernel's inputs, and return its call."""
     if dtype not in ("float32", "float64"):
         raise LeftOut(f"BLAS has no {dtype}")
     m, k, columns = kernel.params["m"], kernel.params["k"], [kernel.params.get("n")]
@@ -35,7 +37,7 @@ def _build(kernel: shapes.Kernel, dtype: str) -> Work:
     # In Fortran's order, or the wrapper would copy them.
     a, b, out = (np.asfortranarray(make_array(Tensor(s, dtype), n)) for n, s in enumerate(sizes))
     if importlib.util.find_spec("scipy") is None:
-        return Work(functools.partial(np.matmul, a, b, out), None, lambda: _implementation("numpy"))
+        return Work(functools.partial(np.matmul, a, b, out), None, lambda: _describe_blas("numpy"))
     from scipy.linalg.blas import get_blas_funcs
 
     result = (
@@ -44,17 +46,20 @@ def _build(kernel: shapes.Kernel, dtype: str) -> Work:
         else {"y": out, "overwrite_y": True}
     )
     call = functools.partial(get_blas_funcs(kernel.name, (a,)), 1.0, a, b, **result)
-    return Work(call, None, lambda: _implementation("scipy"))
+    return Work(call, None, lambda: _describe_blas("scipy"))
 
 
-def _implementation(through: str) -> str:
-    """Wheels each bring their own BLAS, so the caller's is the one in its folder."""
+def _describe_blas(package: str) -> str:
+    """Name the BLAS library that `package` uses, and OpenBLAS's choice of processor.
+
+    Each wheel brings its own BLAS, so a library in the package's folder is preferred.
+    """
     found = [path for path in sorted(loaded_libraries()) if "openblas" in path or "mkl_rt" in path]
-    for path in [path for path in found if f"{os.sep}{through}" in os.path.dirname(path)] or found:
+    for path in [path for path in found if f"{os.sep}{package}" in os.path.dirname(path)] or found:
         if "mkl_rt" in path:
-            return f"MKL through {through}"
+            return f"MKL through {package}"
         library = ctypes.CDLL(path)
         for core in (getattr(library, name) for name in _CORE_NAMES if hasattr(library, name)):
             core.restype = ctypes.c_char_p
-            return f"OpenBLAS {core().decode()} through {through}"
-    return f"BLAS through {through}"
+            return f"OpenBLAS {core().decode()} through {package}"
+    return f"BLAS through {package}"

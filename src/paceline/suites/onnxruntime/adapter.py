@@ -1,4 +1,4 @@
-"""ONNX Runtime's operators are those of ONNX's registry, each in a session of its own."""
+"""The adapter for ONNX Runtime, which runs each operator of ONNX in a session of its own."""
 
 from __future__ import annotations
 
@@ -28,10 +28,12 @@ _PREAMBLE = (
 
 
 class Adapter(Framework):
+    """The adapter for ONNX Runtime, whose operators come from ONNX's schemas."""
+
     families = FAMILIES
 
     def has_device(self) -> bool:
-        return cuda.exists(int(self.ctx.partition(":")[2]))
+        return cuda.has_device(int(self.ctx.partition(":")[2]))
 
     def operators(self) -> Iterable[str]:
         return schemas.registry()
@@ -42,7 +44,11 @@ class Adapter(Framework):
         return schemas.registry()[name]
 
     def adopt(self, operator: Any) -> str:
-        """`get_schema` gives the newest version, which the runtime may not load; so by name."""
+        """Return the name of the operator that a schema describes.
+
+        The schema itself is not kept: `get_schema` gives the newest, which the runtime may not
+        load.
+        """
         if not isinstance(operator, onnx.defs.OpSchema):
             raise LeftOut('give a schema from onnx.defs, or a name such as "onnxruntime.Add"')
         return str(operator.name)
@@ -50,7 +56,7 @@ class Adapter(Framework):
     def forms(self, name: str) -> Sequence[Form]:
         if re.fullmatch(_NO_WORK, name):
             raise LeftOut("it computes nothing from a tensor's values")
-        return [schemas.form_of(self.target(name))]
+        return [schemas.form_from_schema(self.target(name))]
 
     def to_numpy(self, value: Any) -> Any:
         if isinstance(value, onnxruntime.OrtValue):
@@ -63,7 +69,9 @@ class Adapter(Framework):
     def forward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
         schema = self.target(name)
         try:
-            return Work(Runner(schemas.one_node(schema, arguments), self.ctx).work().call)
+            return Work(
+                Runner(schemas.single_node_network(schema, arguments), self.ctx).work().call
+            )
         except Exception as error:
             if re.search(_TOO_NEW, str(error)):
                 raise LeftOut(
@@ -92,5 +100,6 @@ class Adapter(Framework):
 
 
 def _runner(call: Any) -> Runner:
+    """Return the `Runner` that made `call`."""
     runner: Runner = call.runner
     return runner

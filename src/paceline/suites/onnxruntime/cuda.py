@@ -1,4 +1,4 @@
-"""What differs on a GPU: the provider, tensors that stay on the device, and its memory."""
+"""Runs ONNX Runtime on a GPU: its provider, tensors that stay on the device, and its memory."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ import onnxruntime
 from paceline.suites.framework import Call, Unavailable
 
 PROVIDER = "CUDAExecutionProvider"
-_MOST_SETTINGS = 8
+_MAX_SETTING_SIZE = 8
 
 
-def exists(device: int) -> bool:
+def has_device(device: int) -> bool:
+    """Return whether ONNX Runtime can put a tensor on the GPU with this number."""
     if PROVIDER not in onnxruntime.get_available_providers():
         return False
     try:
@@ -28,47 +29,57 @@ def exists(device: int) -> bool:
     return True
 
 
-def session(source: bytes | str, options: Any, device: int, exact_arena: bool) -> Any:
-    # A user's file often computes shapes, which belong on the CPU. Its implementation says so.
+def create_session(source: bytes | str, options: Any, device: int, exact_arena: bool) -> Any:
+    """Create a session on the GPU, from a serialised model or the path of a user's file.
+
+    With `exact_arena`, the arena takes no more memory from the device than it is asked for.
+    """
+    # Only a user's file may fall back to the CPU, since it often computes shapes, which belong
+    # there. Its implementation then names those nodes.
     if not isinstance(source, str):
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     settings = {"device_id": str(device)}
     if exact_arena:
         settings["arena_extend_strategy"] = "kSameAsRequested"
-    made = onnxruntime.InferenceSession(source, options, [(PROVIDER, settings)])
-    if made.get_providers()[0] != PROVIDER:
+    session = onnxruntime.InferenceSession(source, options, [(PROVIDER, settings)])
+    if session.get_providers()[0] != PROVIDER:
         raise Unavailable(f"ONNX Runtime could not start {PROVIDER}; check CUDA and cuDNN")
-    made.disable_fallback()
-    return made
+    session.disable_fallback()
+    return session
 
 
-def bound_call(made: Any, outputs: Sequence[str], feeds: Mapping[str, Any], device: int) -> Call:
-    binding = made.io_binding()
+def bound_call(session: Any, outputs: Sequence[str], feeds: Mapping[str, Any], device: int) -> Call:
+    """Return a call that runs the session with its tensors on the GPU, and waits for it."""
+    binding = session.io_binding()
     for name, array in feeds.items():
         # Kernels read axes, shapes and scalars on the host, so there they need no copy.
-        setting = not array.ndim or (array.dtype == np.int64 and array.size <= _MOST_SETTINGS)
-        place = ("cpu", 0) if setting else ("cuda", device)
+        is_setting = not array.ndim or (array.dtype == np.int64 and array.size <= _MAX_SETTING_SIZE)
+        place = ("cpu", 0) if is_setting else ("cuda", device)
         binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(array, *place))
     for name in outputs:
         binding.bind_output(name, "cuda", device)
     binding.synchronize_inputs()
 
     def call() -> Any:
-        made.run_with_iobinding(binding)
+        session.run_with_iobinding(binding)
         binding.synchronize_outputs()
         return binding.get_outputs()
 
     return call
 
 
-def growth(first_call: Call, device: int) -> int:
-    """A new session's arena keeps all that its first call takes from the device."""
+def measure_arena_growth(first_call: Call, device: int) -> int:
+    """Return the bytes that a new session's first call takes from the GPU.
+
+    The session's arena keeps all of them, so they are still taken once the call is over.
+    """
     before = _free_bytes(device)
     first_call()
     return max(0, before - _free_bytes(device))
 
 
 def _free_bytes(device: int) -> int:
+    """Ask the CUDA driver how much of a GPU's memory is free."""
     driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     handle, context = ctypes.c_int(), ctypes.c_void_p()
     free, total = ctypes.c_size_t(), ctypes.c_size_t()

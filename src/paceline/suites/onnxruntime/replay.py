@@ -1,4 +1,4 @@
-"""Makes a recorded operator call again. This text is copied into the suite that it serves."""
+"""Repeats a recorded operator call. This source is copied into each generated suite."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import onnxruntime
 
 
 def tensor(shape: list[int], dtype: str, low: float, high: float) -> Any:
+    """Return a tensor of seeded random values between `low` and `high`."""
     draw = np.random.default_rng(len(shape))
     if np.dtype(dtype).kind == "f":
         return np.asarray(draw.uniform(low, high, shape), dtype)
@@ -18,16 +19,25 @@ def tensor(shape: list[int], dtype: str, low: float, high: float) -> Any:
 
 
 def call(
-    operator: str, domain: tuple[str, int], inputs: str, outputs: str, /, *values: Any, **kept: Any
+    operator: str,
+    domain: tuple[str, int],
+    inputs: str,
+    outputs: str,
+    /,
+    *values: Any,
+    **attributes: Any,
 ) -> Callable[[], object]:
-    """`inputs` and `outputs` have a letter each: f is fed, w is a weight, - is left out."""
+    """Return a call that runs one node, in a session of its own.
+
+    `inputs` and `outputs` have a letter for each: f is fed, w is a weight, and - is absent.
+    """
     make = onnx.helper
     names = ["" if kind == "-" else f"{kind}{n}" for n, kind in enumerate(inputs)]
     results = ["" if kind == "-" else f"y{n}" for n, kind in enumerate(outputs)]
     given = dict(zip(filter(None, names), values))
     fed = {name: value for name, value in given.items() if name[0] == "f"}
     graph = make.make_graph(
-        [make.make_node(operator, names, results, domain=domain[0], **kept)],
+        [make.make_node(operator, names, results, domain=domain[0], **attributes)],
         operator,
         [
             make.make_tensor_value_info(n, make.np_dtype_to_tensor_dtype(v.dtype), v.shape)

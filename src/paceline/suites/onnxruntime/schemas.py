@@ -1,4 +1,4 @@
-"""From ONNX's registry of operators to their parameters, and to models of one node."""
+"""Reads operators' parameters from ONNX's schemas, and builds a model of one operator."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import onnx
 from onnx import helper
 
 from paceline.suites.framework import Form, LeftOut, Parameter
-from paceline.suites.onnx_graphs.graph import IR_VERSION, OPSET, Network, described
+from paceline.suites.onnx_graphs.graph import IR_VERSION, OPSET, Network, value_info
 
 _OPSETS = {"": OPSET, "ai.onnx.ml": 3}
 _ATTRIBUTE_KINDS = {"INT": "int", "INTS": "ints", "FLOAT": "float", "STRING": "str"}
@@ -27,7 +27,7 @@ _SETTINGS = {
 
 @functools.lru_cache(maxsize=None)
 def registry() -> dict[str, Any]:
-    """Each operator's schema at the fixed opset, or else at the first later one that has it."""
+    """Return each operator's schema at the fixed opset, or at the first later one that has it."""
     found: dict[str, Any] = {}
     for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda s: s.since_version):
         known = found.get(schema.name)
@@ -37,10 +37,12 @@ def registry() -> dict[str, Any]:
 
 
 def _opset(domain: str) -> int:
+    """Return the opset version that is used for a domain of operators."""
     return _OPSETS.get(domain, 1)
 
 
 def _input_kind(schema: Any, formal: Any) -> str:
+    """Return the `Parameter.kind` of one of a schema's inputs."""
     if formal.option.name == "Variadic":
         return "tensors"
     if formal.name == "K" and len(formal.types) > 1:  # attention's keys
@@ -50,7 +52,8 @@ def _input_kind(schema: Any, formal: Any) -> str:
     return next((k for k, names in _SETTINGS.items() if re.fullmatch(names, formal.name)), "tensor")
 
 
-def form_of(schema: Any) -> Form:
+def form_from_schema(schema: Any) -> Form:
+    """Return an operator's inputs and attributes as a form, or raise `LeftOut`."""
     if schema.deprecated:
         raise LeftOut("ONNX has withdrawn it")
     if any(each.type.name == "GRAPH" for each in schema.attributes.values()):
@@ -70,12 +73,14 @@ def form_of(schema: Any) -> Form:
 
 
 def _attribute_kind(name: str, attribute: Any) -> str:
+    """Return the `Parameter.kind` of one of a schema's attributes."""
     if name in ("to", "dtype"):
         return "dtype"
     return _ATTRIBUTE_KINDS.get(attribute.type.name, "other")
 
 
-def one_node(schema: Any, arguments: Mapping[str, Any]) -> Network:
+def single_node_network(schema: Any, arguments: Mapping[str, Any]) -> Network:
+    """Build a model that only calls the operator of `schema` with `arguments`."""
     attributes = {name: value for name, value in arguments.items() if value is not None}
     feeds: dict[str, Any] = {}
     types: dict[str, Any] = {}
@@ -87,8 +92,10 @@ def one_node(schema: Any, arguments: Mapping[str, Any]) -> Network:
             continue
         for number, item in enumerate(value if kind == "tensors" else [value]):
             if not isinstance(item, np.ndarray):
-                usual = {"float": "float32", "bool": "bool"}.get(kind, "int64")
-                item = np.array(item, types.get(formal.type_str, usual), ndmin=kind == "ints")
+                default_dtype = {"float": "float32", "bool": "bool"}.get(kind, "int64")
+                item = np.array(
+                    item, types.get(formal.type_str, default_dtype), ndmin=kind == "ints"
+                )
             types[formal.type_str] = item.dtype
             inputs.append(f"{formal.name}.{number}")
             feeds[inputs[-1]] = item
@@ -100,7 +107,7 @@ def one_node(schema: Any, arguments: Mapping[str, Any]) -> Network:
     graph = helper.make_graph(
         [node],
         schema.name,
-        [described(name, array) for name, array in feeds.items()],
+        [value_info(name, array) for name, array in feeds.items()],
         [onnx.ValueInfoProto(name=name) for name in outputs],  # the runtime infers their types
     )
     versions = {"": OPSET, schema.domain: max(_opset(schema.domain), schema.since_version)}
@@ -109,12 +116,14 @@ def one_node(schema: Any, arguments: Mapping[str, Any]) -> Network:
 
 
 def _output_count(schema: Any, arguments: Mapping[str, Any]) -> int:
+    """Return how many outputs the operator's node needs, leaving optional ones out."""
     if schema.outputs[-1].option.name == "Variadic":
         return int(arguments.get("num_outputs") or len(arguments.get("split", [0])))
     return max(1, sum(each.option.name == "Single" for each in schema.outputs))
 
 
 def _attribute(schema: Any, name: str, value: Any) -> Any:
+    """Convert an argument to a node attribute of the type that the schema declares."""
     if name not in schema.attributes:
         raise ValueError(f"{schema.name} has no input or attribute {name}")
     kind = schema.attributes[name].type.name

@@ -12,13 +12,24 @@ from typing import Any
 import torch
 
 from paceline.suites.families import Family
-from paceline.suites.framework import Call, Entry, Form, Framework, LeftOut, Work, forms_of, leaves
+from paceline.suites.framework import (
+    Call,
+    Entry,
+    Form,
+    Framework,
+    LeftOut,
+    Work,
+    forms_from_signature,
+    leaves,
+)
 from paceline.suites.tensors import Summary, Tensor
 from paceline.suites.torch import private_api, profiles, schemas
-from paceline.suites.torch.tensors import make_tensor, synchronized, torch_dtype
+from paceline.suites.torch.tensors import make_tensor, synchronised, torch_dtype
 
 
 class Adapter(Framework):
+    """The adapter for PyTorch, whose operators come from its dispatcher."""
+
     has_strides = True
     families = (
         Family(r"conv_tbc", ["t n c; 3 c c; c"]),
@@ -79,7 +90,7 @@ class Adapter(Framework):
     def forms(self, name: str) -> Sequence[Form]:
         given = self.adopted.get(name)
         if isinstance(given, torch.nn.Module):
-            return forms_of(given.forward)
+            return forms_from_signature(given.forward)
         # A Python function such as `F.layer_norm` has arguments of its own; its operator's schema
         # still tells which are tensors.
         if inspect.isfunction(given) and given.__code__.co_argcount:
@@ -89,10 +100,10 @@ class Adapter(Framework):
                     [each._replace(kind=known.get(each.name, "any")) for each in form.parameters],
                     form.name,
                 )
-                for form in forms_of(given)
+                for form in forms_from_signature(given)
             ]
         return (
-            forms_of(given)
+            forms_from_signature(given)
             if given and name not in schemas.registry()
             else schemas.forms(name, bool(given))
         )
@@ -104,28 +115,31 @@ class Adapter(Framework):
         return torch_dtype(name)
 
     def to_numpy(self, value: Any) -> Any:
-        """`summarise` and `sample` work on PyTorch's own tensors."""
+        """Return a tensor unchanged, since `summarise` and `sample` here need no NumPy."""
         return value if isinstance(value, torch.Tensor) else None
 
-    def _bound(self, name: str, form: Form, arguments: dict[str, Any]) -> tuple[Call, Any]:
-        """With the result of a first call."""
+    def _bind_and_call(self, name: str, form: Form, arguments: dict[str, Any]) -> tuple[Call, Any]:
+        """Find a function for the operator that accepts the arguments, by calling it.
+
+        Return the call with its arguments bound, and its first result.
+        """
         if any(each.name == "device" for each in form.parameters) and not self.arrays(arguments):
             arguments = {**arguments, "device": torch.device(self.ctx)}
         positional, keywords = form.split(arguments)
-        *public, last = (
+        *preferred, fallback = (
             [self.adopted[name]] if name in self.adopted else schemas.callables(name, form.name)
         )
-        for function in public:
+        for function in preferred:
             call = functools.partial(function, *positional, **keywords)
             try:
                 return call, call()
             except TypeError:  # its arguments are not the schema's
                 continue
-        call = functools.partial(last, *positional, **keywords)
+        call = functools.partial(fallback, *positional, **keywords)
         return call, call()
 
     def forward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
-        return Work(synchronized(self._bound(name, form, arguments)[0], self.ctx))
+        return Work(synchronised(self._bind_and_call(name, form, arguments)[0], self.ctx))
 
     def backward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
         inputs = [
@@ -134,41 +148,48 @@ class Adapter(Framework):
         if not inputs:
             raise LeftOut("it has no floating-point input")
         try:
-            return self._gradient(name, form, arguments, inputs, len(inputs))
+            return self._gradient_work(name, form, arguments, inputs, len(inputs))
         except RuntimeError:  # some inputs, such as running statistics, may not ask for gradients
-            return self._gradient(name, form, arguments, inputs, 1)
+            return self._gradient_work(name, form, arguments, inputs, 1)
 
-    def _gradient(
+    def _gradient_work(
         self, name: str, form: Form, arguments: dict[str, Any], inputs: list[Any], count: int
     ) -> Work:
+        """Run the forward pass, and set up the gradients of the first `count` of `inputs`."""
         # New leaves, so that a tensor that the user handed in is left as it was.
-        own = {id(each): each.detach().requires_grad_(n < count) for n, each in enumerate(inputs)}
-        swapped = {
-            key: [own.get(id(item), item) for item in value]
+        leaves_by_id = {
+            id(each): each.detach().requires_grad_(n < count) for n, each in enumerate(inputs)
+        }
+        new_arguments = {
+            key: [leaves_by_id.get(id(item), item) for item in value]
             if isinstance(value, list)
-            else own.get(id(value), value)
+            else leaves_by_id.get(id(value), value)
             for key, value in arguments.items()
         }
         outputs = [
-            each for each in self.arrays(self._bound(name, form, swapped)[1]) if each.requires_grad
+            each
+            for each in self.arrays(self._bind_and_call(name, form, new_arguments)[1])
+            if each.requires_grad
         ]
         if not outputs:
             raise LeftOut("it has no gradient")
-        seeds = [Tensor(each.shape, str(each.dtype).rpartition(".")[2], "unit") for each in outputs]
-        incoming = [self.tensor(spec, 99).to(out.device) for spec, out in zip(seeds, outputs)]
-        wanted = [each for each in own.values() if each.requires_grad]
-        call = private_api.gradient_call(outputs, incoming, wanted)
+        specs = [Tensor(each.shape, str(each.dtype).rpartition(".")[2], "unit") for each in outputs]
+        output_gradients = [
+            self.tensor(spec, 99).to(out.device) for spec, out in zip(specs, outputs)
+        ]
+        wanted = [each for each in leaves_by_id.values() if each.requires_grad]
+        call = private_api.gradient_call(outputs, output_gradients, wanted)
         call()
-        return Work(synchronized(call, self.ctx))
+        return Work(synchronised(call, self.ctx))
 
     def summarise(self, result: Any, arguments: dict[str, Any]) -> Summary:
         outputs = [each for each in self.arrays(result) if each.layout == torch.strided]
-        storages = {_storage(each) for each in self.arrays(arguments)}
+        storages = {_storage_address(each) for each in self.arrays(arguments)}
         floats = (each for each in outputs if each.is_floating_point() or each.is_complex())
         return Summary(
             elements=sum(each.numel() for each in outputs),
             finite=all(bool(each.isfinite().all()) for each in floats),
-            views=all(_storage(each) in storages for each in outputs),
+            views=all(_storage_address(each) in storages for each in outputs),
         )
 
     def sample(self, result: Any, count: int) -> list[float]:
@@ -204,5 +225,6 @@ def _operator_name(operator: Any) -> str:
     return re.sub(r"^aten\.", "", name.replace("::", "."))
 
 
-def _storage(tensor: Any) -> int:
+def _storage_address(tensor: Any) -> int:
+    """Return the address of a tensor's memory, which its views share."""
     return int(tensor.untyped_storage().data_ptr())

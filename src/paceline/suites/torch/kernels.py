@@ -12,17 +12,19 @@ from paceline.suites import shapes
 from paceline.suites.framework import Entry, LeftOut, Work
 from paceline.suites.tensors import Tensor
 from paceline.suites.torch import profiles
-from paceline.suites.torch.tensors import make_tensor, synchronized
+from paceline.suites.torch.tensors import make_tensor, synchronised
 
 
 def entries(ctx: str, dtype: str) -> Iterator[Entry]:
+    """Yield a case for each of the shared kernels that this framework has."""
     for kernel in shapes.kernels():
         yield kernel.entry(dtype, functools.partial(_build, ctx, kernel, dtype))
 
 
 def _build(ctx: str, kernel: shapes.Kernel, dtype: str) -> Work:
+    """Create a kernel's inputs, and return its call."""
     if dtype not in shapes.ITEM_BYTES:
-        raise LeftOut(f"it is not for {dtype}")
+        raise LeftOut(f"it does not run in {dtype}")
 
     def tensors(*sizes: list[int]) -> list[Any]:
         return [make_tensor(Tensor(shape, dtype), seed, ctx) for seed, shape in enumerate(sizes)]
@@ -42,5 +44,5 @@ def _build(ctx: str, kernel: shapes.Kernel, dtype: str) -> Work:
         call = functools.partial(attend, *tensors(shape, shape, shape))
     else:
         call = functools.partial(torch.softmax, *tensors([p["rows"], p["columns"]]), -1)
-    timed = synchronized(call, ctx)
-    return Work(timed, None, functools.partial(profiles.implementation, timed, ctx))
+    timed = synchronised(call, ctx)
+    return Work(timed, None, functools.partial(profiles.describe_implementation, timed, ctx))

@@ -12,14 +12,15 @@ from paceline.suites import shapes
 from paceline.suites.framework import Call, Entry, LeftOut, Work
 from paceline.suites.tensors import Tensor
 from paceline.suites.torch import networks, private_api
-from paceline.suites.torch.tensors import make_tensor, synchronized, torch_dtype
+from paceline.suites.torch.tensors import make_tensor, synchronised, torch_dtype
 
-# Every step does the same work, and the weights stay where their gradients are ordinary numbers.
+# So small that every step does the same work, and that no gradient overflows or vanishes.
 _LEARNING_RATE = 1e-7
 _TRAINING_TOLERANCE = 10  # times that of inference: batch statistics magnify rounding
 
 
 def entries(ctx: str, dtype: str) -> Iterator[Entry]:
+    """Yield an inference case and a training case for each size of each model."""
     precisions = ("float32", "bfloat16", *["float16"] * (ctx != "cpu"))
     for model in shapes.models(dtype, precisions):
         yield model.entry(functools.partial(_build, ctx, model, "inference"))
@@ -28,9 +29,10 @@ def entries(ctx: str, dtype: str) -> Iterator[Entry]:
 
 
 def _build(ctx: str, model: shapes.Model, mode: str) -> Work:
+    """Create a model with seeded weights and inputs, and return its call."""
     if model.dtype not in shapes.ITEM_BYTES:
-        raise LeftOut(f"it is not for {model.dtype}")
-    network = networks.seeded(model.name).to(ctx, torch_dtype(model.dtype))
+        raise LeftOut(f"it does not run in {model.dtype}")
+    network = networks.seeded_network(model.name).to(ctx, torch_dtype(model.dtype))
     if model.name in ("lstm", "transformer"):
         spec = Tensor([model.batch, model.size], "int64", "index", [shapes.VOCABULARY])
     else:
@@ -38,16 +40,17 @@ def _build(ctx: str, model: shapes.Model, mode: str) -> Work:
     inputs = make_tensor(spec, 0, ctx)
     if mode == "inference":
         infer = functools.partial(torch.inference_mode()(network.eval()), inputs)
-        return Work(synchronized(infer, ctx))
+        return Work(synchronised(infer, ctx))
     rows = model.batch * (model.size if model.name == "lstm" else 1)
     classes = {"lstm": shapes.VOCABULARY, "transformer": shapes.LABELS}.get(
         model.name, shapes.CLASSES
     )
     labels = make_tensor(Tensor([rows], "int64", "index", [classes]), 1, ctx)
-    return Work(synchronized(_training_step(network, inputs, labels), ctx))
+    return Work(synchronised(_training_step(network, inputs, labels), ctx))
 
 
 def _training_step(network: Any, inputs: Any, labels: Any) -> Call:
+    """Return a call that runs the forward and backward pass and one step of plain SGD."""
     weights, add_to_each = list(network.parameters()), private_api.add_to_each_function()
 
     def step() -> Any:

@@ -13,12 +13,19 @@ from paceline.suites import shapes
 Module: Any = nn.Module
 
 
-def _conv(before: int, after: int, window: int, stride: int = 1, groups: int = 1) -> list[Any]:
-    conv = nn.Conv2d(before, after, window, stride, window // 2, groups=groups, bias=False)
-    return [conv, nn.BatchNorm2d(after)]
+def _conv_and_norm(
+    in_channels: int, out_channels: int, window: int, stride: int = 1, groups: int = 1
+) -> list[Any]:
+    """Return the layers of a convolution and its batch normalisation."""
+    conv = nn.Conv2d(
+        in_channels, out_channels, window, stride, window // 2, groups=groups, bias=False
+    )
+    return [conv, nn.BatchNorm2d(out_channels)]
 
 
 class _Residual(Module):  # type: ignore[misc]
+    """A block that adds the outputs of its body and of its shortcut."""
+
     def __init__(self, body: list[Any], shortcut: list[Any]) -> None:
         super().__init__()
         self.body, self.shortcut = nn.Sequential(*body), nn.Sequential(*shortcut)
@@ -28,41 +35,61 @@ class _Residual(Module):  # type: ignore[misc]
 
 
 def _classifier(channels: int) -> list[Any]:
+    """Return an image model's last layers: average pooling and a linear classifier."""
     return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, shapes.CLASSES)]
 
 
 def _resnet(depths: tuple[int, ...], bottleneck: bool) -> Any:
+    """Build a ResNet with `depths` blocks in its stages."""
     relu = functools.partial(nn.ReLU, inplace=True)
-    layers, before = [*_conv(3, 64, 7, 2), relu(), nn.MaxPool2d(3, 2, 1)], 64
+    layers, in_channels = [*_conv_and_norm(3, 64, 7, 2), relu(), nn.MaxPool2d(3, 2, 1)], 64
     for stage, depth in enumerate(depths):
         width = 64 * 2**stage
-        after = 4 * width if bottleneck else width
+        out_channels = 4 * width if bottleneck else width
         for block in range(depth):
             stride = 2 if stage and not block else 1
             if bottleneck:
-                body = [*_conv(before, width, 1), relu(), *_conv(width, width, 3, stride), relu()]
-                body += _conv(width, after, 1)
+                body = [
+                    *_conv_and_norm(in_channels, width, 1),
+                    relu(),
+                    *_conv_and_norm(width, width, 3, stride),
+                    relu(),
+                ]
+                body += _conv_and_norm(width, out_channels, 1)
             else:
-                body = [*_conv(before, width, 3, stride), relu(), *_conv(width, after, 3)]
+                body = [
+                    *_conv_and_norm(in_channels, width, 3, stride),
+                    relu(),
+                    *_conv_and_norm(width, out_channels, 3),
+                ]
             layers += [
-                _Residual(body, _conv(before, after, 1, stride) if before != after else []),
+                _Residual(
+                    body,
+                    _conv_and_norm(in_channels, out_channels, 1, stride)
+                    if in_channels != out_channels
+                    else [],
+                ),
                 relu(),
             ]
-            before = after
-    return nn.Sequential(*layers, *_classifier(before))
+            in_channels = out_channels
+    return nn.Sequential(*layers, *_classifier(in_channels))
 
 
 def _mobilenet_v2() -> Any:
     relu = functools.partial(nn.ReLU6, inplace=True)
-    layers, before = [*_conv(3, 32, 3, 2), relu()], 32
-    for expansion, after, depth, first_stride in shapes.MOBILE_STAGES:
+    layers, in_channels = [*_conv_and_norm(3, 32, 3, 2), relu()], 32
+    for expansion, out_channels, depth, first_stride in shapes.MOBILE_STAGES:
         for block in range(depth):
-            stride, wide = 1 if block else first_stride, expansion * before
-            body = [*_conv(before, wide, 1), relu()] if expansion > 1 else []
-            body += [*_conv(wide, wide, 3, stride, groups=wide), relu(), *_conv(wide, after, 1)]
+            stride, wide = 1 if block else first_stride, expansion * in_channels
+            body = [*_conv_and_norm(in_channels, wide, 1), relu()] if expansion > 1 else []
+            body += [
+                *_conv_and_norm(wide, wide, 3, stride, groups=wide),
+                relu(),
+                *_conv_and_norm(wide, out_channels, 1),
+            ]
             layers += [_Residual(body, [])] if block else body
-            before = after
-    return nn.Sequential(*layers, *_conv(before, 1280, 1), relu(), *_classifier(1280))
+            in_channels = out_channels
+    return nn.Sequential(*layers, *_conv_and_norm(in_channels, 1280, 1), relu(), *_classifier(1280))
 
 
 class _LanguageModel(Module):  # type: ignore[misc]
@@ -106,8 +133,11 @@ NETWORKS: dict[str, Callable[[], Any]] = {
 }
 
 
-def seeded(name: str) -> Any:
-    """With weights of our own, since a release may change how layers initialise theirs."""
+def seeded_network(name: str) -> Any:
+    """Build the network called `name`, with the same weights in every process.
+
+    PyTorch's own initialisation is not used, since a release may change it.
+    """
     with torch.device("meta"):
         network = NETWORKS[name]()
     network.to_empty(device="cpu")

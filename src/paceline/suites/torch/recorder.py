@@ -8,19 +8,24 @@ from typing import Any, Callable
 import torch
 
 from paceline.suites.framework import LeftOut, leaves
-from paceline.suites.recorded_calls import RecordedCalls, bounds
+from paceline.suites.recorded_calls import RecordedCalls, format_bounds
 from paceline.suites.torch import private_api, replay
 
 TorchDispatchMode: Any = private_api.dispatch_mode_class()
 
-_LITERAL = 64  # so few integers may be offsets or sizes, which only their own values suit
+# So few integers may be offsets or sizes, which random ones could not replace.
+_MAX_LITERAL_SIZE = 64
 
 
-def _source(value: Any, with_values: bool) -> str:
+def _value_source(value: Any, with_values: bool) -> str:
+    """Return an expression for an operator's argument, with the functions of `replay.py`.
+
+    Without `with_values`, return a key that leaves out what tensors hold.
+    """
     if isinstance(value, torch.Tensor):
-        return _tensor(value, with_values)
+        return _tensor_source(value, with_values)
     if isinstance(value, (list, tuple)):
-        return f"[{', '.join(_source(item, with_values) for item in value)}]"
+        return f"[{', '.join(_value_source(item, with_values) for item in value)}]"
     if isinstance(value, float) and not math.isfinite(value):
         return f"float('{value}')"
     if isinstance(value, torch.device):
@@ -33,7 +38,11 @@ def _source(value: Any, with_values: bool) -> str:
     return repr(value)
 
 
-def _tensor(value: Any, with_values: bool) -> str:
+def _tensor_source(value: Any, with_values: bool) -> str:
+    """Return an expression for a tensor: its values if it has few integers, or else random ones.
+
+    Without `with_values`, return only its shape, strides, dtype and device.
+    """
     if value.layout != torch.strided or value.is_quantized or value.is_nested:
         if with_values:
             raise LeftOut("it takes a tensor that is not dense")
@@ -43,22 +52,24 @@ def _tensor(value: Any, with_values: bool) -> str:
         return kind
     if value.is_complex() or not value.numel():
         return f"tensor({kind}, 0, 1)"
-    if not value.is_floating_point() and value.numel() <= _LITERAL:
+    if not value.is_floating_point() and value.numel() <= _MAX_LITERAL_SIZE:
         return f"torch.tensor({value.tolist()}, dtype={value.dtype}, device='{value.device}')"
     finite = value.detach().nan_to_num() if value.is_floating_point() else value
-    return f"tensor({kind}, {bounds(finite.min().item(), finite.max().item())})"
+    return f"tensor({kind}, {format_bounds(finite.min().item(), finite.max().item())})"
 
 
 class _Recorder(TorchDispatchMode):  # type: ignore[misc]
+    """Adds each operator call that is made inside its block to `calls`."""
+
     def __init__(self, calls: RecordedCalls) -> None:
         super().__init__()
         self._calls = calls
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         def source(with_values: bool = True) -> str:
-            words = [f"torch.ops.{func}", *(_source(each, with_values) for each in args)]
+            words = [f"torch.ops.{func}", *(_value_source(each, with_values) for each in args)]
             named = ", ".join(
-                f"'{k}': {_source(v, with_values)}" for k, v in (kwargs or {}).items()
+                f"'{k}': {_value_source(v, with_values)}" for k, v in (kwargs or {}).items()
             )
             return f"call({', '.join(words + [f'**{{{named}}}'] * bool(named))})"
 
@@ -70,7 +81,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
 
 
 def record(model: Callable[[], float], seconds: float) -> dict[str, Any]:
+    """Record the operators that one call of `model` runs, then time each for its share of it."""
     calls = RecordedCalls(replay)
     with _Recorder(calls):
         model()
-    return calls.timed(model, seconds)
+    return calls.measure_shares(model, seconds)

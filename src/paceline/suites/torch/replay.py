@@ -1,4 +1,4 @@
-"""Makes a recorded operator call again. This text is copied into the suite that it serves."""
+"""Repeats a recorded operator call. This source is copied into each generated suite."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import torch
 def tensor(
     shape: list[int], strides: list[int], dtype: Any, device: str, low: float, high: float
 ) -> Any:
+    """Return a tensor of seeded random values between `low` and `high`."""
     size = 1 + sum((length - 1) * stride for length, stride in zip(shape, strides))
     seeded = torch.Generator().manual_seed(size)
     if dtype.is_floating_point or dtype.is_complex:
@@ -21,6 +22,7 @@ def tensor(
 
 
 def call(operator: Any, /, *arguments: Any, **keywords: Any) -> Callable[[], object]:
+    """Return a call of the operator that also waits for the GPU, if one is in use."""
     work = functools.partial(operator, *arguments, **keywords)
     if not torch.cuda.is_initialized():
         return work

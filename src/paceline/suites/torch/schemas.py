@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from paceline.suites.framework import Form, LeftOut, Parameter, refuse_listed
+from paceline.suites.framework import Form, LeftOut, Parameter, leave_out_if_listed
 from paceline.suites.torch import private_api
 
 _KINDS = {
@@ -45,7 +45,10 @@ _NAMESPACES = ("linalg", "fft", "special")  # the operator `linalg_det` is `torc
 
 @functools.lru_cache(maxsize=1)
 def registry() -> dict[str, set[str]]:
-    """Overloads by operator: `add` for ATen's, `library.name` for any other."""
+    """Return the names of each operator's overloads.
+
+    ATen's operators have names such as `add`, and all others such as `library.name`.
+    """
     found: dict[str, set[str]] = {}
     for full in private_api.registered_overloads():
         name, _, overload = full.partition(".")
@@ -53,21 +56,27 @@ def registry() -> dict[str, set[str]]:
     return found
 
 
-def _schemas(name: str) -> list[Any]:
+def _registered_schemas(name: str) -> list[Any]:
+    """Return the schemas of an operator's overloads that the dispatcher knows."""
     namespace, _, last = name.rpartition(".")
     schemas = private_api.schemas_of(f"{namespace or 'aten'}::{last}")
     return [schema for schema in schemas if schema.overload_name in registry().get(name, ())]
 
 
 def kinds_by_name(name: str) -> dict[str, str]:
-    found = (_parameter(each) for schema in _schemas(name) for each in schema.arguments)
+    """Return the kind of each of an operator's parameters that takes tensors or integer lists."""
+    found = (_parameter(each) for schema in _registered_schemas(name) for each in schema.arguments)
     return {each.name: each.kind for each in found if each.kind in ("tensor", "tensors", "ints")}
 
 
 def forms(name: str, asked_for: bool = False) -> list[Form]:
+    """Return an operator's overloads that change no input, best first, or raise `LeftOut`.
+
+    An operator that the user `asked_for` is not left out for its name.
+    """
     if not asked_for:
-        refuse_listed(name, _LEFT_OUT)
-    schemas = _schemas(name)
+        leave_out_if_listed(name, _LEFT_OUT)
+    schemas = _registered_schemas(name)
     if not schemas:
         raise LeftOut("this PyTorch does not have it")
     pure = [schema for schema in schemas if not schema.is_mutable]
@@ -75,17 +84,22 @@ def forms(name: str, asked_for: bool = False) -> list[Form]:
         raise LeftOut("it works in place, so its inputs would drift out of its domain")
     found = [Form([*map(_parameter, each.arguments)], each.overload_name) for each in pure]
     # Tensors before scalars, then the shortest.
-    return sorted(found, key=lambda form: (-_count(form, "tensor"), _count(form, ""), form.name))
+    return sorted(
+        found,
+        key=lambda form: (-_count_required(form, "tensor"), _count_required(form, ""), form.name),
+    )
 
 
-def _count(form: Form, kind: str) -> int:
+def _count_required(form: Form, kind: str) -> int:
+    """Count the required parameters whose kind starts with `kind`."""
     return sum(each.required and each.kind.startswith(kind) for each in form.parameters)
 
 
 def _parameter(argument: Any) -> Parameter:
-    written = str(getattr(argument, "real_type", argument.type)).replace("SymInt", "int")
-    nullable = written.startswith("Optional[")
-    kind = _KINDS.get(written[9:-1] if nullable else written, "other")
+    """Convert an argument of a schema to a `Parameter`."""
+    type_text = str(getattr(argument, "real_type", argument.type)).replace("SymInt", "int")
+    nullable = type_text.startswith("Optional[")
+    kind = _KINDS.get(type_text[9:-1] if nullable else type_text, "other")
     required = not argument.has_default_value()
     return Parameter(argument.name, kind, required, argument.kwarg_only, nullable)
 

@@ -1,4 +1,4 @@
-"""Seeded tensors without NumPy, which PyTorch does not need."""
+"""Creates seeded tensors without NumPy, which may not be installed, and waits for their device."""
 
 from __future__ import annotations
 
@@ -10,12 +10,14 @@ from typing import Any
 import torch
 
 from paceline.suites.framework import Call, Unavailable
-from paceline.suites.tensors import Tensor, values
+from paceline.suites.tensors import Tensor, generate_values
 
 _SMALL, _LARGE = 2**16, 2**20  # elements
 
 
-class _Source:
+class _TensorFunctions:
+    """PyTorch's version of the functions that `generate_values` needs."""
+
     def __init__(self, seed: int) -> None:
         self._generator = torch.Generator().manual_seed(seed)
         self.array, self.arange, self.eye = torch.tensor, torch.arange, torch.eye
@@ -29,24 +31,30 @@ class _Source:
 
 
 def torch_dtype(name: str) -> Any:
+    """Return the dtype called `name`, or raise `Unavailable`."""
     dtype = getattr(torch, name, None)
     if not isinstance(dtype, torch.dtype):
         raise Unavailable(f"PyTorch has no dtype {name}")
     return dtype
 
 
-def _drawn(spec: Tensor, seed: int) -> Any:
-    return values(spec, _Source(seed)).to(torch_dtype(spec.dtype)).contiguous()
+def _draw(spec: Tensor, seed: int) -> Any:
+    """Return a dense CPU tensor with the values that `spec` and `seed` give."""
+    return generate_values(spec, _TensorFunctions(seed)).to(torch_dtype(spec.dtype)).contiguous()
 
 
 # Most operators share a few inputs, and drawing them takes longer than timing does.
-_small, _large = functools.lru_cache(maxsize=512)(_drawn), functools.lru_cache(maxsize=4)(_drawn)
+_draw_small, _draw_large = (
+    functools.lru_cache(maxsize=512)(_draw),
+    functools.lru_cache(maxsize=4)(_draw),
+)
 
 
 def make_tensor(spec: Tensor, seed: int, device: str) -> Any:
+    """Create the tensor that `spec` describes on `device`, with values drawn from `seed`."""
     spec = spec._replace(shape=tuple(spec.shape), bound=tuple(spec.bound))
     size = math.prod(spec.shape)
-    draw = _small if size <= _SMALL else _large if size <= _LARGE else _drawn
+    draw = _draw_small if size <= _SMALL else _draw_large if size <= _LARGE else _draw
     tensor = draw(spec._replace(strided=False, strides=()), seed)
     if spec.strides:
         storage = torch.zeros(spec.storage_size, dtype=tensor.dtype, device=device)
@@ -57,7 +65,7 @@ def make_tensor(spec: Tensor, seed: int, device: str) -> Any:
     return tensor.repeat_interleave(2, dim=-1)[..., ::2] if spec.strided else tensor
 
 
-def synchronized(call: Call, ctx: str) -> Call:
+def synchronised(call: Call, ctx: str) -> Call:
     """Wrap `call` so that it returns only once the device `ctx` has computed its tensors."""
     if ctx == "cpu":
         return call

@@ -1,8 +1,7 @@
-"""The operators that run, with their inputs' shapes, by PyTorch's profiler."""
+"""Records the operators that run, and their inputs' shapes, with PyTorch's profiler."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from typing import Any
@@ -11,60 +10,59 @@ import torch
 
 from paceline.suites.framework import Call
 from paceline.suites.torch import private_api
-from paceline.suites.torch.profiles import span
-from paceline.suites.verbose import printed_by
+from paceline.suites.torch.profiles import event_span, verbose_output
 
 _KERNEL = re.compile(r"_verbose,(?:v\d+,)?([\d.]+),(?:\w+,)?exec,[cg]pu,(?!reorder)\w+,([^,\n]+)")
 _USUAL_TYPES = ("float", "long int", "Scalar", "ScalarList", "")
 
 
 class Trace:
+    """Profiles PyTorch's operators from its creation until `stop`."""
+
     def __init__(self) -> None:
         # `torch.profiler` would spend seconds on importing the compiler.
         self._profile = torch.autograd.profiler.profile(record_shapes=True, use_kineto=True)
         self._profile.__enter__()
 
     def kernels(self, call: Call) -> list[tuple[int, str]]:
-        """When oneDNN ran which of its implementations."""
+        """Make one call, and return the start in nanoseconds and name of each oneDNN kernel."""
         os.environ["ONEDNN_VERBOSE_TIMESTAMP"] = "1"
-
-        def verbosely() -> None:
-            library = torch.backends.mkldnn
-            with contextlib.ExitStack() as verbose:
-                with contextlib.suppress(AssertionError, RuntimeError):  # built without it
-                    verbose.enter_context(library.verbose(library.VERBOSE_ON))
-                call()
-
-        ran = _KERNEL.findall(printed_by(verbosely))
+        ran = _KERNEL.findall(verbose_output(call, torch.backends.mkldnn))
         return [(round(float(ms) * 1e6), f"oneDNN {kernel}") for ms, kernel in ran]
 
     def stop(self) -> list[list[Any]]:
-        """Each operator's start and length in nanoseconds, name, shapes, layout and node."""
+        """Stop profiling, and return a row for each operator call.
+
+        A row has its start and length in nanoseconds, its name, input shapes, layout and node.
+        """
         self._profile.__exit__(None, None, None)
         named = ((event, event.name()) for event in private_api.raw_events(self._profile))
         events = [
-            (span(event), name, event)
+            (event_span(event), name, event)
             for event, name in named
             if "::" in name and not name.startswith(("autograd::", "torch::", "profiler::"))
         ]
         rows, end = [], 0
         for (start, length), name, event in sorted(events, key=lambda e: (e[0][0], -e[0][1])):
-            inputs = _inputs(event) if start >= end else ([], "")  # only the outermost are named so
+            # Only the outermost operators are described by their inputs.
+            inputs = _describe_inputs(event) if start >= end else ([], "")
             rows.append([start, length, name, *inputs, ""])
             end = max(end, start + length)
         return rows
 
 
-def _inputs(event: Any) -> tuple[list[Any], str]:
+def _describe_inputs(event: Any) -> tuple[list[Any], str]:
+    """Return an operator's input shapes, and words for any unusual layouts and dtypes."""
     shapes = event.shapes()
     strides: list[Any] = getattr(event, "structured_input_strides", list)()
-    layouts = [_layout(*each) for each in zip(shapes, strides) if each[0]]
+    layouts = [_describe_layout(*each) for each in zip(shapes, strides) if each[0]]
     types = [name.replace("c10::", "") for name in event.dtypes() if name not in _USUAL_TYPES]
     words = dict.fromkeys(filter(None, [*layouts, *(n for n in types if not n.endswith("List"))]))
     return [shape for shape in shapes if shape], ", ".join(words) + " inputs" * bool(words)
 
 
-def _layout(shape: list[int], strides: list[int]) -> str:
+def _describe_layout(shape: list[int], strides: list[int]) -> str:
+    """Name a tensor's layout, such as `transposed`. Return "" for row-major order."""
     if len(shape) != len(strides) or not all(isinstance(each, int) for each in strides):
         return ""
     order = sorted((axis for axis, size in enumerate(shape) if size > 1), key=lambda a: -strides[a])

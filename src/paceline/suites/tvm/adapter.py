@@ -1,4 +1,4 @@
-"""TVM's operators are those registered for Relax, each compiled alone."""
+"""The adapter for TVM, which compiles each operator of Relax alone."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from paceline.suites.framework import (
     LeftOut,
     Parameter,
     Work,
-    forms_of,
-    refuse_listed,
+    forms_from_signature,
+    leave_out_if_listed,
 )
 from paceline.suites.tvm.compiling import Program
 from paceline.suites.tvm.families import ARGUMENTS, FAMILIES
@@ -39,6 +39,8 @@ _NUMBERS = r"min|max|axes|begin|end"
 
 
 class Adapter(Framework):
+    """The adapter for TVM, whose operators come from Relax and run on the CPU."""
+
     families = FAMILIES
     arguments = ARGUMENTS
 
@@ -58,12 +60,12 @@ class Adapter(Framework):
         return super().adopt(operator)
 
     def forms(self, name: str) -> Sequence[Form]:
-        refuse_listed(name, _LEFT_OUT)
+        leave_out_if_listed(name, _LEFT_OUT)
         function = self.target(name)
         declared = inspect.signature(function).parameters
         return [
-            Form([_typed(each, declared.get(each.name)) for each in form.parameters], form.name)
-            for form in forms_of(function)
+            Form([_with_kind(each, declared.get(each.name)) for each in form.parameters], form.name)
+            for form in forms_from_signature(function)
         ]
 
     def to_numpy(self, value: Any) -> Any:
@@ -80,6 +82,7 @@ class Adapter(Framework):
         variables, inputs = [], []
 
         def symbolic(value: Any) -> Any:
+            """Replace each tensor in `value` with a Relax variable, and note both."""
             if isinstance(value, (list, tuple)):
                 return [symbolic(item) for item in value]
             if not isinstance(value, (np.ndarray, tvm.runtime.Tensor)):
@@ -114,18 +117,20 @@ class Adapter(Framework):
         return list(entries(dtype, files))
 
 
-def _typed(parameter: Parameter, declared: inspect.Parameter | None) -> Parameter:
+def _with_kind(parameter: Parameter, declared: inspect.Parameter | None) -> Parameter:
+    """Return `parameter` with the kind that its name or its type annotation implies."""
     annotation = declared.annotation if declared else None
     if annotation in (int, float):
         return parameter._replace(kind=annotation.__name__)
     if parameter.name == "indices" and "[" in str(annotation):
         return parameter._replace(kind="tensors")
-    expression = annotation in (relax.Expr, "Expr") or parameter.name == "bias"
-    if expression and not re.fullmatch(_NUMBERS, parameter.name):
+    is_expression = annotation in (relax.Expr, "Expr") or parameter.name == "bias"
+    if is_expression and not re.fullmatch(_NUMBERS, parameter.name):
         return parameter._replace(kind="tensor")
     return parameter
 
 
 def _program(call: Any) -> Program:
+    """Return the `Program` that made `call`."""
     program: Program = call.program
     return program

@@ -16,37 +16,39 @@ from paceline.suites.onnx_graphs.graph import Network
 from paceline.suites.tvm.compiling import Program
 
 _CONVOLUTIONAL = ("resnet18", "resnet50", "mobilenet_v2")
-_MOST_RESNET_PIXELS = 224 * 224
+_MAX_RESNET_PIXELS = 224 * 224
 
 
 def entries(dtype: str, files: Sequence[str]) -> Iterator[Entry]:
+    """Yield a case for each size of each model, and for each of the user's ONNX files."""
     for model in shapes.models(dtype, ()):
-        (entry,) = listing.model_entries([model], _prepare, unrolled=True)
+        (entry,) = listing.model_entries([model], _compile_network, unrolled=True)
         if model.name in _CONVOLUTIONAL:  # every process spends many seconds compiling them
             entry = entry._replace(tier="nightly" if model.tier == "pr" else "weekly")
-        if model.name.startswith("resnet") and model.batch * model.size**2 > _MOST_RESNET_PIXELS:
-            entry = entry._replace(build=_too_slow)
+        if model.name.startswith("resnet") and model.batch * model.size**2 > _MAX_RESNET_PIXELS:
+            entry = entry._replace(build=_leave_out_as_too_slow)
         yield entry
-    yield from listing.file_entries(files, _prepare)
+    yield from listing.file_entries(files, _compile_network)
 
 
-def _too_slow() -> Work:
+def _leave_out_as_too_slow() -> Work:
     raise LeftOut("untuned, one call would take tens of seconds")
 
 
-def imported(network: Network) -> tuple[Any, list[Any]]:
-    """The module and its arguments."""
-    own = not isinstance(network.model, str)
+def import_network(network: Network) -> tuple[Any, list[Any]]:
+    """Convert an ONNX network to a Relax module. Return it and the arguments of its `main`."""
+    is_built_in = not isinstance(network.model, str)
     sizes = {name: list(array.shape) for name, array in network.feeds.items()}
-    # Folding constant weights compiles each step of each normalisation, several times the rest of
-    # the work. A user's file may need its constants to work its shapes out.
-    model = network.model if own else onnx.load(network.model)
+    # The built-in models' weights become arguments: folding them would compile each step of each
+    # normalisation, which takes several times as long as the rest. A user's file may need its
+    # constants to work out its shapes.
+    model = network.model if is_built_in else onnx.load(network.model)
     module, weights = relax.frontend.detach_params(
-        from_onnx(model, sizes, keep_params_in_input=own)
+        from_onnx(model, sizes, keep_params_in_input=is_built_in)
     )
     arguments = [*network.feeds.values(), *weights.get("main", ())]
     return relax.transform.DecomposeOpsForInference()(module), arguments
 
 
-def _prepare(network: Network) -> Work:
-    return Program(*imported(network)).work()
+def _compile_network(network: Network) -> Work:
+    return Program(*import_network(network)).work()

@@ -1,4 +1,4 @@
-"""The cases of an asv suite, as the worker's server asks for them."""
+"""Describes the cases of an asv suite for the parent, and sets them up for the worker's server."""
 
 from __future__ import annotations
 
@@ -9,25 +9,36 @@ from collections.abc import Iterator
 from typing import Any
 
 from paceline.worker import asv_names
-from paceline.worker.asv_suites.finding import Benchmark, Bound, benchmarks_in, choices_of
+from paceline.worker.asv_suites.discovery import (
+    Benchmark,
+    BoundBenchmark,
+    find_benchmarks,
+    param_choices,
+)
 from paceline.worker.asv_suites.running import Running, fill_cache
 from paceline.worker.definition import Definition
 from paceline.worker.params import case_name
 
 
 class AsvCase:
+    """An asv benchmark with one choice of params."""
+
     def __init__(self, benchmark: Benchmark, arguments: tuple[Any, ...], cache: str | None) -> None:
-        self._benchmark, self._arguments, self._cache = benchmark, arguments, cache
+        self._benchmark, self._arguments, self._cache_folder = benchmark, arguments, cache
         self.current: Running | None = None  # while it is set up to be timed
 
     def fill_cache(self) -> None:
-        if self._cache is not None:
-            fill_cache(self._benchmark, self._cache)
+        """Run the benchmark's `setup_cache`, if it has one."""
+        if self._cache_folder is not None:
+            fill_cache(self._benchmark, self._cache_folder)
 
     def running(self, seed: int) -> Running:
-        return Running(self._benchmark, self._arguments, self._cache, seed)
+        """Return a context manager that sets the case up and tears it down."""
+        return Running(self._benchmark, self._arguments, self._cache_folder, seed)
 
     def definition(self, seed: int, fresh: bool | None) -> Definition:
+        """Wrap the case as a Paceline benchmark. `fresh` is as for `Running.work`."""
+
         def set_up() -> Iterator[Any]:
             try:
                 with self.running(seed) as self.current:
@@ -38,26 +49,29 @@ class AsvCase:
         return Definition(set_up, [{}], None, {}, {})
 
 
-def cases_in(
-    module: Any, dotted: str, terms: dict[str, Any]
+def find_cases(
+    module: Any, module_name: str, terms: dict[str, Any]
 ) -> Iterator[tuple[str, AsvCase, dict[str, Any]]]:
-    """Each case with its name, and its description for the parent."""
-    for benchmark in benchmarks_in(module, dotted):
+    """Yield the name, the case and the description for the parent of each case in a module."""
+    for benchmark in find_benchmarks(module, module_name):
         bound, name = benchmark.bind(), terms["prefix"] + benchmark.name
-        fields = _describe(benchmark, bound, terms["timeout"])
+        fields = _describe_benchmark(benchmark, bound, terms["timeout"])
         cache = os.path.join(terms["scratch"], fields["cache"]) if "cache" in fields else None
-        for params, arguments in choices_of(bound):
+        for params, arguments in param_choices(bound):
             described = {"benchmark": name, "params": params, **fields}
             yield case_name(name, params), AsvCase(benchmark, arguments, cache), described
 
 
-def _describe(benchmark: Benchmark, bound: Bound, default_timeout: float) -> dict[str, Any]:
+def _describe_benchmark(
+    benchmark: Benchmark, bound: BoundBenchmark, default_timeout: float
+) -> dict[str, Any]:
+    """Return the settings that all of a benchmark's cases share, from its asv attributes."""
     kind, timeout = asv_names.kind_of(benchmark.name), float(bound.get("timeout", default_timeout))
     version = bound.get("version")
     fields = {
         "timeout": timeout,
         "memory": False,
-        # A module's `version` is as often something that it imported.
+        # A module's `version` attribute is often just something that it imported.
         "version": asv_names.version_of(version) if isinstance(version, (str, int, float)) else "",
         "exclusive": kind == "peakmemory",  # the peak is the whole process's
         "cold": kind == "time" and not benchmark.is_raw and _asks_for_cold_call(bound),
@@ -73,15 +87,18 @@ def _describe(benchmark: Benchmark, bound: Bound, default_timeout: float) -> dic
     return fields
 
 
-def _asks_for_cold_call(bound: Bound) -> bool:
-    """One call a process, with no warm-up. `repeat` may be (fewest, most, seconds)."""
-    repeat = bound.get("repeat", 0)
+def _asks_for_cold_call(bound: BoundBenchmark) -> bool:
+    """Return whether a benchmark asks for one call in each process, with no warm-up."""
+    repeat = bound.get("repeat", 0)  # a count, or (fewest, most, seconds)
     most = repeat[1] if isinstance(repeat, (tuple, list)) and len(repeat) > 1 else repeat
     return (bound.get("number"), most, bound.get("warmup_time")) == (1, 1, 0)
 
 
 def _cache_key(setup_cache: Any) -> str:
-    """Classes that inherit one `setup_cache` share its result."""
+    """Return a folder name for the result of a `setup_cache` function.
+
+    Classes that inherit the same function get the same name, and so share its result.
+    """
     function = inspect.unwrap(setup_cache)
     place = f"{function.__module__}:{function.__qualname__}:{function.__code__.co_firstlineno}"
     return hashlib.sha256(place.encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""What suites import from `asv_runner.benchmarks.mark`. Each decorator only sets attributes."""
+"""Replaces the decorators of `asv_runner.benchmarks.mark`. Each one only sets attributes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import inspect
 from typing import Any, Callable
 
-from paceline.worker.stand_ins import supply
+from paceline.worker.stub_modules import install_stub_modules
 
 Decorator = Callable[[Any], Any]
 
@@ -20,9 +20,11 @@ class SkipNotImplemented(NotImplementedError):
 
 
 def benchmark(**attributes: Any) -> Decorator:
+    """Return a decorator that sets `attributes` on a benchmark function or class."""
+
     def mark(target: Any) -> Any:
         # A function may go by several names, which must not share their marks.
-        marked = target if inspect.isclass(target) else _forwarding(target)
+        marked = target if inspect.isclass(target) else _wrap(target)
         for name, value in attributes.items():
             setattr(marked, name, value)
         return marked
@@ -30,24 +32,32 @@ def benchmark(**attributes: Any) -> Decorator:
     return mark
 
 
-def _forwarding(function: Callable[..., Any]) -> Callable[..., Any]:
+def _wrap(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a new function that calls `function`, and has a copy of its attributes."""
     return functools.wraps(function)(lambda *given, **named: function(*given, **named))
 
 
 def skip_benchmark_if(condition: object) -> Decorator:
-    return _on_function(skip_benchmark=True) if condition else _on_function()
+    """Return a decorator that skips a benchmark if `condition` is true."""
+    return _function_decorator(skip_benchmark=True) if condition else _function_decorator()
 
 
 def skip_params_if(skip_params_list: Any, condition: object = True) -> Decorator:
-    return _on_function(skip_params=skip_params_list) if condition else _on_function()
+    """Return a decorator that skips the listed params if `condition` is true."""
+    return _function_decorator(skip_params=skip_params_list) if condition else _function_decorator()
 
 
-def _on_function(**attributes: Any) -> Decorator:
-    """A class comes back as a function, which is how asv comes to leave it out."""
-    return lambda target: benchmark(**attributes)(_forwarding(target)) if attributes else target
+def _function_decorator(**attributes: Any) -> Decorator:
+    """Return a decorator that wraps its target in a function with `attributes`.
+
+    A class becomes a function too, which is how asv comes to skip it.
+    """
+    return lambda target: benchmark(**attributes)(_wrap(target)) if attributes else target
 
 
 def parameterize(param_dict: dict[str, Any]) -> Decorator:
+    """Return a decorator that sets `params` and `param_names` from a dict."""
+
     def mark(target: Any) -> Any:
         axes = list(param_dict.values())
         target.params = axes[0] if len(axes) == 1 else axes
@@ -58,11 +68,15 @@ def parameterize(param_dict: dict[str, Any]) -> Decorator:
 
 
 def timeout_at(seconds: float) -> Decorator:
+    """Return a decorator that sets a benchmark's timeout."""
     return benchmark(timeout=seconds)
 
 
-def supply_marks() -> None:
-    """Even where asv is installed, or two environments would differ in more than the code."""
+def install_marks() -> None:
+    """Make `asv_runner.benchmarks.mark` import these decorators.
+
+    This is done even where asv is installed, or two environments would differ in more than code.
+    """
     marks = {
         "SkipNotImplemented": SkipNotImplemented,
         "benchmark": benchmark,
@@ -72,4 +86,6 @@ def supply_marks() -> None:
         **{f"parameterize{kind}": parameterize for kind in ("", "_class_with", "_func_with")},
         **{f"timeout{kind}_at": timeout_at for kind in ("", "_class", "_func")},
     }
-    supply({"asv_runner": {}, "asv_runner.benchmarks": {}, "asv_runner.benchmarks.mark": marks})
+    install_stub_modules(
+        {"asv_runner": {}, "asv_runner.benchmarks": {}, "asv_runner.benchmarks.mark": marks}
+    )

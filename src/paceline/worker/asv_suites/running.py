@@ -19,21 +19,23 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from paceline.worker import asv_names, protocol, seeds
-from paceline.worker.asv_suites import state
-from paceline.worker.asv_suites.finding import Benchmark
+from paceline.worker.asv_suites import checksums
+from paceline.worker.asv_suites.discovery import Benchmark
 from paceline.worker.clocks import clock
 from paceline.worker.definition import Fresh, skip
 from paceline.worker.instance import instance_of
-from paceline.worker.loops import Renewed, SelfTimed
+from paceline.worker.loops import PeriodicSetUp, SelfTimed
 from paceline.worker.platforms import memory
 
 CACHE_FILE = "cache.pickle"
 _SAMPLE_NS = 10_000_000  # asv's default
-# A first call is always somewhat slower. One that fills a cache is slower by this much and more.
-_FILLING_FACTOR, _FILLING_NS = 5, 300_000
-_CHECKSUM_NS = 20_000_000  # at least, for an object; one that the set-up made may take longer
-# Imports are what such benchmarks mostly time, so it forgets those that the guard made.
-_PROGRAM = """
+# A first call is always somewhat slower. One that fills a cache takes this many times as long as
+# the second, plus this many nanoseconds.
+_CACHE_FILL_FACTOR, _CACHE_FILL_NS = 5, 300_000
+# The time allowed for one object's checksum. The set-up's own objects get more.
+_CHECKSUM_NS = 20_000_000
+# Such benchmarks mostly time imports, so this unloads the modules that the import guard loaded.
+_TIMERAW_PROGRAM = """
 import sys
 for name in getattr(sys.modules.get("sitecustomize"), "imported", ()):
     del sys.modules[name]
@@ -41,23 +43,26 @@ import timeit
 statement, setup, number = sys.stdin.buffer.read().decode().split("\\0")
 print("\\n", timeit.timeit(statement, setup, number=int(number)) / int(number))
 """
-_SHARED = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
+_SHARED_TYPES = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
 _ALIGNMENT = 8
 
 
 def fill_cache(benchmark: Benchmark, folder: str) -> None:
-    """Files that `setup_cache` writes stay in `folder`, where its benchmarks will run."""
+    """Run a benchmark's `setup_cache` in `folder`, and pickle its result there.
+
+    Any files that it writes stay in that folder, where its benchmarks will run.
+    """
     bound = benchmark.bind()
     os.makedirs(folder, exist_ok=True)
     os.chdir(folder)
-    seeds.seed_generators(seeds.LASTING)
-    with _skipping():
+    seeds.seed_generators(seeds.FIXED_SEED)
+    with _skip_if_not_implemented():
         for setup in reversed(bound.hooks("setup")):
             if not inspect.ismethod(setup) and _needs_no_argument(setup):
                 setup()
-        made = bound.get("setup_cache")()
+        result = bound.get("setup_cache")()
     with open(os.path.join(folder, CACHE_FILE), "wb") as file:
-        pickle.dump(made, file)
+        pickle.dump(result, file)
 
 
 def _needs_no_argument(function: Callable[..., Any]) -> bool:
@@ -69,7 +74,8 @@ def _needs_no_argument(function: Callable[..., Any]) -> bool:
 
 
 @contextlib.contextmanager
-def _skipping() -> Iterator[None]:
+def _skip_if_not_implemented() -> Iterator[None]:
+    """Skip the case if the block raises `NotImplementedError`, as asv does for a set-up."""
     try:
         yield
     except NotImplementedError as error:
@@ -77,7 +83,7 @@ def _skipping() -> Iterator[None]:
 
 
 class Running:
-    """A case between its first set-up and its last tear-down."""
+    """One case of an asv benchmark, as a context manager that sets it up and tears it down."""
 
     def __init__(
         self, benchmark: Benchmark, arguments: tuple[Any, ...], cache: str | None, seed: int
@@ -87,7 +93,8 @@ class Running:
         if arguments in bound.get("skip_params", ()):
             skip("these params are marked to be skipped")
         if cache is not None:
-            if not os.path.exists(os.path.join(cache, CACHE_FILE)):  # head's definition has none
+            # The parent asks for none if head's definition has none.
+            if not os.path.exists(os.path.join(cache, CACHE_FILE)):
                 fill_cache(benchmark, cache)
             os.chdir(cache)
             with open(CACHE_FILE, "rb") as file:
@@ -98,7 +105,7 @@ class Running:
         self._setups, self._teardowns = bound.hooks("setup")[::-1], bound.hooks("teardown")
         self._is_set_up = self._is_used = False
         self._setup_ns = self._called_ns = 0
-        self._before: tuple[state.Checksum, list[state.Checksum]] | None = None
+        self._checksums_before: tuple[checksums.Checksum, list[checksums.Checksum]] | None = None
 
     def __enter__(self) -> Running:
         self._set_up()
@@ -108,14 +115,16 @@ class Running:
         self._tear_down()
 
     def _set_up(self) -> None:
+        """Seed the random generators and run each `setup`, the module's first."""
         seeds.seed_generators(self._seed)
         began = clock()
-        with _skipping():
+        with _skip_if_not_implemented():
             for setup in self._setups:
                 setup(*self._arguments)
         self._is_set_up, self._setup_ns = True, clock() - began
 
     def _tear_down(self) -> None:
+        """Run each `teardown`, if the case is set up."""
         if self._is_set_up:
             self._is_set_up = False
             for teardown in self._teardowns:
@@ -126,30 +135,46 @@ class Running:
         self._set_up()
 
     def work(self, fresh: bool | None) -> Any:
-        """What is timed. `fresh` asks for a set-up before each call; None leaves that open."""
+        """Return the work to time.
+
+        If `fresh` is true, the set-up runs before each call. If it is None, that is still
+        undecided, so checksums are taken for `uses_up_input`.
+        """
         call = self._call
         if self._benchmark.is_raw:
             number, env = int(self._bound.get("number", 1)) or 1, self._bound.get("env", {})
-            return SelfTimed(lambda: nanoseconds_of(call(), number, env), in_child=True)
+            return SelfTimed(lambda: _time_raw_code(call(), number, env), in_child=True)
         if not self._setups:
             return call
         if fresh is None and int(self._bound.get("number", 0)) != 1:
-            self._before = self._state()
-        return Fresh(self._unused, lambda _: call()) if fresh else Renewed(call, self._renew)
+            self._checksums_before = self._checksums()
+        return (
+            Fresh(self._ensure_unused_inputs, lambda _: call())
+            if fresh
+            else PeriodicSetUp(call, self._set_up_again_if_due)
+        )
 
     def fresh_work(self) -> Fresh | None:
-        """For later calls, once either side has found that they use up their input."""
+        """Return work that sets up before each call, or None if there is no set-up to repeat.
+
+        This is for later calls, once either side has found that a call uses up its input.
+        """
         self._is_used = True
         work = self.work(True)
         return work if isinstance(work, Fresh) else None
 
-    def _unused(self) -> None:
+    def _ensure_unused_inputs(self) -> None:
+        """Run the set-up again, unless no call has used its inputs yet."""
         if self._is_used:
             self._set_up_again()
         self._is_used = True
 
-    def _renew(self, called_ns: int) -> bool:
-        """A sample lasts at least as long as its set-up did, which bounds what set-ups cost."""
+    def _set_up_again_if_due(self, called_ns: int) -> bool:
+        """Run the set-up again after each sample's worth of calls, and return whether it ran.
+
+        `called_ns` is the time of all calls so far. A sample lasts at least as long as its set-up
+        did, which bounds the cost of set-ups.
+        """
         if called_ns - self._called_ns <= max(_SAMPLE_NS, self._setup_ns):
             return False
         self._called_ns = called_ns
@@ -157,13 +182,16 @@ class Running:
         return True
 
     def uses_up_input(self, first_ns: int, timed_call: Callable[[], int]) -> bool:
-        """After the first call: whether a second on the same set-up would do other work."""
+        """Return whether a second call on the same set-up would do other work than the first.
+
+        It would if the first changed the set-up's objects, or if a second fails or is far faster.
+        """
         if self._benchmark.is_raw or not self._setups:
             return False
-        if self._before is None or self._has_changed(*self._before):
+        if self._checksums_before is None or self._has_changed(*self._checksums_before):
             return True
         try:
-            limit = _FILLING_FACTOR * timed_call() + _FILLING_NS
+            limit = _CACHE_FILL_FACTOR * timed_call() + _CACHE_FILL_NS
         except Exception:
             return True
         # The set-up may empty a cache elsewhere. A process's very first call proves nothing.
@@ -174,26 +202,27 @@ class Running:
             first_ns = timed_call()
         return first_ns >= limit
 
-    def _has_changed(self, own: state.Checksum, shared: list[state.Checksum]) -> bool:
+    def _has_changed(self, own: checksums.Checksum, shared: list[checksums.Checksum]) -> bool:
+        """Return whether the case's objects may have changed since these checksums were taken."""
         if own.is_opaque:
             return True
-        own_now, shared_now = self._state()
+        own_now, shared_now = self._checksums()
         both = zip([own, *shared], [own_now, *shared_now])
         return len(shared) != len(shared_now) or any(old.differs_from(new) for old, new in both)
 
-    def _state(self) -> tuple[state.Checksum, list[state.Checksum]]:
-        """Of the case's own objects, and of its class's and its module's."""
+    def _checksums(self) -> tuple[checksums.Checksum, list[checksums.Checksum]]:
+        """Return a checksum of the case's objects, and one of each class or module attribute."""
         bound = self._bound
-        holders = [bound.module] + [type(bound.instance)] * (bound.instance is not None)
-        shared = (v for h in holders for k, v in list(vars(h).items()) if not k.startswith("__"))
+        scopes = [bound.module] + [type(bound.instance)] * (bound.instance is not None)
+        shared = (v for h in scopes for k, v in list(vars(h).items()) if not k.startswith("__"))
         own = [self._arguments, *getattr(bound.instance, "__dict__", {"": bound.instance}).items()]
         return (
-            state.Checksum(own, _CHECKSUM_NS + 2 * self._setup_ns),
-            [state.Checksum([value], _CHECKSUM_NS) for value in shared],
+            checksums.Checksum(own, _CHECKSUM_NS + 2 * self._setup_ns),
+            [checksums.Checksum([value], _CHECKSUM_NS) for value in shared],
         )
 
     def value(self) -> float:
-        """Of a benchmark that is not timed."""
+        """Run a `peakmem_`, `mem_` or `track_` benchmark, and return its value."""
         kind = asv_names.kind_of(self._benchmark.name)
         if kind == "peakmemory":
             gc.collect()
@@ -202,7 +231,7 @@ class Running:
             return memory.process_peak()
         result = self._call()
         if kind == "memory":
-            return size_of_copy(result)
+            return _size_of_copy(result)
         if isinstance(result, dict) and result.get("samples"):  # as asv's own timers answer
             result = statistics.median(result["samples"])
         if isinstance(result, str) or not hasattr(result, "__float__"):
@@ -212,41 +241,43 @@ class Running:
         return float(result)
 
 
-def nanoseconds_of(code: str | tuple[str, str], number: int, env: dict[str, Any]) -> int:
+def _time_raw_code(code: str | tuple[str, str], number: int, env: dict[str, Any]) -> int:
+    """Time the code from a `timeraw_` benchmark in a new interpreter, in nanoseconds a run."""
     statement, setup = code if isinstance(code, tuple) else (code, "")
     if not isinstance(statement, str):
         raise TypeError(f"a timeraw_ benchmark returns code as text, not {type(code).__name__}")
     done = subprocess.run(
-        [sys.executable, "-c", _PROGRAM],
+        [sys.executable, "-c", _TIMERAW_PROGRAM],
         input="\0".join([textwrap.dedent(statement), textwrap.dedent(setup), str(number)]).encode(),
         capture_output=True,
         env={**os.environ, **{str(name): str(value) for name, value in env.items()}},
     )
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()
-        print(said, file=sys.stderr)
-        last = said.rpartition("\n")[2] or f"exit status {done.returncode}"
+        stderr = done.stderr.decode(errors="replace").strip()
+        print(stderr, file=sys.stderr)
+        last = stderr.rpartition("\n")[2] or f"exit status {done.returncode}"
         raise protocol.RequestError(protocol.RAISED, f"its code failed: {last[:400]}")
     return round(float(done.stdout.split()[-1]) * 1e9)
 
 
-def size_of_copy(value: Any) -> int:
-    """As asv defines it: the bytes that a `copy.copy` of the object adds to the object."""
+def _size_of_copy(value: Any) -> int:
+    """Return the bytes that `copy.copy(value)` adds, which is asv's size for a `mem_` benchmark."""
     duplicate, original = copy.copy(value), _reachable(value, {})
     added = _reachable(duplicate, original).values()
     return sum(-(-sys.getsizeof(each) // _ALIGNMENT) * _ALIGNMENT for each in added)
 
 
 def _reachable(start: Any, known: dict[int, Any]) -> dict[int, Any]:
+    """Return the objects that `start` leads to, by id, apart from code and the `known` ones."""
     found: dict[int, Any] = {}
-    waiting = [start]
-    while waiting:
-        value = waiting.pop()
-        if id(value) in found or id(value) in known or isinstance(value, _SHARED):
+    pending = [start]
+    while pending:
+        value = pending.pop()
+        if id(value) in found or id(value) in known or isinstance(value, _SHARED_TYPES):
             continue
         found[id(value)] = value
         # Python makes an instance's table of attributes only once it is asked for.
         if type(value).__dictoffset__:
-            waiting.append(vars(value))
-        waiting.extend(gc.get_referents(value))
+            pending.append(vars(value))
+        pending.extend(gc.get_referents(value))
     return found

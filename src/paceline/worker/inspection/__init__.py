@@ -1,1 +1,1 @@
-"""Looks inside a case's calls, for `explain`. Nothing here runs while a case is timed."""
+"""Profiles a case's calls and allocations, for `explain`. None of this runs during timing."""

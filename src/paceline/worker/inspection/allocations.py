@@ -1,6 +1,7 @@
-"""Which lines hold the memory at its peak.
+"""Finds the lines of code that hold the memory at a call's peak.
 
-It watches the level that `peak_memory` is read from, so it sees any allocator, native ones too.
+It watches the same memory level that `peak_memory` comes from, so it sees every allocator,
+including native ones.
 """
 
 from __future__ import annotations
@@ -16,13 +17,13 @@ from typing import Any, Callable, Tuple
 from paceline.worker.platforms import memory
 
 Place = Tuple[Tuple[str, str, int], ...]  # name, file and line of each call, the outermost first
-_SEARCHED = 200  # of the latest allocations, for the one that a release belongs to
+_RECENT_ALLOCATIONS = 200  # how many are searched for the one that a release belongs to
 _SMALL = 64 * 1024
-_MOST_DEPTH = 200
+_MAX_DEPTH = 200
 
 
 class Ledger:
-    """Told of each change of the level, and of any height that it reached in between."""
+    """Attributes changes of the memory level to call stacks, and keeps who held the peak."""
 
     def __init__(self) -> None:
         self._entries: list[tuple[Place, int]] = []
@@ -30,9 +31,12 @@ class Ledger:
         self._level = self._peak = 0
         self.at_peak: dict[Place, int] = {}
 
-    def enter(self, place: Place, change: int, passing: int) -> None:
-        """`passing` bytes were held at `place` on top of the new level, and are free again."""
-        rise = max(0, change + passing)
+    def enter(self, place: Place, change: int, transient: int) -> None:
+        """Record that the memory level moved by `change` bytes while `place` was running.
+
+        `transient` more bytes were held on top of the new level, and are already free again.
+        """
+        rise = max(0, change + transient)
         if self._level + rise > self._peak:
             self._peak = self._level + rise
             self.at_peak = {**self._held, place: self._held[place] + rise}
@@ -45,10 +49,13 @@ class Ledger:
         self._release(-change)
 
     def _release(self, size: int) -> None:
-        """The latest allocation of about that size, or else the latest ones."""
+        """Subtract `size` bytes from the latest allocation of about that size.
+
+        If there is none, subtract them from the latest allocations.
+        """
         entries = self._entries
         while size > 0 and entries:
-            recent = range(len(entries) - 1, max(-1, len(entries) - 1 - _SEARCHED), -1)
+            recent = range(len(entries) - 1, max(-1, len(entries) - 1 - _RECENT_ALLOCATIONS), -1)
             index = next((n for n in recent if abs(entries[n][1] - size) < size / 20), recent[0])
             place, held = entries.pop(index)
             freed = min(held, size)
@@ -59,18 +66,18 @@ class Ledger:
 
 
 @contextlib.contextmanager
-def _meter() -> Iterator[Callable[[], tuple[int, int]]]:
-    """The level, and how far above it a new peak was, since the last look."""
+def _memory_reader() -> Iterator[Callable[[], tuple[int, int]]]:
+    """Yield a function that reads the memory level, and how far above it any new peak was."""
     highest = faults = 0
 
-    def passing(peak: int, level: int) -> int:
+    def new_peak_above(peak: int, level: int) -> int:
         nonlocal highest
         is_new, highest = peak > highest, max(peak, highest)
         return max(0, peak - level) * is_new
 
     def traced() -> tuple[int, int]:
         level, peak = tracemalloc.get_traced_memory()
-        return level - level % 4096, passing(peak - peak % 4096, level)
+        return level - level % 4096, new_peak_above(peak - peak % 4096, level)
 
     if tracemalloc.is_tracing():  # `PeakMeter` could not use resident memory
         yield traced
@@ -82,7 +89,7 @@ def _meter() -> Iterator[Callable[[], tuple[int, int]]]:
         _, pages, shared = map(int, os.pread(handle, 128, 0).split()[:3])
         now, above = memory.page_faults(), 0
         if (now - faults) * page >= _SMALL:  # reading the peak takes ten times as long
-            faults, above = now, passing(memory.process_peak(), pages * page)
+            faults, above = now, new_peak_above(memory.process_peak(), pages * page)
         return (pages - shared) * page, above
 
     try:
@@ -92,15 +99,16 @@ def _meter() -> Iterator[Callable[[], tuple[int, int]]]:
 
 
 @contextlib.contextmanager
-def watching(ledger: Ledger) -> Iterator[None]:
-    with _meter() as read:
+def watching(tracker: Ledger) -> Iterator[None]:
+    """Trace each line inside the block, and report its changes of memory to `tracker`."""
+    with _memory_reader() as read:
         level, running, line = read()[0], None, 0
 
         def hook(frame: Any, event: str, _: object) -> Any:
             nonlocal level, running, line
-            now, passing = read()
-            if now != level or passing:
-                ledger.enter(_place(running, line), now - level, passing)
+            now, transient = read()
+            if now != level or transient:
+                tracker.enter(_call_stack(running, line), now - level, transient)
             level, running = now, frame.f_back if event == "return" else frame
             line = running.f_lineno if running else 0
             return hook
@@ -112,9 +120,10 @@ def watching(ledger: Ledger) -> Iterator[None]:
             sys.settrace(None)
 
 
-def _place(frame: Any, line: int) -> Place:
+def _call_stack(frame: Any, line: int) -> Place:
+    """Return the calls that lead to `frame`, outermost first, with `line` as the last one's."""
     calls: list[tuple[str, str, int]] = []
-    while frame is not None and len(calls) < _MOST_DEPTH:
+    while frame is not None and len(calls) < _MAX_DEPTH:
         code = frame.f_code
         calls.append((code.co_name, code.co_filename, (frame.f_lineno if calls else line) or 1))
         frame = frame.f_back

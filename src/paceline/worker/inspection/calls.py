@@ -1,7 +1,7 @@
-"""A tree of the calling thread's calls, with the time in each and when it was spent.
+"""Builds a tree of one thread's calls, with the time spent in each and when it was spent.
 
-A signal's handler would run only where the interpreter looks for signals, and never see a function
-such as `return a @ b`. So every call and return is followed instead.
+Every call and return is followed. A sampling signal's handler would run only where the interpreter
+checks for signals, and so would never see a function such as `return a @ b`.
 """
 
 from __future__ import annotations
@@ -16,39 +16,41 @@ from paceline.worker.clocks import monotonic_clock as clock  # perf can stamp sa
 
 T = TypeVar("T")
 _CALIBRATING_CALLS = 500
-_DEEP = 100
-_MOST_NODES = 100_000
-_MOST_STRETCHES = 1_000_000
+_DEEP_TREE = 100
+_MAX_NODES = 100_000
+_MAX_INTERVALS = 1_000_000
 
 
 class CallTree:
-    """Node 0 is the root. A function that calls itself stays in its node."""
+    """A call tree whose root is node 0. A function that calls itself stays in one node."""
 
     def __init__(self, with_timeline: bool) -> None:
         self._parents, self._spent, self._calls = [0], [0], [0]
         self._children: list[dict[object, int]] = [{}]
         self._keys: list[object] = [None]
         self._frames: list[tuple[str, str, int]] = [("", "", 0)]
-        self._codes: list[object] = []  # kept alive, so that their ids stay theirs
+        self._codes: list[object] = []  # kept alive, so that their ids are not reused
         self._timeline = array("q") if with_timeline else None  # start, end, node
 
     def follow(self, work: Callable[[], T]) -> tuple[T, dict[str, Any]]:
-        """With what was spent and called in each node meanwhile."""
+        """Run `work`, and return its result and the time and calls that it spent in each node."""
         spent, calls, children, path = self._spent, self._calls, self._children, [0]
-        timeline, room = self._timeline, 3 * _MOST_STRETCHES
+        timeline, max_length = self._timeline, 3 * _MAX_INTERVALS
         since = 0
 
         def hook(frame: Any, event: str, argument: Any) -> None:
             nonlocal since
             now, node = clock(), path[-1]
             spent[node] += now - since
-            if timeline is not None and len(timeline) < room:
+            if timeline is not None and len(timeline) < max_length:
                 timeline.extend((since, now, node))
             if event == "call" or event == "c_call":
-                key = id(frame.f_code) if event == "call" else _key_of(argument)
+                key = id(frame.f_code) if event == "call" else _builtin_key(argument)
                 child = children[node].get(key)
                 if child is None:
-                    child = self._add(node, key, frame.f_code if event == "call" else argument)
+                    child = self._child_node(
+                        node, key, frame.f_code if event == "call" else argument
+                    )
                 calls[child] += 1
                 path.append(child)
             elif len(path) > 1:
@@ -65,14 +67,15 @@ class CallTree:
         spent[:] = calls[:] = [0] * len(spent)
         return result, {"began": began, "ended": clock(), "used": used}
 
-    def _add(self, parent: int, key: object, callee: Any) -> int:
-        above = [parent]
-        while above[-1]:
-            above.append(self._parents[above[-1]])
+    def _child_node(self, parent: int, key: object, callee: Any) -> int:
+        """Return the node for the first call from `parent` to `callee`, adding one if needed."""
+        ancestors = [parent]
+        while ancestors[-1]:
+            ancestors.append(self._parents[ancestors[-1]])
         # Functions that call each other go back to their nodes too, once the tree is deep.
-        searched = above if len(above) > _DEEP else above[:1]
+        searched = ancestors if len(ancestors) > _DEEP_TREE else ancestors[:1]
         node = next((each for each in searched if self._keys[each] == key), 0)
-        if not node and len(self._keys) >= _MOST_NODES:
+        if not node and len(self._keys) >= _MAX_NODES:
             node = parent
         elif not node:
             node = len(self._keys)
@@ -81,17 +84,20 @@ class CallTree:
             self._children.append({})
             self._spent.append(0)
             self._calls.append(0)
-            self._frames.append(_describe(callee))
+            self._frames.append(_describe_callee(callee))
         if isinstance(key, int):
             self._codes.append(callee)
         self._children[parent][key] = node
         return node
 
     def summary(self) -> dict[str, Any]:
-        """Each node is its parent, name, file and line. Built-in functions have line 0."""
+        """Return the tree and its compressed timeline, as plain data for the parent.
+
+        Each node is its parent, name, file and line. A built-in function has line 0.
+        """
         timeline = self._timeline
-        whole = timeline is not None and len(timeline) < 3 * _MOST_STRETCHES
-        packed = zlib.compress(timeline if timeline and whole else b"", 1)
+        is_complete = timeline is not None and len(timeline) < 3 * _MAX_INTERVALS
+        packed = zlib.compress(timeline if timeline and is_complete else b"", 1)
         return {
             "nodes": [(parent, *frame) for parent, frame in zip(self._parents, self._frames)],
             "timeline": base64.b64encode(packed).decode(),
@@ -99,11 +105,13 @@ class CallTree:
         }
 
 
-def _key_of(builtin: Any) -> object:
+def _builtin_key(builtin: Any) -> object:
+    """Return a key for a built-in function that is the same for all its bound objects."""
     return builtin.__module__, builtin.__qualname__
 
 
-def _describe(callee: Any) -> tuple[str, str, int]:
+def _describe_callee(callee: Any) -> tuple[str, str, int]:
+    """Return the name, file and line of a code object or a built-in function."""
     if hasattr(callee, "co_name"):
         return callee.co_name, callee.co_filename, callee.co_firstlineno or 1
     owner = callee.__self__
@@ -113,8 +121,8 @@ def _describe(callee: Any) -> tuple[str, str, int]:
     return name, "" if file.endswith(".py") else file, 0
 
 
-def overhead() -> float:
-    """The nanoseconds that following adds to each stretch between two events, at the least."""
+def measure_overhead() -> float:
+    """Return the least nanoseconds that tracing adds to an interval between two events."""
 
     def nothing() -> None:
         pass
@@ -123,5 +131,5 @@ def overhead() -> float:
         for _ in range(_CALIBRATING_CALLS):
             nothing()
 
-    turns = (CallTree(False).follow(work)[1]["used"] for _ in range(5))
-    return float(min(ns / calls for used in turns for _, ns, calls in used if calls > 1))
+    runs = (CallTree(False).follow(work)[1]["used"] for _ in range(5))
+    return float(min(ns / calls for used in runs for _, ns, calls in used if calls > 1))

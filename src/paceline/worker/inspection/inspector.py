@@ -1,4 +1,4 @@
-"""What the parent may ask about a case that is set up. Each method is an action of `inspect`."""
+"""Answers the parent's `inspect` requests about the case that is set up."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import threading
 from typing import Any
 
 from paceline.worker.clocks import calendar_clock, monotonic_clock
-from paceline.worker.inspection.calls import CallTree, overhead
+from paceline.worker.inspection.calls import CallTree, measure_overhead
 from paceline.worker.instance import Instance
 from paceline.worker.platforms import call_libc, memory, scheduling
 
@@ -18,6 +18,8 @@ _PR_SET_PTRACER = 0x59616D61
 
 
 class Inspector:
+    """Profiles one case. Each public method is an action of the `inspect` request."""
+
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self._tree = CallTree(False)
@@ -26,7 +28,11 @@ class Inspector:
     def begin(
         self, timeline: bool, tracers: dict[str, str], steady: bool = False
     ) -> dict[str, Any]:
-        """`tracers` names, by framework, the module that records its operators."""
+        """Start a profile, and return the tracing overhead and any profiler's failure to start.
+
+        `tracers` names the module that records each framework's operators. `steady` first makes the
+        heap and the threads' cores stable.
+        """
         if steady:  # the profiler's own allocations split the heap, and operators would pay for it
             memory.keep_freed_memory()
             memory.fault_in_heap()
@@ -38,18 +44,22 @@ class Inspector:
                 self._traces.append(importlib.import_module(tracers[framework]).Trace())
             except Exception as error:  # a release that has another profiler, or none
                 problems.append(f"the profiler of {framework} did not start: {error!r}")
-        return {"problems": problems, "overhead": overhead()}
+        return {"problems": problems, "overhead": measure_overhead()}
 
     def traced(self, calls: int, discard: int, cpu: int | None, threads: bool) -> dict[str, Any]:
+        """Make `discard` warm-up calls, trace `calls` more, and return where the time went."""
         instance = self._instance
         scheduling.pin(cpu)
         if discard:
             instance.loop.run(discard)
-        piece, turn = self._tree.follow(lambda: instance.slice(0, calls, threads))
-        return {**turn, "slice": piece}
+        timing, usage = self._tree.follow(lambda: instance.slice(0, calls, threads))
+        return {**usage, "slice": timing}
 
     def end(self, kernels: bool) -> dict[str, Any]:
-        """With `kernels`, one more call shows which the libraries pick."""
+        """Stop the profile, and return the call tree and the frameworks' operator calls.
+
+        With `kernels`, one more call is made to see which kernels the libraries pick.
+        """
         operators: list[Any] = []
         picked: list[Any] = []
         for trace in self._traces:
@@ -59,11 +69,15 @@ class Inspector:
             **self._tree.summary(),
             "operators": operators,
             "kernels": picked,
-            "epoch": calendar_clock() - monotonic_clock(),  # frameworks go by the calendar's clock
+            # The frameworks' profilers use the calendar clock.
+            "epoch": calendar_clock() - monotonic_clock(),
         }
 
     def settings(self, calls: int) -> dict[str, Any]:
-        """Also lets the profilers that the parent starts look in, where Yama would not."""
+        """Return the page faults of a call, and the settings that may explain a difference.
+
+        This also lets the profilers that the parent starts attach, where Yama would forbid it.
+        """
         call_libc("prctl", _PR_SET_PTRACER, os.getppid(), 0, 0, 0)
         found, on_gpu = {}, False
         torch: Any = sys.modules.get("torch")
@@ -83,7 +97,7 @@ class Inspector:
         }
 
     def operators(self, recorders: dict[str, str], seconds: float) -> dict[str, Any]:
-        """The distinct operator calls of a model, each timed alone, in turns with the model."""
+        """Record a model's distinct operator calls, and time each in turns with the model."""
         for framework in sorted(recorders.keys() & sys.modules.keys()):
             recorder = importlib.import_module(recorders[framework])
             found = recorder.record(lambda: self._instance.loop.run(1) / 1e9, seconds)

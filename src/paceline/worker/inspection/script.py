@@ -1,4 +1,4 @@
-"""Follows the calls of a Python command: `python -m THIS OUTPUT SCRIPT|-m MODULE|-c CODE ...`."""
+"""Traces a Python command's calls: `python -m THIS OUTPUT SCRIPT|-m MODULE|-c CODE ...`."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ import sys
 from paceline.worker.inspection.calls import CallTree
 
 
-def _timed() -> object:
-    """Named as the timed loops are, since the parent keeps what is called below those."""
+def _run_command() -> object:
+    """Run the script, module or code that `sys.argv` names, and return its exit status.
+
+    The parent recognises this file, and keeps only the calls that are made below it.
+    """
     first = sys.argv[0]
     try:
         if first == "-m":
@@ -22,14 +25,14 @@ def _timed() -> object:
         else:
             sys.path[0] = os.path.dirname(os.path.abspath(first))
             runpy.run_path(os.path.abspath(first), run_name="__main__")
-    except SystemExit as leaving:
-        return leaving.code
+    except SystemExit as exit_request:
+        return exit_request.code
     return None
 
 
 if __name__ == "__main__":
     output, sys.argv[:], tree = sys.argv[1], sys.argv[2:], CallTree(False)
-    status, turn = tree.follow(_timed)
+    status, usage = tree.follow(_run_command)
     with open(output, "w", encoding="utf-8") as file:
-        json.dump({**tree.summary(), **turn}, file)
+        json.dump({**tree.summary(), **usage}, file)
     sys.exit(status)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Every call that differs between operating systems. What a system lacks does nothing."""
+"""Every call that differs between operating systems. Where a system lacks one, it does nothing."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ WINDOWS = os.name == "nt"
 
 @functools.lru_cache(maxsize=None)
 def _libc() -> Any:
+    """Return the C library of this process, or None if it cannot be loaded."""
     try:
         import ctypes
 
@@ -22,13 +23,13 @@ def _libc() -> Any:
 
 
 def call_libc(name: str, *arguments: int) -> int:
-    """Call a function of Linux's C library; -1 where there is no such function."""
+    """Call a function of Linux's C library. Return -1 where there is no such function."""
     function = getattr(_libc(), name, None) if LINUX else None
     return -1 if function is None else int(function(*arguments))
 
 
 def read_kernel_file(path: str) -> str:
-    """A file under /proc or /sys; empty where there is none."""
+    """Return the text of a file under /proc or /sys, or "" if it cannot be read."""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read().decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Locks that end with their process, and writes that a crash leaves whole or absent."""
+"""File locks that end with their process, and writes that a crash cannot leave half done."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ if sys.platform == "win32":
     import msvcrt
 
     def lock(handle: int, wait: bool) -> bool:
+        """Lock a file until `handle` is closed. Return whether that worked."""
         # These locks bar reading, so take a byte far beyond the content.
         os.lseek(handle, 2**31 - 2, os.SEEK_SET)
         while True:
@@ -31,7 +32,7 @@ else:
     import fcntl
 
     def lock(handle: int, wait: bool) -> bool:
-        """Whether the lock was taken. It lasts until every copy of the handle is closed."""
+        """Lock a file until all copies of `handle` are closed. Return whether that worked."""
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
@@ -41,6 +42,7 @@ else:
 
 @contextlib.contextmanager
 def locked(path: str | os.PathLike[str], wait: bool = True) -> Iterator[bool]:
+    """Hold a lock on the file `path` inside the block, and yield whether it was taken."""
     handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         yield lock(handle, wait)
@@ -48,8 +50,11 @@ def locked(path: str | os.PathLike[str], wait: bool = True) -> Iterator[bool]:
         os.close(handle)
 
 
-def open_for_all(path: str) -> int:
-    """A file that every user may lock, in a folder where any of them may have put a link."""
+def open_shared_file(path: str) -> int:
+    """Open or create a file that every user may lock, and return its descriptor.
+
+    Any user may have put a link in its place, so no link is followed or opened for writing.
+    """
     flags = BINARY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
     while True:
         # Linux may refuse O_CREAT on another user's file in /tmp, even one that all may write.
@@ -65,7 +70,8 @@ def open_for_all(path: str) -> int:
             return handle
 
 
-def is_at(handle: int, path: str) -> bool:
+def is_same_file(handle: int, path: str) -> bool:
+    """Return whether the open file `handle` is still the one at `path`."""
     try:
         return os.path.samestat(os.fstat(handle), os.stat(path))
     except FileNotFoundError:
@@ -73,14 +79,14 @@ def is_at(handle: int, path: str) -> bool:
 
 
 def is_own(path: str | os.PathLike[str]) -> bool:
-    """This user's, and not a link."""
+    """Return whether `path` belongs to this user and is not a symbolic link."""
     status = os.lstat(path)
     is_link = stat.S_ISLNK(status.st_mode)
     return not is_link and (sys.platform == "win32" or status.st_uid == os.geteuid())
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
-    """Replace the file in one step, keeping its permissions. It is on the disk on return."""
+    """Replace a file in one step, keeping its permissions, and flush it to the disk."""
     folder = os.path.dirname(os.path.abspath(path))
     partial = os.path.join(folder, f"{PARTIAL_PREFIX}{time.time_ns():x}-{os.urandom(4).hex()}")
     try:
@@ -101,6 +107,7 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
 
 
 def flush_folder(folder: str | os.PathLike[str]) -> None:
+    """Flush a folder's list of files to the disk, where the system can."""
     with contextlib.suppress(OSError):  # Windows and some network file systems cannot
         handle = os.open(folder, os.O_RDONLY)
         try:

@@ -1,4 +1,4 @@
-"""Who has used this machine's cores: this job, other programs, or the hypervisor."""
+"""Reads who has used this machine's cores: this job, other programs, or the hypervisor."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from paceline.worker.platforms import LINUX, read_kernel_file, scheduling
 
-_adopted = 0  # ticks of processes that were killed with their parent, so that nobody reaped them
+# Processor time of descendants that were killed with their parent, and so never waited for.
+_killed_ticks = 0
 
 
 class Load(NamedTuple):
@@ -20,6 +21,7 @@ class Load(NamedTuple):
 
 
 def read() -> Load:
+    """Return how the cores that this process may use have spent their time so far."""
     if not LINUX:
         return Load()
     names = {f"cpu{core}" for core in scheduling.cores()}
@@ -31,24 +33,25 @@ def read() -> Load:
         idle=sum(sum(row[3:7]) for row in ticks) / second,
         busy=sum(sum(row[:3]) for row in ticks) / second,
         stolen=sum(row[7] for row in ticks) / second,
-        own=sum(os.times()[:4]) + _adopted / second,
+        own=sum(os.times()[:4]) + _killed_ticks / second,
     )
 
 
-def adopt_descendants(pid: int) -> None:
-    """Count their time as this job's, before they are killed."""
-    global _adopted
+def count_descendants_as_own(pid: int) -> None:
+    """Count the processor time of a process's descendants as this job's, before they are killed."""
+    global _killed_ticks
     for child in map(int, read_kernel_file(f"/proc/{pid}/task/{pid}/children").split()):
-        _adopted += sum(map(int, status_fields(child)[11:15]))
-        adopt_descendants(child)
+        _killed_ticks += sum(map(int, status_fields(child)[11:15]))
+        count_descendants_as_own(child)
 
 
 def status_fields(pid: int) -> list[str]:
-    """Those after the program's name, which may hold spaces."""
+    """Return the fields of /proc/PID/stat after the program's name, which may hold spaces."""
     return read_kernel_file(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
 def ancestors() -> list[int]:
+    """Return the ids of this process's parent, that one's parent, and so on."""
     found = [os.getppid()]
     while True:
         fields = status_fields(found[-1])

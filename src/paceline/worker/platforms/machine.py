@@ -1,4 +1,4 @@
-"""What kind of machine this is, in terms that its twins share."""
+"""Describes the kind of machine, in terms that are the same on every machine of that kind."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 
 
 def describe(with_gpus: bool = True) -> dict[str, Any]:
+    """Return this machine's system, processor, cores, memory and GPUs."""
     return {
         "kind": f"{platform.system()} {platform.machine()}",
         "system": platform.platform(),
@@ -28,7 +29,7 @@ def describe(with_gpus: bool = True) -> dict[str, Any]:
 
 
 def binary_format(path: str | os.PathLike[str]) -> str | None:
-    """What a program or library was compiled for; None for any other file."""
+    """Return what a program or library was compiled for, or None for any other file."""
     try:
         with open(path, "rb") as file:
             header = file.read(20)
@@ -40,7 +41,8 @@ def binary_format(path: str | os.PathLike[str]) -> str | None:
     return f"{32 * header[4]}-bit {_ELF_MACHINES.get(number, f'ELF machine {number}')}"
 
 
-def _output(*argv: str) -> str:
+def _command_output(*argv: str) -> str:
+    """Run a command and return what it prints, or "" if it fails."""
     try:
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired):
@@ -49,12 +51,14 @@ def _output(*argv: str) -> str:
 
 
 def processor() -> str:
+    """Return the model name of this machine's processor."""
     if sys.platform == "darwin":
-        return _output("sysctl", "-n", "machdep.cpu.brand_string") or platform.machine()
+        return _command_output("sysctl", "-n", "machdep.cpu.brand_string") or platform.machine()
     return processor_in(read_kernel_file("/proc/cpuinfo")) or platform.processor() or "unknown"
 
 
 def processor_in(cpuinfo: str) -> str:
+    """Return the processor's model name from the text of /proc/cpuinfo."""
     rows = (line.partition(":") for line in reversed(cpuinfo.splitlines()))
     fields = {key.strip(): " ".join(value.split()) for key, _, value in rows}
     if "CPU part" in fields:
@@ -67,22 +71,27 @@ def processor_in(cpuinfo: str) -> str:
 
 
 def usable_cores() -> int:
-    """Those that affinity and a container's quota leave."""
+    """Return how many cores this process's affinity and its container's quota allow."""
     count = len(scheduling.cores()) or os.cpu_count() or 1
-    older = (read_kernel_file(f"/sys/fs/cgroup/cpu/cpu.cfs_{n}_us") for n in ("quota", "period"))
-    quota = read_kernel_file("/sys/fs/cgroup/cpu.max").split() or " ".join(older).split()
+    cgroup_v1 = (
+        read_kernel_file(f"/sys/fs/cgroup/cpu/cpu.cfs_{n}_us") for n in ("quota", "period")
+    )
+    quota = read_kernel_file("/sys/fs/cgroup/cpu.max").split() or " ".join(cgroup_v1).split()
     if len(quota) == 2 and all(map(str.isdigit, quota)):
         return min(count, math.ceil(int(quota[0]) / int(quota[1])))
     return count
 
 
 def memory_bytes() -> int | None:
+    """Return the machine's total memory, if that is known."""
     found = re.search(r"MemTotal:\s*(\d+) kB", read_kernel_file("/proc/meminfo"))
     return int(found[1]) * 1024 if found else None
 
 
 def gpus() -> list[tuple[str, str]]:
-    """The name and driver version of each NVIDIA device."""
-    listing = _output("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+    """Return the name and driver version of each NVIDIA device."""
+    listing = _command_output(
+        "nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"
+    )
     rows = (line.rpartition(",") for line in listing.splitlines())
     return [(name.strip(), driver.strip()) for name, _, driver in rows if name]

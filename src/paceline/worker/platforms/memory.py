@@ -1,4 +1,4 @@
-"""Memory use and memory layout."""
+"""Measures memory use, and controls where memory is allocated."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ _M_TRIM_THRESHOLD = -1
 
 @contextlib.contextmanager
 def fixed_addresses() -> Iterator[bool]:
-    """Programs started inside get no address randomisation. Yields whether that is permitted."""
+    """Turn address randomisation off for programs that start inside the block.
+
+    Yields whether the system permitted that.
+    """
     before = call_libc("personality", _QUERY_PERSONALITY)
     fixed = before != -1 and call_libc("personality", before | _ADDR_NO_RANDOMIZE) != -1
     try:
@@ -36,29 +39,37 @@ def make_repeatable() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Whether glibc hands a call's buffers back, to fault them in again, is luck of the layout."""
+    """Stop glibc from returning freed memory to the system.
+
+    Otherwise it depends on the heap's layout whether each call must fault its buffers in again.
+    """
     call_libc("mallopt", _M_MMAP_THRESHOLD, 32 * 2**20)  # as high as it would go by itself
     call_libc("mallopt", _M_TRIM_THRESHOLD, 2**30)
 
 
 def fault_in_heap() -> None:
-    """After `keep_freed_memory`, so that the heap can grow for a while without a page fault."""
+    """Touch spare memory, so that the heap can grow for a while without a page fault.
+
+    Call this after `keep_freed_memory`.
+    """
     piece = 2**24
     spare = [b"." * piece for _ in range(min(16, (available() or 0) // (8 * piece)))]
     del spare
 
 
 def resolution() -> int:
-    """Bytes by which peak memory may be off: Linux counts pages in batches, one a core."""
+    """Return the bytes by which a peak may be off, since each core counts pages in batches."""
     return 2 * max(32, 2 * (os.cpu_count() or 1)) * 4096
 
 
 def _kilobyte_fields(path: str) -> dict[str, int]:
+    """Read the `Name: 12 kB` lines of a file under /proc, and return their values in bytes."""
     rows = (line.split() for line in read_kernel_file(path).splitlines())
     return {row[0].rstrip(":"): int(row[1]) * 1024 for row in rows if row[-1:] == ["kB"]}
 
 
 def reset_peak() -> bool:
+    """Reset the kernel's peak of this process's resident memory. Return whether that worked."""
     if not LINUX:
         return False
     try:
@@ -70,16 +81,17 @@ def reset_peak() -> bool:
 
 
 class PeakMeter:
-    """The most memory held inside the block, above the level at its start.
+    """Measures the most memory held inside its block, above the level at its start.
 
-    Resident memory where the kernel's high-water mark can be reset. Elsewhere, what `tracemalloc`
-    sees: Python's allocations and those of libraries that report to it, such as NumPy.
+    It uses resident memory where the kernel's peak can be reset. Elsewhere it uses `tracemalloc`,
+    which sees Python's allocations and those of libraries that report to it, such as NumPy.
     """
 
     bytes = 0
 
     @property
     def is_resident(self) -> bool:
+        """Whether it measures resident memory, and not only what `tracemalloc` sees."""
         return "VmHWM" in self._before
 
     def __enter__(self) -> PeakMeter:
@@ -103,13 +115,13 @@ class PeakMeter:
 
 
 def forget_peak() -> bool:
-    """Make `process_peak` start from what the process holds now, where the system allows that."""
+    """Make `process_peak` start from what the process holds now. Return whether that worked."""
     call_libc("malloc_trim", 0)  # or later work would reuse freed pages unseen
     return reset_peak()
 
 
 def process_peak() -> int:
-    """The most resident bytes that this process has held."""
+    """Return the most resident bytes that this process has held."""
     # Linux's `getrusage` would start from the peak of the process that started this one.
     peak = _kilobyte_fields("/proc/self/status").get("VmHWM")
     if peak is not None:
@@ -123,6 +135,7 @@ def process_peak() -> int:
 
 
 def page_faults() -> int:
+    """Return the number of minor page faults of this process so far, or 0 on Windows."""
     if sys.platform == "win32":
         return 0
     import resource
@@ -131,14 +144,14 @@ def page_faults() -> int:
 
 
 def resident(pid: int) -> int:
-    """Private resident bytes of a process and its descendants; 0 where unknown."""
+    """Return the private resident bytes of a process and its descendants, or 0 if unknown."""
     children = read_kernel_file(f"/proc/{pid}/task/{pid}/children").split()
     own = _kilobyte_fields(f"/proc/{pid}/status").get("RssAnon", 0)
     return own + sum(resident(int(child)) for child in children)
 
 
 def available() -> int | None:
-    """Bytes that this machine, or this container, can still give."""
+    """Return the bytes that this machine or container can still allocate, if that is known."""
     limits = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
     sizes = [int(text) for text in map(read_kernel_file, limits) if text.strip().isdigit()]
     free = _kilobyte_fields("/proc/meminfo").get("MemAvailable")
@@ -146,5 +159,6 @@ def available() -> int | None:
 
 
 def loaded_libraries() -> set[str]:
+    """Return the paths of the executable files that this process has mapped."""
     rows = (line.split(None, 5) for line in read_kernel_file("/proc/self/maps").splitlines())
     return {row[5] for row in rows if len(row) == 6 and "x" in row[1]}

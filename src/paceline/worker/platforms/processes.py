@@ -23,11 +23,12 @@ PYTHON_PROGRAM = "python.exe" if WINDOWS else "python"
 
 
 def own_group() -> dict[str, Any]:
-    """`Popen` arguments for a child that leads a process group, out of the terminal's reach."""
+    """Return the `Popen` arguments that give a child its own process group, safe from Ctrl-C."""
     return {"creationflags": _CREATE_NEW_PROCESS_GROUP} if WINDOWS else {"start_new_session": True}
 
 
 def _signal_group(group: int, name: str) -> None:
+    """Send the signal called `name` to a process group, if it exists and the system can."""
     if not WINDOWS:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(group, getattr(signal, name))
@@ -50,12 +51,13 @@ def interrupt(pid: int) -> bool:
 
 
 def on_interrupt(handler: Callable[[], None]) -> None:
+    """Call `handler` whenever the parent uses `interrupt` on this process."""
     if not WINDOWS:
         signal.signal(signal.SIGUSR2, lambda *_: handler())
 
 
 def descendants() -> tuple[int, str]:
-    """How many Python threads this process has, and which child processes."""
+    """Return this process's number of Python threads, and the ids of its children as text."""
     import threading
 
     return threading.active_count(), read_kernel_file(f"/proc/self/task/{os.getpid()}/children")
@@ -70,7 +72,10 @@ def kill_group(group: int) -> None:
 
 
 def kill_marked(mark: str) -> int:
-    """Kill processes that inherited `mark` in their environment, even if they left their group."""
+    """Kill the processes with `mark` in their environment, and return how many there were.
+
+    This finds children that have left their process group.
+    """
     killed = 0
     for pid in filter(str.isdigit, os.listdir("/proc") if LINUX else []):
         if mark in read_kernel_file(f"/proc/{pid}/environ").split("\0"):
@@ -81,16 +86,18 @@ def kill_marked(mark: str) -> int:
 
 
 def termination_signals() -> list[signal.Signals]:
+    """Return SIGTERM and SIGHUP, as far as the system has them."""
     return [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def ignore_interrupts() -> None:
+    """Ignore Ctrl-C and termination signals from now on, so that a clean-up can finish."""
     for number in (signal.SIGINT, *termination_signals()):
         signal.signal(number, signal.SIG_IGN)
 
 
 def make_expendable() -> None:
-    """Die with the parent, go first when memory runs out, and leave no core file."""
+    """Make this process die with its parent, go first if memory runs out, and dump no core."""
     if not LINUX:
         return
     import resource
@@ -102,7 +109,7 @@ def make_expendable() -> None:
 
 
 def readable(pipe: int, seconds: float) -> bool:
-    """Wait until reading `pipe` would not block."""
+    """Wait up to `seconds` until reading `pipe` would not block. Return whether that is so."""
     if sys.platform == "win32":
         import _winapi
         import msvcrt
@@ -118,6 +125,7 @@ def readable(pipe: int, seconds: float) -> bool:
 
 
 def describe_exit(status: int) -> str:
+    """Return words such as `exited with status 1` for a child's return code."""
     if status >= 0:
         return f"exited with status {status}"
     try:
@@ -129,7 +137,7 @@ def describe_exit(status: int) -> str:
     return f"crashed with {name} ({signal.strsignal(-status)})"
 
 
-class End(NamedTuple):
+class ChildExit(NamedTuple):
     """How a child ended. Times are nanoseconds; what the system does not report is 0."""
 
     status: int
@@ -140,9 +148,10 @@ class End(NamedTuple):
     peak_bytes: int = 0
 
 
-def wait_for(child: subprocess.Popen[bytes]) -> End:
+def wait_for(child: subprocess.Popen[bytes]) -> ChildExit:
+    """Wait for a child to exit, and return its status and the resources that it used."""
     if WINDOWS:
-        return End(child.wait(), time.perf_counter_ns())
+        return ChildExit(child.wait(), time.perf_counter_ns())
     ran = waited = 0
     if LINUX:
         # The scheduler's account is gone once the child is reaped.
@@ -153,11 +162,11 @@ def wait_for(child: subprocess.Popen[bytes]) -> End:
     child.returncode = -os.WTERMSIG(raw) if os.WIFSIGNALED(raw) else os.WEXITSTATUS(raw)
     processor = int((used.ru_utime + used.ru_stime) * 1e9)
     peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return End(child.returncode, clock, ran, processor, waited, peak)
+    return ChildExit(child.returncode, clock, ran, processor, waited, peak)
 
 
 def quote(argument: str) -> str:
-    """Quote for this system's shell."""
+    """Quote an argument for this system's shell."""
     if WINDOWS:
         import subprocess
 

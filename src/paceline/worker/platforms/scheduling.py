@@ -1,4 +1,4 @@
-"""Cores, and the scheduler's account of a process."""
+"""Pins threads to cores, and reads the scheduler's statistics about them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from paceline.worker.platforms import LINUX, read_kernel_file
 if LINUX:
     import resource
 
-_LONGEST_SPIN_NS = 30_000_000
+_MAX_SPIN_NS = 30_000_000
 
 _pinned: int | None = None
 _unpinned: set[int] = set()
@@ -20,12 +20,12 @@ _split = False
 
 
 def cores() -> list[int]:
-    """The cores that work can be pinned to; none where the system does not pin."""
+    """Return the cores that work can be pinned to, or none if the system cannot pin."""
     return sorted(os.sched_getaffinity(0)) if LINUX else []
 
 
 def pin(cpu: int | None) -> None:
-    """Hold the calling thread, and no other, on one core; `None` lets it go."""
+    """Pin the calling thread, and no other, to one core, or unpin it with None."""
     global _pinned, _unpinned
     if cpu == _pinned or _split or not LINUX:
         return
@@ -37,7 +37,7 @@ def pin(cpu: int | None) -> None:
 
 
 def split_two_cores() -> None:
-    """For good: the calling thread on the first core, and its thread pool on the other.
+    """With exactly two cores, pin this thread to one and all others to the other, for good.
 
     A scheduler may wake both on one core, where each spins for the other for milliseconds. With
     more cores a pool grows and shrinks, and its new threads would inherit the one core.
@@ -53,24 +53,30 @@ def split_two_cores() -> None:
 
 
 def _other_threads() -> list[str]:
+    """Return the ids of this process's threads, apart from the main one."""
     names = os.listdir("/proc/self/task") if LINUX and os.path.isdir("/proc/self/task") else []
     return [name for name in names if int(name) != os.getpid()]
 
 
 def others_running() -> bool:
-    """Their processor time is counted only every few milliseconds, too late for a short slice."""
+    """Return whether another thread of this process is running or ready to run.
+
+    Their processor time is counted only every few milliseconds, too late for a short slice.
+    """
     states = (read_kernel_file(f"/proc/self/task/{each}/stat") for each in _other_threads())
     return any(state.rpartition(")")[2].startswith(" R") for state in states)
 
 
 def await_still_threads() -> None:
-    until = clock() + _LONGEST_SPIN_NS
+    """Wait up to 30 ms for this process's other threads to stop running."""
+    until = clock() + _MAX_SPIN_NS
     while others_running() and clock() < until:
         pass
 
 
 @functools.lru_cache(maxsize=None)
 def _schedstat() -> int | None:
+    """Return an open descriptor of /proc/self/schedstat, or None if there is no such file."""
     try:
         return os.open("/proc/self/schedstat", os.O_RDONLY) if LINUX else None
     except OSError:
@@ -78,40 +84,49 @@ def _schedstat() -> int | None:
 
 
 def reports_waits() -> bool:
+    """Return whether the system reports how long a thread waits for a core."""
     return _schedstat() is not None
 
 
 def waited() -> int:
-    """Nanoseconds that the main thread has spent ready to run but without a core."""
+    """Return the nanoseconds that the main thread has been ready to run but without a core."""
     handle = _schedstat()
     return 0 if handle is None else int(os.pread(handle, 96, 0).split()[1])
 
 
 def others_waited() -> int:
+    """Return the nanoseconds that all other threads have been ready but without a core."""
     if not reports_waits():
         return 0
     return sum(ran_and_waited(f"self/task/{thread}")[1] for thread in _other_threads())
 
 
 def ran_and_waited(task: str) -> tuple[int, int]:
+    """Return the nanoseconds that the task at /proc/TASK has run, and has waited for a core."""
     fields = read_kernel_file(f"/proc/{task}/schedstat").split()
     return (int(fields[0]), int(fields[1])) if fields else (0, 0)
 
 
 def can_share_a_core() -> bool:
-    """Not beside a GPU: a program that waits for one looks as if it computed."""
+    """Return whether both sides may be measured on the same core.
+
+    They may not on a machine with a GPU, where a program that waits looks as if it computed.
+    """
     return bool(cores()) and not any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd")))
 
 
-def crowded() -> bool:
-    """Whether other programs want some of the cores that this one may use, right now."""
+def others_want_cores() -> bool:
+    """Return whether other programs want any of this process's cores right now."""
     fields = read_kernel_file("/proc/loadavg").split()
     others = int(fields[3].partition("/")[0]) - 1 if fields else 0
     return others > (os.cpu_count() or 1) - len(cores())
 
 
 def usage() -> tuple[int, int, int]:
-    """Processor time of this thread, and of all threads and children; this thread's sleeps."""
+    """Return this thread's processor time, that of all threads and children, and its sleeps.
+
+    Times are nanoseconds. The number of sleeps is -1 where it is unknown.
+    """
     if not LINUX:
         return 0, 0, -1
     children = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -1,4 +1,4 @@
-"""The tests of a file that use the `benchmark` fixture. Each run of one is a pytest session."""
+"""Finds and runs a file's tests that use the `benchmark` fixture, each in a pytest session."""
 
 from __future__ import annotations
 
@@ -18,60 +18,67 @@ from paceline.worker.loops import SelfTimed
 from paceline.worker.params import case_name
 from paceline.worker.pytest_suites import fixture
 from paceline.worker.roots import TEST_FOLDERS
-from paceline.worker.stand_ins import supply
+from paceline.worker.stub_modules import install_stub_modules
 
 _OPTIONS = (
     *("-p", "no:benchmark", "-p", "no:codspeed", "-o", "required_plugins="),
     *("-p", "no:unraisableexception"),  # it ends each session with five full collections
-    *("-W", "ignore::pytest.PytestAssertRewriteWarning"),  # about the stand-in modules
+    *("-W", "ignore::pytest.PytestAssertRewriteWarning"),  # about the stub modules
     *("--capture=no", "--quiet", "--tb=line"),
 )
 
 
 class PytestCase:
+    """One test that uses the `benchmark` fixture, with one choice of params."""
+
     def __init__(self, file: str, name: str, terms: dict[str, Any]) -> None:
         self._file, self._name, self._terms = file, name, terms
 
     def run(self, seed: int, measure: fixture.Measure) -> tuple[FirstCall, SelfTimed] | None:
-        """The test's work goes to `measure`, unless the test allows one call only.
+        """Run the test, pass the work that it benchmarks to `measure`, and return None.
 
-        Then that call comes back, with work that runs the whole test again.
+        If the test allows only one call, return that call instead, with work that runs the whole
+        test again.
         """
 
-        def again() -> int:
-            call = self._run(seed, measure)
+        def run_again() -> int:
+            call = self._run_once(seed, measure)
             return call.slice.timed if call else 0
 
-        first = self._run(seed, measure)
-        return None if first is None else (first, SelfTimed(again))
+        first = self._run_once(seed, measure)
+        return None if first is None else (first, SelfTimed(run_again))
 
-    def _run(self, seed: int, measure: fixture.Measure) -> FirstCall | None:
+    def _run_once(self, seed: int, measure: fixture.Measure) -> FirstCall | None:
+        """Run the test in a new session. Return its call if it allows only one, or else None."""
         from paceline.worker.pytest_suites.plugin import Session
 
-        escaped: list[BaseException] = []
+        errors: list[BaseException] = []
 
-        def watched(work: Any) -> Sequence[float]:
+        def measure_and_keep_errors(work: Any) -> Sequence[float]:
             try:
                 return measure(work)
             except BaseException as error:  # the test may catch it, and pass unmeasured
-                escaped.append(error)
+                errors.append(error)
                 raise
 
-        session = Session(self._choose, watched, seed)
+        session = Session(self._choose, measure_and_keep_errors, seed)
         _run_session(self._file, self._terms, session)
-        if escaped:
-            raise escaped[0]
+        if errors:
+            raise errors[0]
         if session.fixture is None or not session.fixture.is_used:
             skip("the test never calls its benchmark fixture")
         return session.fixture.only_call
 
     def _choose(self, items: list[Any]) -> Any:
-        named = _named(items, self._terms["prefix"])
+        """Return this case's test among the collected `items`, or None."""
+        named = _name_items(items, self._terms["prefix"])
         return next((item for item, name, p in named if case_name(name, p) == self._name), None)
 
 
-def cases_in(file: str, terms: dict[str, Any]) -> Iterator[tuple[str, PytestCase, dict[str, Any]]]:
-    """Each case with its name, and its description for the parent."""
+def find_cases(
+    file: str, terms: dict[str, Any]
+) -> Iterator[tuple[str, PytestCase, dict[str, Any]]]:
+    """Yield the name, the case and the description for the parent of each test in a file."""
     if importlib.util.find_spec("pytest") is None:
         kind = protocol.RAISED if terms["configured"] else protocol.SKIPPED
         raise protocol.RequestError(
@@ -80,7 +87,7 @@ def cases_in(file: str, terms: dict[str, Any]) -> Iterator[tuple[str, PytestCase
     from paceline.worker.pytest_suites.plugin import Session
 
     classes = {"BenchmarkFixture": fixture.BenchmarkFixture}
-    supply(
+    install_stub_modules(
         {
             "pytest_benchmark": {"__version__": "5"},
             "pytest_benchmark.fixture": {
@@ -92,7 +99,7 @@ def cases_in(file: str, terms: dict[str, Any]) -> Iterator[tuple[str, PytestCase
     )
     session = Session()
     _run_session(file, terms, session)
-    for item, benchmark, params in _named(session.items, terms["prefix"]):
+    for item, benchmark, params in _name_items(session.items, terms["prefix"]):
         name, marker = case_name(benchmark, params), item.get_closest_marker("timeout")
         limit = marker and next(iter(marker.args), marker.kwargs.get("timeout"))
         parts = benchmark.split("::")
@@ -109,7 +116,8 @@ def cases_in(file: str, terms: dict[str, Any]) -> Iterator[tuple[str, PytestCase
         )
 
 
-def _named(items: list[Any], prefix: str) -> Iterator[tuple[Any, str, dict[str, Any]]]:
+def _name_items(items: list[Any], prefix: str) -> Iterator[tuple[Any, str, dict[str, Any]]]:
+    """Yield each collected test with its benchmark name, and params that make it unique."""
     cases = [
         pytest_names.case_of(item.nodeid, getattr(getattr(item, "callspec", None), "params", None))
         for item in items
@@ -122,32 +130,32 @@ def _named(items: list[Any], prefix: str) -> Iterator[tuple[Any, str, dict[str, 
 
 
 def _run_session(file: str, terms: dict[str, Any], session: Any) -> None:
-    """Raises what went wrong in it, or why it skipped."""
+    """Run pytest on `file` with the plug-in `session`, and raise any error or skip in it."""
     import pytest
 
     folder, temporary = terms["folder"], os.path.join(terms["scratch"], "tmp")
     options = [*_OPTIONS, f"--rootdir={folder}", f"--basetemp={temporary}"]
-    seeds.seed_generators(seeds.LASTING)
+    seeds.seed_generators(seeds.FIXED_SEED)
     # Tests inside a package: pytest must not put its sources before the side's build of it.
-    around = [part for part in file.split("/")[:-1] if part in terms["packages"]]
-    if around and around[0] not in TEST_FOLDERS:
-        importlib.import_module(around[0])
+    packages = [part for part in file.split("/")[:-1] if part in terms["packages"]]
+    if packages and packages[0] not in TEST_FOLDERS:
+        importlib.import_module(packages[0])
         options.append("--import-mode=importlib")
     os.makedirs(terms["scratch"], exist_ok=True)
-    with contextlib.redirect_stderr(_Copying()) as said:
+    with contextlib.redirect_stderr(_StderrTee()) as stderr:
         status = pytest.main([os.path.join(folder, file), *options], [session])
     if session.error is not None:
         raise session.error
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-        reasons = re.findall(r"(?m)^(?:E  |ERROR:|.*: error:) +(.+)", said.getvalue())
+        reasons = re.findall(r"(?m)^(?:E  |ERROR:|.*: error:) +(.+)", stderr.getvalue())
         reason = reasons[-1] if reasons else f"exit status {int(status)}"
         raise protocol.RequestError(protocol.RAISED, f"pytest stopped: {reason[:400]}")
 
 
-class _Copying(io.TextIOWrapper):
-    """Standard error, which is the only place where pytest says why it did not start."""
+class _StderrTee(io.TextIOWrapper):
+    """Writes to standard error and keeps its end, since only there does pytest say why it quit."""
 
-    _KEPT = 4000
+    _TAIL_LENGTH = 4000
 
     def __init__(self) -> None:
         raw = io.FileIO(2, "w", closefd=False)
@@ -155,7 +163,7 @@ class _Copying(io.TextIOWrapper):
         self._tail = ""
 
     def write(self, text: str) -> int:
-        self._tail = (self._tail + text)[-self._KEPT :]
+        self._tail = (self._tail + text)[-self._TAIL_LENGTH :]
         return super().write(text)
 
     def getvalue(self) -> str:

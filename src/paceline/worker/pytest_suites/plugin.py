@@ -20,22 +20,23 @@ _WITH_VALUE = (
     "sort group-by columns name time-unit storage"
 )
 _MAYBE_WITH_VALUE = "warmup compare cprofile-dump histogram netrc"
-_MEANT_FOR_TEST_RUNS = re.compile("bench|perf")
+_BENCHMARK_FILTER = re.compile("bench|perf")
 
 
 def _is_benchmark(item: Any) -> bool:
+    """Return whether a test uses the `benchmark` fixture, and not a param of that name."""
     params = getattr(getattr(item, "callspec", None), "params", ())
     return "benchmark" in getattr(item, "fixturenames", ()) and "benchmark" not in params
 
 
 class Session:
-    """Collects a file. With `choose`, it also runs the one test that this picks."""
+    """Collects a file's benchmarks. With `choose`, it also runs the one that this picks."""
 
     def __init__(
         self,
         choose: Callable[[list[Any]], Any] | None = None,
         measure: Measure | None = None,
-        seed: int = seeds.LASTING,
+        seed: int = seeds.FIXED_SEED,
     ) -> None:
         self._choose, self._measure, self._seed = choose, measure, seed
         self.items: list[Any] = []
@@ -43,6 +44,7 @@ class Session:
         self.error: BaseException | None = None  # the first
 
     def pytest_addoption(self, parser: Any) -> None:
+        """Accept pytest-benchmark's options, and ignore them."""
         kinds: list[tuple[str, dict[str, Any]]] = [
             (_SWITCHES, {"action": "store_true"}),
             (_WITH_VALUE, {}),
@@ -55,18 +57,20 @@ class Session:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Iterator[None]:
-        early_config.known_args_namespace.cov_source = []  # or pytest-cov traces the calls
+        """Turn pytest-cov off, since it would trace the timed calls."""
+        early_config.known_args_namespace.cov_source = []
         yield
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
+        """Turn xdist off, and drop the filters that keep benchmarks out of ordinary test runs."""
         option = config.option
         option.numprocesses, option.dist, option.tx = 0, "no", []  # xdist's
         # As with `pytest --benchmark-only`, which a conftest.py may ask about.
         option.benchmark_only = option.benchmark_enable = True
         option.benchmark_skip = option.benchmark_disable = False
         for name in ("markexpr", "keyword"):
-            if _MEANT_FOR_TEST_RUNS.search(getattr(option, name, "")):
+            if _BENCHMARK_FILTER.search(getattr(option, name, "")):
                 setattr(option, name, "")
         yield
 
@@ -74,18 +78,19 @@ class Session:
         config.addinivalue_line("markers", "benchmark: settings for pytest-benchmark")
 
     def pytest_plugin_registered(self, plugin: Any, manager: Any) -> None:
-        """pytest refuses a conftest.py that has hooks of a plug-in which is not there."""
+        """Make pytest-benchmark's hooks optional, or pytest refuses a conftest.py that has them."""
         for hook in manager.get_hookcallers(plugin) or ():
             for implementation in hook.get_hookimpls():
                 implementation.optionalhook |= hook.name.startswith("pytest_benchmark_")
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self) -> bool:
-        """pytest-timeout would count the other side's turns too."""
+        """Turn pytest-timeout off, since it would count the other side's turns too."""
         return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
+        """Keep the collected benchmarks, and run only the chosen one."""
         self.items = list(filter(_is_benchmark, session.items))
         if self._choose is not None and self.error is None:
             item = self._choose(self.items)
@@ -97,6 +102,7 @@ class Session:
 
     @pytest.fixture(name="benchmark")
     def _benchmark(self, request: Any) -> BenchmarkFixture:
+        """Provide the `benchmark` fixture, and keep it for the caller to inspect."""
         assert self._measure is not None
         self.fixture = BenchmarkFixture(request.node, self._measure)
         return self.fixture
@@ -108,11 +114,13 @@ class Session:
         self._note_skip(report)
 
     def pytest_exception_interact(self, call: Any) -> None:
+        """Keep the first error, without pytest's wrapper around it."""
         error = call.excinfo.value
         is_wrapped = type(error).__name__ in ("CollectError", "ConftestImportFailure")
         self.error = self.error or (error.__cause__ if is_wrapped else None) or error
 
     def _note_skip(self, report: Any) -> None:
+        """Keep a skip or an expected failure as the session's error, unless it has one."""
         if report.skipped and self.error is None:
             expected = hasattr(report, "wasxfail")
             reason = "it is expected to fail" if expected else report.longrepr[2]

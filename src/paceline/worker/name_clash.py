@@ -1,8 +1,9 @@
 """Decides what `import paceline` means on a side.
 
 Usually it is the worker's own copy. A project whose package has that name, as Paceline's has, must
-get its own code instead, and must not replace the code that measures it. The worker's copy then
-goes by `_paceline`, and lends the project's package only the names that benchmark files call.
+get its own code instead, and must not replace the code that measures it. The worker's copy is then
+imported as `_paceline`, and the functions that benchmark files call are set on the project's
+package.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 
-from paceline.worker.imports import guard, inside, read_rules
+from paceline.worker.imports import guard, is_inside, read_rules
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,9 +22,9 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-_NAME, _ASIDE = "paceline", "_paceline"
+_NAME, _ALIAS = "paceline", "_paceline"
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_LENT = {
+_BENCHMARK_API = {
     "benchmark": "definition",
     "fresh": "definition",
     "skip": "definition",
@@ -31,33 +32,41 @@ _LENT = {
 }
 
 
-def settle() -> None:
-    """Installs the import guard too. Call it once, before any of the project's code runs."""
+def install_import_hooks() -> None:
+    """Install the import guard, and the hooks that resolve the name `paceline`.
+
+    Call this once, before any of the project's code runs.
+    """
     rules = read_rules()
-    home = _projects_home(rules)
+    home = _project_folder(rules)
     if home is None:
         guard()
         if _NAME not in rules["packages"]:  # or an installed copy would stand in for the project
-            sys.meta_path.append(_Installed())
+            sys.meta_path.append(_InstalledPacelineFinder())
         return
     for name in [name for name in sys.modules if name.partition(".")[0] == _NAME]:
         del sys.modules[name]
-    finder = _Apart(home)
+    finder = _NameClashFinder(home)
     sys.meta_path.insert(0, finder)
-    import_module(f"{_ASIDE}.worker.imports").guard()
+    import_module(f"{_ALIAS}.worker.imports").guard()
     sys.meta_path.remove(finder)
     sys.meta_path.insert(0, finder)  # before the guard, which knows no project of this name
 
 
-def _projects_home(rules: dict[str, Any]) -> str | None:
-    """The folder of the side's build, or of its sources, that has a package of our name."""
+def _project_folder(rules: dict[str, Any]) -> str | None:
+    """Return the folder of this side's build or sources that has a `paceline` package, if any."""
     built = rules["packages"].get(_NAME)
-    folders = [built] if built else [path for path in sys.path if inside(path, rules["snapshot"])]
+    folders = (
+        [built] if built else [path for path in sys.path if is_inside(path, rules["snapshot"])]
+    )
     return next((f for f in folders if os.path.isfile(os.path.join(f, _NAME, "__init__.py"))), None)
 
 
-class _Installed:
-    """Finds what the worker's copy lacks, so that a command benchmark can run `paceline log`."""
+class _InstalledPacelineFinder:
+    """Finds the modules that the worker's copy lacks in an installed Paceline.
+
+    That lets a command benchmark run `paceline log`.
+    """
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: Any = None
@@ -65,12 +74,16 @@ class _Installed:
         if name.rpartition(".")[0] != _NAME:
             return None
         elsewhere = [entry for entry in sys.path if entry != os.path.dirname(_PACKAGE)]
-        whole = PathFinder.find_spec(_NAME, elsewhere)
-        return PathFinder.find_spec(name, whole.submodule_search_locations or []) if whole else None
+        installed = PathFinder.find_spec(_NAME, elsewhere)
+        return (
+            PathFinder.find_spec(name, installed.submodule_search_locations or [])
+            if installed
+            else None
+        )
 
 
-class _Apart:
-    """Finds the project's package under our name, and ours under the other."""
+class _NameClashFinder:
+    """Finds the project's package as `paceline`, and the worker's copy as `_paceline`."""
 
     def __init__(self, home: str) -> None:
         self._home = home
@@ -80,10 +93,10 @@ class _Apart:
     ) -> ModuleSpec | None:
         loader: type[SourceFileLoader]
         if name == _NAME:
-            spec, loader = PathFinder.find_spec(_NAME, [self._home]), _Borrowing
-        elif name.partition(".")[0] == _ASIDE:
+            spec, loader = PathFinder.find_spec(_NAME, [self._home]), _ProjectLoader
+        elif name.partition(".")[0] == _ALIAS:
             spec = PathFinder.find_spec(name[1:], path or [os.path.dirname(_PACKAGE)])
-            loader = _Renaming
+            loader = _AliasLoader
         else:
             return None
         if spec is not None and spec.origin is not None:
@@ -91,24 +104,27 @@ class _Apart:
         return spec
 
 
-class _Borrowing(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        for name, home in _LENT.items():
-            setattr(module, name, getattr(import_module(f"{_ASIDE}.worker.{home}"), name))
-
-
-class _Renaming(SourceFileLoader):
-    """Our modules go on writing `from paceline.worker import ...`, now or in a later call."""
+class _ProjectLoader(SourceFileLoader):
+    """Loads the project's package, and sets the worker's `benchmark` and the like on it."""
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import_ours}
+        super().exec_module(module)
+        for name, home in _BENCHMARK_API.items():
+            setattr(module, name, getattr(import_module(f"{_ALIAS}.worker.{home}"), name))
+
+
+class _AliasLoader(SourceFileLoader):
+    """Loads a module of the worker so that its imports of `paceline` get `_paceline`."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import_by_alias}
         super().exec_module(module)
 
 
-def _import_ours(
+def _import_by_alias(
     name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
 ) -> ModuleType:
+    """Act as `__import__`, but take `from paceline...` to mean the worker's copy."""
     # Without a `from`, it is pickle or the like that asks, on the project's behalf.
     if fromlist and not level and name.partition(".")[0] == _NAME:
         name = f"_{name}"

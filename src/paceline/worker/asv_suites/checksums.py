@@ -1,4 +1,4 @@
-"""Tells whether a call changed what its set-up made."""
+"""Takes checksums of objects, to tell whether a call changed what its set-up made."""
 
 from __future__ import annotations
 
@@ -12,27 +12,30 @@ from typing import Any
 
 from paceline.worker.clocks import clock
 
-_CODE = (types.ModuleType, types.FunctionType)
+_CODE_TYPES = (types.ModuleType, types.FunctionType)
 
 
 class _OutOfTime(BaseException):
-    pass
+    """Stops a pickler that has used up its time."""
 
 
 class _Pickler(pickle.Pickler):
+    """A pickler that writes classes, modules and functions as their ids."""
+
     def reducer_override(self, value: Any) -> Any:
-        if value is not int and isinstance(value, (type, *_CODE)):
+        if value is not int and isinstance(value, (type, *_CODE_TYPES)):
             return int, (id(value),)
         return NotImplemented
 
 
-class _Pieces:
-    """The running checksum after each piece that a pickler writes."""
+class _ChecksumWriter:
+    """A file for a pickler, which keeps the running checksum after each write."""
 
     def __init__(self, nanoseconds: int) -> None:
         self.sums, self._deadline = [0], clock() + nanoseconds
 
     def write(self, data: Any) -> None:
+        """Add `data` to the checksum, and raise `_OutOfTime` once the time is up."""
         is_array = isinstance(data, pickle.PickleBuffer)
         began = clock()
         self.sums.append(zlib.crc32(data.raw() if is_array else data, self.sums[-1]))
@@ -42,25 +45,29 @@ class _Pieces:
 
 
 class Checksum:
-    """Of some values, each for as long as allowed: a class may hold a second's worth of graphs."""
+    """A checksum of some values, each of which is read for at most `nanoseconds`.
+
+    The limit is needed because a class may hold data that takes a second to pickle.
+    """
 
     def __init__(self, values: Iterable[Any], nanoseconds: int) -> None:
-        self.is_opaque = False  # as a generator or an open file is
-        self._parts = [self._of(value, nanoseconds) for value in values]
+        self.is_opaque = False  # a value could not be pickled, as a generator cannot
+        self._parts = [self._running_sums(value, nanoseconds) for value in values]
 
     def differs_from(self, other: Checksum) -> bool:
-        """As far as both were read."""
+        """Return whether the values differ, in the parts that both checksums had time to read."""
         pieces = (pair for parts in zip(self._parts, other._parts) for pair in zip(*parts))
         return len(self._parts) != len(other._parts) or any(a != b for a, b in pieces)
 
-    def _of(self, value: Any, nanoseconds: int) -> list[int]:
-        pieces = _Pieces(nanoseconds)
+    def _running_sums(self, value: Any, nanoseconds: int) -> list[int]:
+        """Pickle `value` until the time runs out, and return the checksum after each piece."""
+        writer = _ChecksumWriter(nanoseconds)
         try:
             with warnings.catch_warnings(), contextlib.suppress(_OutOfTime):
                 warnings.simplefilter("ignore")
                 # Arrays hand over their buffers, so nothing large is copied.
-                _Pickler(pieces, 5, buffer_callback=pieces.write).dump(value)
+                _Pickler(writer, 5, buffer_callback=writer.write).dump(value)
         except Exception:
             self.is_opaque = True
             return [-1]
-        return pieces.sums
+        return writer.sums

@@ -1,4 +1,4 @@
-"""Modules that take the place of another tool's, so that its suites import without it."""
+"""Installs modules in place of another tool's, so that its suites import without that tool."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 
-def supply(modules: dict[str, dict[str, Any]]) -> None:
-    """By dotted name, packages first. The tool's other modules stay in reach, if it is there."""
+def install_stub_modules(modules: dict[str, dict[str, Any]]) -> None:
+    """Install modules with the given contents, by dotted name, each package before its modules.
+
+    If the real tool is installed, its other modules can still be imported.
+    """
     top = next(iter(modules))
-    if getattr(sys.modules.get(top), "_paceline_stand_in", False):
+    if getattr(sys.modules.get(top), "_paceline_stub", False):
         return
     installed = importlib.util.find_spec(top)
     folders = list(installed.submodule_search_locations or ()) if installed else []
@@ -19,7 +22,7 @@ def supply(modules: dict[str, dict[str, Any]]) -> None:
         spec = ModuleSpec(name, None, is_package=True)
         spec.submodule_search_locations = [f + name[len(top) :].replace(".", "/") for f in folders]
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        vars(module).update(contents, _paceline_stand_in=True)
-        parent, _, own = name.rpartition(".")
+        vars(module).update(contents, _paceline_stub=True)
+        parent, _, last = name.rpartition(".")
         if parent:
-            setattr(sys.modules[parent], own, module)
+            setattr(sys.modules[parent], last, module)

@@ -1,4 +1,4 @@
-"""Learns which kernel a native library picked, from what it prints."""
+"""Finds out which kernels a native library picked, from what it prints in verbose mode."""
 
 from __future__ import annotations
 
@@ -15,23 +15,24 @@ _ONEDNN = re.compile(r"^(?:one|mkl)?dnnl?_verbose,(?:[^,\n]*,)*?exec,[cg]pu,(\w+
 _MKL = re.compile(r"^MKL_VERBOSE (\w+)\(", re.M)
 
 
-def printed_by(call: Callable[[], Any]) -> str:
-    """Native code's standard output, which Python's own redirection does not reach."""
+def capture_native_stdout(call: Callable[[], Any]) -> str:
+    """Run `call`, and return its standard output, including what native code wrote."""
     sys.stdout.flush()
-    kept = os.dup(1)
+    saved_stdout = os.dup(1)
     with tempfile.TemporaryFile() as file:
         os.dup2(file.fileno(), 1)
         try:
             call()
         finally:
             call_libc("fflush", 0)
-            os.dup2(kept, 1)
-            os.close(kept)
+            os.dup2(saved_stdout, 1)
+            os.close(saved_stdout)
         file.seek(0)
         return file.read().decode(errors="replace")
 
 
-def kernels_in(output: str) -> Iterator[str]:
+def parse_kernel_names(output: str) -> Iterator[str]:
+    """Yield the kernels that oneDNN's and MKL's verbose output mentions, apart from reorders."""
     for primitive, implementation in _ONEDNN.findall(output):
         if primitive != "reorder":
             yield f"oneDNN {primitive} {implementation}"
