@@ -66,8 +66,8 @@ class Entry(NamedTuple):
     params: dict[str, Any]
     build: Callable[[], Work]  # with fixed seeds; the first call's result is compared across sides
     tier: str = "pr"
-    work: Mapping[str, float] = {}  # items, bytes or flops a call
-    tolerance: float = 1e-3  # of the outputs' size
+    work: Mapping[str, float] = {}  # the items, bytes or flops of one call
+    tolerance: float = 1e-3  # relative to the size of the outputs
 
 
 class Framework:

@@ -14,7 +14,7 @@ class _ArrayFunctions:
     """NumPy's version of the functions that `generate_values` needs."""
 
     def __init__(self, seed: int) -> None:
-        # The one stream that NumPy promises never to change.
+        # `RandomState` is the only generator whose output NumPy promises never to change.
         self._random = np.random.RandomState(seed)
         self.array, self.arange, self.eye = np.array, np.arange, np.eye
         self.sort, self.log, self.tril = np.sort, np.log, np.tril

@@ -166,7 +166,8 @@ class OperatorSuite:
                 raise
             except UnsuitableInputs as error:
                 unsuitable = unsuitable or describe_error(error)
-                if "view" in str(error):  # other inputs might make it copy, but that is not its job
+                # Other inputs might force a copy, but the operator's usual job is to make a view.
+                if "view" in str(error):
                     break
             except Exception as error:
                 cause = cause or describe_error(error)
@@ -188,7 +189,8 @@ class OperatorSuite:
             if is_core and variant_tier == "nightly":
                 variant_tier = "pr" if direction == FORWARD else variant_tier
             elif (variant, direction) == ("tiny", BACKWARD):
-                variant_tier = "nightly"  # it times the gradient engine, which is the same for all
+                # This would mostly time the gradient engine, which all operators share.
+                variant_tier = "nightly"
             possible = variant != "strided" or self._framework.has_strides
             if not possible or TIERS.index(variant_tier) > TIERS.index(tier):
                 continue
@@ -197,7 +199,7 @@ class OperatorSuite:
                 continue
             seen.append(arguments)
             try:
-                if variant != "medium":  # the search has just made that call
+                if variant != "medium":  # the medium call has just been tried
                     try_call(self._framework, name, found.form, arguments, direction)
             except Exception as error:
                 # Most operators do not broadcast, so that is not reported.

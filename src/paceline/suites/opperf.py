@@ -158,7 +158,7 @@ class _OperatorTimer:
         if reported is not None:
             return reported
         with memory.PeakMeter() as meter:
-            result = call()  # freed pages may leave before the kernel has counted them
+            result = call()  # keep the result, or its pages may be freed before they are counted
         del result
         return meter.bytes
 

@@ -52,7 +52,8 @@ def proposals(name: str, forms: Sequence[Form], family: Family, dtype: str) -> I
     """
     rank = re.search(r"([123])d", name.lower())
     family_templates = list(family.templates)
-    if rank:  # a convolution in three dimensions also takes one unbatched image
+    # Try templates of the operator's rank first, since conv3d also accepts an unbatched image.
+    if rank:
         family_templates.sort(
             key=lambda each: len(each.partition(";")[0].split()) != 2 + int(rank[1])
         )

@@ -80,7 +80,7 @@ def _extension_device_type(torch: Any) -> str:
     """Return the name, such as `npu`, that an extension gave PyTorch's slot for other devices."""
     try:
         return str(torch.device("privateuseone").type)
-    except (AttributeError, RuntimeError):  # a release without that slot
+    except (AttributeError, RuntimeError):  # a release without that slot for extensions
         return ""
 
 

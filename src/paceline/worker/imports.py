@@ -28,7 +28,7 @@ class ImportGuard:
     """An import hook that redirects imports from the user's checkout to this side's copy."""
 
     def __init__(self, rules: dict[str, Any]) -> None:
-        self._checkout: str = rules["checkout"]  # the user's
+        self._checkout: str = rules["checkout"]  # the user's working tree
         self._snapshot: str = rules["snapshot"]  # this side's copy of it
         self._packages: dict[str, str | None] = rules["packages"]  # name -> the folder that has it
         self.suite_folder: str = rules["suite_folder"]

@@ -52,7 +52,8 @@ def log_data(
     else:
         try:
             _current_spool().append((benchmark, metric, str(unit or ""), better), number)
-        except OSError as error:  # a day of training is worth more than its log
+        # A long training run must not fail because its log cannot be written.
+        except OSError as error:
             warnings.warn(f"log_data is losing values: {error}", RuntimeWarning, stacklevel=2)
 
 
@@ -78,7 +79,7 @@ def _append_to_workers_log(**row: object) -> None:
     if protocol.LOG_VARIABLE not in os.environ:
         warnings.warn("log_data keeps nothing in a process that a benchmark starts", stacklevel=3)
         return
-    # One unbuffered append a value, so that a command's processes cannot interleave.
+    # Each value is one unbuffered append, so that a command's processes cannot interleave.
     with open(os.environ[protocol.LOG_VARIABLE], "ab", buffering=0) as log:
         log.write(protocol.encode(row))
 
@@ -99,7 +100,7 @@ def record(benchmark: str, metric: str, value: float, unit: str | None, better: 
         }
     entry["better"] = better or entry["better"]
     if (unit and unit != entry["unit"]) or (better and better != entry["better"]):
-        raise ValueError(f"{metric} was logged with another unit or direction before; keep to one")
+        raise ValueError(f"{metric} was logged before with another unit or direction; keep to one")
     if len(entry["values"]) < MAX_VALUES:
         entry["values"].append(value)
 

@@ -64,7 +64,8 @@ class Loop:
         state = self._resolve(self._make())
         if self._sync is not None and not sync_takes_result(self._sync):
             self._sync()
-        for wait in self._device_waits:  # or the call would be charged with its set-up's work
+        # Otherwise the call's time would include work that its set-up queued.
+        for wait in self._device_waits:
             wait()
         return (state,)
 

@@ -51,7 +51,8 @@ class MachineLock:
                     opened.callback(os.close, handle)
                     if not files.lock(handle, wait):
                         return _describe_holder(handle, job)
-                    if files.is_same_file(handle, self._path):  # or the last holder has removed it
+                    # The previous holder may have removed the file meanwhile.
+                    if files.is_same_file(handle, self._path):
                         self._handle = handle
                         opened.pop_all()
                         _write_holder(handle, job, who)
@@ -85,8 +86,8 @@ def _describe_holder(handle: int, job: str) -> tuple[str, str]:
     try:
         os.lseek(handle, 0, os.SEEK_SET)
         record = json.loads(os.read(handle, 4096))
-        # A command may have been started with its variables cleared. In each container, some
-        # other process is number 1.
+        # The parent's id is checked too, since a command may have been started with its variables
+        # cleared. Process 1 does not count, since each container has its own.
         if record["job"] == job or record["pid"] in set(load.ancestors()) - {0, 1}:
             return HELD, ""
         since = time.strftime("%H:%M %Z", time.localtime(record["since"]))

@@ -41,7 +41,8 @@ def install_import_hooks() -> None:
     home = _project_folder(rules)
     if home is None:
         guard()
-        if _NAME not in rules["packages"]:  # or an installed copy would stand in for the project
+        # If the project builds this package, an installed copy must not fill in for it.
+        if _NAME not in rules["packages"]:
             sys.meta_path.append(_InstalledPacelineFinder())
         return
     for name in [name for name in sys.modules if name.partition(".")[0] == _NAME]:
@@ -50,7 +51,7 @@ def install_import_hooks() -> None:
     sys.meta_path.insert(0, finder)
     import_module(f"{_ALIAS}.worker.imports").guard()
     sys.meta_path.remove(finder)
-    sys.meta_path.insert(0, finder)  # before the guard, which knows no project of this name
+    sys.meta_path.insert(0, finder)  # it must come before the guard, which knows no such project
 
 
 def _project_folder(rules: dict[str, Any]) -> str | None:
@@ -125,7 +126,7 @@ def _import_by_alias(
     name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
 ) -> ModuleType:
     """Act as `__import__`, but take `from paceline...` to mean the worker's copy."""
-    # Without a `from`, it is pickle or the like that asks, on the project's behalf.
+    # An import without `from` comes from pickle or the like, on the project's behalf.
     if fromlist and not level and name.partition(".")[0] == _NAME:
         name = f"_{name}"
     return builtins.__import__(name, globals, locals, fromlist, level)

@@ -167,7 +167,7 @@ class _Summary:
         return text
 
     def _key_text(self, key: Any) -> str:
-        """Return text to sort a key by, which has no address and is the same for equal numbers."""
+        """Return text to sort a key by, without addresses and the same for equal numbers."""
         if isinstance(key, (tuple, frozenset)):
             parts = map(self._key_text, key)
             return f"({', '.join(sorted(parts) if isinstance(key, frozenset) else parts)})"
@@ -182,7 +182,7 @@ class _Summary:
             items, count, last = self._first.consumed.get(id(value), ([], 0, None))
             yield from [("[-1]", last)] if count > len(items) else []
             yield from self._sequence_parts(items, (count,), entry)
-        elif getattr(value, "is_nested", False) is True:  # PyTorch's, which has no shape
+        elif getattr(value, "is_nested", False) is True:  # PyTorch's nested tensors have no shape
             yield from self._sequence_parts(list(value.unbind()), "nested", entry)
         elif hasattr(value, "shape") and not isinstance(value, type):
             yield from self._array_parts(value, entry)
@@ -216,7 +216,8 @@ class _Summary:
         """Add `shape` to `entry` and yield the items. A long run of numbers is added instead."""
         entry.add_form(shape)
         entry.shown = entry.shown or f"length {len(items):,}"
-        # In a short one, such as a count beside a time, each number stands for itself.
+        # A short sequence may mix unlike numbers, such as a count and a time, so each gets its own
+        # entry.
         if len(items) > _MAX_WIDTH and set(map(type, items)) <= {int, bool, float}:
             entry.numbers += items
         else:
@@ -327,7 +328,7 @@ def _finite_totals(part: Any, is_torch: bool) -> tuple[float, float, int]:
     wide = part.double() if is_torch else part.astype("float64")
     finite = wide[abs(wide) < math.inf]
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of an overflow
+        warnings.simplefilter("ignore")  # NumPy warns if the sums overflow
         total, norm = float(finite.sum()), math.sqrt(float((finite * finite).sum()))
     return (total, norm, len(finite)) if math.isfinite(norm) else (0.0, 0.0, len(finite))
 

@@ -48,7 +48,8 @@ class _SeedOnImport:
         finally:
             self._is_searching = False
         loader: Any = spec and spec.loader
-        if getattr(loader, "name", None) == name:  # else it loads other modules too
+        # A loader without that name is shared with other modules, and must not be patched.
+        if getattr(loader, "name", None) == name:
 
             def execute_and_seed(module: Any) -> None:
                 del loader.exec_module

@@ -102,7 +102,10 @@ class Spool:
                 stdin=subprocess.DEVNULL,
             )
         except (OSError, KeyboardInterrupt):
-            warnings.warn("logged values are spooled; run `paceline store sync`", stacklevel=1)
+            warnings.warn(
+                "logged values have not reached the store yet; run `paceline store sync`",
+                stacklevel=1,
+            )
 
 
 def _checkout_state(folder: Path) -> tuple[str | None, bool]:

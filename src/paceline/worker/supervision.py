@@ -18,7 +18,7 @@ from paceline.worker.scratch import Scratch
 MAX_OUTPUT = 64 * 2**20
 START_SECONDS = 120.0
 _WATCH_SECONDS = 0.1
-_GRACE_SECONDS = 1.0  # for a worker to give up a call that has timed out
+_GRACE_SECONDS = 1.0  # the time a worker has to give up a call that has timed out
 _TAIL_BYTES = 2000
 _OPS_THAT_CLEAR_OUTPUT = ("load", "derive", "prepare", "memory", "command", "value")
 

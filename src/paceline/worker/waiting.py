@@ -20,7 +20,7 @@ _WAITING_METHODS = ("block_until_ready", "wait_to_read")
 _LAZY_FRAMEWORKS = ("jax", "mxnet")
 _CONTAINERS = (tuple, list, collections.deque, set, frozenset, type({0: 0}.values()))
 _NOT_CONSUMED = (io.IOBase, itertools.count, itertools.cycle, itertools.repeat)
-_MAX_SEARCHED = 2_000  # values in a first result
+_MAX_SEARCHED = 2_000  # the most values of a first result that are searched
 _FIRST_ITEMS = 100  # the items that show whether an iterator's items need waiting for
 
 Wait = Callable[[Any], object]
@@ -73,7 +73,8 @@ def _children(value: Any, limit: int | None) -> list[tuple[Any, bool]]:
             return []
         items, unshared_count = (object_fields(value) or {}).values(), unshared_count + 1
     kinds = set(map(type, items)) - SCALARS
-    if limit is not None and len(kinds) > 1:  # what needs finishing must not fall beyond the limit
+    # Put lazy values first, so that the limit does not cut them off.
+    if limit is not None and len(kinds) > 1:
         lazy_types = {kind for kind in kinds if issubclass(kind, Iterator) or _waiting_method(kind)}
         items = itertools.chain(_of_types(items, lazy_types), _of_types(items, kinds - lazy_types))
     counted = (

@@ -60,7 +60,8 @@ class Program:
     """A function that is traced at once, so that a bad call fails before anything is compiled."""
 
     def __init__(self, function: Callable[..., Any], tensors: Sequence[Any]) -> None:
-        def flat(*given: Any) -> Any:  # a new function each time misses the caches in memory
+        # A new function each time keeps JAX's in-memory caches from hiding the compile time.
+        def flat(*given: Any) -> Any:
             return jax.tree_util.tree_leaves(function(*given))
 
         with _no_disk_cache():

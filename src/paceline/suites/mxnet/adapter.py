@@ -131,7 +131,8 @@ class Adapter(Framework):
             outputs = list(filter(_is_float, leaves(blocking(invoke)())))
         if not outputs:
             raise LeftOut("its outputs are not floats, so it has no gradient")
-        # Not ones, which would make the gradient of a softmax or a normalisation zero.
+        # The incoming gradients are not ones, which would give a softmax or a normalisation a
+        # gradient of zero.
         numpy_shapes = isinstance(outputs[0], mx.np.ndarray)
         with mx.np_shape(numpy_shapes):
             specs = [Tensor(each.shape, np.dtype(each.dtype).name, "unit") for each in outputs]

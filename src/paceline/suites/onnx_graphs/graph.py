@@ -23,7 +23,7 @@ class Network(NamedTuple):
 
     model: Any  # a ModelProto, or the path of a user's file
     feeds: dict[str, Any]
-    parameters: int = 0  # trainable ones
+    parameters: int = 0  # the number of trainable ones
 
 
 def value_info(name: str, array: Any) -> Any:
@@ -124,5 +124,6 @@ class Graph:
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=IR_VERSION,
         )
-        model.graph.initializer.extend(self._initializers)  # last, or each step would copy them
+        # The weights are added last, or each helper above would copy them.
+        model.graph.initializer.extend(self._initializers)
         return Network(model, self._feeds, self._parameters)

@@ -96,7 +96,7 @@ def _input_specs(path: str) -> dict[str, Tensor]:
         raise Unavailable(f"there is no ONNX file {path}")
     try:
         graph = onnx.load(path, load_external_data=False).graph
-    except Exception as error:  # each format's parser has its own
+    except Exception as error:  # each format's parser has its own error class
         raise Unavailable(f"{path} is not an ONNX model: {error}") from None
     if not graph.output:
         raise Unavailable(f"{path} is not an ONNX model: it has no graph with outputs")

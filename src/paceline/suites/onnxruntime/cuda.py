@@ -52,7 +52,7 @@ def bound_call(session: Any, outputs: Sequence[str], feeds: Mapping[str, Any], d
     """Return a call that runs the session with its tensors on the GPU, and waits for it."""
     binding = session.io_binding()
     for name, array in feeds.items():
-        # Kernels read axes, shapes and scalars on the host, so there they need no copy.
+        # Kernels read axes, shapes and scalars on the CPU, so those stay there to save a copy.
         is_setting = not array.ndim or (array.dtype == np.int64 and array.size <= _MAX_SETTING_SIZE)
         place = ("cpu", 0) if is_setting else ("cuda", device)
         binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(array, *place))

@@ -68,7 +68,8 @@ def _node_source(node: Any, version: int, inputs: str, given: list[Any]) -> str:
         raise LeftOut("it holds a graph or a tensor of its own")
     heading = map(repr, (node.op_type, (node.domain, version), inputs, outputs))
     named = {name: value for name, value in attributes.items() if value != []}
-    return f"call({', '.join([*heading, *map(_tensor_source, given), *[f'**{named!r}'] * bool(named)])})"
+    words = [*heading, *map(_tensor_source, given), *[f"**{named!r}"] * bool(named)]
+    return f"call({', '.join(words)})"
 
 
 def _tensor_source(value: Any) -> str:

@@ -53,7 +53,7 @@ class Runner:
         if optimised:
             options.optimized_model_filepath = optimised
             key = "session.optimized_model_external_initializers_file_name"
-            options.add_session_config_entry(key, "weights")  # a model's file ends at 2 GB
+            options.add_session_config_entry(key, "weights")  # a model's file is limited to 2 GB
         if self._device is None:
             return onnxruntime.InferenceSession(self._source, options, ["CPUExecutionProvider"])
         return cuda.create_session(self._source, options, self._device, exact_arena=not arena)

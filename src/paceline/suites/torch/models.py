@@ -16,7 +16,8 @@ from paceline.suites.torch.tensors import make_tensor, synchronised, torch_dtype
 
 # So small that every step does the same work, and that no gradient overflows or vanishes.
 _LEARNING_RATE = 1e-7
-_TRAINING_TOLERANCE = 10  # times that of inference: batch statistics magnify rounding
+# A multiple of inference's tolerance, since batch statistics magnify rounding.
+_TRAINING_TOLERANCE = 10
 
 
 def entries(ctx: str, dtype: str) -> Iterator[Entry]:

@@ -25,7 +25,7 @@ class AsvCase:
 
     def __init__(self, benchmark: Benchmark, arguments: tuple[Any, ...], cache: str | None) -> None:
         self._benchmark, self._arguments, self._cache_folder = benchmark, arguments, cache
-        self.current: Running | None = None  # while it is set up to be timed
+        self.current: Running | None = None  # set only while the case is being timed
 
     def fill_cache(self) -> None:
         """Run the benchmark's `setup_cache`, if it has one."""
@@ -73,7 +73,7 @@ def _describe_benchmark(
         "memory": False,
         # A module's `version` attribute is often just something that it imported.
         "version": asv_names.version_of(version) if isinstance(version, (str, int, float)) else "",
-        "exclusive": kind == "peakmemory",  # the peak is the whole process's
+        "exclusive": kind == "peakmemory",  # its peak is that of the whole process
         "cold": kind == "time" and not benchmark.is_raw and _asks_for_cold_call(bound),
         "may_use_up": kind == "time" and bool(bound.hooks("setup")),
         "source_names": [benchmark.top_name, benchmark.attribute],

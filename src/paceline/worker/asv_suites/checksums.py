@@ -51,7 +51,7 @@ class Checksum:
     """
 
     def __init__(self, values: Iterable[Any], nanoseconds: int) -> None:
-        self.is_opaque = False  # a value could not be pickled, as a generator cannot
+        self.is_opaque = False  # whether a value, such as a generator, could not be pickled
         self._parts = [self._running_sums(value, nanoseconds) for value in values]
 
     def differs_from(self, other: Checksum) -> bool:

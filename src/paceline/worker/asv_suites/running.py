@@ -93,7 +93,7 @@ class Running:
         if arguments in bound.get("skip_params", ()):
             skip("these params are marked to be skipped")
         if cache is not None:
-            # The parent asks for none if head's definition has none.
+            # Head's definition may have no `setup_cache`, and then the parent has not asked for it.
             if not os.path.exists(os.path.join(cache, CACHE_FILE)):
                 fill_cache(benchmark, cache)
             os.chdir(cache)
@@ -194,7 +194,8 @@ class Running:
             limit = _CACHE_FILL_FACTOR * timed_call() + _CACHE_FILL_NS
         except Exception:
             return True
-        # The set-up may empty a cache elsewhere. A process's very first call proves nothing.
+        # The set-up may empty a cache that is kept elsewhere, which makes the call after it slow. A
+        # process's very first call is slow anyway, so this must be seen again after more set-ups.
         for _ in range(2):
             if first_ns < limit:
                 return False
@@ -226,13 +227,14 @@ class Running:
         kind = asv_names.kind_of(self._benchmark.name)
         if kind == "peakmemory":
             gc.collect()
-            memory.forget_peak()  # or what the set-up has freed again would hide the call's peak
+            # Otherwise memory that the set-up has already freed would hide the call's peak.
+            memory.forget_peak()
             instance_of(self._call).first_call()
             return memory.process_peak()
         result = self._call()
         if kind == "memory":
             return _size_of_copy(result)
-        if isinstance(result, dict) and result.get("samples"):  # as asv's own timers answer
+        if isinstance(result, dict) and result.get("samples"):  # the form that asv's timers return
             result = statistics.median(result["samples"])
         if isinstance(result, str) or not hasattr(result, "__float__"):
             raise TypeError(f"a track_ benchmark returns a number, not {type(result).__name__}")

@@ -17,7 +17,7 @@ if sys.platform == "win32":
 
     def lock(handle: int, wait: bool) -> bool:
         """Lock a file until `handle` is closed. Return whether that worked."""
-        # These locks bar reading, so take a byte far beyond the content.
+        # Windows blocks reading of locked bytes, so lock a byte far beyond the content.
         os.lseek(handle, 2**31 - 2, os.SEEK_SET)
         while True:
             try:

@@ -12,7 +12,7 @@ _killed_ticks = 0
 
 
 class Load(NamedTuple):
-    """Seconds so far, summed over the cores that this process may use; 0 where unknown."""
+    """Seconds that this process's cores have spent in each state so far, or 0 where unknown."""
 
     idle: float = 0.0
     busy: float = 0.0

@@ -43,7 +43,7 @@ def keep_freed_memory() -> None:
 
     Otherwise it depends on the heap's layout whether each call must fault its buffers in again.
     """
-    call_libc("mallopt", _M_MMAP_THRESHOLD, 32 * 2**20)  # as high as it would go by itself
+    call_libc("mallopt", _M_MMAP_THRESHOLD, 32 * 2**20)  # the most that glibc would choose itself
     call_libc("mallopt", _M_TRIM_THRESHOLD, 2**30)
 
 
@@ -116,7 +116,7 @@ class PeakMeter:
 
 def forget_peak() -> bool:
     """Make `process_peak` start from what the process holds now. Return whether that worked."""
-    call_libc("malloc_trim", 0)  # or later work would reuse freed pages unseen
+    call_libc("malloc_trim", 0)  # otherwise later work would reuse freed pages unseen
     return reset_peak()
 
 

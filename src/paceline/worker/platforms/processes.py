@@ -115,7 +115,7 @@ def readable(pipe: int, seconds: float) -> bool:
         import msvcrt
 
         end = time.monotonic() + seconds
-        with contextlib.suppress(OSError):  # closed, which a read reports
+        with contextlib.suppress(OSError):  # the pipe is closed, which the read will report
             while not _winapi.PeekNamedPipe(msvcrt.get_osfhandle(pipe), 0)[0]:
                 if time.monotonic() > end:
                     return False
@@ -154,7 +154,7 @@ def wait_for(child: subprocess.Popen[bytes]) -> ChildExit:
         return ChildExit(child.wait(), time.perf_counter_ns())
     ran = waited = 0
     if LINUX:
-        # The scheduler's account is gone once the child is reaped.
+        # The scheduler's statistics are gone once the child is reaped, so read them first.
         os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
         ran, waited = scheduling.ran_and_waited(str(child.pid))
     _, raw, used = os.wait4(child.pid, 0)

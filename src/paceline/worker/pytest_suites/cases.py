@@ -57,7 +57,7 @@ class PytestCase:
         def measure_and_keep_errors(work: Any) -> Sequence[float]:
             try:
                 return measure(work)
-            except BaseException as error:  # the test may catch it, and pass unmeasured
+            except BaseException as error:  # otherwise a test that catches it would pass unmeasured
                 errors.append(error)
                 raise
 

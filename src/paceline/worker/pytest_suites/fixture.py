@@ -51,7 +51,7 @@ class BenchmarkFixture:
         self.extra_info: dict[str, Any] = {}
         self.stats: Stats | None = None
         self.is_used = False
-        self.only_call: FirstCall | None = None  # where the test allows just one
+        self.only_call: FirstCall | None = None  # set if the test allows only one call
         self._measure = measure
 
     def __call__(self, function_to_benchmark: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -41,7 +41,7 @@ class Session:
         self._choose, self._measure, self._seed = choose, measure, seed
         self.items: list[Any] = []
         self.fixture: BenchmarkFixture | None = None
-        self.error: BaseException | None = None  # the first
+        self.error: BaseException | None = None  # the first error or skip
 
     def pytest_addoption(self, parser: Any) -> None:
         """Accept pytest-benchmark's options, and ignore them."""
@@ -65,7 +65,7 @@ class Session:
     def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
         """Turn xdist off, and drop the filters that keep benchmarks out of ordinary test runs."""
         option = config.option
-        option.numprocesses, option.dist, option.tx = 0, "no", []  # xdist's
+        option.numprocesses, option.dist, option.tx = 0, "no", []  # pytest-xdist's options
         # As with `pytest --benchmark-only`, which a conftest.py may ask about.
         option.benchmark_only = option.benchmark_enable = True
         option.benchmark_skip = option.benchmark_disable = False
