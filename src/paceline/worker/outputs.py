@@ -224,7 +224,7 @@ class _Summary:
             yield from ((f"[{index}]", item) for index, item in enumerate(items))
 
     def _array_parts(self, value: Any, entry: _Entry) -> Parts:
-        """Yield the arrays in a data frame, sparse matrix or masked array, or read a plain array."""
+        """Yield the arrays in a data frame, sparse matrix or masked array, or read a plain one."""
         shape = tuple(map(int, value.shape))
         entry.shown = entry.shown or f"shape {shape}"
         if hasattr(value, "iloc"):  # a data frame or a series

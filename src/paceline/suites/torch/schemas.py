@@ -123,8 +123,10 @@ def callables(name: str, overload: str) -> list[Any]:
 
 def _top_level_function(name: str) -> Any:
     """Return the native function `torch.NAME`, or None."""
+    if name in torch.functional.__all__:
+        return private_api.unwrapped_function(name)
     function = vars(torch).get(name)
-    return function if inspect.isbuiltin(function) else private_api.unwrapped_function(name)
+    return function if inspect.isbuiltin(function) else None
 
 
 def _namespace_function(name: str) -> Any:
