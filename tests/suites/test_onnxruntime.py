@@ -3,11 +3,11 @@ from frameworks import inside
 
 CATALOG = """
 import json
-from paceline.suites.catalog import BuiltIn
+from paceline.suites.catalog import BuiltInSuite
 
 def suite(kind, dtype="float32", files=()):
     settings = dict(ctx="cpu", dtype=dtype, inputs={}, imports=[], onnx=files, profiler=False)
-    return BuiltIn(f"onnxruntime.{kind}", settings)
+    return BuiltInSuite(f"onnxruntime.{kind}", settings)
 
 def derived(built, tier="pr"):
     return {key: built.derive(key, tier, True) for key in built.subjects(tier)["subjects"]}
@@ -123,3 +123,17 @@ def test_a_missing_device_is_an_error():
         except ValueError as error:
             print(json.dumps(str(error)))
     """)
+
+
+def test_a_graph_that_the_runtime_has_no_kernel_for_is_left_out():
+    reason = run("""
+        from paceline.suites.framework import LeftOut
+        from paceline.suites.onnx_graphs.graph import Graph
+        from paceline.suites.onnxruntime.sessions import prepare
+        graph = Graph("float64")
+        try:
+            prepare(graph.finish(graph.node("LRN", graph.input(1, 3, 4, 4), size=3), 1, 3, 4, 4), "cpu")
+        except LeftOut as reason:
+            print(json.dumps(str(reason)))
+    """)
+    assert reason.startswith("ONNX Runtime cannot run it: Could not find an implementation for LRN")

@@ -1,4 +1,4 @@
-"""`log_data`: metrics that a benchmark reports itself."""
+"""Implements `log_data`, with which a benchmark or a script reports metrics of its own."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ TESTBED_VARIABLE = "PACELINE_TESTBED"
 
 _entries: dict[tuple[str, str], dict[str, Any]] | None = None
 _spools: dict[tuple[str | None, str | None], Spool] = {}  # by store and testbed
-_opening: dict[int, threading.RLock] = {}  # by process, since a fork may copy a held lock
+_spool_locks: dict[int, threading.RLock] = {}  # by process, since a fork may copy a held lock
 
 
 def log_data(
@@ -46,41 +46,46 @@ def log_data(
     if _entries is not None:
         record(benchmark, metric, number, unit, better)
     elif is_measured():
-        _hand_to_worker(benchmark=benchmark, metric=metric, value=number, unit=unit, better=better)
+        _append_to_workers_log(
+            benchmark=benchmark, metric=metric, value=number, unit=unit, better=better
+        )
     else:
         try:
-            _spool().append((benchmark, metric, str(unit or ""), better), number)
-        except OSError as error:  # a day of training is worth more than its log
+            _current_spool().append((benchmark, metric, str(unit or ""), better), number)
+        # A long training run must not fail because its log cannot be written.
+        except OSError as error:
             warnings.warn(f"log_data is losing values: {error}", RuntimeWarning, stacklevel=2)
 
 
 def is_measured() -> bool:
-    """Whether this process is a worker, or was started by one."""
+    """Return whether this process is a worker, or was started by one."""
     return protocol.IMPORTS_VARIABLE in os.environ
 
 
-def _spool() -> Spool:
-    key = os.environ.get(STORE_VARIABLE), os.environ.get(TESTBED_VARIABLE)
+def _current_spool() -> Spool:
+    """Return the spool for the store and testbed in the environment, opening it if needed."""
+    key = store, testbed = os.environ.get(STORE_VARIABLE), os.environ.get(TESTBED_VARIABLE)
     if key not in _spools:
-        with _opening.setdefault(os.getpid(), threading.RLock()):
+        with _spool_locks.setdefault(os.getpid(), threading.RLock()):
             if key not in _spools:
                 from paceline.worker.spool import Spool
 
-                _spools[key] = Spool(*key)
+                _spools[key] = Spool(store, testbed, {STORE_VARIABLE: store or ""})
     return _spools[key]
 
 
-def _hand_to_worker(**row: object) -> None:
-    """This process was started by one that Paceline is measuring."""
+def _append_to_workers_log(**row: object) -> None:
+    """Write a value to the file that the worker reads once this command has ended."""
     if protocol.LOG_VARIABLE not in os.environ:
         warnings.warn("log_data keeps nothing in a process that a benchmark starts", stacklevel=3)
         return
-    # One unbuffered append a value, so that a command's processes cannot interleave.
+    # Each value is one unbuffered append, so that a command's processes cannot interleave.
     with open(os.environ[protocol.LOG_VARIABLE], "ab", buffering=0) as log:
         log.write(protocol.encode(row))
 
 
 def record(benchmark: str, metric: str, value: float, unit: str | None, better: str | None) -> None:
+    """Keep a value for the next `drain`, up to the limits on metrics and values."""
     assert _entries is not None
     entry = _entries.get((benchmark, metric))
     if entry is None:
@@ -95,13 +100,16 @@ def record(benchmark: str, metric: str, value: float, unit: str | None, better: 
         }
     entry["better"] = better or entry["better"]
     if (unit and unit != entry["unit"]) or (better and better != entry["better"]):
-        raise ValueError(f"{metric} was logged with another unit or direction before; keep to one")
+        raise ValueError(f"{metric} was logged before with another unit or direction; keep to one")
     if len(entry["values"]) < MAX_VALUES:
         entry["values"].append(value)
 
 
 def drain() -> list[dict[str, Any]]:
-    """What was logged since the last call. From the first call on, this process collects."""
+    """Return and forget the values logged since the last call.
+
+    The first call makes this process collect values in memory, as a worker does.
+    """
     global _entries
     entries, _entries = _entries or {}, {}
     return list(entries.values())

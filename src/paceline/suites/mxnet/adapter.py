@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import mxnet as mx
 import numpy as np
-from mxnet.ndarray._internal import _imperative_invoke
 
 from paceline.suites.framework import (
     Call,
@@ -19,20 +17,18 @@ from paceline.suites.framework import (
     Framework,
     LeftOut,
     Work,
-    forms_of,
+    forms_from_signature,
     leaves,
 )
-from paceline.suites.mxnet import profiling, registry
+from paceline.suites.mxnet import private_api, profiling, registry
 from paceline.suites.mxnet.families import ARGUMENTS, FAMILIES
+from paceline.suites.mxnet.waiting import blocking, short_message
 from paceline.suites.tensors import Tensor
-
-_NOISE = (
-    r'Traceback \(most recent call last\):|File ".*", line \d+|MXNetError:'
-    r"|Error in operator node_\w+:|\[\d\d:\d\d:\d\d\] \S+"
-)
 
 
 class Adapter(Framework):
+    """The adapter for MXNet, whose calls wait for its asynchronous engine."""
+
     families = FAMILIES
     arguments = ARGUMENTS
 
@@ -50,8 +46,11 @@ class Adapter(Framework):
         return registry.names()
 
     def adopt(self, operator: Any) -> str:
-        """A function generated from the registry goes by its entry, which has the types."""
-        if "_imperative_invoke" in getattr(getattr(operator, "__code__", None), "co_names", ()):
+        """Register an operator object, and return the name to refer to it by.
+
+        A function that MXNet generated gets its name in the registry, which knows its types.
+        """
+        if private_api.is_generated(operator):
             namespace = operator.__module__.rpartition(".")[2].replace("gen_", "")
             for name in (f"{namespace}.{operator.__name__}", str(operator.__name__)):
                 with contextlib.suppress(LeftOut):
@@ -61,7 +60,7 @@ class Adapter(Framework):
 
     def forms(self, name: str) -> Sequence[Form]:
         if name in self.adopted:
-            return forms_of(self.adopted[name])
+            return forms_from_signature(self.adopted[name])
         return registry.forms(registry.describe(name))
 
     def tensor(self, spec: Tensor, seed: int) -> Any:
@@ -86,10 +85,10 @@ class Adapter(Framework):
             return value.asnumpy()
 
     def forward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
-        return Work(blocking(self._invocation(name, form, arguments)))
+        return Work(blocking(self._queueing_call(name, form, arguments)))
 
-    def _invocation(self, name: str, form: Form, arguments: dict[str, Any]) -> Call:
-        """Queues the operator, without waiting for it."""
+    def _queueing_call(self, name: str, form: Form, arguments: dict[str, Any]) -> Call:
+        """Return a call that queues the operator, without waiting for it."""
         arguments = {
             key: self.from_numpy(value) if isinstance(value, np.ndarray) else value
             for key, value in arguments.items()
@@ -115,17 +114,8 @@ class Adapter(Framework):
             settings[operator.counter] = len(tensors)
         if not tensors and "ctx" in known:
             settings["ctx"] = self.device
-        texts = [str(tuple(v) if isinstance(v, list) else v) for v in settings.values()]
-        invoke = functools.partial(
-            _imperative_invoke,
-            operator.handle,
-            tensors,
-            list(settings),
-            texts,
-            None,
-            operator.numpy_shapes,
-            False,
-        )
+        texts = {k: str(tuple(v) if isinstance(v, list) else v) for k, v in settings.items()}
+        invoke = private_api.operator_call(operator.handle, tensors, texts, operator.numpy_shapes)
         return mx.util.use_np_shape(lambda: invoke()) if operator.numpy_shapes else invoke
 
     def backward(self, name: str, form: Form, arguments: dict[str, Any]) -> Work:
@@ -136,40 +126,43 @@ class Adapter(Framework):
             raise LeftOut("it has no float input, and so no gradient")
         for tensor in inputs:
             tensor.attach_grad()
-        invoke = self._invocation(name, form, arguments)
+        invoke = self._queueing_call(name, form, arguments)
         with mx.autograd.record():
             outputs = list(filter(_is_float, leaves(blocking(invoke)())))
         if not outputs:
             raise LeftOut("its outputs are not floats, so it has no gradient")
-        # Not ones, which would make the gradient of a softmax or a normalisation zero.
+        # The incoming gradients are not ones, which would give a softmax or a normalisation a
+        # gradient of zero.
         numpy_shapes = isinstance(outputs[0], mx.np.ndarray)
         with mx.np_shape(numpy_shapes):
             specs = [Tensor(each.shape, np.dtype(each.dtype).name, "unit") for each in outputs]
-            heads = [Framework.tensor(self, spec, seed) for seed, spec in enumerate(specs)]
+            output_gradients = [
+                Framework.tensor(self, spec, seed) for seed, spec in enumerate(specs)
+            ]
         gradients = [tensor.grad for tensor in inputs]
 
         def call() -> Any:
-            mx.autograd.backward(outputs, heads, retain_graph=True)
+            mx.autograd.backward(outputs, output_gradients, retain_graph=True)
             for gradient in gradients:
                 gradient.wait_to_read()
             return gradients
 
         timed = mx.util.use_np_shape(call) if numpy_shapes else call
         try:
-            flat = not any(array.any() for array in self.arrays(timed()))
+            is_all_zero = not any(array.any() for array in self.arrays(timed()))
         except mx.MXNetError as error:
             if "differentia" in str(error):
                 raise LeftOut("MXNet has no gradient for it") from None
-            raise mx.MXNetError(_cause(error)) from None
-        if flat:
+            raise mx.MXNetError(short_message(error)) from None
+        if is_all_zero:
             raise LeftOut("its gradient is zero everywhere")
-        timed.held_bytes = sum(each.size * np.dtype(each.dtype).itemsize for each in gradients)  # type: ignore[union-attr]
+        timed.gradient_bytes = sum(each.size * np.dtype(each.dtype).itemsize for each in gradients)  # type: ignore[union-attr]
         return Work(timed)
 
     def peak_memory(self, call: Call) -> int | None:
-        """A backward pass writes to gradients that were allocated for it beforehand."""
+        """Return the bytes that a call allocates, plus any gradients allocated for it earlier."""
         allocated = profiling.allocated_bytes(call, self.device)
-        return None if allocated is None else allocated + getattr(call, "held_bytes", 0)
+        return None if allocated is None else allocated + getattr(call, "gradient_bytes", 0)
 
     def compute_seconds(self, call: Call, runs: int) -> float:
         return profiling.kernel_seconds(call, runs)
@@ -187,21 +180,3 @@ class Adapter(Framework):
 
 def _is_float(value: Any) -> bool:
     return isinstance(value, mx.nd.NDArray) and np.dtype(value.dtype).kind == "f"
-
-
-def _cause(error: Exception) -> str:
-    """Without the C++ traceback, and the times and node numbers that differ between runs."""
-    return " ".join(re.sub(_NOISE, "", str(error)).split())
-
-
-def blocking(invoke: Call) -> Call:
-    def call() -> Any:
-        try:
-            result = invoke()
-            for output in result if isinstance(result, (list, tuple)) else (result,):
-                output.wait_to_read()
-        except mx.MXNetError as error:
-            raise mx.MXNetError(_cause(error)) from None
-        return result
-
-    return call

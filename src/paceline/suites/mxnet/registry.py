@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from mxnet.base import _LIB, check_call
+from mxnet.operator import get_all_registered_operators
 
-from paceline.suites.framework import Form, LeftOut, Parameter
-from paceline.suites.omissions import refuse_listed
+from paceline.suites.framework import Form, LeftOut, Parameter, leave_out_if_listed
+from paceline.suites.mxnet import private_api
 
 _NAMESPACES = r"^_(contrib|image|linalg|np|npi|npx|random|sparse)_"
 _KINDS = {
@@ -22,7 +21,7 @@ _KINDS = {
     r"boolean": "bool",
     r"\{.*'float32'": "dtype",
 }
-_MOST_OPTIONAL_TENSORS = 2
+_MAX_OPTIONAL_TENSORS = 2
 _LEFT_OUT = {
     r"_CachedOp\w*|_?Custom\w*|_NDArray|_Native|_cond|_foreach|_while_loop": (
         "it runs a function or a graph"
@@ -45,62 +44,57 @@ _LEFT_OUT = {
 
 
 class Operator(NamedTuple):
-    name: str  # the registry's own, of which others are aliases
+    """An operator of the registry, with its parameters."""
+
+    name: str  # its main name in the registry, where it has aliases
     handle: int
     parameters: list[Parameter]
     counter: str  # the parameter that says how many tensors there are, if any
 
     @property
     def numpy_shapes(self) -> bool:
+        """Whether it belongs to `mx.np`, and so must run with NumPy's rules for shapes."""
         return self.name.startswith("_np")
 
 
 @functools.lru_cache(maxsize=None)
 def describe(name: str) -> Operator:
-    """`contrib.fft` is the registry's `_contrib_fft`."""
-    handle = ctypes.c_void_p()
-    spelled = "_" + name.replace(".", "_") if "." in name else name
-    if _LIB.NNGetOpHandle(spelled.encode(), ctypes.byref(handle)):
+    """Look up an operator, or raise `LeftOut`. `contrib.fft` is the registry's `_contrib_fft`."""
+    entry = private_api.look_up("_" + name.replace(".", "_") if "." in name else name)
+    if entry is None:
         raise LeftOut("this MXNet does not have it")
-    own, about, counter, returns = (ctypes.c_char_p() for _ in range(4))
-    keys, types, notes = (ctypes.POINTER(ctypes.c_char_p)() for _ in range(3))
-    count = ctypes.c_uint()
-    fields: Any = (own, about, count, keys, types, notes, counter, returns)
-    check_call(_LIB.MXSymbolGetAtomicSymbolInfo(handle, *map(ctypes.byref, fields)))
-    found = [_parameter(keys[n].decode(), types[n].decode()) for n in range(count.value)]
-    return Operator(_text(own), handle.value or 0, found, _text(counter))
+    parameters = [_parameter(*each) for each in entry.argument_types]
+    return Operator(entry.name, entry.handle, parameters, entry.count_argument)
 
 
-def _text(pointer: ctypes.c_char_p) -> str:
-    return (pointer.value or b"").decode()
-
-
-def _parameter(name: str, typed: str) -> Parameter:
-    kind = next((kind for pattern, kind in _KINDS.items() if re.match(pattern, typed)), "str")
+def _parameter(name: str, type_text: str) -> Parameter:
+    """Return a parameter, from the registry's text for its type."""
+    kind = next((kind for pattern, kind in _KINDS.items() if re.match(pattern, type_text)), "str")
     keyword = not kind.startswith("tensor")
-    return Parameter(name, kind, "optional" not in typed, keyword, "or None" in typed)
+    return Parameter(name, kind, "optional" not in type_text, keyword, "or None" in type_text)
 
 
 def names() -> list[str]:
-    """One for each operator: its own, unless that is private and an alias is not."""
-    count, listed = ctypes.c_uint(), ctypes.POINTER(ctypes.c_char_p)()
-    check_call(_LIB.MXListAllOpNames(ctypes.byref(count), ctypes.byref(listed)))
+    """Return one name for each operator: its main one, unless only an alias is public."""
     found: dict[str, str] = {}
-    for alias in sorted(listed[n].decode() for n in range(count.value)):
-        own = describe(alias).name
-        if "backward" not in own.lower():
-            shown = found.setdefault(own, re.sub(_NAMESPACES, r"\1.", own))
+    for alias in sorted(get_all_registered_operators()):
+        main_name = describe(alias).name
+        if "backward" not in main_name.lower():
+            shown = found.setdefault(main_name, re.sub(_NAMESPACES, r"\1.", main_name))
             if shown.startswith("_") and not alias.startswith("_"):
-                found[own] = alias
+                found[main_name] = alias
     return list(found.values())
 
 
 def forms(operator: Operator) -> list[Form]:
-    """The registry does not say which tensors are optional, so the last few are dropped in turn."""
-    refuse_listed(operator.name, _LEFT_OUT)
+    """Return the ways to call an operator, or raise `LeftOut`.
+
+    The registry does not say which tensors are optional, so the last few are dropped in turn.
+    """
+    leave_out_if_listed(operator.name, _LEFT_OUT)
     tensors = [each for each in operator.parameters if not each.keyword]
     rest = [each for each in operator.parameters if each.keyword and each.name != operator.counter]
     if not tensors:  # one that makes a tensor takes its shape and dtype from `like`
         return [Form([Parameter("like", "tensor"), *rest], "like"), Form(rest, "0")]
-    fewest = max(1, len(tensors) - _MOST_OPTIONAL_TENSORS)
+    fewest = max(1, len(tensors) - _MAX_OPTIONAL_TENSORS)
     return [Form([*tensors[:n], *rest], str(n)) for n in range(len(tensors), fewest - 1, -1)]

@@ -4,61 +4,61 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from paceline.suites import shapes
 from paceline.suites.framework import Call, Entry, LeftOut, Work
 from paceline.suites.tensors import Tensor
-from paceline.suites.torch import networks
+from paceline.suites.torch import networks, private_api
+from paceline.suites.torch.tensors import make_tensor, synchronised, torch_dtype
 
-if TYPE_CHECKING:
-    from paceline.suites.torch.adapter import Adapter
-
-# Every step does the same work, and the weights stay where their gradients are ordinary numbers.
+# So small that every step does the same work, and that no gradient overflows or vanishes.
 _LEARNING_RATE = 1e-7
-_TRAINING_TOLERANCE = 10  # times that of inference: batch statistics magnify rounding
+# A multiple of inference's tolerance, since batch statistics magnify rounding.
+_TRAINING_TOLERANCE = 10
 
 
-def entries(adapter: Adapter, dtype: str) -> Iterator[Entry]:
-    precisions = ("float32", "bfloat16", *["float16"] * (adapter.ctx != "cpu"))
+def entries(ctx: str, dtype: str) -> Iterator[Entry]:
+    """Yield an inference case and a training case for each size of each model."""
+    precisions = ("float32", "bfloat16", *["float16"] * (ctx != "cpu"))
     for model in shapes.models(dtype, precisions):
-        yield model.entry(functools.partial(_build, adapter, model, "inference"))
-        training = model.entry(functools.partial(_build, adapter, model, "training"), "training")
+        yield model.entry(functools.partial(_build, ctx, model, "inference"))
+        training = model.entry(functools.partial(_build, ctx, model, "training"), "training")
         yield training._replace(tolerance=training.tolerance * _TRAINING_TOLERANCE)
 
 
-def _build(adapter: Adapter, model: shapes.Model, mode: str) -> Work:
+def _build(ctx: str, model: shapes.Model, mode: str) -> Work:
+    """Create a model with seeded weights and inputs, and return its call."""
     if model.dtype not in shapes.ITEM_BYTES:
-        raise LeftOut(f"it is not for {model.dtype}")
-    network = networks.seeded(model.name).to(adapter.ctx, adapter.dtype(model.dtype))
+        raise LeftOut(f"it does not run in {model.dtype}")
+    network = networks.seeded_network(model.name).to(ctx, torch_dtype(model.dtype))
     if model.name in ("lstm", "transformer"):
         spec = Tensor([model.batch, model.size], "int64", "index", [shapes.VOCABULARY])
     else:
         spec = Tensor([model.batch, 3, model.size, model.size], model.dtype)
-    inputs = adapter.tensor(spec, 0)
+    inputs = make_tensor(spec, 0, ctx)
     if mode == "inference":
-        return Work(
-            adapter.finished(functools.partial(torch.inference_mode()(network.eval()), inputs))
-        )
+        infer = functools.partial(torch.inference_mode()(network.eval()), inputs)
+        return Work(synchronised(infer, ctx))
     rows = model.batch * (model.size if model.name == "lstm" else 1)
     classes = {"lstm": shapes.VOCABULARY, "transformer": shapes.LABELS}.get(
         model.name, shapes.CLASSES
     )
-    labels = adapter.tensor(Tensor([rows], "int64", "index", [classes]), 1)
-    return Work(adapter.finished(_training_step(network, inputs, labels)))
+    labels = make_tensor(Tensor([rows], "int64", "index", [classes]), 1, ctx)
+    return Work(synchronised(_training_step(network, inputs, labels), ctx))
 
 
 def _training_step(network: Any, inputs: Any, labels: Any) -> Call:
-    weights = list(network.parameters())
+    """Return a call that runs the forward and backward pass and one step of plain SGD."""
+    weights, add_to_each = list(network.parameters()), private_api.add_to_each_function()
 
     def step() -> Any:
         loss = torch.nn.functional.cross_entropy(network(inputs), labels)
         gradients = torch.autograd.grad(loss, weights)
-        # Plain SGD. torch.optim would spend a second in every process on importing the compiler.
         with torch.no_grad():
-            torch._foreach_add_(weights, gradients, alpha=-_LEARNING_RATE)
+            add_to_each(weights, gradients, alpha=-_LEARNING_RATE)
         return loss, gradients[-2], gradients[len(gradients) // 2]
 
     return step

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import Any
 
 import torch
 
-from paceline.suites.framework import Form, LeftOut, Parameter
-from paceline.suites.omissions import refuse_listed
+from paceline.suites.framework import Form, LeftOut, Parameter, leave_out_if_listed
+from paceline.suites.torch import private_api
 
 _KINDS = {
     "Tensor": "tensor",
@@ -39,34 +40,43 @@ _LEFT_OUT = {
     r"(cudnn|miopen|mkldnn|thnn|slow|mps)_.*": "it is one back end's version of another operator",
     r"(new_)?empty\w*|resize\w*|set|pin_memory|from_file": "it only allocates",
 }
-_BINDINGS = ("_nn", "_linalg", "_fft", "_special")
+_NAMESPACES = ("linalg", "fft", "special")  # the operator `linalg_det` is `torch.linalg.det`
 
 
 @functools.lru_cache(maxsize=1)
 def registry() -> dict[str, set[str]]:
-    """Overloads by operator: `add` for ATen's, `library.name` for any other."""
+    """Return the names of each operator's overloads.
+
+    ATen's operators have names such as `add`, and all others such as `library.name`.
+    """
     found: dict[str, set[str]] = {}
-    for full in torch._C._dispatch_get_all_op_names():
+    for full in private_api.registered_overloads():
         name, _, overload = full.partition(".")
         found.setdefault(name.replace("aten::", "").replace("::", "."), set()).add(overload)
     return found
 
 
-def _schemas(name: str) -> list[Any]:
+def _registered_schemas(name: str) -> list[Any]:
+    """Return the schemas of an operator's overloads that the dispatcher knows."""
     namespace, _, last = name.rpartition(".")
-    schemas = torch._C._jit_get_schemas_for_operator(f"{namespace or 'aten'}::{last}")
+    schemas = private_api.schemas_of(f"{namespace or 'aten'}::{last}")
     return [schema for schema in schemas if schema.overload_name in registry().get(name, ())]
 
 
 def kinds_by_name(name: str) -> dict[str, str]:
-    found = (_parameter(each) for schema in _schemas(name) for each in schema.arguments)
+    """Return the kind of each of an operator's parameters that takes tensors or integer lists."""
+    found = (_parameter(each) for schema in _registered_schemas(name) for each in schema.arguments)
     return {each.name: each.kind for each in found if each.kind in ("tensor", "tensors", "ints")}
 
 
 def forms(name: str, asked_for: bool = False) -> list[Form]:
+    """Return an operator's overloads that change no input, best first, or raise `LeftOut`.
+
+    An operator that the user `asked_for` is not left out for its name.
+    """
     if not asked_for:
-        refuse_listed(name, _LEFT_OUT)
-    schemas = _schemas(name)
+        leave_out_if_listed(name, _LEFT_OUT)
+    schemas = _registered_schemas(name)
     if not schemas:
         raise LeftOut("this PyTorch does not have it")
     pure = [schema for schema in schemas if not schema.is_mutable]
@@ -74,29 +84,52 @@ def forms(name: str, asked_for: bool = False) -> list[Form]:
         raise LeftOut("it works in place, so its inputs would drift out of its domain")
     found = [Form([*map(_parameter, each.arguments)], each.overload_name) for each in pure]
     # Tensors before scalars, then the shortest.
-    return sorted(found, key=lambda form: (-_count(form, "tensor"), _count(form, ""), form.name))
+    return sorted(
+        found,
+        key=lambda form: (-_count_required(form, "tensor"), _count_required(form, ""), form.name),
+    )
 
 
-def _count(form: Form, kind: str) -> int:
+def _count_required(form: Form, kind: str) -> int:
+    """Count the required parameters whose kind starts with `kind`."""
     return sum(each.required and each.kind.startswith(kind) for each in form.parameters)
 
 
 def _parameter(argument: Any) -> Parameter:
-    written = str(getattr(argument, "real_type", argument.type)).replace("SymInt", "int")
-    nullable = written.startswith("Optional[")
-    kind = _KINDS.get(written[9:-1] if nullable else written, "other")
+    """Convert an argument of a schema to a `Parameter`."""
+    type_text = str(getattr(argument, "real_type", argument.type)).replace("SymInt", "int")
+    nullable = type_text.startswith("Optional[")
+    kind = _KINDS.get(type_text[9:-1] if nullable else type_text, "other")
     required = not argument.has_default_value()
     return Parameter(argument.name, kind, required, argument.kwarg_only, nullable)
 
 
 def callables(name: str, overload: str) -> list[Any]:
-    """The function that users call, if there is one, then the dispatcher's own slower entry."""
-    namespace, _, last = name.rpartition(".")
-    packet = getattr(getattr(torch.ops, namespace or "aten"), last)
-    bound = [getattr(getattr(torch._C, module), name, None) for module in _BINDINGS]
-    if hasattr(torch._C._VariableFunctions, name):
-        # Those in torch.functional are Python wrappers, with other arguments.
-        home = torch._C._VariableFunctions if name in torch.functional.__all__ else torch
-        bound.insert(0, getattr(home, name, None))
-    bound.append(getattr(torch.Tensor, name, None))
-    return [*filter(callable, bound), getattr(packet, overload or "default")]
+    """Return the functions that may run an operator, best first.
+
+    The native functions and methods that users call come first. The last is the dispatcher's own
+    entry in `torch.ops`, which is slower but always fits the schema.
+    """
+    candidates = [
+        _top_level_function(name),
+        private_api.nn_function(name),
+        _namespace_function(name),
+        getattr(torch.Tensor, name, None),
+    ]
+    library, _, last = name.rpartition(".")
+    packet = getattr(getattr(torch.ops, library or "aten"), last)
+    return [*filter(callable, candidates), getattr(packet, overload or "default")]
+
+
+def _top_level_function(name: str) -> Any:
+    """Return the native function `torch.NAME`, or None."""
+    if name in torch.functional.__all__:
+        return private_api.unwrapped_function(name)
+    function = vars(torch).get(name)
+    return function if inspect.isbuiltin(function) else None
+
+
+def _namespace_function(name: str) -> Any:
+    """Return `torch.linalg.det` for `linalg_det`, and so on for each namespace; or else None."""
+    namespace, _, last = name.partition("_")
+    return getattr(getattr(torch, namespace), last, None) if namespace in _NAMESPACES else None
