@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.config.settings import Config, load_config
+from paceline.config.settings import Config, ConfigFile, load_config
 from paceline.model.cases import Case
 from paceline.model.errors import UsageError
 
@@ -56,6 +56,7 @@ SAVED = {
     "letter case": CLEAN.replace("tier", "Tier")
     .replace("nightly", "Nightly")
     .replace("[build]", "[BUILD]"),
+    "a word for true": CLEAN.replace("true", '"Yes"'),
     "hyphens": CLEAN.replace("import_timeout", "import-timeout"),
     "decimal comma": CLEAN.replace("2.5%", "2,5 %"),
     "backslashes": CLEAN.replace('"tests/perf"', r"'.\tests\perf\'"),
@@ -71,6 +72,21 @@ def test_a_file_as_people_save_it_reads_the_same(load, form):
 def test_pyproject_holds_the_same_settings(load):
     assert load(IN_PYPROJECT, "pyproject.toml") == load(CLEAN)
     assert load("[tool.ruff]", "pyproject.toml") == Config()
+
+
+def test_one_item_may_stand_for_a_list_and_text_for_a_number(load):
+    config = load('share = "data/"\nsamples = " 7"\ncommands.a = "make"\nsite.panels = "p.json"')
+    assert (config.share, config.samples, config.site.panels[0].spec) == (("data",), 7, "p.json")
+    assert [case.name for case in config.commands] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("given", "port", "security"),
+    [("", 587, "starttls"), ("port = 465", 465, "ssl"), ("security = 'none'", 25, "none")],
+)
+def test_the_mail_port_and_security_default_to_fit_each_other(load, given, port, security):
+    mail = load(f"[notify.mail]\nhost = 'relay'\nfrom = 'ci@example.invalid'\n{given}").notify.mail
+    assert (mail.port, mail.security) == (port, security)
 
 
 def test_an_unquoted_benchmark_name_still_gets_its_threshold(load):
@@ -90,10 +106,19 @@ def test_an_unquoted_benchmark_name_still_gets_its_threshold(load):
             '[commands.a]\nrun = "x"\ntimeout = "long"',
             "commands.a.timeout: 'long' is not a duration",
         ),
-        ("[commands.a]\nlevel = 'model'", "nothing to run"),
+        ("[commands.a]\nlevel = 'model'", "commands.a: run is missing; add it, as in run = "),
         ("[commands.a]\nrun = 'x {epoch}'\nparams.epochs = [1]", "did you mean 'epochs'"),
         ("threshold = 2%", 'line 1.*write threshold = "2%"'),
         ("threshold = 2", "did you mean '2%'"),
+        ("samples = 0", "samples: expected a whole number above zero, not 0"),
+        ("memory = 1", "memory: expected true or false, not 1"),
+        ("tier = 'nighty'", "tier: unknown value 'nighty'; did you mean 'nightly'"),
+        ("tier = 'pr'\nTIER = 'pr'", "tier is set twice"),
+        ("own_benchmarks = false", "unknown key 'own_benchmarks'"),
+        ("[Build]\nignore = ['a', 1]", "Build.ignore: expected text in quotes, not 1"),
+        ("[notify.mail]\nport = 70000", "notify.mail.port: expected a port such as 587"),
+        ("[repositories.'a b']", "repositories: expected a prefix that is one word"),
+        ("[commands.a]\nrun = 'x'\nparams.n = [1, 1]", "commands: .* same params twice"),
         ('benchmarks = "../other"', "a path inside the project"),
         ("[build]\nfetch = 'get latest {wheel_dir}'", "{commit}"),
         ("a = " + "[" * 5000, "nested more than 32"),
@@ -108,7 +133,7 @@ def test_a_mistake_is_named_with_its_way_out(load, content, message):
 
 
 KEYS = st.sampled_from(
-    [*Config.__struct_fields__, "run", "params", "mode", "fetch", "timeout", "x"]
+    [*ConfigFile.__struct_fields__, "run", "params", "mode", "fetch", "timeout", "x"]
 )
 SCALARS = st.sampled_from(
     ['"2%"', '""', "1", "-1", "nan", "true", "2026-01-01", '"a\\u0000"', '"pr"']

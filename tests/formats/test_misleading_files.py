@@ -286,3 +286,10 @@ def test_lnt_format_5_has_a_commit_and_no_units():
     [r] = results(report).values()
     assert (r.samples, r.unit, r.better, r.origin.commit) == ((3, 4), "", "lower", "abc1234")
     assert "no unit" in warned(report)
+
+
+@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"])
+def test_a_stray_byte_in_a_log_does_not_garble_its_units(start):
+    log = start + "sum  time:   [1.0 µs 2.0 µs 3.0 µs]\n".encode() + b"Done \xe2\n"
+    [result] = read_results(log).results
+    assert (result.benchmark, result.metric, result.samples) == ("sum", "time", (2e-6,))

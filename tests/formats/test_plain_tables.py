@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.formats.point_rows import read_rows
 from paceline.formats.records import UnknownFormat
+from paceline.formats.tables.runs import read_rows
 from paceline.model.errors import UsageError
 
 WIDE = "name,n,time (ms),memory (MB)\nsort,8,1234.5,2\nsort,64,0.25,3\n"
@@ -147,7 +147,7 @@ def test_rates_and_scores_keep_their_direction():
         ("commit,acc,time (s)\na1,#DIV/0!,1\nb2,0.5,1\n", "line 2: '#DIV/0!' is not a finite"),
         ("name,time (s),date\na,1,12345\n", "line 2: '12345' is not a date"),
         ("name,time (s),date\na,1,240301\n", "line 2: '240301' is not a date"),
-        ("name,time (ms)\na,1\nb,3 MB\n", "line 3: .* unlike units"),
+        ("name,time (ms)\na,1\nb,3 MB\n", "line 3: .* different units"),
         ("name,time (ms)\na,1\nb,quick\n", "line 3: 'quick' is not a finite number"),
         ("name,n,time (ms)\na,1,2\nb", "line 3: .* cut short"),
         ("name,time (ms)\na,\n", "line 2: none of its rows has a value"),

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from paceline.formats import source, tidying
+from paceline.formats import normalization, source
 from paceline.formats.reading import read_results
 from paceline.formats.records import FormatError
 from paceline.formats.tool_units import tool_unit
@@ -293,7 +293,7 @@ def test_size_and_nesting_are_limited(monkeypatch):
     ):
         with pytest.raises(FormatError, match=cause):
             read(content)
-    monkeypatch.setattr(tidying, "MAX_RESULTS", 3)
+    monkeypatch.setattr(normalization, "MAX_RESULTS", 3)
     for path in (DATA / "go.txt", ASV):
         with pytest.raises(FormatError, match="more than 3 results"):
             read(path)
@@ -303,7 +303,7 @@ def test_size_and_nesting_are_limited(monkeypatch):
 
 
 def test_a_long_log_is_detected_by_its_ends_and_read_whole(monkeypatch):
-    monkeypatch.setattr(source, "_SEARCHED", 100)
+    monkeypatch.setattr(source, "_DETECTION_WINDOW", 100)
     filler = "compiling\n" * 50
     log = f"{filler}BenchmarkA 1 2 ns/op\n{filler}BenchmarkB 1 3 ns/op\n"
     assert set(read(log)) == {"BenchmarkA time", "BenchmarkB time"}

@@ -1,35 +1,41 @@
 """Finds and reads a project's asv.conf.json."""
 
-import json
 import posixpath
 import re
 from pathlib import Path
 from typing import Any
 
+import pyjson5
 from msgspec import Struct
 
-from paceline.config import tables as read
+from paceline.config.schema import Duration, Table, Text, convert, convert_table
 from paceline.model.errors import UsageError
 from paceline.model.naming import DEFAULT_TIMEOUT
 from paceline.model.texts import decode_text
-from paceline.model.units import parse_duration
 from paceline.system.platform import ASV_FILES
 
 _MAX_BYTES = 2**20
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'  # an unclosed one too, or it would be scanned over and over
-_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])")
-# json5, which asv reads the file with, also takes single quotes and keys without any.
-_LOOSE = re.compile(
-    rf"""({_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z))|'((?:[^'\\\n]|\\.)*+)'?|\b([A-Za-z_]\w*)(?=\s*:)""",
-    re.DOTALL,
-)
 _REMOTE = re.compile(r"[\w+]+://|[\w.-]+@[\w.-]+:")
-_OF_PIP = ("virtualenv", "uv", "existing", None)  # other types' matrices name conda's packages
+# The matrix of any other type of environment names conda's packages.
+_PIP_ENVIRONMENTS = ("virtualenv", "uv", "existing", None)
+
+
+class _AsvFile(Table, frozen=True):
+    """The keys of asv.conf.json that Paceline reads."""
+
+    repo: Text = "."
+    repo_subdir: Text = "."
+    benchmark_dir: Text = "benchmarks"
+    project: Text = "project"
+    default_benchmark_timeout: Duration = DEFAULT_TIMEOUT
+    build_command: tuple[Text, ...] | None = None
+    install_command: tuple[Text, ...] | None = None
+    matrix: dict[str, Any] = {}
+    environment_type: Any = None
 
 
 class AsvConfig(Struct, frozen=True):
-    """Paths are relative to the project."""
+    """What Paceline uses of an asv.conf.json, with paths relative to the project."""
 
     file: str
     folder: str  # of the benchmarks
@@ -42,7 +48,11 @@ class AsvConfig(Struct, frozen=True):
 
 
 def find_asv_config(root: Path, named: str | bool) -> AsvConfig | None:
-    """At the root or in a folder of it; one level further down, only if it is about the root."""
+    """Find and read the project's asv.conf.json. `named` is the config's `asv` key.
+
+    With `True`, the root and its folders are searched. A file one level further down counts only if
+    its `repo` is the root.
+    """
     if isinstance(named, str):
         names = [named, *(posixpath.join(named, file) for file in ASV_FILES)]
         file = next((name for name in names if (root / name).is_file()), None)
@@ -59,76 +69,84 @@ def find_asv_config(root: Path, named: str | bool) -> AsvConfig | None:
 
 
 def parse_commented_json(text: str) -> Any:
-    def quoted(found: re.Match[str]) -> str:
-        single = (found[2] or "").replace("\\'", "'").replace('"', '\\"')
-        return found[1] or f'"{found[3] or single}"'
-
-    text = _LOOSE.sub(quoted, text)
-    text = _COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n") or " ", text)
-    return json.loads(_LAST_COMMA.sub(lambda found: found[1] or " ", text), strict=False)
+    """Parse JSON5 as asv does: with comments, trailing commas, single quotes and bare keys."""
+    return pyjson5.decode(text)
 
 
 def read_asv_config(root: Path, file: str) -> AsvConfig:
-    way_out = "mend it, or set asv = false in Paceline's config"
+    """Read the asv.conf.json at the path `file` below `root`, or raise `UsageError`."""
+    advice = "fix it, or set asv = false in Paceline's config"
+    if (root / file).stat().st_size > _MAX_BYTES:
+        raise UsageError(f"{file}: it is larger than 1 MiB; {advice}")
+    text = decode_text((root / file).read_bytes())
     try:
-        if (root / file).stat().st_size > _MAX_BYTES:
-            raise UsageError("it is larger than 1 MiB")
-        table = read.table(parse_commented_json(decode_text((root / file).read_bytes())))
-        return _config(root, file, {key: v for key, v in table.items() if v is not None})
-    except json.JSONDecodeError as error:
-        raise UsageError(f"{file}, line {error.lineno}: {error.msg}; {way_out}") from None
-    except RecursionError:
-        raise UsageError(f"{file} is nested too deeply; {way_out}") from None
+        document = convert(parse_commented_json(text), dict[str, Any])
+        keys = (key for key in _AsvFile.__struct_fields__ if document.get(key) not in (None, ""))
+        return _resolve_paths(root, file, convert_table({k: document[k] for k in keys}, _AsvFile))
+    except pyjson5.Json5NestingTooDeep:
+        raise UsageError(f"{file} is nested too deeply; {advice}") from None
+    except pyjson5.Json5DecoderException as error:
+        # The parser gives the place only in its message, as a count of characters.
+        message = error.message or ""
+        place = re.search(r" near (\d+)", message)
+        line = text.count("\n", 0, max(int(place[1]) - 1, 0) if place else None) + 1
+        problem = re.sub(r"b'(.*?)'", r"\1", re.split(r"( starting)? near ", message)[0])
+        raise UsageError(f"{file}, line {line}: not valid JSON ({problem}); {advice}") from None
     except (UsageError, ValueError) as error:
-        raise UsageError(f"{file}: {error}; {way_out}") from None
+        raise UsageError(f"{file}: {error}; {advice}") from None
 
 
-def _config(root: Path, file: str, table: dict[str, Any]) -> AsvConfig:
-    def get(key: str, reader: read.Reader, default: Any) -> Any:
-        return read.each(reader)({key: table[key]})[key] if table.get(key, "") != "" else default
-
-    here, repo = posixpath.dirname(file), get("repo", read.text, ".")
-    folder = _inside(here, get("benchmark_dir", read.text, "benchmarks"))
+def _resolve_paths(root: Path, file: str, asv: _AsvFile) -> AsvConfig:
+    """Return the file's settings with their paths relative to the project, not to the file."""
+    here, is_remote = posixpath.dirname(file), _REMOTE.match(asv.repo)
+    folder = _join_inside_project(here, asv.benchmark_dir)
     if folder is None:
         raise UsageError("benchmark_dir lies outside the project")
-    top = "." if _REMOTE.match(repo) else _inside(here, repo)
-    built = top and _inside(top, get("repo_subdir", read.text, "."))
-    if _REMOTE.match(repo) and not _is_packaged(root / (built or "")):
-        built = None
+    repository = "." if is_remote else _join_inside_project(here, asv.repo)
+    project_folder = repository and _join_inside_project(repository, asv.repo_subdir)
+    if is_remote and not _is_packaged(root / (project_folder or "")):
+        project_folder = None
     return AsvConfig(
         file=file,
         folder=folder,
-        timeout=get("default_benchmark_timeout", read.quantity(parse_duration), DEFAULT_TIMEOUT),
-        project_folder=built,
-        project=get("project", read.text, "project"),
-        build=get("build_command", read.several(read.text), None),
-        install=get("install_command", read.several(read.text), None),
-        requirements=_requirements(get("matrix", read.table, {}), table.get("environment_type")),
+        timeout=asv.default_benchmark_timeout,
+        project_folder=project_folder,
+        project=asv.project,
+        build=asv.build_command,
+        install=asv.install_command,
+        requirements=_list_requirements(asv.matrix, asv.environment_type),
     )
 
 
 def _is_packaged(folder: Path) -> bool:
-    """A repository of nothing but benchmarks may have a pyproject.toml for its linter."""
+    """Return whether the folder holds a buildable Python project.
+
+    A pyproject.toml alone is not enough: a repository of benchmarks may have one for its linter.
+    """
     pyproject = folder / "pyproject.toml"
     return (folder / "setup.py").is_file() or (
         pyproject.is_file() and b"[build-system]" in pyproject.read_bytes()
     )
 
 
-def _inside(start: str, path: str) -> str | None:
+def _join_inside_project(start: str, path: str) -> str | None:
+    """Return `path`, which is relative to the folder `start`, or None if it leaves the project."""
     joined = posixpath.normpath(posixpath.join(start, path.replace("\\", "/")))
     return None if joined.partition("/")[0] in ("", "..") else joined
 
 
-def _requirements(matrix: dict[str, Any], environment_type: object) -> tuple[str, ...]:
-    """Names only: the interpreter is the user's choice, and so are the versions in it."""
+def _list_requirements(matrix: dict[str, Any], environment_type: object) -> tuple[str, ...]:
+    """Return the names of the pip packages in asv's matrix.
+
+    Versions are left out, because the user chooses the interpreter and the versions in it.
+    """
     nested = {"req", "env", "env_nobuild"}
     listed = {key: value for key, value in matrix.items() if key not in nested}
-    listed |= read.table(matrix.get("req") or {})
+    listed |= convert(matrix.get("req") or {}, dict[str, Any])
     return tuple(
         name.removeprefix("pip+")
         for name, versions in listed.items()
-        if (name.startswith("pip+") or environment_type in _OF_PIP)
+        if (name.startswith("pip+") or environment_type in _PIP_ENVIRONMENTS)
         and None not in (versions if isinstance(versions, list) else [versions])
         and name != "python"
     )

@@ -1,318 +1,379 @@
-"""The settings in `paceline.toml` or `[tool.paceline]`."""
+"""The settings in `paceline.toml` or `[tool.paceline]`.
+
+The types here and in the modules beside this one are the schema of that file, and the source of
+docs/reference/configuration.md.
+"""
 
 import difflib
-import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from paceline.config import tables as read
-from paceline.config.notify import Notify, read_notify
-from paceline.config.repositories import Repository, read_repositories
-from paceline.config.site import Site, read_site
+from paceline.config.commands import CommandEntry, make_command_cases
+from paceline.config.commands import fill as fill
+from paceline.config.notify import Notify
+from paceline.config.repositories import Prefix, Repository
+from paceline.config.schema import (
+    Count,
+    Duration,
+    ProjectPath,
+    Size,
+    Table,
+    Text,
+    Threshold,
+    ThresholdByMetric,
+    Tier,
+    Variables,
+    Written,
+    convert,
+    convert_table,
+    doc,
+)
+from paceline.config.site import Site
 from paceline.config.toml_file import read_toml
-from paceline.model.cases import ANY_FORMAT, Case, Command, Program
-from paceline.model.errors import UsageError, suggestion
+from paceline.model.cases import Case
+from paceline.model.errors import UsageError
 from paceline.model.metrics import DEFAULT_BOUND
-from paceline.model.naming import LEVELS, TIERS, expand, stable
+from paceline.model.naming import stable
 from paceline.model.patterns import matches
 from paceline.model.spelling import composed
-from paceline.model.suites import SuiteRequest, SuiteSettings, ctx_name, dtype_name, suite_name
-from paceline.model.units import parse_duration, parse_size, parse_threshold
+from paceline.model.suites import (
+    DTYPES,
+    SuiteRequest,
+    SuiteSettings,
+    ctx_name,
+    dtype_name,
+    suite_name,
+)
 from paceline.suites.adapters import BUILT_IN
 from paceline.system.platform import BENCHMARKS_FOLDER, CONFIG_FILE
 
-_PLACEHOLDER = r"(?<!\$)\{(\w+)\}"
-_COMMAND_TIMEOUT = 600.0
 
-
-class Build(Struct, frozen=True):
-    mode: str = "auto"
-    command: str | None = None
-    fetch: str | None = None
-    incremental: bool = False
-    align: bool = True
-    requirements: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    variables: tuple[str, ...] = ()
-    ignore_variables: tuple[str, ...] = ()
-    timeout: float = 6 * 3600.0
-
-    @property
-    def in_place(self) -> bool:
-        return self.command is not None and "{wheel_dir}" not in self.command
-
-    @property
-    def is_unset(self) -> bool:
-        """Whether it leaves the way of building to asv.conf.json, or to the other side."""
-        return structs.replace(self, ignore_variables=()) == Build()
-
-
-class Nightly(Struct, frozen=True):
-    budget: float = 3600.0
-    commits: int = 8  # the most to measure in one job
-    site: str = ".paceline/site"  # the dashboard's folder
-
-
-class Config(Struct, frozen=True):
-    threshold: float = 0.02
-    bound: float = DEFAULT_BOUND
-    budget: float = 600.0
-    tier: str = "pr"
-    python: str | None = None
-    store: str | None = None
-    testbed: str | None = None
-    samples: int = 5
-    benchmarks: str = BENCHMARKS_FOLDER
-    asv: str | bool = True  # its asv.conf.json, or whether to look for one
-    pytest: tuple[str, ...] | None = None  # where its benchmarks are; None: anywhere
-    repositories: dict[str, Repository] = {}  # by prefix
-    source: tuple[str, ...] = ()
-    share: tuple[str, ...] = ()
-    import_timeout: float = 300.0
-    memory_limit: int | None = None
-    env: dict[str, str] = {}
-    thresholds: dict[str, dict[str, float]] = {}  # by pattern, then by metric
-    outputs: dict[str, bool | float] = {}  # by pattern, as `Case.check_outputs`
-    memory: bool = True
-    commands: tuple[Case, ...] = ()
-    build: Build = Build()
-    suites: tuple[str, ...] = ()
-    suite_settings: SuiteSettings = SuiteSettings()
-    own_benchmarks: bool = True
-    nightly: Nightly = Nightly()
-    notify: Notify = Notify()
-    site: Site = Site()
-
-    def with_request(self, request: SuiteRequest) -> "Config":
-        settings = structs.replace(self.suite_settings, **request.settings)
-        config = structs.replace(self, suite_settings=settings)
-        only = {"suites": request.suites, "own_benchmarks": False, "commands": ()}
-        only["repositories"] = {}
-        return structs.replace(config, **only) if request.suites else config
-
-    def thresholds_of(self, case: Case) -> dict[str, float]:
-        """By metric: the benchmark's own, overridden by each matching pattern in turn."""
-        found = dict(case.thresholds)
-        for pattern, by_metric in self.thresholds.items():
-            if matches(pattern, case.name):
-                found.update(by_metric)
-            # Without quotes, TOML reads `bench_ops.add = "5%"` as the metric `add` of `bench_ops`.
-            for key, threshold in by_metric.items():
-                if composed(f"{pattern}.{key}") == composed(case.benchmark):
-                    found["*"] = threshold
-        return {composed(metric): threshold for metric, threshold in found.items()}
-
-    def outputs_of(self, case: Case) -> bool | float | None:
-        """The benchmark's own setting, unless a pattern matches. The last one wins."""
-        matching = (each for pattern, each in self.outputs.items() if matches(pattern, case.name))
-        return [case.check_outputs, *matching][-1]
-
-
-def fill(template: str, values: dict[str, str]) -> str:
-    """Replace `{name}` for the known names only, since shells use braces too."""
-    return re.sub(_PLACEHOLDER, lambda found: values.get(found[1], found[0]), template)
-
-
-def _by_metric(value: Any) -> dict[str, float]:
-    threshold = read.quantity(parse_threshold)
-    return dict(read.each(threshold)(value)) if isinstance(value, dict) else {"*": threshold(value)}
-
-
-def _outputs(value: Any) -> bool | float:
-    return value if isinstance(value, bool) else float(read.quantity(parse_threshold)(value))
-
-
-def _command_line(value: Any) -> str | tuple[str, ...]:
-    if isinstance(value, list) and value:
-        return tuple(item if item == "" else read.text(str(item)) for item in value)
-    return read.text(value)
-
-
-def _choices(value: Any) -> list[dict[str, Any]]:
-    try:
-        return [stable(choice) for choice in expand(value)]
-    except (TypeError, ValueError) as error:
-        raise UsageError(str(error)) from None
-
-
-_COMMAND_KEYS: dict[str, read.Reader] = {
-    "run": _command_line,
-    "params": _choices,
-    "cwd": read.inner_path,
-    "env": read.variables,
-    "level": read.one_of("level", LEVELS),
-    "tier": read.one_of("tier", TIERS),
-    "timeout": read.quantity(parse_duration),
-    "threshold": _by_metric,
-    "exclusive": read.flag,
-    "format": lambda value: read.text(value).casefold(),
-    "output": read.inner_path,
-    "version": read.label,
-}
-
-
-def _command(value: Any) -> dict[str, Any]:
-    fields = read.read_fields({"run": value} if isinstance(value, str) else value, _COMMAND_KEYS)
-    if "run" not in fields:
-        raise UsageError('nothing to run; add run = "python main.py"')
-    names = {name for params in fields.get("params", ()) for name in params}
-    for typed in set(re.findall(_PLACEHOLDER, str(fields["run"]))) - names - {"python", "output"}:
-        if way_out := suggestion(typed, names, ""):
-            raise UsageError(f"run has {{{typed}}}, which is not a param; {way_out}")
-    return fields
-
-
-def _to_run(fields: dict[str, Any], params: dict[str, Any]) -> Command:
-    usual = fields["run"], fields.get("cwd", "."), fields.get("env", {})
-    if "format" not in fields and "output" not in fields:
-        return Command(*usual)
-    output = fields.get("output") and fill(fields["output"], {k: str(v) for k, v in params.items()})
-    return Program(
-        *usual, fields.get("format", ANY_FORMAT), output and read.inner_path(output), params
-    )
-
-
-def _commands(value: Any) -> tuple[Case, ...]:
-    cases = tuple(
-        Case(
-            benchmark=name,
-            params=params,
-            command=_to_run(fields, params),
-            level=fields.get("level", "model"),
-            tier=fields.get("tier", "pr"),
-            timeout=fields.get("timeout", _COMMAND_TIMEOUT),
-            thresholds=fields.get("threshold", {}),
-            exclusive=fields.get("exclusive", False),
-            version=fields.get("version", ""),
-        )
-        for name, fields in read.each(_command)(value).items()
-        for params in fields.get("params", [{}])
-    )
-    if len({case.name for case in cases}) < len(cases):
-        raise UsageError("a command lists the same params twice; keep one")
-    return cases
-
-
-def _fetch(value: Any) -> str:
-    command = read.text(value)
+def _check_fetch_command(command: str) -> str:
+    """Return the command if it has both placeholders that fetching a wheel needs."""
     if "{commit}" not in command or "{wheel_dir}" not in command:
         raise UsageError("the command must put the wheel of {commit} into {wheel_dir}; use both")
     return command
 
 
-_BUILD_KEYS: dict[str, read.Reader] = {
-    "mode": read.one_of("mode", ("auto", "always", "never", "installed")),
-    "command": read.text,
-    "fetch": _fetch,
-    "incremental": read.flag,
-    "align": read.flag,
-    "requirements": read.several(read.text),
-    "ignore": read.several(read.text),
-    "variables": read.several(read.text),
-    "ignore_variables": read.several(read.text),
-    "timeout": read.quantity(parse_duration),
-}
+class Build(Table, frozen=True):
+    """How to build a side."""
+
+    mode: Annotated[
+        Literal["auto", "always", "never", "installed"],
+        doc(
+            "When to build. `auto` builds a project with a `pyproject.toml` or `setup.py` if it "
+            "has compiled or generated code, reads its own package metadata, or has dependencies "
+            "that the interpreter lacks or that the change edits. `installed` uses each "
+            "interpreter's own copy of the project."
+        ),
+    ] = "auto"
+    command: Annotated[
+        Text | None,
+        doc(
+            "A shell line, run with a private environment active. If it has `{wheel_dir}`, it must "
+            "leave one wheel there. If not, it builds in place, as `make` does, and the files that "
+            "it makes are added to the side.",
+            "`pip wheel`",
+        ),
+    ] = None
+    fetch: Annotated[
+        str | None,
+        Written(Text, _check_fetch_command),
+        doc(
+            "A shell line that puts the prebuilt wheel of `{commit}` into `{wheel_dir}`. If it "
+            "fails, or there are uncommitted edits, the side is built. So are sides that differ in "
+            "a setting whose name is not in this command."
+        ),
+    ] = None
+    incremental: Annotated[
+        bool,
+        doc(
+            "Keep the build folder, and rewrite only the sources that changed. Wheel builds share "
+            "one folder, so head builds on top of base; in-place builds keep one for each side. "
+            "Other variables or tools get another folder. Use it only with a build tool that "
+            "tracks headers and deleted files."
+        ),
+    ] = False
+    align: Annotated[
+        bool,
+        doc(
+            "Add `-falign-functions=64` to `CPPFLAGS`, so that editing one function does not move "
+            "the others across cache lines. CMake and Cargo ignore it."
+        ),
+    ] = True
+    requirements: Annotated[
+        tuple[Text, ...], doc("More packages for the benchmarks or the build command.")
+    ] = ()
+    ignore: Annotated[tuple[Text, ...], doc("Paths or globs that cannot affect the build.")] = ()
+    variables: Annotated[
+        tuple[Text, ...],
+        doc(
+            "Environment variables, or globs, that affect the build although the build cache would "
+            "ignore them, such as `BUILD_NUMBER`. `PYTHONPATH` reaches the build only if it is "
+            "named here."
+        ),
+    ] = ()
+    ignore_variables: Annotated[
+        tuple[Text, ...],
+        doc(
+            "More environment variables, or globs, that cannot affect the build. Head's list "
+            "applies to both sides. With `PATH` among them, only compilers, the usual build tools "
+            "and the programs that the command or a variable names count."
+        ),
+    ] = ()
+    timeout: Annotated[Duration, doc("The time limit for each step.")] = 6 * 3600.0
+
+    @property
+    def in_place(self) -> bool:
+        """Whether the command builds inside the source tree, and makes no wheel."""
+        return self.command is not None and "{wheel_dir}" not in self.command
+
+    @property
+    def is_unset(self) -> bool:
+        """Whether the table leaves the way of building to asv.conf.json, or to the other side."""
+        return structs.replace(self, ignore_variables=()) == Build()
 
 
-_NIGHTLY_KEYS: dict[str, read.Reader] = {
-    "budget": read.quantity(parse_duration),
-    "commits": read.count,
-    "site": read.inner_path,
-}
+class Nightly(Table, frozen=True):
+    """The settings of `paceline nightly`."""
+
+    budget: Annotated[Duration, doc("The time for the whole job, builds included.")] = 3600.0
+    commits: Annotated[
+        Count,
+        doc(
+            "The most new commits to measure: HEAD first, then others evenly between. Bisection "
+            "covers the rest."
+        ),
+    ] = 8
+    site: Annotated[ProjectPath, doc("The dashboard's folder.")] = ".paceline/site"
 
 
-def _benchmarks_folder(value: Any) -> str:
-    folder = read.inner_path(value)
+def _check_benchmarks_folder(folder: str) -> str:
+    """Return the folder, unless it is the project's root."""
     if folder == ".":
         raise UsageError("benchmarks need a folder of their own, since both sides run head's copy")
     return folder
 
 
-def _test_paths(value: Any) -> tuple[str, ...] | None:
+def _parse_pytest_paths(value: bool | tuple[str, ...]) -> tuple[str, ...] | None:
+    """Return the paths to search: none for false, and None, which means anywhere, for true."""
     if isinstance(value, bool):
         return None if value else ()
-    return tuple(read.several(read.inner_path)(value))
+    return value
 
 
-def _misspelt(framework: str) -> str | None:
-    """Only a very near miss, since an outside package may supply any other name."""
-    near = difflib.get_close_matches(framework, BUILT_IN, n=1, cutoff=0.8)
-    return near[0] if near and near[0] != framework else None
+def _parse_inputs(table: dict[str, Any], prefix: str = "") -> dict[str, list[dict[str, Any]]]:
+    """Return each operator's inputs by its whole name.
 
-
-def _inputs(value: Any, prefix: str = "") -> dict[str, list[dict[str, Any]]]:
-    """Without quotes, TOML reads `torch.ops.add` as three tables."""
-    found: dict[str, list[dict[str, Any]]] = {}
-    for key, item in read.table(value).items():
+    Nested tables are joined, because TOML reads an unquoted `torch.ops.add` as three tables.
+    """
+    inputs: dict[str, list[dict[str, Any]]] = {}
+    for key, item in table.items():
         name = f"{prefix}{key.strip()}"
-        if isinstance(item, dict) and not re.search(r"\.ops\.", name):
-            found |= _inputs(item, f"{name}.")
-        elif not re.search(r"\.ops\.", name):
+        framework, is_operator, _ = name.partition(".ops.")
+        # Only a very near miss is refused, since another package may supply any other framework.
+        near = difflib.get_close_matches(framework, BUILT_IN, n=1, cutoff=0.8)
+        if isinstance(item, dict) and not is_operator:
+            inputs |= _parse_inputs(item, f"{name}.")
+        elif not is_operator:
             raise UsageError(f"{name!r} is not an operator's whole name, such as torch.ops.add")
-        elif near := _misspelt(name.partition(".ops.")[0]):
-            raise UsageError(f"{name!r} names no framework; did you mean {near}?")
+        elif near and near[0] != framework:
+            raise UsageError(f"{name!r} names no framework; did you mean {near[0]}?")
         else:
-            found[name] = list(read.several(lambda row: stable(read.table(row)))(item))
-    return found
+            inputs[name] = [stable(row) for row in convert(item, tuple[dict[str, Any], ...])]
+    return inputs
 
 
-_SUITE_KEYS: dict[str, read.Reader] = {
-    "dtype": lambda value: dtype_name(read.text(value)),
-    "ctx": lambda value: ctx_name(read.text(value)),
-    "imports": read.several(read.text),
-    "inputs": _inputs,
-    "onnx": read.several(read.inner_path),
-}
-_KEYS: dict[str, read.Reader] = {
-    **_SUITE_KEYS,
-    "suites": read.several(lambda value: suite_name(read.text(value))),
-    "threshold": read.quantity(parse_threshold),
-    "bound": read.quantity(parse_threshold),
-    "budget": read.quantity(parse_duration),
-    "tier": read.one_of("tier", TIERS),
-    "python": read.text,
-    "store": read.text,
-    "testbed": read.text,
-    "samples": read.count,
-    "benchmarks": _benchmarks_folder,
-    "asv": lambda value: value if isinstance(value, bool) else read.inner_path(value),
-    "pytest": _test_paths,
-    "repositories": read_repositories,
-    "source": read.several(read.inner_path),
-    "share": read.several(read.inner_path),
-    "import_timeout": read.quantity(parse_duration),
-    "memory_limit": read.quantity(parse_size),
-    "env": read.variables,
-    "thresholds": read.each(_by_metric),
-    "outputs": read.each(_outputs),
-    "memory": read.flag,
-    "commands": _commands,
-    "build": lambda value: Build(**read.read_fields(value, _BUILD_KEYS)),
-    "nightly": lambda value: Nightly(**read.read_fields(value, _NIGHTLY_KEYS)),
-    "notify": read_notify,
-    "site": read_site,
-}
+class _SharedKeys(Table, frozen=True):
+    """The top-level keys that `Config` holds under the names that they have in the file."""
+
+    threshold: Annotated[Threshold, doc("The smallest change that counts.")] = 0.02
+    bound: Annotated[
+        Threshold, doc("The slowdown that an undecided result has to rule out for a pass.")
+    ] = DEFAULT_BOUND
+    budget: Annotated[Duration, doc("The longest time to spend measuring.")] = 600.0
+    tier: Annotated[Tier, doc("The tier to run.")] = "pr"
+    python: Annotated[
+        Text | None,
+        doc(
+            "An interpreter or an environment's folder, on this machine. With `--target`, it only "
+            "builds.",
+            "that of the active virtual or conda environment, or else Paceline's own",
+        ),
+    ] = None
+    store: Annotated[Text | None, doc("Where results are stored.", '`".paceline/store"`')] = None
+    testbed: Annotated[
+        Text | None, doc("The name of this kind of machine.", "derived from the machine")
+    ] = None
+    samples: Annotated[
+        Count, doc("The number of fresh processes for each case of `run` and `check`.")
+    ] = 5
+    benchmarks: Annotated[
+        str, Written(ProjectPath, _check_benchmarks_folder), doc("The folder of benchmark files.")
+    ] = BENCHMARKS_FOLDER
+    asv: Annotated[
+        bool | ProjectPath,
+        doc(
+            "The `asv.conf.json` of an asv suite, or its folder. `true` looks for that file at the "
+            'root, in a folder there, and one level further down if it has `"repo": "../.."`. '
+            "`false` ignores asv's files."
+        ),
+    ] = True
+    pytest: Annotated[
+        tuple[str, ...] | None,
+        Written(bool | tuple[ProjectPath, ...], _parse_pytest_paths),
+        doc(
+            "The files and folders that hold pytest-benchmark tests. `true` looks for them in the "
+            "whole project, and `false` takes none.",
+            "`true`",
+        ),
+    ] = None
+    source: Annotated[
+        tuple[ProjectPath, ...],
+        doc(
+            "The folders that hold the project's packages.",
+            "the root, `src`, `python`, `lib` and the folder that `pyproject.toml` names for "
+            "setuptools",
+        ),
+    ] = ()
+    share: Annotated[
+        tuple[ProjectPath, ...],
+        doc(
+            "Files or folders of your checkout that both sides see through a link. A device gets "
+            "one copy."
+        ),
+    ] = ()
+    import_timeout: Annotated[Duration, doc("The time limit for importing one benchmark file.")] = (
+        300.0
+    )
+    memory: Annotated[
+        bool, doc("Whether to measure the peak memory of functions and built-in cases.")
+    ] = True
+    memory_limit: Annotated[
+        Size | None, doc("A case that holds more memory fails. Linux only.", "90% of free memory")
+    ] = None
+    env: Annotated[Variables, doc("Environment variables for both sides.")] = {}
+    thresholds: Annotated[
+        dict[str, ThresholdByMetric],
+        doc(
+            "Thresholds by pattern of case names, for all metrics or by metric. They override the "
+            "decorator's, and later entries win."
+        ),
+    ] = {}
+    outputs: Annotated[
+        dict[str, bool | Threshold],
+        doc(
+            "Whether both sides' outputs must agree, by pattern of case names: `true`, `false` or "
+            "a tolerance, as for the decorator's `outputs`. Later entries win."
+        ),
+    ] = {}
+    repositories: Annotated[
+        dict[Prefix, Repository], doc("[Suites in other repositories](#repositoriesprefix).")
+    ] = {}
+    build: Annotated[Build, doc("[How to build a side](#build).")] = Build()
+    nightly: Annotated[Nightly, doc("[The nightly job](#nightly).")] = Nightly()
+    notify: Annotated[Notify, doc("[Where alerts are sent](#notify).")] = Notify()
+    site: Annotated[Site, doc("[The dashboard](#site).")] = Site()
+    suites: Annotated[
+        tuple[Annotated[str, Written(Text, suite_name)], ...],
+        doc(
+            "Built-in suites to measure along with your own benchmarks: `FRAMEWORK.ops`, "
+            "`FRAMEWORK.kernels` or `FRAMEWORK.models`. `--suite` measures only those it names."
+        ),
+    ] = ()
 
 
-def _section(table: dict[str, Any]) -> Any:
-    tools = table.get("tool")
+class ConfigFile(_SharedKeys, frozen=True):
+    """The top level of the file, with the keys that `Config` holds in another form."""
+
+    commands: Annotated[dict[str, CommandEntry], doc("[Programs to measure](#commandsname).")] = {}
+    dtype: Annotated[
+        str,
+        Written(Text, dtype_name),
+        doc(f"The element type for built-in suites, as `--dtype`: `{'`, `'.join(DTYPES)}`."),
+    ] = SuiteSettings().dtype
+    ctx: Annotated[
+        str,
+        Written(Text, ctx_name),
+        doc(
+            "Where built-in suites run, as `--ctx`: `cpu`, `cuda` or `cuda:N`. A device that is "
+            "not there is an error."
+        ),
+    ] = SuiteSettings().ctx
+    imports: Annotated[
+        tuple[Text, ...],
+        doc("Modules to import first, for the operators that they register, as `--import`."),
+    ] = ()
+    onnx: Annotated[
+        tuple[ProjectPath, ...],
+        doc("Your own ONNX files, as models of `onnxruntime.models` and `tvm.models`."),
+    ] = ()
+    inputs: Annotated[
+        dict[str, list[dict[str, Any]]],
+        Written(dict[str, Any], _parse_inputs),
+        doc("[Your own inputs](#inputs) for built-in operators."),
+    ] = {}
+
+
+class Config(_SharedKeys, frozen=True):
+    """A project's settings, from its file and from the command line."""
+
+    commands: tuple[Case, ...] = ()
+    suite_settings: SuiteSettings = SuiteSettings()
+    own_benchmarks: bool = True  # false where `--suite` asks for built-in suites alone
+
+    def with_request(self, request: SuiteRequest) -> "Config":
+        """Apply the command line's suite options. Naming a suite drops every other benchmark."""
+        settings = structs.replace(self.suite_settings, **request.settings)
+        config = structs.replace(self, suite_settings=settings)
+        if not request.suites:
+            return config
+        return structs.replace(
+            config, suites=request.suites, own_benchmarks=False, commands=(), repositories={}
+        )
+
+    def thresholds_of(self, case: Case) -> dict[str, float]:
+        """Return a case's thresholds by metric: its own, overridden by each matching pattern."""
+        thresholds = dict(case.thresholds)
+        for pattern, by_metric in self.thresholds.items():
+            if matches(pattern, case.name):
+                thresholds.update(by_metric)
+            # Without quotes, TOML reads `bench_ops.add = "5%"` as the metric `add` of `bench_ops`.
+            for key, threshold in by_metric.items():
+                if composed(f"{pattern}.{key}") == composed(case.benchmark):
+                    thresholds["*"] = threshold
+        return {composed(metric): threshold for metric, threshold in thresholds.items()}
+
+    def outputs_of(self, case: Case) -> bool | float | None:
+        """Return how to compare a case's outputs: as the last matching pattern or the case says."""
+        matching = (each for pattern, each in self.outputs.items() if matches(pattern, case.name))
+        return [case.check_outputs, *matching][-1]
+
+
+def _find_tool_section(document: dict[str, Any]) -> Any:
+    """Return the `[tool.paceline]` table of a TOML document, or None."""
+    tools = document.get("tool")
     return tools.get("paceline") if isinstance(tools, dict) else None
 
 
 def load_config(root: Path) -> Config:
-    """The settings of the project at `root`; the defaults where it has none."""
+    """Read and check the settings of the project at `root`. Without any, return the defaults."""
     name, table = "pyproject.toml", None
     if (root / CONFIG_FILE).exists():
-        name, whole = CONFIG_FILE, read_toml(root / CONFIG_FILE, CONFIG_FILE)
+        name, document = CONFIG_FILE, read_toml(root / CONFIG_FILE, CONFIG_FILE)
         # A section pasted over from pyproject.toml keeps its header.
-        table = (_section(whole) if len(whole) == 1 else None) or whole
+        table = (_find_tool_section(document) if len(document) == 1 else None) or document
     elif (root / name).exists():
-        table = _section(read_toml(root / name, name))
+        table = _find_tool_section(read_toml(root / name, name))
     try:
-        fields = read.read_fields({} if table is None else table, _KEYS)
+        keys = structs.asdict(convert_table({} if table is None else table, ConfigFile))
     except (UsageError, ValueError) as error:
         raise UsageError(f"{name}: {error}") from None
-    settings = {key: fields.pop(key) for key in _SUITE_KEYS if key in fields}
-    return Config(**fields, suite_settings=SuiteSettings(**settings))
+    try:
+        keys["commands"] = make_command_cases(keys["commands"])
+    except UsageError as error:
+        raise UsageError(f"{name}: commands: {error}") from None
+    suite_keys = {key: keys.pop(key) for key in SuiteSettings.__struct_fields__ if key in keys}
+    return Config(**keys, suite_settings=SuiteSettings(**suite_keys))

@@ -1,49 +1,64 @@
-"""The config's `[site]` table."""
+"""The config's `[site]` table: the dashboard's settings."""
 
-from typing import Any
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta
 
-from paceline.config import tables as read
+from paceline.config.schema import ProjectPath, Table, Text, TextOrNumber, Written, doc
 from paceline.model.errors import UsageError
 from paceline.model.links import web_address
 
 
-class PanelSource(Struct, frozen=True):
-    spec: str  # a Vega-Lite file in the project
-    cases: tuple[str, ...] = ()  # its data is of the cases with one of these in their name
+class PanelSource(Table, frozen=True):
+    """A chart that the project adds to the dashboard."""
+
+    spec: Annotated[ProjectPath, doc("A Vega-Lite file in the project.", example='"panel.json"')]
+    cases: Annotated[
+        tuple[Text, ...],
+        doc("The panel gets the data of the cases with one of these texts in their name.", "all"),
+    ] = ()
 
 
-class Site(Struct, frozen=True):
-    url: str | None = None  # where the dashboard is published
-    title: str | None = None
-    repository: str | None = None  # the project's page on its forge
-    tags: tuple[str, ...] = ()  # patterns of the tags that are releases
-    panels: tuple[PanelSource, ...] = ()
-
-
-def _repository(value: Any) -> str:
-    address = web_address(read.text(value))
+def _parse_repository(text: str) -> str:
+    """Return the web page of the repository at an address, without any credentials."""
+    address = web_address(text)
     if address is None:
         raise UsageError('expected a web address, such as "https://github.com/OWNER/NAME"')
     return address
 
 
-def _panel(value: Any) -> PanelSource:
-    if not isinstance(value, dict):
-        return PanelSource(read.inner_path(value))
-    fields = read.read_fields(value, {"spec": read.inner_path, "cases": read.several(read.text)})
-    if "spec" not in fields:
-        raise UsageError('a panel needs its file, as in { spec = "panel.json" }')
-    return PanelSource(**fields)
+_Panel = Annotated[
+    PanelSource,
+    Meta(title="a path or a table"),
+    Written(PanelSource | Annotated[ProjectPath, Written(ProjectPath, PanelSource)]),
+]
 
 
-def read_site(value: Any) -> Site:
-    readers = {
-        "url": read.text,
-        "title": read.label,
-        "repository": _repository,
-        "tags": read.several(read.text),
-        "panels": read.several(_panel),
-    }
-    return Site(**read.read_fields(value, readers))
+class Site(Table, frozen=True):
+    """The dashboard's settings."""
+
+    url: Annotated[
+        Text | None, doc("Where the dashboard is published, so that messages can link to an alert.")
+    ] = None
+    title: Annotated[
+        TextOrNumber | None, doc("The dashboard's title.", "the repository's name")
+    ] = None
+    repository: Annotated[
+        str | None,
+        Written(Text, _parse_repository),
+        doc(
+            "The project's page on GitHub, GitLab, Gitea or Bitbucket, for links to commits.",
+            "from `origin`, without credentials",
+        ),
+    ] = None
+    tags: Annotated[
+        tuple[Text, ...],
+        doc(
+            'Patterns of the tags that are releases, such as `"release-*"`.',
+            "versions such as `v1.2` and `1.2.3`",
+        ),
+    ] = ()
+    panels: Annotated[
+        tuple[_Panel, ...],
+        doc("Charts of your own. Each is a Vega-Lite file in the project, or a table as below."),
+    ] = ()

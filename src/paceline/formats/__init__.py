@@ -1,1 +1,1 @@
-"""Files that other programs read and write: one module a format."""
+"""Reads and writes other programs' files. `reading.read_results` is the entry point."""

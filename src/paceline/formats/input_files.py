@@ -10,11 +10,11 @@ from typing import IO
 from paceline.model.errors import PacelineError
 
 _CHUNK = 2**20
-_RESERVE = 2 * 2**20  # bytes, kept so that there is room to report that the rest ran out
+_RESERVE = 2 * 2**20  # bytes that are freed when memory runs out, to leave room for the message
 
 
 def read_at_most(file: IO[bytes] | io.BufferedIOBase, limit: int) -> bytes:
-    """Read in parts, since `file.read(limit)` reserves all of `limit` even for a small file."""
+    """Read up to `limit` bytes. `file.read(limit)` would reserve them all even for a small file."""
     content = io.BytesIO()
     while part := file.read(min(_CHUNK, limit - content.tell())):
         content.write(part)

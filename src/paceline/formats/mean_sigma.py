@@ -1,4 +1,4 @@
-"""The mean/sigma baseline file, as PyTorch's CI kept it: one entry a test, beside other keys."""
+"""Reads and updates the baseline file of PyTorch's CI, with a mean and a sigma for each test."""
 
 import json
 import math
@@ -20,9 +20,10 @@ _EXAMPLE = '{"mean": 6.75, "sigma": 0.62}'
 
 
 def parse_object(text: str, shown_as: str) -> dict[str, Any]:
+    """Parse a JSON object, or raise a `UsageError` that calls the text `shown_as`."""
     too_deep = UsageError(f"{shown_as} is nested more than {MAX_DEPTH} deep; is it the right one?")
     try:
-        value = json.loads(text.strip(" \t\r\n\x1a\0"), object_pairs_hook=_without_repeats)
+        value = json.loads(text.strip(" \t\r\n\x1a\0"), object_pairs_hook=_reject_duplicate_keys)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -34,7 +35,8 @@ def parse_object(text: str, shown_as: str) -> dict[str, Any]:
     return value
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _reject_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make a dict of a JSON object's pairs, and raise if a key has two different values."""
     table: dict[str, Any] = {}
     for key, value in pairs:
         if key in table and table[key] != value:
@@ -43,19 +45,23 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
-def _key_for(entry: dict[str, Any], name: str) -> str:
+def _find_key(entry: dict[str, Any], name: str) -> str:
+    """Return the entry's own spelling of the key `name`, or `name` if it has no such key."""
     return next((key for key in entry if key.strip().casefold() == name), name)
 
 
 def spread_in(entry: Any, shown_as: str, needs_sigma: bool = True) -> Spread:
+    """Return the mean and the sigma in a test's entry, or raise `UsageError`."""
     if not isinstance(entry, dict):
         raise UsageError(f"{shown_as} is not a test's entry, such as {_EXAMPLE}")
-    mean, sigma = (entry.get(_key_for(entry, name)) for name in ("mean", "sigma"))
+    mean, sigma = (entry.get(_find_key(entry, name)) for name in ("mean", "sigma"))
     if mean is None or (sigma is None and needs_sigma):
         raise UsageError(
             f"{shown_as} has no {'mean' if mean is None else 'sigma'}; write {_EXAMPLE}"
         )
-    spread = Spread(_number(mean, shown_as), None if sigma is None else _number(sigma, shown_as))
+    spread = Spread(
+        _parse_number(mean, shown_as), None if sigma is None else _parse_number(sigma, shown_as)
+    )
     if (spread.sigma or 0) < 0:
         raise UsageError(f"{shown_as} has a negative sigma; it is a standard deviation")
     return spread
@@ -63,7 +69,7 @@ def spread_in(entry: Any, shown_as: str, needs_sigma: bool = True) -> Spread:
 
 def direction_of_test(test: str, entry: dict[str, Any], unit: str = "") -> Direction:
     """Return the entry's own `better`, or what its name implies. Most entries are times."""
-    stated = entry.get(_key_for(entry, "better"))
+    stated = entry.get(_find_key(entry, "better"))
     if stated is None:
         return implied_direction("value", unit, test) or "lower"
     word = str(stated).strip().casefold()
@@ -74,7 +80,8 @@ def direction_of_test(test: str, entry: dict[str, Any], unit: str = "") -> Direc
     return "higher" if word == "higher" else "lower"
 
 
-def _number(value: Any, shown_as: str) -> float:
+def _parse_number(value: Any, shown_as: str) -> float:
+    """Return a finite number that is given as a number or as text, or raise `UsageError`."""
     try:
         number, unit = parse_quantity(str(value))
     except UsageError:
@@ -85,6 +92,8 @@ def _number(value: Any, shown_as: str) -> float:
 
 
 class BaselineFile:
+    """A parsed baseline file, which can be written back in the style that it came in."""
+
     def __init__(self, raw: bytes, shown_as: str) -> None:
         if len(raw) > MAX_BYTES:
             raise UsageError(f"{shown_as} is larger than 16 MiB; is it the right file?")
@@ -92,20 +101,24 @@ class BaselineFile:
         self.table = parse_object(self._text, shown_as)
 
     def tests(self) -> list[str]:
+        """Return the names of the tests that have an entry."""
         return [name for name, entry in self.table.items() if isinstance(entry, dict)]
 
     def updated(
         self, test: str, sample: Spread, commit: str | None, better: Direction | None
     ) -> bytes:
-        """In the file's own manner: its indent, its line ends, and numbers or strings."""
+        """Return the file's content with one test's entry, and the commit, replaced.
+
+        The indent and the line ends are kept, and so is a habit of writing numbers as strings.
+        """
         entry = dict(self.table.get(test, {}))
-        model = entry or next((self.table[name] for name in self.tests()), {})
+        template = entry or next((self.table[name] for name in self.tests()), {})
         for name, number in (("mean", sample.mean), ("sigma", sample.sigma)):
-            as_text = isinstance(model.get(_key_for(model, name)), str)
-            entry[_key_for(entry, name)] = repr(number) if as_text else number
+            as_text = isinstance(template.get(_find_key(template, name)), str)
+            entry[_find_key(entry, name)] = repr(number) if as_text else number
         if better:
-            entry[_key_for(entry, "better")] = better
-        stamp = {_key_for(self.table, COMMIT_KEY): commit} if commit else {}
+            entry[_find_key(entry, "better")] = better
+        stamp = {_find_key(self.table, COMMIT_KEY): commit} if commit else {}
         first = {} if stamp.keys() <= self.table.keys() else stamp
         table = {**first, **self.table, **stamp, test: entry}
         indented = re.search(r"[\r\n]([ \t]+)\S", self._text)

@@ -1,4 +1,4 @@
-"""What every reader yields, and how it refuses a file."""
+"""The results that every reader yields, and the errors with which it refuses a file."""
 
 from datetime import datetime
 from typing import Any
@@ -50,7 +50,7 @@ class Result(Struct, frozen=True, gc=False):
     definition: str = ""  # a digest of the benchmark's source, which marks an edit
 
     def by_process(self) -> list[list[float]]:
-        """Only what is in different lists is independent evidence."""
+        """Group the samples by the process that gave them. Only the groups are independent."""
         groups: dict[int, list[float]] = {}
         for place, sample in enumerate(self.samples):
             groups.setdefault(self.processes[place] if self.processes else 0, []).append(sample)
@@ -58,7 +58,7 @@ class Result(Struct, frozen=True, gc=False):
 
 
 class FormatError(UsageError):
-    """Whoever knows the file's name puts it in front."""
+    """A file that cannot be read, with the cause and the line. The caller adds the file's name."""
 
     def __init__(self, cause: object, line: int | None = None) -> None:
         super().__init__(f"line {line:,}: {cause}" if line else str(cause))
@@ -66,8 +66,8 @@ class FormatError(UsageError):
 
 
 class UnknownFormat(FormatError):
-    """No reader claims the file."""
+    """No reader recognises the file."""
 
 
-class Companion(FormatError):
-    """A tool's file that only describes others, so that it may be passed over among them."""
+class CompanionFile(FormatError):
+    """The file only describes a tool's result files, so it is skipped when it is among them."""

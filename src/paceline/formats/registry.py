@@ -4,50 +4,40 @@ import functools
 import importlib
 import importlib.metadata
 import pkgutil
-from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from paceline.formats import readers
-from paceline.formats.records import Result
-from paceline.formats.source import Source
+from paceline.formats.format import Format
 from paceline.model.errors import UsageError, suggestion
 
 ENTRY_POINTS = "paceline.formats"
-TABLE = "table"  # the last resort, which is what `point_rows` reads
-
-
-class Format(NamedTuple):
-    """`detect` is cheap, and true only of this tool's output. `read` may raise `FormatError`.
-
-    Several formats may have one name, as a tool's JSON and its console output do.
-    """
-
-    name: str
-    detect: Callable[[Source], bool]
-    read: Callable[[Source], Iterable[Result]]
-    log: bool = False  # it picks its lines out of a console log, which may hold other tools' too
-    document: bool = False  # it detects by `Source.json`, which is surer than by text
+TABLE = "table"  # the format of last resort, which `paceline.formats.tables` reads
 
 
 class Registry(NamedTuple):
+    """Every format that was loaded, and the plug-ins that could not be."""
+
     formats: tuple[Format, ...]
-    broken: dict[str, str]  # why, by entry point
+    broken: dict[str, str]  # the message for each plug-in that cannot be loaded, by its name
 
     def names(self) -> list[str]:
+        """Return the names that `--format` accepts, sorted."""
         return sorted({TABLE, *(each.name for each in self.formats)})
 
-    def named(self, typed: str) -> list[Format]:
-        name = typed.strip().casefold()
+    def named(self, requested: str) -> list[Format]:
+        """Return the formats of this name, or raise `UsageError` if it is unknown or broken."""
+        name = requested.strip().casefold()
         if name in self.broken:
             raise UsageError(self.broken[name])
         if name not in self.names():
-            way_out = suggestion(name, self.names(), f"choose from {', '.join(self.names())}")
-            raise UsageError(f"unknown format {typed!r}; {way_out}")
+            advice = suggestion(name, self.names(), f"choose from {', '.join(self.names())}")
+            raise UsageError(f"unknown format {requested!r}; {advice}")
         return [each for each in self.formats if each.name == name]
 
 
 @functools.cache
 def registry() -> Registry:
+    """Load the built-in formats and the plug-ins, once for each process."""
     formats: list[Format] = []
     for found in pkgutil.iter_modules(readers.__path__, f"{readers.__name__}."):
         module = vars(importlib.import_module(found.name))
@@ -55,7 +45,7 @@ def registry() -> Registry:
     broken = {}
     for entry in importlib.metadata.entry_points(group=ENTRY_POINTS):
         try:
-            formats.append(_plugged(entry.load()))
+            formats.append(_check_plugin(entry.load()))
         except (Exception, SystemExit) as error:
             package = entry.dist.name if entry.dist else entry.module
             broken[entry.name.casefold()] = (
@@ -65,7 +55,8 @@ def registry() -> Registry:
     return Registry(tuple(formats), broken)
 
 
-def _plugged(loaded: object) -> Format:
+def _check_plugin(loaded: object) -> Format:
+    """Return what an entry point loaded, with its name in lower case, if it is a `Format`."""
     if not isinstance(loaded, Format):
         raise TypeError("it is not a paceline.formats.plugin.Format")
     return loaded._replace(name=loaded.name.casefold())

@@ -1,4 +1,4 @@
-"""A file as readers see it: unpacked, decoded, and cleared of what a terminal or CI adds."""
+"""A file as readers see it: decompressed, decoded, and without what a terminal or CI adds."""
 
 import contextlib
 import copy
@@ -17,16 +17,21 @@ import msgspec
 
 from paceline.formats.input_files import read_at_most
 from paceline.formats.records import FormatError
-from paceline.model.texts import WINDOWS_ENCODING, encoding_of
+from paceline.model.texts import decode_text
 
 MAX_BYTES = 256 * 2**20
 GZIP_MAGIC = b"\x1f\x8b"
 
-_DOCUMENTS_SNIFFED = 20
-_SEARCHED = 2 * 2**20
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z])")
+_DOCUMENTS_FOR_DETECTION = 20
+_DETECTION_WINDOW = 2 * 2**20
+_TERMINAL_ESCAPE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z])"
+)
+# The signs that tools print, as they appear once UTF-8 has been taken for Windows-1252. A Windows
+# console does that, and so does one stray byte in a log. Units must be read in spite of it.
+_GARBLED_SIGNS = {sign.encode().decode("cp1252"): sign for sign in "µμ±≈·\ufeff"}
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d[T ]", r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
-_STAMP = re.compile(
+_TIMESTAMP = re.compile(
     # `gh run view --log` puts the job and the step first; GitLab adds the stream's number.
     rf"^(?:(?:[^\t\n]{{1,200}}\t){{2}}\ufeff?(?={_DAY}{_CLOCK} ))?"
     rf"(?:(?:{_DAY})?{_CLOCK}(?: \d\d[OE][ +]| |$)|\[(?:{_DAY})?{_CLOCK}\](?: |$))",
@@ -37,73 +42,73 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 class Source:
-    """`path` is None for a program's output. Each view is worked out once, when first used."""
+    """The content of one file, as text, as lines or as JSON. Each view is computed on first use.
+
+    `path` is None for a program's output.
+    """
 
     def __init__(self, data: bytes, path: Path | None = None, folder: Path | None = None) -> None:
-        self.data, self.path = unpacked(data), path
-        self.folder = folder  # the one that was asked for, if the file was merely found in it
+        self.data, self.path = decompress(data), path
+        self.folder = folder  # the folder that the user named, if the file was found in one
         self.warnings: list[str] = []
 
     def warn(self, text: str) -> None:
+        """Add a warning for the user, unless it is there already."""
         if text not in self.warnings:
             self.warnings.append(text)
 
     @functools.cached_property
     def text(self) -> str:
-        """Lines end in `\\n`, and are numbered as in the file. No colours or CI timestamps."""
-        encoding = encoding_of(self.data)
-        try:
-            text = self.data.decode(encoding)
-        except UnicodeDecodeError:
-            text = self.data.decode(encoding, errors="replace")
-            # One stray byte in a log must not garble every µ in it.
-            if encoding == "utf-8-sig" and not re.search(r"[^\0-\x7f\ufffd]", text):
-                text = self.data.decode(WINDOWS_ENCODING, errors="replace")
+        """The decoded text without colours or CI timestamps. Lines keep their numbers."""
+        text = decode_text(self.data)
         if "\r" in text:
             text = re.sub(r"\r+\n?", "\n", text)
         if "\x1b" in text:
-            text = _ESCAPE.sub("", text)
+            text = _TERMINAL_ESCAPE.sub("", text)
         if not text.isascii():
+            for garbled, sign in _GARBLED_SIGNS.items():
+                text = text.replace(garbled, sign)
             text = text.replace("\ufeff", "").replace("\xa0", " ")
-        if not text.startswith("{") and _STAMP.search(_ends_of(text)):
-            text = _STAMP.sub("", text)
+        if not text.startswith("{") and _TIMESTAMP.search(_head_and_tail(text)):
+            text = _TIMESTAMP.sub("", text)
         return text.rstrip("\0\x1a")
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """With their numbers, and without space at the end."""
+        """Yield each line's number, from 1, and its text without trailing space."""
         return enumerate(map(str.rstrip, io.StringIO(self.text)), start=1)
 
-    def stops_in(self, line: int) -> bool:
-        """Whether that is the last line, and has no end."""
-        return line == self._unended_line
+    def ends_within(self, line: int) -> bool:
+        """Return whether this is the number of the last line, and that line has no newline."""
+        return line == self._last_line
 
     def refuse_if_cut(self, line: int) -> None:
-        """For a line that begins like a result and is none: the file must not end within it."""
-        if self.stops_in(line):
-            raise FormatError("it is cut short, in the middle of a result", line)
+        """Raise `FormatError` if the file ends within this line, which holds part of a result."""
+        if self.ends_within(line):
+            raise FormatError("the file is cut short, in the middle of a result", line)
 
     @functools.cached_property
-    def _unended_line(self) -> int:
+    def _last_line(self) -> int:
+        """The number of the line after the last newline."""
         return self.text.count("\n") + 1
 
     def has(self, pattern: str) -> bool:
-        """Whether a regular expression matches anywhere; `^` and `$` are a line's ends."""
+        """Return whether a regular expression matches anywhere. `^` and `$` match at each line."""
         return re.search(pattern, self.text, re.MULTILINE) is not None
 
     def abridged(self) -> "Source":
-        """For detection: the same JSON, and only the start and the end of a huge text."""
+        """Return a copy for detection, with the same JSON, but only the ends of a huge text."""
         short = copy.copy(self)
-        vars(short).update(text=_ends_of(self.text), _sniffed=self._sniffed)
+        vars(short).update(text=_head_and_tail(self.text), _leading_json=self._leading_json)
         return short
 
-    def continued(self, more: str) -> "Source":
-        """As if the file went on with this text. Its warnings are its own."""
+    def with_appended(self, more: str) -> "Source":
+        """Return a copy whose text goes on with `more`, and which has its own list of warnings."""
         longer = copy.copy(self)
         vars(longer).update(text=self.text + more, warnings=[])
         return longer
 
     def beside(self, name: str) -> "Source | None":
-        """Another file, by its path from this one's folder."""
+        """Read another file by its path from this one's folder. Return None if there is none."""
         path = self.path.resolve().parent / name if self.path else None
         if path is None or not path.is_file():
             return None
@@ -120,62 +125,75 @@ class Source:
 
     @property
     def first_documents(self) -> list[tuple[int, Any]]:
-        return self._sniffed[0]
+        """The first few JSON documents with their line numbers, for detecting the format."""
+        return self._leading_json[0]
 
     @property
     def broken_json(self) -> FormatError | None:
-        return self._sniffed[1]
+        """The syntax error among the first few JSON documents, if there is one."""
+        return self._leading_json[1]
 
     @functools.cached_property
-    def _sniffed(self) -> tuple[list[tuple[int, Any]], FormatError | None]:
+    def _leading_json(self) -> tuple[list[tuple[int, Any]], FormatError | None]:
+        """The first few JSON documents, and the error that stopped the search for them, if any."""
         found: list[tuple[int, Any]] = []
         try:
-            if _JSON_START.search(_ends_of(self.text)):
-                found.extend(itertools.islice(self._scan(), _DOCUMENTS_SNIFFED))
+            if _JSON_START.search(_head_and_tail(self.text)):
+                found.extend(itertools.islice(self._scan_documents(), _DOCUMENTS_FOR_DETECTION))
         except FormatError as error:
             return found, error
         return found, None
 
     def documents(self) -> Iterator[tuple[int, Any]]:
-        """Each JSON value that starts a line, with that line. Other output is passed over."""
-        found, error = self._sniffed
-        return iter(found) if 0 < len(found) < _DOCUMENTS_SNIFFED and not error else self._scan()
+        """Yield the line number and value of each JSON document that starts a line."""
+        found, error = self._leading_json
+        return (
+            iter(found)
+            if 0 < len(found) < _DOCUMENTS_FOR_DETECTION and not error
+            else self._scan_documents()
+        )
 
-    def _scan(self) -> Iterator[tuple[int, Any]]:
-        text, place, line, counted = self.text, 0, 1, 0
-        while start := _JSON_START.search(text, place):
+    def _scan_documents(self) -> Iterator[tuple[int, Any]]:
+        """Parse the text for `documents`, skipping any other output between them."""
+        text, position, line, counted = self.text, 0, 1, 0
+        while start := _JSON_START.search(text, position):
             line += text.count("\n", counted, start.end())
             counted = start.end()
-            value, place = json_at(text, start.end())
+            value, position = parse_json_at(text, start.end())
             yield line, value
 
 
-def _ends_of(text: str) -> str:
-    """All that detection searches, so that refusing a huge file is quick."""
-    return text if len(text) <= 2 * _SEARCHED else f"{text[:_SEARCHED]}\n{text[-_SEARCHED:]}"
+def _head_and_tail(text: str) -> str:
+    """Return the start and the end of a huge text, so that detection refuses it quickly."""
+    return (
+        text
+        if len(text) <= 2 * _DETECTION_WINDOW
+        else f"{text[:_DETECTION_WINDOW]}\n{text[-_DETECTION_WINDOW:]}"
+    )
 
 
-def json_at(text: str, place: int) -> tuple[Any, int]:
-    """The value that starts there, and where it ends."""
-    if place == 0:  # quicker, for the usual file that is one document and has no NaN
+def parse_json_at(text: str, position: int) -> tuple[Any, int]:
+    """Parse the JSON value that starts at `position`, and return it with its end position."""
+    if position == 0:  # msgspec is quicker, but reads only a whole document without NaN
         with contextlib.suppress(ValueError, RecursionError):
             return msgspec.json.decode(text), len(text)
     try:
-        return _DECODER.raw_decode(text, place)
+        return _DECODER.raw_decode(text, position)
     except json.JSONDecodeError as error:
         line = text.count("\n", 0, min(error.pos, len(text.rstrip()) - 1)) + 1
         raise FormatError(f"not valid JSON, or cut short ({error.msg})", line) from None
     except (RecursionError, ValueError):
-        line = text.count("\n", 0, place) + 1
-        raise FormatError("it is nested too deep, or has a huge number", line) from None
+        line = text.count("\n", 0, position) + 1
+        raise FormatError("the JSON is nested too deep, or has a huge number", line) from None
 
 
-def unpacked(data: bytes) -> bytes:
+def decompress(data: bytes) -> bytes:
+    """Return the data, decompressed if it is gzip. Raise `FormatError` if it is over the limit."""
     if data.startswith(GZIP_MAGIC):
         try:
             data = read_at_most(gzip.GzipFile(fileobj=io.BytesIO(data)), MAX_BYTES + 1)
         except (OSError, EOFError, zlib.error):
-            raise FormatError("it is cut short or corrupt") from None
+            raise FormatError("the gzip data is cut short or corrupt") from None
         if len(data) > MAX_BYTES:
             raise FormatError("it unpacks to more than 256 MiB; split it")
     if len(data) > MAX_BYTES:

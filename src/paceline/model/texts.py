@@ -1,37 +1,45 @@
-"""Text as editors, spreadsheets and command lines really hand it over."""
+"""Turns bytes into text, and checks that text and parsed documents are safe to store."""
 
-import codecs
-from typing import Any
+import io
+import itertools
+from typing import IO, Any
 
-WINDOWS_ENCODING = "cp1252"  # what a file is taken for when it is not Unicode
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# What editors, spreadsheets and shells save. Among more encodings, short files are misread.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_BLOCK = 2**16  # a multiple of 4, so that leaving out a block keeps UTF-16 and UTF-32 aligned
 
 
-def encoding_of(start: bytes) -> str:
-    encoding = next((name for mark, name in _BOMS if start.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in start[:2]:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return encoding
+def detect_encoding(file: IO[bytes]) -> str:
+    """Return the encoding of a seekable file, and rewind it.
+
+    The detector is given the first block and the next two that are not ASCII, so that a huge file
+    needs little memory, and an accent near its end still counts.
+    """
+    import chardet  # here, so that commands which read no file start sooner
+
+    blocks = iter(lambda: file.read(_BLOCK), b"")
+    first = next(blocks, b"")
+    sample = first + b"".join(itertools.islice((each for each in blocks if not each.isascii()), 2))
+    file.seek(0)
+    end = len(sample.rstrip(b"\0"))  # padding with zeros would look like UTF-16
+    sample = sample[: end + -end % 4]
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
+    # It names none for ASCII or Windows-1252 with many control characters, such as colour codes.
+    return found["encoding"] or "cp1252"
 
 
 def decode_text(raw: bytes) -> str:
-    try:
-        return raw.decode(encoding_of(raw))
-    except UnicodeDecodeError:
-        return raw.decode(WINDOWS_ENCODING, errors="replace")
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252. Invalid bytes become U+FFFD."""
+    return raw.decode(detect_encoding(io.BytesIO(raw)), errors="replace")
 
 
 def storable(text: str) -> str:
-    """Bytes that were not UTF-8 arrive as lone surrogates, which JSON cannot hold."""
+    """Escape lone surrogates, which JSON cannot hold. They stand for bytes that were not UTF-8."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def deeper_than(value: Any, limit: int) -> bool:
+    """Return whether the value has lists or dicts nested more than `limit` levels deep."""
     if not isinstance(value, dict | list):
         return False
     items = value.values() if isinstance(value, dict) else value

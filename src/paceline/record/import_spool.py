@@ -1,4 +1,4 @@
-"""Other tools' results, kept on disk until every file has been read, since years may not fit."""
+"""Keeps imported results in a temporary file, since years of them may not fit in memory."""
 
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
@@ -8,41 +8,50 @@ import msgspec
 from paceline.formats.records import Origin, Result
 from paceline.model.runs import Miss, Point
 
-Measured = tuple[tuple[Point, ...], tuple[Miss, ...], tuple[Miss, ...]]  # and failed, and skipped
+RunResults = tuple[tuple[Point, ...], tuple[Miss, ...], tuple[Miss, ...]]  # points, failures, skips
 
 
-class Spooled(NamedTuple):
+class SpoolEntry(NamedTuple):
+    """Where the results of one origin are in the spool's file."""
+
     origin: Origin
     start: int
     size: int
 
 
 class Spool:
+    """A temporary file of results, which are written and read back one origin at a time."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._decoder = msgspec.json.Decoder(Measured)
+        self._decoder = msgspec.json.Decoder(RunResults)
 
-    def add(self, results: Iterable[Result]) -> Iterator[Spooled]:
+    def add(self, results: Iterable[Result]) -> Iterator[SpoolEntry]:
+        """Write the results grouped by origin, and yield an entry for each group."""
         by_origin: dict[Origin, list[Result]] = {}
         for result in results:
             by_origin.setdefault(result.origin, []).append(result)
         for origin, own in by_origin.items():
             start = self._file.seek(0, 2)
-            yield Spooled(origin, start, self._file.write(large_json(_measured(own))))
+            yield SpoolEntry(
+                origin, start, self._file.write(encode_large_json(_split_results(own)))
+            )
 
-    def read(self, spooled: Spooled) -> Measured:
+    def read(self, spooled: SpoolEntry) -> RunResults:
+        """Return the points, failures and skipped cases of an entry."""
         self._file.seek(spooled.start)
         return self._decoder.decode(self._file.read(spooled.size))
 
 
-def large_json(value: object) -> bytes:
-    """Encode as `msgspec.json.encode` does, which crashes the process if memory runs out."""
+def encode_large_json(value: object) -> bytes:
+    """Encode JSON in a way that raises `MemoryError` where `msgspec.json.encode` would crash."""
     buffer = bytearray()
     msgspec.json.Encoder().encode_into(value, buffer)
     return bytes(buffer)
 
 
-def _measured(results: list[Result]) -> Measured:
+def _split_results(results: list[Result]) -> RunResults:
+    """Convert a reader's results to a run's points, failures and skipped cases."""
     points = tuple(
         Point(
             r.benchmark,

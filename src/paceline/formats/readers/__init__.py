@@ -1,1 +1,1 @@
-"""One module a format. Each that has a `FORMAT`, or a tuple `FORMATS`, is found by itself."""
+"""One module for each tool. The registry finds every module's `FORMAT`, or tuple `FORMATS`."""

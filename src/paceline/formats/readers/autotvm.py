@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from paceline.formats.documents import any_document, has_keys, shaped
+from paceline.formats.format import Format, convert_json, detect_in_documents, has_keys
 from paceline.formats.records import FormatError, Origin, Result
-from paceline.formats.registry import Format
-from paceline.formats.source import Source, json_at
+from paceline.formats.source import Source, parse_json_at
 
-_LATEST = 2**32
+_MAX_TIMESTAMP = 2**32
 _ERRORS = (
     "",
     "an instantiation error",
@@ -24,26 +23,29 @@ _ERRORS = (
 
 
 def _is_record(document: Any) -> bool:
+    """Return whether the JSON is a trial's record, from AutoTVM or from the auto-scheduler."""
     return has_keys(document, "input", "config", "result") or has_keys(document, "i", "r", "v")
 
 
-def _text(argument: Any) -> str:
+def _format_argument(argument: Any) -> str:
+    """Return a task's argument as short text, such as `float32(1,3)` for a tensor."""
     if isinstance(argument, list) and len(argument) == 3 and argument[0] == "TENSOR":
-        return f"{argument[2]}{_text(argument[1])}"
+        return f"{argument[2]}{_format_argument(argument[1])}"
     if isinstance(argument, list):
-        return f"({','.join(map(_text, argument))})"
+        return f"({','.join(map(_format_argument, argument))})"
     return str(argument)
 
 
-def _workload(given: list[Any]) -> tuple[str, str, str]:
-    """Task, target and arguments."""
+def _parse_workload(given: list[Any]) -> tuple[str, str, str]:
+    """Return the task, the target and the arguments in a record's input."""
     if isinstance(given[0], list):  # the auto-scheduler's: a key, which is JSON in a string
-        task, *arguments = json_at(given[0][0], 0)[0]
-        return str(task), str(given[0][1]), _text(arguments)
-    return str(given[1]), str(given[0]), _text(given[2])
+        task, *arguments = parse_json_at(given[0][0], 0)[0]
+        return str(task), str(given[0][1]), _format_argument(arguments)
+    return str(given[1]), str(given[0]), _format_argument(given[2])
 
 
 def _read(source: Source) -> Iterator[Result]:
+    """Yield the times of each workload's fastest trial, or a failure if all its trials failed."""
     best: dict[tuple[str, str, str], list[float]] = {}
     errors: dict[tuple[str, str, str], int] = {}
     trials, latest = 0, 0.0
@@ -51,10 +53,10 @@ def _read(source: Source) -> Iterator[Result]:
         if not _is_record(record):
             continue
         try:
-            workload = _workload(record.get("input") or record["i"])
+            workload = _parse_workload(record.get("input") or record["i"])
             costs, error, _, moment = record.get("result") or record["r"]
-            costs = [] if error else shaped(costs, list[float])
-            latest = max(latest, shaped(moment, float))
+            costs = [] if error else convert_json(costs, list[float])
+            latest = max(latest, convert_json(moment, float))
         except (FormatError, LookupError, TypeError, ValueError):
             raise FormatError("it is not a whole tuning record", line) from None
         trials += 1
@@ -64,7 +66,9 @@ def _read(source: Source) -> Iterator[Result]:
             best[workload] = costs
     if trials > len(best.keys() | errors.keys()):
         source.warn(f"of its {trials:,} trials, the fastest of each workload was kept")
-    origin = Origin(measured=datetime.fromtimestamp(latest, UTC) if 0 < latest < _LATEST else None)
+    origin = Origin(
+        measured=datetime.fromtimestamp(latest, UTC) if 0 < latest < _MAX_TIMESTAMP else None
+    )
     for workload in {**best, **errors}:
         task, target, arguments = workload
         params = {"target": target, "args": arguments}
@@ -76,4 +80,4 @@ def _read(source: Source) -> Iterator[Result]:
             yield Result(task, params=params, origin=origin, failure=cause)
 
 
-FORMAT = Format("autotvm", any_document(_is_record), _read)
+FORMAT = Format("autotvm", detect_in_documents(_is_record), _read)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from paceline.formats.documents import first_of, has_keys, json_format, shaped
+from paceline.formats.format import convert_json, first_item, has_keys, json_format
 from paceline.formats.records import Result
 from paceline.formats.source import Source
 from paceline.formats.tool_units import RATE
@@ -24,28 +24,33 @@ _COUNTED = re.compile(r"\b(blocks|instructions|cycles|accesses|misses|allocation
 
 
 class _Variant(Struct):
+    """A benchmark's measures for one choice of params."""
+
     measures: dict[str, dict[str, float | None]]
     parameters: dict[str, Any] = {}
 
 
 def _detect(document: Any) -> bool:
+    """Return whether the JSON is an object of benchmarks in Bencher's format."""
     return has_keys(document) and bool(document) and all(map(_is_benchmark, document.values()))
 
 
 def _is_benchmark(value: Any) -> bool:
+    """Return whether the value is an object of measures, or a list of variants that have them."""
     if not has_keys(value):
-        return has_keys(first_of(value), "measures")
+        return has_keys(first_item(value), "measures")
     return bool(value) and all(
         has_keys(each, "value") and each.keys() - _BOUNDS == {"value"} for each in value.values()
     )
 
 
 def _read(document: Any, source: Source) -> Iterator[Result]:
-    for name, given in shaped(document, dict[str, Any]).items():
+    """Yield a result for each value of each measure, leaving out its bounds."""
+    for name, given in convert_json(document, dict[str, Any]).items():
         variants = given if isinstance(given, list) else [{"measures": given}]
-        for variant in shaped(variants, list[_Variant], name):
+        for variant in convert_json(variants, list[_Variant], name):
             for measure, figures in variant.measures.items():
-                metric, unit = _metric(measure, source)
+                metric, unit = _metric_and_unit(measure, source)
                 # What Bencher's own measures count is a cost.
                 better = implied_direction(metric, unit) or ("lower" if unit == "count" else None)
                 for key, value in figures.items():
@@ -60,7 +65,8 @@ def _read(document: Any, source: Source) -> Iterator[Result]:
                         )
 
 
-def _metric(measure: str, source: Source) -> tuple[str, str]:
+def _metric_and_unit(measure: str, source: Source) -> tuple[str, str]:
+    """Return the metric and unit for a Bencher measure, and warn if the unit is unknown."""
     slug = re.sub(r"[\s_]+", "-", measure.strip().casefold())
     if slug in _BUILT_IN:
         return _BUILT_IN[slug]

@@ -6,8 +6,8 @@ from xml.parsers import expat
 
 from msgspec import structs
 
+from paceline.formats.format import Format
 from paceline.formats.records import FormatError, Result
-from paceline.formats.registry import Format
 from paceline.formats.source import Source
 
 _ROOT = r"<(Catch2TestRun|Catch)[\s>]"
@@ -18,12 +18,15 @@ _FAILED = re.compile(r"(?<!\s)\s+Benchmark failed \((.*)")
 _MAX_DEPTH = 100
 
 
-class _Elements:
+class _XmlHandler:
+    """Collects results from the XML parser's events."""
+
     def __init__(self) -> None:
         self.results: list[Result] = []
         self._open: list[tuple[str, str]] = []
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
+        """Enter an element, and record a result if it is a benchmark's mean or failure."""
         if len(self._open) == _MAX_DEPTH:
             raise FormatError(f"it is nested more than {_MAX_DEPTH} deep")
         if self._open and self._open[-1][0] == "BenchmarkResults":
@@ -40,18 +43,22 @@ class _Elements:
         self._open.append((tag, attributes.get("name", "").strip()))
 
     def end(self, tag: str) -> None:
+        """Leave the innermost open element."""
         self._open.pop()
 
 
 def _read_xml(source: Source) -> Iterator[Result]:
-    """Only the root element is parsed, so no entity can be declared, let alone expanded."""
+    """Yield the mean of each benchmark in Catch2's XML reports.
+
+    Only the root element is parsed, so no entity can be declared, let alone expanded.
+    """
     text, place, process = source.text, 0, 0
     while root := re.compile(_ROOT).search(text, place):
         closing = f"</{root[1]}>"
         end = text.find(closing, root.end())
         place = len(text) if end < 0 else end + len(closing)
-        elements, parser = _Elements(), expat.ParserCreate()
-        parser.StartElementHandler, parser.EndElementHandler = elements.start, elements.end
+        handler, parser = _XmlHandler(), expat.ParserCreate()
+        parser.StartElementHandler, parser.EndElementHandler = handler.start, handler.end
         try:
             parser.Parse(text[root.start() : place].rstrip(), True)
         except (expat.ExpatError, FormatError) as error:
@@ -62,12 +69,13 @@ def _read_xml(source: Source) -> Iterator[Result]:
                 raise MemoryError from None
             cause = f"not valid XML, or cut short ({expat.ErrorString(error.code)})"
             raise FormatError(cause, line) from None
-        for result in elements.results:
+        for result in handler.results:
             yield structs.replace(result, processes=(process,) * len(result.samples))
         process += 1
 
 
 def _read_console(source: Source) -> Iterator[Result]:
+    """Yield the mean of each benchmark in Catch2's console tables, named with its test case."""
     titles: list[str] = []  # the test case and its sections
     above: list[str] = []  # the lines since the last rule, or since the last benchmark
     name, in_table, header_line, unanalysed = "", False, 0, False
@@ -80,7 +88,7 @@ def _read_console(source: Source) -> Iterator[Result]:
                 titles = above
             in_table, above = in_table and number <= header_line + 3, []
         elif name and (mean := re.match(rf"\s+{_TIME}", line)):
-            yield _timed(name, mean)
+            yield _make_time_result(name, mean)
             name = ""
         elif in_table and (found := _COUNTS.search(line) or _FAILED.search(line)):
             own = " ".join([*above, line[: found.start()].strip()]).strip()
@@ -88,7 +96,7 @@ def _read_console(source: Source) -> Iterator[Result]:
             if found.re is _FAILED:
                 yield Result(name, failure=found[1].removesuffix(")") or "it failed")
             elif unanalysed:
-                yield _timed(name, found)
+                yield _make_time_result(name, found)
             if found.re is _FAILED or unanalysed:
                 name = ""
         elif line and not (in_table and line.startswith(" " * 20)):
@@ -96,10 +104,11 @@ def _read_console(source: Source) -> Iterator[Result]:
         elif not line and in_table:
             above = []
     if name:
-        raise FormatError("it is cut short, in the middle of a result", number)
+        raise FormatError("the file is cut short, in the middle of a result", number)
 
 
-def _timed(name: str, time: re.Match[str]) -> Result:
+def _make_time_result(name: str, time: re.Match[str]) -> Result:
+    """Return the result for a matched number and unit. Catch2 writes minutes as `m`."""
     return Result(name, "time", (float(time[1]),), "min" if time[2] == "m" else time[2])
 
 

@@ -6,12 +6,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from paceline.formats.documents import first_of, has_keys, json_format, shaped
-from paceline.formats.embedded_tables import has_header, rows_under
+from paceline.formats.embedded_tables import has_header, read_rows_under
+from paceline.formats.format import Format, convert_json, first_item, has_keys, json_format
 from paceline.formats.records import FormatError, Result
-from paceline.formats.registry import Format
 from paceline.formats.source import Source
-from paceline.formats.tool_facts import param
+from paceline.formats.tool_fields import parse_param
 
 _HEADER = ("stddev", "command", "mean", "user", "system")
 _COLUMNS = {"command", "mean", "stddev", "median", "user", "system", "min", "max"}
@@ -21,6 +20,8 @@ _METRICS = {"time_wall_clock": ("time", "s"), "memory_peak_resident": ("peak_mem
 
 
 class _Command(Struct):
+    """One command's results, before hyperfine 2.0."""
+
     command: str
     mean: float
     median: float | None = None
@@ -39,8 +40,8 @@ class _Quantity(Struct):
     unit: str = ""
 
 
-class _NewCommand(Struct):
-    """Since 2.0, which may count more than time."""
+class _CommandV2(Struct):
+    """One command's results since hyperfine 2.0, which may measure more than time."""
 
     command: str
     name: str | None = None
@@ -50,28 +51,33 @@ class _NewCommand(Struct):
 
 
 def _detect(document: Any) -> bool:
-    first = has_keys(document, "results") and first_of(document["results"])
+    """Return whether the JSON is from `hyperfine --export-json`."""
+    first = has_keys(document, "results") and first_item(document["results"])
     return any(has_keys(first, "command", key) for key in ("mean", "measurements", "summary"))
 
 
 def _read_json(document: Any, source: Source) -> Iterator[Result]:
-    for place, given in enumerate(shaped(document.get("results"), list[dict[str, Any]], "results")):
+    """Yield each command's results, and warn of any that exited with an error."""
+    for place, given in enumerate(
+        convert_json(document.get("results"), list[dict[str, Any]], "results")
+    ):
         if "measurements" in given or "summary" in given:
-            new = shaped(given, _NewCommand, f"results[{place}]")
+            new = convert_json(given, _CommandV2, f"results[{place}]")
             codes = [run.get("exit_code", 0) for run in new.measurements]
-            yield from _new_results(new)
+            yield from _make_v2_results(new)
         else:
-            command = shaped(given, _Command, f"results[{place}]")
+            command = convert_json(given, _Command, f"results[{place}]")
             codes = [*command.exit_codes]
-            yield from _results(command)
+            yield from _make_results(command)
         if any(code != 0 for code in codes):
             source.warn(f"{given['command'][:80]!r} was timed although it did not exit with 0")
 
 
-def _new_results(command: _NewCommand) -> Iterator[Result]:
+def _make_v2_results(command: _CommandV2) -> Iterator[Result]:
+    """Yield a result for each quantity of each run, or of the summary if no runs are listed."""
     name = command.name or command.command
     params = {
-        key: param(value.get("value") if isinstance(value, dict) else value)
+        key: parse_param(value.get("value") if isinstance(value, dict) else value)
         for key, value in command.parameters.items()
     }
     runs: list[Mapping[str, object]] = [*command.measurements] or [command.summary]
@@ -86,7 +92,8 @@ def _new_results(command: _NewCommand) -> Iterator[Result]:
 
 
 def _read_csv(source: Source) -> Iterator[Result]:
-    for line in rows_under(source, *_HEADER, fixed=_COLUMNS):
+    """Yield the results in the output of `--export-csv`."""
+    for line in read_rows_under(source, *_HEADER, own_columns=_COLUMNS):
         mean, median, user, system = map(line.number, ("mean", "median", "user", "system"))
         if mean is None:
             raise FormatError("the row has no mean", line.line)
@@ -96,24 +103,26 @@ def _read_csv(source: Source) -> Iterator[Result]:
                 is_number = line.decimal_comma and re.fullmatch(r"-?\d+,\d+", cell)
                 name = column[len("parameter_") :] or "parameter"
                 command.parameters[name] = cell.replace(",", ".") if is_number else cell
-        yield from _results(command)
+        yield from _make_results(command)
 
 
 def _read_markdown(source: Source) -> Iterator[Result]:
-    for row in rows_under(source, *_TABLE):
+    """Yield each command's mean time in the output of `--export-markdown`."""
+    for row in read_rows_under(source, *_TABLE):
         for column in (name for name in row.cells if name.startswith("mean [")):
             if mean := row.number(column):
                 yield Result(row.name("command"), "time", (mean,), column[len("mean [") : -1])
 
 
-def _results(command: _Command) -> Iterator[Result]:
+def _make_results(command: _Command) -> Iterator[Result]:
+    """Yield a command's wall time, processor time and peak memory."""
     given = command.parameters if command.parameter is None else {"parameter": command.parameter}
-    params = {key: param(value) for key, value in given.items()}
+    params = {key: parse_param(value) for key, value in given.items()}
     times = command.times or [command.mean if command.median is None else command.median]
-    busy = [] if command.user is None else [command.user + (command.system or 0)]
+    cpu_times = [] if command.user is None else [command.user + (command.system or 0)]
     for metric, unit, samples in (
         ("time", "s", times),
-        ("cpu_time", "s", busy),
+        ("cpu_time", "s", cpu_times),
         ("peak_memory", "B", command.memory_usage_byte or []),
     ):
         processes = tuple(range(len(samples)))

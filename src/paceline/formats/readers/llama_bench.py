@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from paceline.formats.dates import parse_date
-from paceline.formats.distinctions import Settings, told_apart
-from paceline.formats.documents import any_document, first_of, has_keys, shaped
-from paceline.formats.embedded_tables import has_header, number, rows_under
-from paceline.formats.quantities import as_param
+from paceline.formats.embedded_tables import has_header, parse_number, read_rows_under
+from paceline.formats.format import Format, convert_json, detect_in_documents, first_item, has_keys
+from paceline.formats.quantities import parse_param_cell
 from paceline.formats.records import FormatError, Origin, Result
-from paceline.formats.registry import Format
 from paceline.formats.source import Source
+from paceline.formats.tool_fields import Settings, add_distinguishing_params
 from paceline.model.errors import UsageError
 from paceline.model.runs import Environment
 
@@ -56,20 +55,25 @@ _INSERT = re.compile(r"^INSERT INTO (?:llama_bench|test) \((?=.*\bavg_ts\b)([\w,
 
 
 class _Test(NamedTuple):
+    """One row of any of the outputs, with its samples in tokens a second."""
+
     line: int
     fields: dict[str, Any]
     rates: tuple[float, ...]
 
 
-def _setting(value: Any) -> Any:
-    """JSON has true where the other outputs have 1."""
-    return int(value) if isinstance(value, bool) else as_param(value)
+def _normalize_setting(value: Any) -> Any:
+    """Return a setting's value in the same form for every output. JSON has true for their 1."""
+    return int(value) if isinstance(value, bool) else parse_param_cell(value)
 
 
-def _identity(test: _Test) -> tuple[str, Settings, Settings]:
-    others = {k: _setting(v) for k, v in test.fields.items() if not _NOT_SETTINGS.fullmatch(k)}
-    prompt, made, depth = (others.pop(key, 0) for key in ("n_prompt", "n_gen", "n_depth"))
-    kind = "+".join([f"pp{prompt}"] * bool(prompt) + [f"tg{made}"] * bool(made))
+def _identify(test: _Test) -> tuple[str, Settings, Settings]:
+    """Return a test's model, the params that name its case, and its other settings."""
+    others = {
+        k: _normalize_setting(v) for k, v in test.fields.items() if not _NOT_SETTINGS.fullmatch(k)
+    }
+    prompt, generated, depth = (others.pop(key, 0) for key in ("n_prompt", "n_gen", "n_depth"))
+    kind = "+".join([f"pp{prompt}"] * bool(prompt) + [f"tg{generated}"] * bool(generated))
     kind = str(others.pop("test", kind + f" @ d{depth}" * bool(depth)))
     old = (name for key, name in _OLD_BACKENDS.items() if others.get(key))
     backend = others.pop("backends", None) or next(old, "CPU")
@@ -83,7 +87,8 @@ def _identity(test: _Test) -> tuple[str, Settings, Settings]:
     return str(others.pop("model_type", "")), params, others
 
 
-def _origin(test: _Test) -> Origin:
+def _read_origin(test: _Test) -> Origin:
+    """Return the commit, date, processor and GPU that a test gives."""
     commit, processor, devices, moment = (
         str(test.fields.get(key) or "")
         for key in ("build_commit", "cpu_info", "gpu_info", "test_time")
@@ -98,17 +103,21 @@ def _origin(test: _Test) -> Origin:
     )
 
 
-def _reader(tests_in: Callable[[Source], Iterator[_Test]]) -> Callable[[Source], Iterator[Result]]:
+def _make_reader(
+    tests_in: Callable[[Source], Iterator[_Test]],
+) -> Callable[[Source], Iterator[Result]]:
+    """Make a format's `read` function from a function that finds the tests in one output."""
+
     def read(source: Source) -> Iterator[Result]:
         tests = list(tests_in(source))
         for test in (test for test in tests if not test.fields.get("model_type")):
             raise FormatError("the test has no model", test.line)
-        identities = [*map(_identity, tests)]
+        identities = [*map(_identify, tests)]
         origins: dict[object, Origin] = {}
         for test, (model, _, _), params in zip(
-            tests, identities, told_apart(identities), strict=True
+            tests, identities, add_distinguishing_params(identities), strict=True
         ):
-            own = _origin(test)
+            own = _read_origin(test)
             key = own.commit, own.environment.processor, own.environment.devices
             origin = origins.setdefault(key, own)
             yield Result(model, "tokens_per_second", test.rates, "1/s", params, "higher", origin)
@@ -117,33 +126,37 @@ def _reader(tests_in: Callable[[Source], Iterator[_Test]]) -> Callable[[Source],
 
 
 def _is_test(document: Any) -> bool:
-    return has_keys(first_of(document) or document, "model_type", "n_gen", "avg_ts")
+    """Return whether the JSON is one of llama-bench's tests, or a list of them."""
+    return has_keys(first_item(document) or document, "model_type", "n_gen", "avg_ts")
 
 
 def _from_json(source: Source) -> Iterator[_Test]:
+    """Yield the tests in the JSON or JSON Lines output."""
     for line, document in source.documents():
         for fields in document if isinstance(document, list) else [document]:
             if _is_test(fields):
                 rates = fields.get("samples_ts") or [fields["avg_ts"]]
                 try:
-                    yield _Test(line, fields, shaped(rates, tuple[float, ...], "samples_ts"))
+                    yield _Test(line, fields, convert_json(rates, tuple[float, ...], "samples_ts"))
                 except FormatError as error:
                     raise FormatError(error, line) from None
 
 
 def _from_csv(source: Source) -> Iterator[_Test]:
-    for row in rows_under(source, "avg_ts", "model_type"):
+    """Yield the tests in the CSV output."""
+    for row in read_rows_under(source, "avg_ts", "model_type"):
         if rate := row.number("avg_ts"):
             yield _Test(row.line, row.cells, (rate,))
 
 
 def _from_markdown(source: Source) -> Iterator[_Test]:
+    """Yield the tests in the Markdown output, each with the commit printed below its table."""
     builds = [
         (line, found[1])
         for line, text in source.lines()
         if (found := re.match(r"\s*build: (\w+) \(", text))
     ][::-1]
-    for row in rows_under(source, "t/s", "model", "test"):
+    for row in read_rows_under(source, "t/s", "model", "test"):
         while builds and builds[-1][0] < row.line:  # each table is followed by its own
             builds.pop()
         fields = {_SHORT_NAMES.get(name, name): cell for name, cell in row.cells.items()}
@@ -152,6 +165,7 @@ def _from_markdown(source: Source) -> Iterator[_Test]:
 
 
 def _from_sql(source: Source) -> Iterator[_Test]:
+    """Yield the tests in the SQL output's INSERT statements."""
     for line, text in source.lines():
         if text.startswith("INSERT"):
             found = _INSERT.match(text)
@@ -161,23 +175,23 @@ def _from_sql(source: Source) -> Iterator[_Test]:
                 raise FormatError("the statement is cut short, or not llama-bench's", line)
             values[-1] = values[-1].removesuffix("');")
             fields = dict(zip(names, values, strict=True))
-            yield _Test(line, fields, (number(fields["avg_ts"], line),))
+            yield _Test(line, fields, (parse_number(fields["avg_ts"], line),))
 
 
 _NAME = "llama-bench"
 FORMATS = (
-    Format(_NAME, any_document(_is_test), _reader(_from_json)),
-    Format(_NAME, lambda s: s.has(_INSERT.pattern), _reader(_from_sql), log=True),
+    Format(_NAME, detect_in_documents(_is_test), _make_reader(_from_json)),
+    Format(_NAME, lambda s: s.has(_INSERT.pattern), _make_reader(_from_sql), log=True),
     Format(
         _NAME,
         lambda s: has_header(s, "avg_ts", "model_type", "n_gen"),
-        _reader(_from_csv),
+        _make_reader(_from_csv),
         log=True,
     ),
     Format(
         _NAME,
         lambda s: has_header(s, "t/s", "model", "test"),
-        _reader(_from_markdown),
+        _make_reader(_from_markdown),
         log=True,
     ),
 )

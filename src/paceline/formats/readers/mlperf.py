@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from paceline.formats.embedded_tables import number
+from paceline.formats.embedded_tables import parse_number
+from paceline.formats.format import Format
 from paceline.formats.records import FormatError, Origin, Result
-from paceline.formats.registry import Format
 from paceline.formats.source import Source
 from paceline.model.metrics import Direction
 
@@ -36,7 +36,8 @@ _RATES = {
 _Fields = list[tuple[int, str, str]]  # line, key and value
 
 
-def _kind(key: str) -> tuple[str, str] | None:
+def _metric_and_unit(key: str) -> tuple[str, str] | None:
+    """Return the metric and unit for a key of the summary, or None if it is not a measurement."""
     if key in _RATES:
         return _RATES[key], "1/s"
     if key == "samples per query":  # what early MultiStream runs were ranked by
@@ -49,15 +50,16 @@ def _kind(key: str) -> tuple[str, str] | None:
     return _SUBJECTS[found[2]] + ("" if which == "p50" else f"_{which}"), "ns"
 
 
-def _submission(path: Path | None) -> tuple[str, str]:
-    """System and model, from results/SYSTEM/MODEL/SCENARIO/performance/run_1/."""
+def _system_and_model(path: Path | None) -> tuple[str, str]:
+    """Return the system and model in results/SYSTEM/MODEL/SCENARIO/performance/run_1/, or ""."""
     folders = path.absolute().parts[:-1] if path else ()
     if len(folders) < 6 or folders[-2] != "performance" or folders[-3].lower() not in _SCENARIOS:
         return "", ""
     return folders[-5] * (folders[-6] == "results"), folders[-4]
 
 
-def _summaries(source: Source) -> Iterator[_Fields]:
+def _read_summaries(source: Source) -> Iterator[_Fields]:
+    """Yield the `key : value` lines of each summary, and raise if the last is cut short."""
     fields: _Fields | None = None
     for line, text in source.lines():
         key, colon, value = text.partition(":")
@@ -73,18 +75,19 @@ def _summaries(source: Source) -> Iterator[_Fields]:
 
 
 def _read(source: Source) -> Iterator[Result]:
-    system, model = _submission(source.path)
+    """Yield the rates and latencies in each summary, with the scenario as a param."""
+    system, model = _system_and_model(source.path)
     origin = Origin(machine=system)
-    for process, fields in enumerate(_summaries(source)):
-        said = {key: value for _, key, value in fields}
-        name = model or said.get("sut name") or "mlperf"
-        params = {"scenario": said.get("scenario", "").replace(" ", "")}
-        if said.get("result is") == "INVALID":
+    for process, fields in enumerate(_read_summaries(source)):
+        by_key = {key: value for _, key, value in fields}
+        name = model or by_key.get("sut name") or "mlperf"
+        params = {"scenario": by_key.get("scenario", "").replace(" ", "")}
+        if by_key.get("result is") == "INVALID":
             source.warn("LoadGen calls the run INVALID, so it is not fit for a submission")
         figures: dict[tuple[str, str], float] = {}
         for line, key, value in fields:
-            if kind := _kind(key):  # the headline is repeated further down
-                figures.setdefault(kind, number(value, line))
+            if kind := _metric_and_unit(key):  # the headline is repeated further down
+                figures.setdefault(kind, parse_number(value, line))
         for (metric, unit), figure in figures.items():
             better: Direction | None = "higher" if metric == "samples_per_query" else None
             yield Result(name, metric, (figure,), unit, params, better, origin, (process,))

@@ -6,10 +6,9 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from paceline.formats.documents import first_of, json_format, shaped
-from paceline.formats.embedded_tables import has_header, number, rows_under
+from paceline.formats.embedded_tables import has_header, parse_number, read_rows_under
+from paceline.formats.format import Format, convert_json, first_item, json_format
 from paceline.formats.records import FormatError, Result
-from paceline.formats.registry import Format
 from paceline.formats.source import Source
 
 _NAME = "mxnet-opperf"
@@ -34,7 +33,8 @@ _PRINTED = re.compile(
 )
 
 
-def _result(operator: str, inputs: dict[str, Any], key: str, value: float) -> Iterator[Result]:
+def _make_result(operator: str, inputs: dict[str, Any], key: str, value: float) -> Iterator[Result]:
+    """Yield the result for one of opperf's keys, or nothing if the key is not a known metric."""
     for start, (metric, unit, which) in _FIGURES.items():
         if key.startswith(start):
             params = {**inputs, "pass": which} if which else inputs
@@ -42,8 +42,11 @@ def _result(operator: str, inputs: dict[str, Any], key: str, value: float) -> It
             return
 
 
-def _inputs(text: str) -> dict[str, Any]:
-    """Only literals are read. Anything else, such as an array's repr, stays text."""
+def _parse_inputs(text: str) -> dict[str, Any]:
+    """Parse an operator's printed inputs into params.
+
+    Only literals are read. Anything else, such as an array's repr, stays text.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             value = ast.literal_eval(text[:_MAX_INPUTS])
@@ -56,39 +59,48 @@ def _inputs(text: str) -> dict[str, Any]:
 
 
 def _is_markdown(source: Source) -> bool:
+    """Return whether the text has the header of opperf's Markdown table."""
     times = ("avg forward time (ms)", "avg time (ms)")
     return any(has_header(source, time, "operator", "inputs") for time in times)
 
 
 def _read_markdown(source: Source) -> Iterator[Result]:
-    for row in rows_under(source, "operator", "inputs"):
-        inputs = _inputs(row.cells["inputs"])
+    """Yield a result for each time and memory column of each row."""
+    for row in read_rows_under(source, "operator", "inputs"):
+        inputs = _parse_inputs(row.cells["inputs"])
         for name in row.cells:
             key = re.sub(r"\W+", "_", name)
             if key.startswith(tuple(_FIGURES)) and (value := row.number(name)) is not None:
-                yield from _result(row.name("operator"), inputs, key, value)
+                yield from _make_result(row.name("operator"), inputs, key, value)
 
 
 def _is_json(document: Any) -> bool:
-    table = first_of(document) or document
-    entries = map(first_of, table.values()) if isinstance(table, dict) else ()
+    """Return whether the JSON maps operators to entries with `avg_time_` keys."""
+    table = first_item(document) or document
+    entries = map(first_item, table.values()) if isinstance(table, dict) else ()
     return any(key.startswith("avg_time_") for e in entries if isinstance(e, dict) for key in e)
 
 
 def _read_json(document: Any, source: Source) -> Iterator[Result]:
+    """Yield a result for each time and memory key of each operator's entries."""
     tables = document if isinstance(document, list) else [document]
-    for table in shaped(tables, list[dict[str, list[dict[str, Any]]]]):
+    for table in convert_json(tables, list[dict[str, list[dict[str, Any]]]]):
         for operator, entries in table.items():
             for entry in entries:
                 inputs = entry.get("inputs")
-                inputs = inputs if isinstance(inputs, dict) else _inputs(str(inputs or ""))
+                inputs = inputs if isinstance(inputs, dict) else _parse_inputs(str(inputs or ""))
                 for key, value in entry.items():
                     if key.startswith(tuple(_FIGURES)) and value is not None:
-                        yield from _result(operator, inputs, key, shaped(value, float, key))
+                        yield from _make_result(
+                            operator, inputs, key, convert_json(value, float, key)
+                        )
 
 
 def _read_printed(source: Source) -> Iterator[Result]:
-    """Piece by piece, since it is often printed among other things, or pasted in part."""
+    """Yield the results in a printed Python dict from `run_performance_test`.
+
+    It is scanned piece by piece, since it is often printed among other things, or pasted in part.
+    """
     text, place, depth, operator = source.text, 0, 0, ""
     figures: dict[str, float] = {}
     inputs: dict[str, Any] = {}
@@ -97,24 +109,31 @@ def _read_printed(source: Source) -> Iterator[Result]:
         line += text.count("\n", place, found.end())
         place = found.end()
         if found["figure"]:
-            figures[found[1]] = number(found["figure"], line)
+            figures[found[1]] = parse_number(found["figure"], line)
         elif found["operator"]:
             operator, depth = found["operator"], max(depth, 1)
         elif found["inputs"]:
-            end = _closing(text, place)
-            inputs, line, place = _inputs(text[place:end]), line + text.count("\n", place, end), end
+            end = _find_closing_brace(text, place)
+            inputs, line, place = (
+                _parse_inputs(text[place:end]),
+                line + text.count("\n", place, end),
+                end,
+            )
         elif operator:
             depth = max(0, depth + (1 if found["bracket"] in "[{" else -1))
             operator = operator if depth else ""
         if found["bracket"] == "}":
             for key, value in figures.items():
-                yield from _result(operator or _timed_in(figures), inputs, key, value)
+                yield from _make_result(
+                    operator or _operator_from_keys(figures), inputs, key, value
+                )
             figures, inputs = {}, {}
     if figures or depth:
         raise FormatError("the printed results are cut short", line)
 
 
-def _closing(text: str, start: int) -> int:
+def _find_closing_brace(text: str, start: int) -> int:
+    """Return the position after the brace that closes the one at `start`."""
     depth = 0
     for found in re.compile("[{}]").finditer(text, start):
         depth += 1 if found[0] == "{" else -1
@@ -123,8 +142,8 @@ def _closing(text: str, start: int) -> int:
     raise FormatError("the printed inputs are cut short", text.count("\n", 0, start) + 1)
 
 
-def _timed_in(figures: dict[str, float]) -> str:
-    """The keys name the operator too."""
+def _operator_from_keys(figures: dict[str, float]) -> str:
+    """Return the operator's name in a key such as `avg_time_forward_add`, or ""."""
     names = (re.match(r"avg_time_(?!mem_alloc)(?:(?:for|back)ward_)?(.+)", key) for key in figures)
     return next((name[1] for name in names if name), "")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from paceline.formats.documents import first_of, has_keys, json_format, shaped
+from paceline.formats.format import convert_json, first_item, has_keys, json_format
 from paceline.formats.records import FormatError, Origin, Result
 from paceline.formats.source import Source
-from paceline.formats.tool_facts import commit_hash, count, moment
+from paceline.formats.tool_fields import parse_commit_hash, parse_count, parse_optional_date
 from paceline.model.runs import Environment
 
 _METRICS = {"second": ("time", "s"), "byte": ("peak_memory", "B"), "integer": ("value", "")}
@@ -33,41 +33,44 @@ class _File(Struct):
 
 
 def _detect(document: Any) -> bool:
+    """Return whether the JSON has pyperf's benchmarks, which are lists of runs."""
     return has_keys(document, "benchmarks", "version") and has_keys(
-        first_of(document["benchmarks"]), "runs"
+        first_item(document["benchmarks"]), "runs"
     )
 
 
 def _read(document: Any, source: Source) -> Iterator[Result]:
-    file, origin = shaped(document, _File), None
+    """Yield a result for each run of each benchmark."""
+    file, origin = convert_json(document, _File), None
     for benchmark in (each for each in file.benchmarks if each.runs):
-        facts = (file.metadata or {}) | benchmark.common_metadata | benchmark.metadata
-        facts |= benchmark.runs[0].metadata
-        origin = origin or _origin(facts, source)
-        unit = facts.get("unit", "second")
+        metadata = (file.metadata or {}) | benchmark.common_metadata | benchmark.metadata
+        metadata |= benchmark.runs[0].metadata
+        origin = origin or _read_origin(metadata, source)
+        unit = metadata.get("unit", "second")
         if unit not in _METRICS:
             raise FormatError(f"its unit is {unit!r:.40}, not second, byte or integer")
         metric, unit = _METRICS[unit]
-        name = shaped(facts.get("name"), str, "a benchmark's name")
+        name = convert_json(metadata.get("name"), str, "a benchmark's name")
         for process, run in enumerate(benchmark.runs):
             values = tuple(run.values or run.samples)
             processes = (process,) * len(values)
             yield Result(name, metric, values, unit, origin=origin, processes=processes)
 
 
-def _origin(facts: dict[str, Any], source: Source) -> Origin:
-    system = str(facts.get("platform", ""))
+def _read_origin(metadata: dict[str, Any], source: Source) -> Origin:
+    """Return the commit, dates and machine in pyperf's metadata."""
+    system = str(metadata.get("platform", ""))
     architecture = re.search(r"x86_64|aarch64|arm64|ppc64le|s390x|i686", system)
     return Origin(
-        commit=commit_hash(facts.get("commit_id")),
-        date=moment(facts.get("commit_date"), source),
-        measured=moment(facts.get("date"), source),
+        commit=parse_commit_hash(metadata.get("commit_id")),
+        date=parse_optional_date(metadata.get("commit_date"), source),
+        measured=parse_optional_date(metadata.get("date"), source),
         platform=f"{system.partition('-')[0]} {architecture[0] if architecture else ''}",
         environment=Environment(
             system=system,
-            processor=str(facts.get("cpu_model_name", "")),
-            cores=count(facts.get("cpu_count")),
-            python=str(facts.get("python_version", "")).partition(" ")[0],
+            processor=str(metadata.get("cpu_model_name", "")),
+            cores=parse_count(metadata.get("cpu_count")),
+            python=str(metadata.get("python_version", "")).partition(" ")[0],
         ),
     )
 

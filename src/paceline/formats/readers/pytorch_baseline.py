@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from paceline.formats.documents import json_format
+from paceline.formats.format import json_format
 from paceline.formats.mean_sigma import COMMIT_KEY, direction_of_test, spread_in
 from paceline.formats.records import FormatError, Origin, Result
 from paceline.formats.source import Source
@@ -13,6 +13,7 @@ _NO_UNIT = "it states no unit; the means were read as seconds, as PyTorch's test
 
 
 def _detect(document: Any) -> bool:
+    """Return whether the JSON is an object in which some entry has a mean and a sigma."""
     entries = document.values() if isinstance(document, dict) else ()
     return any(
         {"mean", "sigma"} <= {key.strip().casefold() for key in entry}
@@ -22,6 +23,7 @@ def _detect(document: Any) -> bool:
 
 
 def _read(document: Any, source: Source) -> Iterator[Result]:
+    """Yield each test's mean, as a time in seconds unless higher is better."""
     commits = [str(value) for key, value in document.items() if key.casefold() == COMMIT_KEY]
     origin = Origin(commit="".join(commits[:1]).strip())
     for name, entry in document.items():
@@ -31,7 +33,7 @@ def _read(document: Any, source: Source) -> Iterator[Result]:
                 better = direction_of_test(name, entry)
             except UsageError as error:
                 raise FormatError(error) from None
-            if better == "higher":  # so it is not a time
+            if better == "higher":  # then it is not a time
                 yield Result(name, "value", (mean,), better=better, origin=origin)
             else:
                 source.warn(_NO_UNIT)

@@ -1,13 +1,13 @@
-"""The CSV that PyTorch's benchmarks/dynamo writes, a row each time that a model is run."""
+"""The CSV that PyTorch's benchmarks/dynamo writes, with a row for each run of a model."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from paceline.formats.embedded_tables import Row, has_header, rows_under
-from paceline.formats.quantities import as_param
+from paceline.formats.embedded_tables import Row, has_header, read_rows_under
+from paceline.formats.format import Format
+from paceline.formats.quantities import parse_param_cell
 from paceline.formats.records import Result
-from paceline.formats.registry import Format
 from paceline.formats.source import Source
 
 _COLUMNS = ("batch_size", "dev", "name")
@@ -29,11 +29,12 @@ UNITS = {
 
 
 def _detect(source: Source) -> bool:
+    """Return whether the text has the header of a performance or an accuracy run."""
     return any(has_header(source, first, *_COLUMNS) for first in ("speedup", "accuracy"))
 
 
-def _failure(row: Row) -> str:
-    """A model that failed has a word, or zero, in place of its speedup."""
+def _find_failure(row: Row) -> str:
+    """Return why a row's model failed, or "". It then has a word, or zero, for its speedup."""
     status = row.cells.get("speedup", row.cells.get("accuracy", ""))
     if "speedup" not in row.cells:
         return "" if status.startswith("pass") else status
@@ -43,14 +44,15 @@ def _failure(row: Row) -> str:
 
 
 def _read(source: Source) -> Iterator[Result]:
-    for row in rows_under(source, *_COLUMNS, least=4):
+    """Yield each model's metrics, or its failure."""
+    for row in read_rows_under(source, *_COLUMNS, min_cells=4):
         name = row.name("name")
         params: dict[str, Any] = {"device": row.cells["dev"]}
-        if batch := as_param(row.cells["batch_size"]):
+        if batch := parse_param_cell(row.cells["batch_size"]):
             params["batch_size"] = batch
         if row.cells.get("tag"):
             params["tag"] = row.cells["tag"]
-        if failure := _failure(row):
+        if failure := _find_failure(row):
             metric = "speedup" if "speedup" in row.cells else "accuracy"
             yield Result(name, metric, params=params, failure=failure, skipped="skip" in failure)
             continue

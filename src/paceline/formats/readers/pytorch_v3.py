@@ -6,18 +6,19 @@ from typing import Any
 from msgspec import Struct
 
 from paceline.formats.dates import parse_date
-from paceline.formats.distinctions import Settings, told_apart
-from paceline.formats.documents import any_document, first_of, has_keys, shaped
-from paceline.formats.headers import column
+from paceline.formats.format import Format, convert_json, detect_in_documents, first_item, has_keys
 from paceline.formats.readers.pytorch_dynamo import UNITS
 from paceline.formats.records import FormatError, Origin, Result
-from paceline.formats.registry import Format
 from paceline.formats.source import Source
+from paceline.formats.tables.columns import parse_column
+from paceline.formats.tool_fields import Settings, add_distinguishing_params
 from paceline.model.directions import implied_direction
 from paceline.model.errors import UsageError
 
 
 class _Part(Struct):
+    """The `benchmark` or the `model` of a record."""
+
     name: str | None = None
     mode: str | None = None
     dtype: str | None = None
@@ -42,11 +43,13 @@ class _Record(Struct):
 
 
 def _is_record(document: Any) -> bool:
-    record = first_of(document) or document
+    """Return whether the JSON is a record of the database, or a list of them."""
+    record = first_item(document) or document
     return has_keys(record, "benchmark", "metric") and has_keys(record["metric"], "name")
 
 
-def _identity(record: _Record) -> tuple[str, Settings, Settings]:
+def _identify(record: _Record) -> tuple[str, Settings, Settings]:
+    """Return a record's name, the params that name its case, and its other settings."""
     suite, model = record.benchmark, record.model or _Part()
     others = {**(model.extra_info or {}), **(suite.extra_info or {}), **(record.inputs or {})}
     if isinstance(others.get("args"), dict):
@@ -61,40 +64,44 @@ def _identity(record: _Record) -> tuple[str, Settings, Settings]:
     return model.name or suite.name or "", {k: v for k, v in params.items() if v}, others
 
 
-def _kind(record: _Record, source: Source) -> tuple[str, str]:
+def _metric_and_unit(record: _Record, source: Source) -> tuple[str, str]:
+    """Return a record's metric and unit. The unit may be part of the metric's name."""
     metric = record.metric
-    named = column(metric.name)
+    named = parse_column(metric.name)
     unit = metric.unit or str((metric.extra_info or {}).get("unit") or "") or named.unit
     if not unit and record.benchmark.name == "TorchInductor" and metric.name in UNITS:
         return metric.name, UNITS[metric.name]
     if not unit and named.name.endswith("count"):
         return named.name, "count"
     if not unit and implied_direction(named.name) == "lower":
-        source.warn(f"{metric.name[:80]!r} states no unit, so its values stand as they are")
+        source.warn(f"{metric.name[:80]!r} states no unit, so its values are kept as they are")
     return named.name, unit
 
 
 def _read(source: Source) -> Iterator[Result]:
+    """Yield a result for each record, with one origin for each commit."""
     records: list[_Record] = []
     origins: dict[str, Origin] = {}
     for line, document in source.documents():
         try:
             listed = document if isinstance(document, list) else [document]
-            for record in shaped(listed, list[_Record]) if _is_record(document) else ():
+            for record in convert_json(listed, list[_Record]) if _is_record(document) else ():
                 records.append(record)
                 if (commit := record.head_sha or "") not in origins:
                     measured = parse_date(str(record.timestamp)) if record.timestamp else None
                     origins[commit] = Origin(commit=commit, measured=measured)
         except UsageError as error:
             raise FormatError(error, line) from None
-    identities = [*map(_identity, records)]
-    # Each metric and commit apart, since settings may differ between those without a sweep.
+    identities = [*map(_identify, records)]
+    # Each metric and commit is grouped separately, since their settings may differ without a sweep.
     keys = [f"{r.head_sha} {r.metric.name}" for r in records]
-    apart = told_apart([(key + i[0], *i[1:]) for key, i in zip(keys, identities, strict=True)])
-    for record, (name, _, _), params in zip(records, identities, apart, strict=True):
+    all_params = add_distinguishing_params(
+        [(key + i[0], *i[1:]) for key, i in zip(keys, identities, strict=True)]
+    )
+    for record, (name, _, _), params in zip(records, identities, all_params, strict=True):
         values = tuple(v for v in record.metric.benchmark_values or () if v is not None)
-        metric, unit = _kind(record, source)
+        metric, unit = _metric_and_unit(record, source)
         yield Result(name, metric, values, unit, params, origin=origins[record.head_sha or ""])
 
 
-FORMAT = Format("pytorch-v3", any_document(_is_record), _read)
+FORMAT = Format("pytorch-v3", detect_in_documents(_is_record), _read)

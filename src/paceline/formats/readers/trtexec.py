@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from pathlib import PureWindowsPath
 from typing import Any
 
-from paceline.formats.embedded_tables import number
+from paceline.formats.embedded_tables import parse_number
+from paceline.formats.format import Format
 from paceline.formats.records import FormatError, Origin, Result
-from paceline.formats.registry import Format
 from paceline.formats.source import Source
 from paceline.model.runs import Environment
 
@@ -38,45 +38,50 @@ _OPTIONS = re.compile(
 
 @dataclass
 class _Run:
+    """What the log says of one run of trtexec."""
+
     command: str = ""
     figures: dict[str, dict[str, float]] = field(default_factory=dict)  # by metric and statistic
-    facts: dict[str, str] = field(default_factory=dict)
+    fields: dict[str, str] = field(default_factory=dict)
     section: str = ""
 
-    def note(self, line: int, message: str) -> None:
+    def add_message(self, line: int, message: str) -> None:
+        """Record the statistics, or the `key: value` field, in one informational line."""
         key, _, value = (part.strip() for part in message.partition(":"))
         if key.casefold() in _TIMES:
             self.section = _TIMES[key.casefold()]
         elif key.casefold() == "throughput":
-            if qps := number(value.partition(" ")[0], line):  # 7 says 0 for explicit batches
+            if qps := parse_number(value.partition(" ")[0], line):  # 7 says 0 for explicit batches
                 self.figures["throughput"] = {"mean": qps}
         elif key not in ("min", "max", "mean", "median", "percentile"):
             self.section = ""
-            self.facts.setdefault(key, value)
-        for name, typed, at_99 in _FIGURE.findall(message) if self.section else ():
+            self.fields.setdefault(key, value)
+        for name, printed, at_99 in _FIGURE.findall(message) if self.section else ():
             if name != "percentile" or at_99:
                 statistic = "p99" if name.startswith("percentile") else name
-                self.figures.setdefault(self.section, {})[statistic] = number(typed, line)
+                self.figures.setdefault(self.section, {})[statistic] = parse_number(printed, line)
 
-    def identity(self) -> tuple[str, dict[str, Any]]:
+    def identify(self) -> tuple[str, dict[str, Any]]:
+        """Return the model file's name, and as params the options that change what is measured."""
         options = dict(re.findall(r" --(\w+)(?:=(\S+))?", self.command))
-        files = [options.get(name) for name in _MODELS] + [self.facts.get("Model"), "trtexec"]
+        files = [options.get(name) for name in _MODELS] + [self.fields.get("Model"), "trtexec"]
         name = PureWindowsPath(next(filter(None, files)).strip("'\"")).stem
         chosen = sorted(filter(_OPTIONS.fullmatch, options))
         return name, {key: options[key] or True for key in chosen}
 
     def origin(self) -> Origin:
+        """Return the run's date, device and TensorRT version."""
         measured = None
         with contextlib.suppress(KeyError, ValueError):
-            measured = datetime.strptime(self.facts["at"], "%m/%d/%Y-%H:%M:%S").replace(tzinfo=UTC)
-        device, version = self.facts.get("Selected Device"), self.facts.get("TensorRT version")
+            measured = datetime.strptime(self.fields["at"], "%m/%d/%Y-%H:%M:%S").replace(tzinfo=UTC)
+        device, version = self.fields.get("Selected Device"), self.fields.get("TensorRT version")
         libraries = {"TensorRT": version} if version else {}
         environment = Environment(devices=(device,) if device else (), libraries=libraries)
         return Origin(measured=measured, environment=environment)
 
 
-def _runs(source: Source) -> Iterator[tuple[_Run, bool]]:
-    """Each with whether it failed."""
+def _read_runs(source: Source) -> Iterator[tuple[_Run, bool]]:
+    """Yield each run in the log, and whether it failed."""
     run, line = _Run(), 1
     for line, text in source.lines():
         if banner := _BANNER.search(text):
@@ -88,23 +93,24 @@ def _runs(source: Source) -> Iterator[tuple[_Run, bool]]:
                 yield run, banner[1] == "FAILED"
                 run = _Run()
         elif found := _MESSAGE.search(text):
-            run.facts.setdefault("at", found[1] or "")
+            run.fields.setdefault("at", found[1] or "")
             if found[2] == "E":
-                run.facts.setdefault("error", found[3])
+                run.fields.setdefault("error", found[3])
             else:
-                run.note(line, found[3])
+                run.add_message(line, found[3])
     if run.command or (run.figures and "gpu_compute_time" not in run.figures):
         raise FormatError("the log ends before trtexec does; is it cut short?", line)
     yield run, False
 
 
 def _read(source: Source) -> Iterator[Result]:
+    """Yield each run's throughput, its median times and some 99th percentiles, or its failure."""
     origins: dict[tuple[str, ...], Origin] = {}
-    for process, (run, failed) in enumerate(_runs(source)):
-        (name, params), own = run.identity(), run.origin()
+    for process, (run, failed) in enumerate(_read_runs(source)):
+        (name, params), own = run.identify(), run.origin()
         origin = origins.setdefault(own.environment.devices, own)
         if failed:
-            cause = run.facts.get("error", "trtexec failed")
+            cause = run.fields.get("error", "trtexec failed")
             yield Result(name, "latency", params=params, origin=origin, failure=cause)
             continue
         for metric, figures in run.figures.items():
@@ -117,6 +123,7 @@ def _read(source: Source) -> Iterator[Result]:
 
 
 def _detect(source: Source) -> bool:
+    """Return whether the text has trtexec's banner or its line of GPU times."""
     return source.has(r"&&&& \w+ TensorRT\.trtexec") or source.has(r"\[I\] GPU Compute\b")
 
 

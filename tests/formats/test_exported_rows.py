@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.formats import exports, tables
+from paceline.formats import exports
 from paceline.formats.dates import parse_date
-from paceline.formats.point_rows import read_rows
 from paceline.formats.quantities import parse_quantity, parse_samples
+from paceline.formats.tables import parser
+from paceline.formats.tables.runs import read_rows
 from paceline.model.errors import UsageError
 from paceline.model.stored import Row
 
@@ -77,8 +78,8 @@ def test_what_cannot_be_read_is_named(content, message):
 
 
 def test_an_endless_line_is_refused(monkeypatch):
-    monkeypatch.setattr(tables, "MAX_LINE", 100)
-    with pytest.raises(UsageError, match="line 1: it is longer"):
+    monkeypatch.setattr(parser, "MAX_LINE", 100)
+    with pytest.raises(UsageError, match="line 1: the line is longer"):
         read("x" * 1000)
 
 
@@ -91,7 +92,7 @@ def test_samples_survive_a_spreadsheets_rounding_but_not_an_edit_of_the_value(va
 
 
 names = st.text(min_size=1, max_size=20).filter(
-    lambda text: "\0" not in text and text == text.strip(tables.PADDING)
+    lambda text: "\0" not in text and text == text.strip(parser.PADDING)
 )
 numbers = st.floats(-1e300, 1e300)
 params = st.dictionaries(

@@ -1,4 +1,4 @@
-"""Gathers a table's rows into runs: those that `export` writes, and those of plain tables."""
+"""Groups a table's rows into runs, whether `export` or a person wrote the table."""
 
 import itertools
 import json
@@ -14,11 +14,11 @@ import msgspec
 from msgspec import structs
 
 from paceline.formats.dates import parse_date_cell
-from paceline.formats.layouts import MORE_PARAMS, as_exported
+from paceline.formats.normalization import MAX_PARAMS_DEPTH
 from paceline.formats.quantities import parse_samples
 from paceline.formats.records import FormatError, UnknownFormat
-from paceline.formats.tables import PADDING, Cells, Record, is_header, read_table
-from paceline.formats.tidying import MAX_PARAMS_DEPTH
+from paceline.formats.tables.layouts import MORE_PARAMS, to_export_rows
+from paceline.formats.tables.parser import PADDING, Cells, Record, is_header, read_table
 from paceline.model.base_units import in_base_unit
 from paceline.model.directions import implied_direction
 from paceline.model.errors import UsageError
@@ -28,14 +28,22 @@ from paceline.model.runs import Miss, Point, series_key
 from paceline.model.stored import FailureRow, Row
 from paceline.model.texts import deeper_than, storable
 
-_OF_SERIES = ("benchmark", "params", "metric", "better", "level", "version", "implementation")
-_OF_RUN = ("run", "commit", "testbed", "date", "measured", "dirty")
-_KNOWN = {*Row.__struct_fields__, *FailureRow.__struct_fields__, "case", MORE_PARAMS}
-_NESTED = ("points", "failures", "results", "benchmarks", "rows", "records", "data")
+_SERIES_COLUMNS = ("benchmark", "params", "metric", "better", "level", "version", "implementation")
+_RUN_COLUMNS = ("run", "commit", "testbed", "date", "measured", "dirty")
+_KNOWN_COLUMNS = {*Row.__struct_fields__, *FailureRow.__struct_fields__, "case", MORE_PARAMS}
+_ROW_LIST_KEYS = ("points", "failures", "results", "benchmarks", "rows", "records", "data")
 _DIRECTIONS: dict[str, Direction | None] = {"lower": "lower", "higher": "higher", "": None}
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
-_MOST_WARNINGS = 10
-_FEWEST_DIGITS = 3  # a spreadsheet saves 0.0000123456 as 1.23E-05
+_BOOLEANS = {
+    "true": True,
+    "yes": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "0": False,
+    "": False,
+}
+_MAX_WARNINGS = 10
+_MIN_DIGITS = 3  # a spreadsheet saves 0.0000123456 as 1.23E-05
 
 
 class RowOrigin(NamedTuple):
@@ -49,75 +57,90 @@ class RowOrigin(NamedTuple):
     dirty: bool
 
 
-class Group:
-    """Packed tightly, since a file may have millions of rows in any order."""
+class RunRows:
+    """The rows of one run, packed in arrays because a file may have millions in any order."""
 
     def __init__(self) -> None:
-        self.kinds: list[Point] = []  # shared between groups, and without their samples
-        self.ends, self.samples = array("L"), array("d")
+        self.templates: list[Point] = []  # a point without samples for each row; runs share them
+        self.samples = array("d")
+        self.ends = array("L")  # where each row's samples end
         self.failures: list[Miss] = []
         self.reference = ""
-        self.is_plain = False  # so rows that repeat a series are its samples
+        self.is_plain = False  # in a plain table, rows that repeat a series are its samples
 
     def points(self) -> Iterator[Point]:
+        """Return the run's points, with their samples."""
         series: dict[object, tuple[Point, list[float]]] = {}
-        for kind, start, end in zip(self.kinds, [0, *self.ends], self.ends, strict=False):
-            key = series_key(kind) if self.is_plain else start
-            series.setdefault(key, (kind, []))[1].extend(self.samples[start:end])
-        return (structs.replace(kind, samples=tuple(samples)) for kind, samples in series.values())
+        for template, start, end in zip(self.templates, [0, *self.ends], self.ends, strict=False):
+            key = series_key(template) if self.is_plain else start
+            series.setdefault(key, (template, []))[1].extend(self.samples[start:end])
+        return (
+            structs.replace(template, samples=tuple(samples))
+            for template, samples in series.values()
+        )
 
 
-class Gathered:
+class TableRuns:
+    """The runs in a table, by their origin, and the warnings about its rows."""
+
     def __init__(self) -> None:
-        self.groups: dict[RowOrigin, Group] = {}
+        self.groups: dict[RowOrigin, RunRows] = {}
         self._columns: set[str] = set()
         self._empty = self._edited = 0
         self._warnings: dict[str, None] = {}
-        self._kinds: dict[bytes, Point] = {}
-        self._by_cells: dict[bytes, Group] = {}
+        self._templates: dict[bytes, Point] = {}
+        self._by_cells: dict[bytes, RunRows] = {}
 
     def add(self, record: Record) -> None:
+        """Add a row with the columns of `export` to its run, as a point or as a failure."""
         cells = record.cells
         if not cells:
             self._empty += 1
             return
         self._columns.update(cells)
-        unit = _text(cells, "unit")
-        samples, unit = self._samples(cells, unit, record.decimal_comma)
+        unit = _read_text(cells, "unit")
+        samples, unit = self._read_samples(cells, unit, record.decimal_comma)
         # Most rows repeat the cells of earlier ones, which need not be read again.
-        key = msgspec.msgpack.encode([unit, cells.get(MORE_PARAMS), *map(cells.get, _OF_SERIES)])
-        kind = self._kinds.get(key) or self._kinds.setdefault(key, _kind(cells, unit))
-        if not samples and not _text(cells, "reason", math.inf):
+        key = msgspec.msgpack.encode(
+            [unit, cells.get(MORE_PARAMS), *map(cells.get, _SERIES_COLUMNS)]
+        )
+        template = self._templates.get(key) or self._templates.setdefault(
+            key, _make_template(cells, unit)
+        )
+        if not samples and not _read_text(cells, "reason", math.inf):
             self._empty += 1
             return
-        key = msgspec.msgpack.encode([*map(cells.get, _OF_RUN)])
+        key = msgspec.msgpack.encode([*map(cells.get, _RUN_COLUMNS)])
         group = self._by_cells.get(key)
         if group is None:
-            group = self._by_cells[key] = self.groups.setdefault(_origin(cells), Group())
+            group = self._by_cells[key] = self.groups.setdefault(_read_origin(cells), RunRows())
         if samples:
-            if cells.get("ratio") and (reference := _commit(_text(cells, "reference"))):
-                kind, group.reference = _with_ratio(kind, record), reference
+            if cells.get("ratio") and (
+                reference := _normalize_commit(_read_text(cells, "reference"))
+            ):
+                template, group.reference = _with_ratio(template, record), reference
             group.is_plain = MORE_PARAMS in cells
-            group.kinds.append(kind)
+            group.templates.append(template)
             group.samples.extend(samples)
             group.ends.append(len(group.samples))
         else:
-            reason = _text(cells, "reason", math.inf)
+            reason = _read_text(cells, "reason", math.inf)
             group.failures.append(
-                Miss(kind.benchmark, reason, kind.params, kind.metric, kind.version)
+                Miss(template.benchmark, reason, template.params, template.metric, template.version)
             )
 
-    def _samples(self, cells: Cells, unit: str, comma: bool) -> tuple[tuple[float, ...], str]:
-        typed = cells.get("value")
-        value, base = _numbers([] if typed in (None, "") else [typed], unit, comma)
+    def _read_samples(self, cells: Cells, unit: str, comma: bool) -> tuple[tuple[float, ...], str]:
+        """Return a row's samples and base unit. A `value` that was edited wins over `samples`."""
+        written = cells.get("value")
+        value, base = _parse_numbers([] if written in (None, "") else [written], unit, comma)
         listed = cells.get("samples")
         if isinstance(listed, str):
-            listed = _json_cell(listed, "samples") if listed else None
+            listed = _parse_json_cell(listed, "samples") if listed else None
         if listed is None or listed == []:
             return value, base
         if not isinstance(listed, list):
             raise UsageError("samples must be a list, such as [1.5, 1.6]")
-        samples, own = _numbers(listed, unit, comma)
+        samples, own = _parse_numbers(listed, unit, comma)
         if value and not (own == base and _rounds_to(statistics.median(samples), value[0])):
             self._edited += 1
             return value, base
@@ -127,8 +150,9 @@ class Gathered:
         self._warnings[text] = None
 
     def warnings(self) -> Iterator[str]:
-        yield from itertools.islice(self._warnings, _MOST_WARNINGS)
-        if unknown := sorted(self._columns - _KNOWN):
+        """Yield the warnings for the whole table, once every row has been added."""
+        yield from itertools.islice(self._warnings, _MAX_WARNINGS)
+        if unknown := sorted(self._columns - _KNOWN_COLUMNS):
             yield f"ignored the columns {', '.join(unknown)[:200]}; params go in `params`, as JSON"
         if self._empty:
             yield f"left out {self._empty:,} of its rows, which have no value"
@@ -136,8 +160,9 @@ class Gathered:
             yield f"`value` was kept where `samples` disagrees: {self._edited:,} of its rows"
 
 
-def read_rows(file: BinaryIO) -> Gathered:
-    gathered, records = Gathered(), read_table(file, _NESTED)
+def read_rows(file: BinaryIO) -> TableRuns:
+    """Read a table into runs. Raise `UnknownFormat` if the file has no header and rows."""
+    table, records = TableRuns(), read_table(file, _ROW_LIST_KEYS)
     first = next((record for record in records if record.cells), None)
     if first is None or not is_header(first.cells, first.cells.values()):
         raise UnknownFormat(
@@ -145,21 +170,22 @@ def read_rows(file: BinaryIO) -> Gathered:
             "below it, with a column of names and one of values, such as benchmark,time (ms)",
             first.line if first else 1,
         )
-    for record in as_exported(itertools.chain([first], records), gathered.warn):
+    for record in to_export_rows(itertools.chain([first], records), table.warn):
         try:
-            gathered.add(record)
+            table.add(record)
         except UsageError as error:
             raise FormatError(error, record.line) from None
         except (UnicodeError, OverflowError, RecursionError):
             raise FormatError(
-                "it has broken text, a huge number or deep nesting", record.line
+                "the row has invalid Unicode, a huge number or deep nesting", record.line
             ) from None
-    if not gathered.groups:
+    if not table.groups:
         raise FormatError("none of its rows has a value", first.line)
-    return gathered
+    return table
 
 
-def _text(cells: Cells, name: str, longest: float = MAX_NAME) -> str:
+def _read_text(cells: Cells, name: str, longest: float = MAX_NAME) -> str:
+    """Return the stripped text in a column, or "". Raise if it is too long, or a list or object."""
     value = cells.get(name)
     if isinstance(value, list | dict):
         raise UsageError(f"{name} must be text")
@@ -169,7 +195,8 @@ def _text(cells: Cells, name: str, longest: float = MAX_NAME) -> str:
     return text
 
 
-def _json_cell(text: str, name: str) -> Any:
+def _parse_json_cell(text: str, name: str) -> Any:
+    """Parse the JSON in a cell of the column `params` or `samples`."""
     try:
         return json.loads(text)
     except ValueError:
@@ -177,7 +204,8 @@ def _json_cell(text: str, name: str) -> Any:
         raise UsageError(f"{name} must be JSON, such as {example}, not {text[:40]!r}") from None
 
 
-def _numbers(values: list[Any], unit: str, comma: bool) -> tuple[tuple[float, ...], str]:
+def _parse_numbers(values: list[Any], unit: str, comma: bool) -> tuple[tuple[float, ...], str]:
+    """Return numbers, or texts of numbers, in their base unit along with that unit."""
     if {float, int}.issuperset(map(type, values)):
         converted, base = in_base_unit(map(float, values), unit)
         if all(map(math.isfinite, converted)):
@@ -186,33 +214,35 @@ def _numbers(values: list[Any], unit: str, comma: bool) -> tuple[tuple[float, ..
 
 
 def _rounds_to(exact: float, shown: float) -> bool:
+    """Return whether `shown` is `exact`, rounded to as many digits as `shown` has."""
     if exact == shown:
         return True
     digits = len(re.sub(r"e.*|\D", "", repr(shown)).strip("0"))
-    rounded = float(f"{exact:.{max(digits, _FEWEST_DIGITS)}g}")
+    rounded = float(f"{exact:.{max(digits, _MIN_DIGITS)}g}")
     return math.isclose(rounded, shown, rel_tol=1e-12)
 
 
-def _kind(cells: Cells, unit: str) -> Point:
-    benchmark, metric = _text(cells, "benchmark"), _text(cells, "metric")
+def _make_template(cells: Cells, unit: str) -> Point:
+    """Check the cells that name a row's series, and return them as a point with no samples."""
+    benchmark, metric = _read_text(cells, "benchmark"), _read_text(cells, "metric")
     for name, text in (("benchmark", benchmark), ("metric", metric)):
         if not text:
             raise UsageError(f"the row has no {name}; each needs benchmark, metric and value")
     if cells.keys().isdisjoint(("value", "samples", "reason")):
         raise UsageError("the row has no value; each needs benchmark, metric and value")
     params = cells.get("params") or {}
-    params = _json_cell(params, "params") if isinstance(params, str) else params
+    params = _parse_json_cell(params, "params") if isinstance(params, str) else params
     params = {**params, **cells.get(MORE_PARAMS, {})} if isinstance(params, dict) else params
     if not isinstance(params, dict) or deeper_than(params, MAX_PARAMS_DEPTH + 1):
         raise UsageError(
             f'params must be an object, such as {{"n": 64}}, at most {MAX_PARAMS_DEPTH} deep'
         )
-    word = _text(cells, "better").casefold()
+    word = _read_text(cells, "better").casefold()
     if word not in _DIRECTIONS:
         raise UsageError(f"better must be lower, higher or empty, not {word[:40]!r}")
     better = _DIRECTIONS[word] or implied_direction(metric, unit, benchmark)
     params = {stable(name): stable(value) for name, value in params.items()}
-    level = _text(cells, "level").casefold()
+    level = _read_text(cells, "level").casefold()
     return Point(
         benchmark,
         metric,
@@ -221,34 +251,37 @@ def _kind(cells: Cells, unit: str) -> Point:
         unit,
         better,
         level,
-        _text(cells, "version"),
-        implementation=_text(cells, "implementation", math.inf),
+        _read_text(cells, "version"),
+        implementation=_read_text(cells, "implementation", math.inf),
     )
 
 
-def _with_ratio(kind: Point, record: Record) -> Point:
-    typed = [record.cells["ratio"], record.cells.get("error") or 0]
-    (ratio, error), _ = _numbers(typed, "", record.decimal_comma)
+def _with_ratio(template: Point, record: Record) -> Point:
+    """Return the point with the row's ratio to the reference commit, and that ratio's error."""
+    written = [record.cells["ratio"], record.cells.get("error") or 0]
+    (ratio, error), _ = _parse_numbers(written, "", record.decimal_comma)
     if ratio <= 0 or error < 0:
         raise UsageError("ratio must be above zero, and error not below it")
-    return structs.replace(kind, ratio=ratio, error=error)
+    return structs.replace(template, ratio=ratio, error=error)
 
 
-def _commit(text: str) -> str:
+def _normalize_commit(text: str) -> str:
+    """Return a hash in lower case and other names as they are. Refuse one such as `1.2E+07`."""
     if re.fullmatch(r"\d[.,]\d+E\+\d+", text):
         raise UsageError(f"a spreadsheet has turned the commit into the number {text}; restore it")
     return text.lower() if re.fullmatch(r"[0-9a-fA-F]{7,64}", text) else text
 
 
-def _origin(cells: Cells) -> RowOrigin:
-    run, commit, testbed, date, measured, dirty = (_text(cells, name) for name in _OF_RUN)
-    if dirty.casefold() not in _TRUTH:
+def _read_origin(cells: Cells) -> RowOrigin:
+    """Return the run, commit, testbed and dates that a row gives."""
+    run, commit, testbed, date, measured, dirty = (_read_text(cells, name) for name in _RUN_COLUMNS)
+    if dirty.casefold() not in _BOOLEANS:
         raise UsageError(f"dirty must be true or false, not {dirty[:40]!r}")
     return RowOrigin(
         run.lower(),
-        _commit(commit),
+        _normalize_commit(commit),
         testbed,
         parse_date_cell(date) if date else None,
         parse_date_cell(measured) if measured else None,
-        _TRUTH[dirty.casefold()],
+        _BOOLEANS[dirty.casefold()],
     )

@@ -1,4 +1,4 @@
-"""What is done to every reader's results: checks, base units, and one result a series."""
+"""Checks every reader's results, converts them to base units, and joins those of one series."""
 
 import functools
 import math
@@ -11,7 +11,12 @@ from msgspec import structs
 
 from paceline.formats.records import FormatError, Origin, Result
 from paceline.formats.source import Source
-from paceline.formats.tool_units import count_warning, is_count, scaled, tool_unit
+from paceline.formats.tool_units import (
+    is_operation_count,
+    operation_count_warning,
+    scale_exactly,
+    tool_unit,
+)
 from paceline.model.directions import implied_direction
 from paceline.model.metrics import Direction
 from paceline.model.naming import MAX_NAME, stable
@@ -23,64 +28,72 @@ MAX_PARAMS_DEPTH = 8
 _MAX_REASON = 2000
 
 
-class Tidy(list[Result]):
-    """From a reader of very many results, which has taken the steps below in bulk by itself."""
+class NormalizedResults(list[Result]):
+    """Results that `normalize_results` passes through, as the reader normalized them in bulk."""
 
 
-class Kind(NamedTuple):
+class SeriesInfo(NamedTuple):
+    """The checked names, base unit and better direction of a series."""
+
     benchmark: str
     metric: str
     unit: str
     version: str
-    scale: Decimal | None  # to the base unit
+    scale: Decimal | None  # the factor to the base unit, or None if it is 1
     better: Direction | None
 
 
-def tidied(results: Iterable[Result], source: Source) -> list[Result]:
-    if isinstance(results, Tidy):
+def normalize_results(results: Iterable[Result], source: Source) -> list[Result]:
+    """Return one checked result for each series and origin, in base units.
+
+    Values that are not finite are left out, with a warning on `source`.
+    """
+    if isinstance(results, NormalizedResults):
         return results
     series: dict[tuple[object, ...], list[Result]] = {}
     origins: set[Origin] = set()
     not_finite = 0
     for count, given in enumerate(results, start=1):
-        require_few(count)
+        check_result_count(count)
         if given.origin not in origins:
-            origins.add(storable_origin(given.origin))
-        params = storable_params(given.params) if given.params else {}
-        kind = kind_of(given.benchmark, given.metric, given.unit, given.version)
-        if is_count(kind.metric, kind.unit):
-            source.warn(count_warning(kind.metric))
-        samples, processes = _finite(given, kind.scale)
+            origins.add(check_origin(given.origin))
+        params = normalize_params(given.params) if given.params else {}
+        info = describe_series(given.benchmark, given.metric, given.unit, given.version)
+        if is_operation_count(info.metric, info.unit):
+            source.warn(operation_count_warning(info.metric))
+        samples, processes = _finite_samples(given, info.scale)
         not_finite += len(given.samples) - len(samples)
         failure = "" if samples else storable(given.failure)[:_MAX_REASON]
         if samples or failure:
             result = structs.replace(
                 given,
-                benchmark=kind.benchmark,
-                metric=kind.metric,
+                benchmark=info.benchmark,
+                metric=info.metric,
                 samples=samples,
-                unit=kind.unit,
+                unit=info.unit,
                 params=params,
-                better=given.better or kind.better,
+                better=given.better or info.better,
                 processes=processes,
                 failure=failure,
-                version=kind.version,
+                version=info.version,
                 definition=storable(given.definition),
             )
-            place = given.origin, kind[:4], params_key(params), failure
+            place = given.origin, info[:4], params_key(params), failure
             series.setdefault(place, []).append(result)
     if not_finite:
         source.warn(f"left out {not_finite:,} of its values, which are not finite numbers")
-    return [each[0] if len(each) == 1 else _joined(each) for each in series.values()]
+    return [each[0] if len(each) == 1 else _join_samples(each) for each in series.values()]
 
 
-def require_few(results: int) -> None:
+def check_result_count(results: int) -> None:
+    """Raise `FormatError` if a file has more results than the limit."""
     if results > MAX_RESULTS:
         raise FormatError(f"it has more than {MAX_RESULTS:,} results; split it")
 
 
 @functools.lru_cache(maxsize=2**15)
-def kind_of(benchmark: str, metric: str, unit: str, version: str) -> Kind:
+def describe_series(benchmark: str, metric: str, unit: str, version: str) -> SeriesInfo:
+    """Check a series' names, and work out its base unit and which direction is better."""
     benchmark, metric, unit, version = (
         storable(text).strip() for text in (benchmark, metric, unit, version)
     )
@@ -90,10 +103,11 @@ def kind_of(benchmark: str, metric: str, unit: str, version: str) -> Kind:
         raise FormatError(f"{benchmark[:40]!r} has a name of over {MAX_NAME:,} characters")
     unit, scale = tool_unit(unit)
     better = implied_direction(metric, unit, benchmark)
-    return Kind(benchmark, metric, unit, version, None if scale == 1 else scale, better)
+    return SeriesInfo(benchmark, metric, unit, version, None if scale == 1 else scale, better)
 
 
-def storable_origin(origin: Origin) -> Origin:
+def check_origin(origin: Origin) -> Origin:
+    """Return the origin if it can be stored, and raise otherwise."""
     if len(origin.commit) > MAX_NAME:
         raise FormatError(f"its commit is longer than {MAX_NAME:,} characters")
     if any(moment and not moment.tzinfo for moment in (origin.date, origin.measured)):
@@ -101,29 +115,34 @@ def storable_origin(origin: Origin) -> Origin:
     try:
         msgspec.json.encode([origin.commit, origin.environment])
     except UnicodeError:
-        raise FormatError("its commit or its machine is described in broken text") from None
+        raise FormatError("the description of its commit or machine is not valid Unicode") from None
     return origin
 
 
-def storable_params(given: dict[str, Any]) -> dict[str, Any]:
+def normalize_params(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the params as JSON values that can be stored. Raise if they are nested too deep."""
     if deeper_than(given, MAX_PARAMS_DEPTH + 1):
         raise FormatError(f"its params are nested more than {MAX_PARAMS_DEPTH} deep")
     return {storable(str(name)): stable(value) for name, value in given.items()}
 
 
-def _finite(result: Result, scale: Decimal | None) -> tuple[tuple[float, ...], tuple[int, ...]]:
+def _finite_samples(
+    result: Result, scale: Decimal | None
+) -> tuple[tuple[float, ...], tuple[int, ...]]:
+    """Return a result's finite samples multiplied by `scale`, and the process of each."""
     samples, processes = tuple(map(float, result.samples)), tuple(result.processes)
     if processes and len(processes) != len(samples):
         raise ValueError("`processes` must have one number for each sample")
     if scale is not None:
-        samples = tuple(scaled(sample, scale) for sample in samples)
+        samples = tuple(scale_exactly(sample, scale) for sample in samples)
     if math.isfinite(sum(samples)):
         return samples, processes
     kept = [place for place, sample in enumerate(samples) if math.isfinite(sample)]
     return tuple(samples[i] for i in kept), tuple(processes[i] for i in kept if processes)
 
 
-def _joined(results: list[Result]) -> Result:
+def _join_samples(results: list[Result]) -> Result:
+    """Combine the results of one series into one that has all their samples."""
     samples = tuple(sample for each in results for sample in each.samples)
     processes = [p for each in results for p in each.processes or [0] * len(each.samples)]
     return structs.replace(

@@ -1,0 +1,1 @@
+"""Plain tables of results, as people, spreadsheets and `paceline export` write them."""
