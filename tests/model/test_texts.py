@@ -38,7 +38,7 @@ def make_texts(words):
         lambda template, chosen, end: template.format(" ".join(chosen)) + end,
         TEMPLATES,
         st.lists(words, min_size=1, max_size=3),
-        st.sampled_from(["", "", "\x1a", "\0", "\0" * 9]),
+        st.sampled_from(["", "", "\x1a", "\n\0", "\n" + "\0" * 9]),
     )
 
 

@@ -67,7 +67,8 @@ class Source:
             text = _TERMINAL_ESCAPE.sub("", text)
         if not text.isascii():
             for garbled, sign in _GARBLED_SIGNS.items():
-                text = text.replace(garbled, sign)
+                if garbled[0] in text:  # far quicker to search for than the whole sequence
+                    text = text.replace(garbled, sign)
             text = text.replace("\ufeff", "").replace("\xa0", " ")
         if not text.startswith("{") and _TIMESTAMP.search(_head_and_tail(text)):
             text = _TIMESTAMP.sub("", text)

@@ -7,6 +7,8 @@ from typing import IO, Any
 # What editors, spreadsheets and shells save. Among more encodings, short files are misread.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _BLOCK = 2**16  # a multiple of 4, so that leaving out a block keeps UTF-16 and UTF-32 aligned
+# Colour codes and the end-of-file mark of DOS would make short text look like binary data.
+_CONTROLS_AS_SPACES = bytes.maketrans(b"\x1b\x1a", b"  ")
 
 
 def detect_encoding(file: IO[bytes]) -> str:
@@ -21,11 +23,13 @@ def detect_encoding(file: IO[bytes]) -> str:
     first = next(blocks, b"")
     sample = first + b"".join(itertools.islice((each for each in blocks if not each.isascii()), 2))
     file.seek(0)
-    end = len(sample.rstrip(b"\0"))  # padding with zeros would look like UTF-16
-    sample = sample[: end + -end % 4]
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)
-    # It names none for ASCII or Windows-1252 with many control characters, such as colour codes.
-    return found["encoding"] or "cp1252"
+    found = chardet.detect(
+        sample.translate(_CONTROLS_AS_SPACES),
+        max_bytes=len(sample.rstrip(b"\0")) or 1,  # padding with zeros would look like UTF-16
+        include_encodings=_ENCODINGS,
+        compat_names=False,
+    )
+    return found["encoding"] or "cp1252"  # it names none for what looks like binary data
 
 
 def decode_text(raw: bytes) -> str:
