@@ -289,7 +289,7 @@ def test_lnt_format_5_has_a_commit_and_no_units():
 
 
 @pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"])
-def test_a_stray_byte_in_a_log_does_not_garble_its_units(start):
-    log = start + "sum  time:   [1.0 µs 2.0 µs 3.0 µs]\n".encode() + b"Done \xe2\n"
+def test_a_stray_byte_in_a_log_does_not_garble_its_names_or_units(start):
+    log = start + "größe  time:   [1.0 µs 2.0 µs 3.0 µs]\n".encode() + b"Done \xe2\n"
     [result] = read_results(log).results
-    assert (result.benchmark, result.metric, result.samples) == ("sum", "time", (2e-6,))
+    assert (result.benchmark, result.metric, result.samples) == ("größe", "time", (2e-6,))

@@ -17,7 +17,7 @@ import msgspec
 
 from paceline.formats.input_files import read_at_most
 from paceline.formats.records import FormatError
-from paceline.model.texts import decode_text
+from paceline.model.texts import detect_encoding
 
 MAX_BYTES = 256 * 2**20
 GZIP_MAGIC = b"\x1f\x8b"
@@ -27,9 +27,6 @@ _DETECTION_WINDOW = 2 * 2**20
 _TERMINAL_ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z])"
 )
-# The signs that tools print, as they appear once UTF-8 has been taken for Windows-1252. A Windows
-# console does that, and so does one stray byte in a log. Units must be read in spite of it.
-_GARBLED_SIGNS = {sign.encode().decode("cp1252"): sign for sign in "µμ±≈·\ufeff"}
 _DAY, _CLOCK = r"\d{4}-\d\d-\d\d[T ]", r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _TIMESTAMP = re.compile(
     # `gh run view --log` puts the job and the step first; GitLab adds the stream's number.
@@ -60,15 +57,16 @@ class Source:
     @functools.cached_property
     def text(self) -> str:
         """The decoded text without colours or CI timestamps. Lines keep their numbers."""
-        text = decode_text(self.data)
+        encoding = detect_encoding(io.BytesIO(self.data))
+        # A log holds the output of many programs. One stray byte must not garble the UTF-8 in it.
+        if encoding == "cp1252" and not self.data.decode(errors="ignore").isascii():
+            encoding = "utf-8"
+        text = self.data.decode(encoding, errors="replace")
         if "\r" in text:
             text = re.sub(r"\r+\n?", "\n", text)
         if "\x1b" in text:
             text = _TERMINAL_ESCAPE.sub("", text)
         if not text.isascii():
-            for garbled, sign in _GARBLED_SIGNS.items():
-                if garbled[0] in text:  # far quicker to search for than the whole sequence
-                    text = text.replace(garbled, sign)
             text = text.replace("\ufeff", "").replace("\xa0", " ")
         if not text.startswith("{") and _TIMESTAMP.search(_head_and_tail(text)):
             text = _TIMESTAMP.sub("", text)
