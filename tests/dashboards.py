@@ -1,4 +1,4 @@
-"""A project with a history in which everything happens, and a browser to look at it with."""
+"""A project whose history has every kind of event, and a browser to look at its dashboard with."""
 
 import contextlib
 import json
@@ -34,7 +34,7 @@ PANEL = {
 
 
 def commit_many(repo, subjects):
-    """A day apart. One process makes them all."""
+    """Make a commit for each subject, a day apart, with one git process, and return their hashes."""
     stream = "".join(
         f"commit refs/heads/main\ncommitter Dev {n % 3} <dev{n % 3}@example.invalid> "
         f"{int((START + timedelta(n)).timestamp())} +0000\ndata {len(text.encode())}\n{text}\n"
@@ -52,6 +52,7 @@ def point(benchmark, value, level="operator", **fields):
 
 
 def store_run(repo, number, commit, points, testbed="x86", subject="", **fields):
+    """Store a run at a commit, dated `number` days after the start."""
     date = (START + timedelta(number)).isoformat()
     described = {"hash": commit, "date": date, "author": f"Dev {number % 3}", "subject": subject}
     run = {"format": 1, "measured": date, "testbed": testbed, "points": points, **fields}
@@ -84,7 +85,8 @@ def _points(n, testbed, draw):
         yield point("own.weekly", noisy(2.0))
 
 
-def lively_project(root):
+def eventful_project(root):
+    """Make a project with steps, failures, edits, tags and notes. Return it and its commits."""
     repo, draw = Repo(root), random.Random(0)
     subjects = [HOSTILE_SUBJECT if n == SLOWED else f"Change {n}" for n in range(COMMITS)]
     commits = commit_many(repo, subjects)
@@ -113,25 +115,29 @@ def lively_project(root):
 
 
 def built(repo, out="site"):
+    """Build the project's dashboard, and return its folder."""
     run = repo.plain("site", "--out", out)
     assert run.code == 0, run.err
     return repo.root / out
 
 
 def data_of(site, name):
+    """Return the content of one of a dashboard's data files."""
     [path] = site.glob(f"build-*/{name}.js")
     text = path.read_text()
     return json.loads(json.loads(text[text.index("JSON.parse(") + 11 : -4]))
 
 
 def chromium():
-    """None leaves it to Playwright, which may have a browser of its own."""
+    """Return the system's Chromium, or None to let Playwright use a browser of its own."""
     names = ("chromium", "chromium-browser", "google-chrome")
     return next(filter(None, map(shutil.which, names)), None)
 
 
 @dataclass
-class Visit:
+class DashboardPage:
+    """A browser page with a dashboard open in it."""
+
     page: object
     base: str
 
@@ -149,7 +155,8 @@ class Visit:
             self.page.get_by_role("button", name=button).nth(place).click()
         return started.value.suggested_filename, Path(started.value.path()).read_bytes()
 
-    def inaccessible(self):
+    def accessibility_violations(self):
+        """Return the serious accessibility violations that axe finds on the page."""
         self.page.evaluate((WEB / "node_modules/axe-core/axe.min.js").read_text())
         found = self.page.evaluate("axe.run({ preload: false, resultTypes: ['violations'] })")
         return [
@@ -160,8 +167,8 @@ class Visit:
 
 
 @contextlib.contextmanager
-def visiting(browser, base, **options):
-    """Fails on any error in the console, any dialog, and any request beyond the site."""
+def open_dashboard(browser, base, **options):
+    """Yield a new page. Fail on any error in its console, dialog, or request beyond the site."""
     problems, folder = [], base.removesuffix("index.html")
     with browser.new_context(**options) as context:
         page = context.new_page()
@@ -169,5 +176,5 @@ def visiting(browser, base, **options):
         page.on("pageerror", lambda error: problems.append(str(error)))
         page.on("dialog", lambda dialog: (problems.append("a dialog"), dialog.dismiss()))
         page.on("request", lambda r: r.url.startswith((folder, "blob:")) or problems.append(r.url))
-        yield Visit(page, base)
+        yield DashboardPage(page, base)
     assert problems == []

@@ -22,13 +22,15 @@ START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 class Timeline:
+    """A repository with two benchmarks, whose logged costs each commit can set."""
+
     def __init__(self, repo):
         self.repo, self.commits = repo, []
         self.state = {"parse": 100, "render": 100}
         self.add(files={"benchmarks/bench_lib.py": COSTS})
 
     def add(self, count=1, author=BO, message="Tidy", broken=False, files=None, **state):
-        """Returns the first of the new commits, which has the change."""
+        """Add `count` commits with these costs, and return the first, which makes the change."""
         self.state |= state
         first = len(self.commits)
         for _ in range(count):
@@ -46,7 +48,7 @@ def fake_commit(day):
 
 
 def write_day(store, day, points, commit=None, testbed="box", **fields):
-    """A run in the documented format. `points` are values or whole points, by benchmark."""
+    """Store one day's run in the documented format. `points` are values or dicts, by benchmark."""
     date = (START + timedelta(days=day)).isoformat()
     whole = [
         {"benchmark": name, "metric": "time", "unit": "s", "better": "lower"}

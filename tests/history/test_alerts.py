@@ -10,11 +10,12 @@ from paceline.model.alerts import State
 from paceline.model.units import format_change
 from paceline.nightly.alert_decisions import decide
 from paceline.nightly.detect import detect
+from paceline.record.show import show
 from paceline.report.alert_message import as_text
 from paceline.report.alerts import alert_lines
 
 
-class Days:
+class DailyRuns:
     def __init__(self, folder, seed=0):
         self.folder, self.store = folder, folder / ".paceline/store"
         self.day, self.draw = 0, random.Random(seed)
@@ -34,7 +35,7 @@ class Days:
 @pytest.fixture
 def days(tmp_path, isolated):
     (tmp_path / "project").mkdir()
-    return Days(tmp_path / "project")
+    return DailyRuns(tmp_path / "project")
 
 
 def summary(alerts):
@@ -94,7 +95,7 @@ def test_a_step_across_a_gap_names_the_whole_range(days):
 def test_an_alert_keeps_its_id_night_after_night_and_is_fixed_by_a_recovery(
     tmp_path, isolated, seed
 ):
-    days, names = Days(tmp_path, seed), [f"op{n}" for n in range(12)]
+    days, names = DailyRuns(tmp_path, seed), [f"op{n}" for n in range(12)]
     days.add(40, dict.fromkeys(names, 1), 0.02)
     seen = set()
     for _ in range(20):
@@ -110,6 +111,28 @@ def test_a_half_recovery_fixes_nothing_and_a_relapse_is_a_new_alert(days):
     assert summary(days.alerts()) == [("step", "open", 15, 1)]
     days.add(15, {"a": 1}).add(15, {"a": 2})
     assert summary(days.alerts()) == [("step", "open", 60, 1), ("step", "fixed", 15, 1)]
+
+
+def test_a_series_is_only_fixed_once_it_is_within_its_threshold_of_the_old_level(days):
+    [alert] = days.add(15, {"a": 1}).add(15, {"a": 2}).add(15, {"a": 1.08}).alerts()
+    assert (alert.state, alert.remaining) == ("open", pytest.approx(1.08, abs=0.01))
+    (days.folder / "paceline.toml").write_text('[thresholds]\na = "10%"\n')
+    assert summary(days.alerts()) == [("step", "fixed", 15, 1)]
+
+
+def test_a_recovery_may_miss_the_old_level_by_its_noise(days):
+    for level in (1, 2, 1.04):
+        for factor in (0.9, 1, 1.1) * 5:
+            days.add(1, {"a": level * factor}, noise=0)
+    assert summary(days.alerts()) == [("step", "fixed", 15, 1)]
+
+
+def test_one_case_that_stays_slower_keeps_open_an_alert_whose_others_recovered(days):
+    names = [*"abcd", "attention"]
+    days.add(15, dict.fromkeys(names, 1)).add(10, dict.fromkeys(names, 2))
+    [alert] = days.add(15, dict.fromkeys(names, 1) | {"attention": 1.4}).alerts()
+    assert (alert.state, alert.remaining) == ("open", pytest.approx(1.4, abs=0.02))
+    assert [change.benchmark for change in alert.changes if not change.recovered] == ["attention"]
 
 
 def test_a_partly_recovered_alert_says_how_much_is_left(days):
@@ -153,8 +176,8 @@ def test_a_new_version_starts_afresh(days):
     assert days.add(20, {"a": 1}).add(20, {"a": 3}, point={"version": "2"}).alerts() == ()
 
 
-def write_line(repo, fields):
-    """A step at Ada's commit, with `fields(day)` in each run."""
+def alert_for_step(repo, fields):
+    """Store a step at Ada's commit, with `fields(day)` in each run, and return its alert."""
     line, store = Timeline(repo), repo.root / ".paceline/store"
     line.add(9), line.add(author=ADA), line.add(9)
     for day, commit in enumerate(line.commits):
@@ -166,17 +189,19 @@ def write_line(repo, fields):
 
 
 def test_a_step_with_a_new_library_blames_nobody(repo):
-    alert = write_line(repo, lambda day: {"environment": {"libraries": {"blas": f"1.{day // 10}"}}})
+    alert = alert_for_step(
+        repo, lambda day: {"environment": {"libraries": {"blas": f"1.{day // 10}"}}}
+    )
     assert (alert.kind, alert.authors, alert.reason) == ("environment", (), "blas 1.0 → 1.1")
 
 
 def test_a_step_with_an_edited_benchmark_blames_nobody(repo):
-    alert = write_line(repo, lambda day: {"point": {"definition": f"d{day // 10}"}})
+    alert = alert_for_step(repo, lambda day: {"point": {"definition": f"d{day // 10}"}})
     assert (alert.kind, alert.authors) == ("definition", ())
 
 
 def test_what_changes_with_every_run_explains_no_step(repo):
-    alert = write_line(repo, lambda day: {"environment": {"libraries": {"own": f"1.dev{day}"}}})
+    alert = alert_for_step(repo, lambda day: {"environment": {"libraries": {"own": f"1.dev{day}"}}})
     assert (alert.kind, alert.authors, alert.commits) == ("step", ("Ada",), 1)
 
 
@@ -220,8 +245,8 @@ def test_the_only_testbed_is_silent_once_a_commit_has_waited(repo, monkeypatch):
     assert [alert.kind for alert in detect(path=repo.root).alerts] == ["silence"]
 
 
-def paired(days, count, ratio, reference):
-    """Values that a shared machine scatters by a third, with ratios good to half a percent."""
+def add_paired_runs(days, count, ratio, reference):
+    """Add values that a shared machine scatters by a third, with ratios good to 0.5%."""
     for _ in range(count):
         point = {"ratio": ratio * days.draw.lognormvariate(0, 0.004), "error": 0.005}
         days.add(1, {"a": ratio}, 0.3, point, reference=fake_commit(reference))
@@ -229,15 +254,15 @@ def paired(days, count, ratio, reference):
 
 def test_paired_ratios_show_5_percent_at_once_and_a_new_reference_shows_nothing(days):
     days.add(1, {"a": 1})
-    paired(days, 10, 1, reference=0)
+    add_paired_runs(days, 10, 1, reference=0)
     assert days.alerts() == ()
-    paired(days, 1, 1.05, reference=0)
+    add_paired_runs(days, 1, 1.05, reference=0)
     [alert] = days.alerts()
     assert (alert.bad, alert.changes[0].ratio) == (fake_commit(11), pytest.approx(1.05, abs=0.015))
-    paired(days, 3, 1.05, reference=0)
-    paired(days, 10, 1, reference=14)
+    add_paired_runs(days, 3, 1.05, reference=0)
+    add_paired_runs(days, 10, 1, reference=14)
     assert summary(days.alerts()) == [("step", "open", 11, 1)]
-    paired(days, 2, 1 / 1.05, reference=14)
+    add_paired_runs(days, 2, 1 / 1.05, reference=14)
     assert summary(days.alerts()) == [("step", "fixed", 11, 1)]
 
 
@@ -254,3 +279,14 @@ def test_runs_at_one_commit_count_as_their_median(days):
         for value in (9, 1.001, 0.999):
             write_day(days.store, day, {"a": value})
     assert days.alerts() == ()
+
+
+def test_show_and_detection_put_a_failure_in_the_series_with_the_latest_unit(days):
+    size = {"metric": "size", "unit": "B"}
+    for unit in ("B", "count", "B"):
+        days.add(3, {"a": 1}, point=size | {"unit": unit})
+    days.add(1, {}, failures=[{"benchmark": "a", "metric": "size", "reason": "ValueError: no"}])
+    [alert] = days.alerts()
+    shown = show("a", path=days.folder).series
+    assert [series.unit for series in shown if series.entries[-1].failure] == ["B"]
+    assert [change.unit for change in alert.changes] == ["B"]

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.history.coverage import every_nth
+from paceline.history.nights import every_nth
 from paceline.history.order import in_order
 from paceline.model.stored import RunSummary
 

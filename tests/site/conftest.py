@@ -1,17 +1,17 @@
 import pytest
-from dashboards import built, chromium, lively_project
+from dashboards import built, chromium, eventful_project
 
 
 @pytest.fixture(scope="session")
-def lively(tmp_path_factory):
+def eventful(tmp_path_factory):
     """The repository, its commits and its dashboard. Tests leave them as they are."""
-    folder = tmp_path_factory.mktemp("lively")
+    folder = tmp_path_factory.mktemp("eventful")
     (folder / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GIT_CONFIG_GLOBAL", str(folder / "gitconfig"))
         patch.setenv("PACELINE_CACHE", str(folder / "cache"))
         patch.delenv("PACELINE_STORE", raising=False)
-        repo, commits = lively_project(folder / "net")
+        repo, commits = eventful_project(folder / "net")
         return repo, commits, built(repo, "public/perf ü#1")
 
 

@@ -24,8 +24,8 @@ def names(folder):
     return sorted(re.sub("-[0-9a-f]{12}$", "", path.name) for path in folder.iterdir())
 
 
-def test_only_our_own_names_become_files_and_no_secret_is_published(lively):
-    repo, _, site = lively
+def test_only_our_own_names_become_files_and_no_secret_is_published(eventful):
+    repo, _, site = eventful
     for path in site.rglob("*.*"):
         assert re.fullmatch(r"[a-z0-9-]+\.(js|css|svg|txt|html)", path.name)
         assert b"secret-token" not in path.read_bytes()
@@ -61,7 +61,7 @@ def test_a_kill_leaves_the_last_site_and_the_next_build_tidies_up(repo, measured
         import os
         from paceline.nightly.site import site
         from paceline.site import writing
-        writing.index_page = lambda *_: os._exit(9)
+        writing._render_index = lambda *_: os._exit(9)
         site("site")
     """)
     assert killed.returncode == 9 and len(list(site.glob("build-*"))) == 1 + earlier

@@ -14,8 +14,9 @@ from paceline.model.alerts import Kind
 from paceline.model.links import page_templates, web_address
 from paceline.model.runs import Environment
 from paceline.site import bands
-from paceline.site.encoding import packed
-from paceline.site.trends import trends_of
+from paceline.site.encoding import pack_values
+from paceline.site.trends import compute_trends
+from paceline.stats.paired.decision import Rule
 from paceline.store.catalog import Label
 
 GAP = np.nan
@@ -29,8 +30,17 @@ def trend(rows, steps=None, paired=None, metric="time", unit="s", better="lower"
     columns = np.arange(count), [START] * count, [Environment()] * count
     blank = np.zeros(values.shape, bool), np.zeros(values.shape, np.uint32)
     ratios = None if paired is None else np.array(paired, np.float32)
-    grid = Grid("box", [label] * len(rows), *columns, values, *blank, ratios)
-    [found] = trends_of(grid, steps or {})
+    grid = Grid(
+        "box",
+        [label] * len(rows),
+        [Rule(0.02)] * len(rows),
+        frozenset(),
+        *columns,
+        values,
+        *blank,
+        ratios,
+    )
+    [found] = compute_trends(grid, steps or {})
     return found.index.tolist()
 
 
@@ -70,7 +80,7 @@ def test_a_higher_rate_is_less_time():
 def test_the_band_is_of_the_noise_within_levels():
     values = np.repeat([1.0, 2.0], 500) * np.random.default_rng(0).normal(1, 0.01, 1000)
     values[[7, 499]] = 50, GAP
-    low, high = bands.stretches(values, [shift(498, 500)])
+    low, high = bands.fit_stretches(values, [shift(498, 500)])
     assert (low.first, low.last, high.first, high.last) == (0, 498, 500, 999)
     assert (low.start, high.start) == pytest.approx((1, 2), rel=0.003)
     assert (low.width, high.width) == pytest.approx((0.02, 0.04), rel=0.15)
@@ -78,13 +88,13 @@ def test_the_band_is_of_the_noise_within_levels():
 
 def test_the_band_follows_a_drift():
     values = np.concatenate([np.ones(10), np.linspace(1, 2, 21), np.full(10, 2.0)])
-    _, slope, _ = bands.stretches(values, [shift(10, 30, Kind.DRIFT)])
+    _, slope, _ = bands.fit_stretches(values, [shift(10, 30, Kind.DRIFT)])
     assert (slope.start, slope.end, slope.width) == pytest.approx((1, 2, 0))
 
 
 @given(st.lists(st.floats(allow_infinity=False), max_size=200))
 def test_any_numbers_survive_packing_and_have_a_sparkline(numbers):
-    text = packed(np.array(numbers, float))
+    text = pack_values(np.array(numbers, float))
     unpacked = np.frombuffer(base64.b64decode(text[1:]), f"<f{text[0]}")
     np.testing.assert_allclose(unpacked, numbers, rtol=1e-7)
     assert all(c == " " or "0" <= c <= "X" for c in bands.sparkline(np.array(numbers, float)))

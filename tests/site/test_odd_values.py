@@ -4,7 +4,7 @@ import csv
 import io
 
 import pytest
-from dashboards import built, point, store_run, visiting
+from dashboards import built, open_dashboard, point, store_run
 from playwright.sync_api import expect
 
 
@@ -25,7 +25,7 @@ def visit(browser, repo):
             names = ["never", "broken"] if late else ["never"]
             failures = [{"benchmark": name, "reason": "failed"} for name in names]
             store_run(repo, n, f"{n + 1:02x}" * 20, points, testbed, failures=failures)
-    with visiting(browser, (built(repo) / "index.html").as_uri()) as visit:
+    with open_dashboard(browser, (built(repo) / "index.html").as_uri()) as visit:
         yield visit
 
 

@@ -4,6 +4,7 @@ import csv
 import functools
 import io
 import json
+import random
 import re
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -21,9 +22,9 @@ from dashboards import (
     built,
     commit_many,
     data_of,
+    open_dashboard,
     point,
     store_run,
-    visiting,
 )
 from msgspec import structs
 from playwright.sync_api import expect
@@ -45,8 +46,8 @@ def address(site):
 
 
 @pytest.fixture
-def visit(browser, lively):
-    with visiting(browser, address(lively[2])) as visit:
+def visit(browser, eventful):
+    with open_dashboard(browser, address(eventful[2])) as visit:
         yield visit
 
 
@@ -56,12 +57,12 @@ class Quiet(SimpleHTTPRequestHandler):
 
 
 @pytest.fixture
-def hosted(lively):
+def hosted(eventful):
     """As on GitHub Pages, under a path."""
-    handler = functools.partial(Quiet, directory=lively[0].root)
+    handler = functools.partial(Quiet, directory=eventful[0].root)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        path = quote(lively[2].relative_to(lively[0].root).as_posix())
+        path = quote(eventful[2].relative_to(eventful[0].root).as_posix())
         yield f"http://127.0.0.1:{server.server_port}/{path}/"
         server.shutdown()
 
@@ -88,12 +89,12 @@ def every_view(visit, site):
     "where",
     [pytest.param("light, from a file", marks=pytest.mark.long), "dark, on a phone, under a path"],
 )
-def test_every_view_is_clean_and_accessible(browser, lively, hosted, where):
+def test_every_view_is_clean_and_accessible(browser, eventful, hosted, where):
     phone = {"color_scheme": "dark", "viewport": {"width": 360, "height": 700}, "has_touch": True}
-    base, options = (hosted, phone) if "phone" in where else (address(lively[2]), {})
-    with visiting(browser, base, **options) as visit:
-        for page in every_view(visit, lively[2]):
-            assert visit.inaccessible() == [], page.url
+    base, options = (hosted, phone) if "phone" in where else (address(eventful[2]), {})
+    with open_dashboard(browser, base, **options) as visit:
+        for page in every_view(visit, eventful[2]):
+            assert visit.accessibility_violations() == [], page.url
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
             assert not re.search("NaN|undefined|Infinity", page.locator("main").inner_text())
 
@@ -148,8 +149,8 @@ def test_a_search_reaches_the_address_at_a_pause_or_before_a_link(visit):
     expect(page.locator("td.main a")).to_have_text(["own.conv"])
 
 
-def test_a_series_by_keyboard_leads_to_the_forge(visit, lively):
-    good, bad = lively[1][SLOWED - 1 : SLOWED + 1]
+def test_a_series_by_keyboard_leads_to_the_forge(visit, eventful):
+    good, bad = eventful[1][SLOWED - 1 : SLOWED + 1]
     page = visit.series(MATMUL)
     page.get_by_role("slider").focus()
     for _ in range(4):
@@ -239,22 +240,71 @@ def test_compare_follows_the_detected_steps(visit):
     assert (group, float(ratio)) == ("worse", pytest.approx(2, rel=0.01))
 
 
-def test_a_commit_can_be_typed(visit, lively):
+def compared_groups(visit, settings):
+    """Return the group that the Compare view puts each case in."""
+    visit.go("", ".status")
+    visit.go(f"compare{settings}", ".tally")
+    return {row["case"]: row["group"] for row in rows_of(visit.download("CSV")[1])}
+
+
+def test_compare_the_overview_and_the_alerts_agree_on_what_is_still_worse(browser, repo):
+    levels = {
+        "mostly_undone": (10, 100, 20),
+        "partly_undone": (10, 20, 12),
+        "undone": (10, 20, 10.1),
+        "loose": (10, 20, 12),
+    }
+    repo.write({"paceline.toml": '[thresholds]\nloose = "50%"\n'})
+    commits, draw = [f"{n + 1:02x}" * 20 for n in range(60)], random.Random(0)
+    for n, commit in enumerate(commits):
+        values = {name: each[n // 20] for name, each in levels.items()} | {"drift": 1.01**n}
+        points = [point(name, v * draw.lognormvariate(0, 0.002)) for name, v in values.items()]
+        store_run(repo, n, commit, points)
+    worse = {"mostly_undone", "partly_undone", "drift"}
+    changes = [c for alert in repo.paceline("detect").report["alerts"] for c in alert["changes"]]
+    assert {change["benchmark"] for change in changes if not change["recovered"]} == worse
+    site = built(repo)
+    assert {
+        row["name"] for row in data_of(site, "overview")["movers"]["year"]["worse"]["rows"]
+    } == worse
+    with open_dashboard(browser, address(site)) as visit:
+        groups = compared_groups(visit, f"?base={commits[5]}&head={commits[55]}")
+        assert groups == dict.fromkeys(levels, "quiet") | dict.fromkeys(worse, "worse")
+        assert compared_groups(visit, f"?base={commits[25]}&head={commits[35]}")["drift"] == "worse"
+        assert compared_groups(visit, f"?base={commits[25]}&head={commits[26]}")["drift"] == "quiet"
+
+
+def test_testbeds_are_compared_by_the_threshold_and_floor_of_each_series(browser, repo):
+    repo.write({"paceline.toml": '[thresholds]\nloose = "50%"\n'})
+    for n in range(6):
+        for testbed, factor in (("x86", 1), ("arm", 1.25)):
+            speck = point("speck", 4096 * factor, metric="peak_memory", unit="B")
+            points = [point("strict", factor), point("loose", factor), speck]
+            store_run(repo, n, f"{n + 1:02x}" * 20, points, testbed)
+    with open_dashboard(browser, address(built(repo))) as visit:
+        groups = compared_groups(visit, "/testbeds?base=x86&head=arm")
+    assert groups == {"strict": "worse", "loose": "quiet", "speck": "quiet"}
+
+
+def test_a_commit_can_be_typed(visit, eventful):
     page = visit.go("compare?testbed=arm", ".tally")
-    for typed, says in (("nonsense", "Not one measured"), (lively[1][2][:7], "last one measured")):
+    for typed, says in (
+        ("nonsense", "Not one measured"),
+        (eventful[1][2][:7], "last one measured"),
+    ):
         page.get_by_label("Base", exact=True).fill(typed)
         page.keyboard.press("Enter")
         expect(page.locator(".end").first).to_contain_text(says)
 
 
-def test_a_message_links_to_its_alert(visit, lively):
-    identity = alert_on(lively[2], "matmul")
+def test_a_message_links_to_its_alert(visit, eventful):
+    identity = alert_on(eventful[2], "matmul")
     visit.page.goto(alert_link(visit.base, identity))
     expect(visit.page.locator(".command code")).to_have_text(
         [re.compile("^paceline compare "), f'paceline alerts accept {identity} --note "why"']
     )
     expect(visit.page.locator("td.main")).to_have_count(3)
-    expect(visit.page.locator(f"a[href='{FORGE}/commit/{lively[1][SLOWED]}']")).to_be_visible()
+    expect(visit.page.locator(f"a[href='{FORGE}/commit/{eventful[1][SLOWED]}']")).to_be_visible()
 
 
 def test_an_alert_shows_its_bisection_and_state(browser, repo):
@@ -275,7 +325,7 @@ def test_an_alert_shows_its_bisection_and_state(browser, repo):
     (repo.root / ".paceline/store" / record.name).write_bytes(record.content)
     assert repo.plain("alerts", "accept", alert["id"], "--note", "Safer <b>").code == 0
     site = built(repo)
-    with visiting(browser, address(site)) as visit:
+    with open_dashboard(browser, address(site)) as visit:
         main = visit.go(f"alert/{alert['id']}", "canvas").locator("main")
         for text in ("Accepted", "Test: Safer <b>", "Confirmed", "Copy twice", "+90.0% to 2.1×"):
             expect(main).to_contain_text(text)
@@ -289,7 +339,7 @@ def test_an_alert_shows_its_bisection_and_state(browser, repo):
         expect(main.locator(".flames .worse")).to_have_text(
             ["+1.00 s net", "+900 ms net.pad<i>", "+100 ms x"]
         )
-        assert visit.inaccessible() == []
+        assert visit.accessibility_violations() == []
     assert not any(b"example.invalid" in path.read_bytes() for path in site.rglob("*.js"))
 
 
@@ -338,7 +388,7 @@ def test_a_panel_cannot_reach_out_or_break_the_others(browser, repo):
     specs = {"image": image, "wrong": {"mark": "pie"}, "right": {"mark": "point"}}
     repo.write({f"{name}.json": json.dumps(spec) for name, spec in specs.items()})
     repo.write({"paceline.toml": '[site]\npanels = ["image.json", "wrong.json", "right.json"]'})
-    with visiting(browser, address(built(repo))) as visit:
+    with open_dashboard(browser, address(built(repo))) as visit:
         page = visit.go("panels", ".mark-image")
         expect(page.get_by_role("region", name="wrong")).to_contain_text("could not draw")
         expect(page.locator(".mark-symbol path")).to_have_count(1)
@@ -350,9 +400,9 @@ def test_a_young_store_gives_a_helpful_page(browser, repo, runs):
     for n in range(runs):
         failures = [{"benchmark": "never", "reason": "no device"}] * n
         store_run(repo, n, None, [point("net", 1.0), *odd], failures=failures)
-    with visiting(browser, address(built(repo))) as visit:
+    with open_dashboard(browser, address(built(repo))) as visit:
         expect(visit.go("").locator("main")).to_contain_text("paceline run")
-        assert visit.inaccessible() == []
+        assert visit.accessibility_violations() == []
         for view in ("alerts", "browse", "compare", "panels", "series/0", "alert/x", "trend", "%"):
             visit.go(view)
             expect(visit.page.locator(".loading")).to_have_count(0)
@@ -361,8 +411,8 @@ def test_a_young_store_gives_a_helpful_page(browser, repo, runs):
             assert not re.search("NaN|undefined|∞", visit.page.locator("main").inner_text())
 
 
-def test_without_scripts_the_page_still_has_the_alerts(browser, lively):
-    with visiting(browser, address(lively[2]), java_script_enabled=False) as visit:
+def test_without_scripts_the_page_still_has_the_alerts(browser, eventful):
+    with open_dashboard(browser, address(eventful[2]), java_script_enabled=False) as visit:
         text = visit.go("").locator("main").text_content()
     assert "Net </title>: 2 open alerts" in text and "own.conv began to fail" in text
     assert "Jenkins" in text
@@ -380,7 +430,7 @@ def test_a_page_that_was_open_during_a_rebuild_offers_to_reload(browser, repo):
 
 
 def test_the_chosen_theme_lasts(browser, hosted):
-    with visiting(browser, hosted) as visit:
+    with open_dashboard(browser, hosted) as visit:
         visit.go("").get_by_role("button", name="Dark").click()
         visit.page.reload()
         expect(visit.page.locator("html")).to_have_css("color-scheme", "dark")

@@ -19,7 +19,7 @@ HISTORIES = Path(__file__).parents[3] / "shared" / "histories"
 TIMES = np.arange(400)
 
 
-def remembering(chance, count, memory=0.7):
+def autocorrelated(chance, count, memory=0.7):
     noise = chance.normal(size=count)
     for at in range(1, count):
         noise[at] = memory * noise[at - 1] + math.sqrt(1 - memory**2) * noise[at]
@@ -30,7 +30,7 @@ NOISES = {
     "normal": lambda chance, count: chance.normal(size=count),
     "skewed": lambda chance, count: chance.lognormal(0, 0.8, count),
     "heavy tails": lambda chance, count: chance.standard_t(2, count),
-    "memory": remembering,
+    "memory": autocorrelated,
     "two modes": lambda chance, count: (
         chance.normal(0, 0.4, count) + 3 * (chance.random(count) < 0.3)
     ),
@@ -38,8 +38,8 @@ NOISES = {
 }
 
 
-def samples(shape, noise="normal", width=0.01, tries=40):
-    """The steps found in series of this shape, which is given in deviations."""
+def steps_in_noisy_copies(shape, noise="normal", width=0.01, tries=40):
+    """Return the steps found in each of many series of this shape, given in deviations."""
     chance = np.random.default_rng(7)
     rows = [np.exp(width * (shape + NOISES[noise](chance, len(shape)))) for _ in range(tries)]
     return find_steps(np.array(rows))
@@ -62,28 +62,33 @@ def are_steps_at(steps, *places):
 @pytest.mark.parametrize("noise", NOISES)
 @pytest.mark.parametrize("width", [0.003, 0.15])
 def test_noise_alone_gives_hardly_any_step(noise, width):
-    assert sum(map(len, samples(np.zeros(400), noise, width, tries=100))) <= 4
+    assert sum(map(len, steps_in_noisy_copies(np.zeros(400), noise, width, tries=100))) <= 4
 
 
 @pytest.mark.parametrize("noise", NOISES)
 def test_a_step_is_found_in_any_noise(noise):
-    assert sum(are_steps_at(steps, 150) for steps in samples(6.0 * (TIMES >= 150), noise)) >= 36
+    assert (
+        sum(
+            are_steps_at(steps, 150) for steps in steps_in_noisy_copies(6.0 * (TIMES >= 150), noise)
+        )
+        >= 36
+    )
 
 
 @pytest.mark.parametrize(("count", "at"), [(8, 5), (12, 6), (30, 20), (400, 397)])
 def test_three_points_at_a_clear_new_level_are_enough(count, at):
-    found = samples(15.0 * (np.arange(count) >= at))
+    found = steps_in_noisy_copies(15.0 * (np.arange(count) >= at))
     assert sum(are_steps_at(steps, at) for steps in found) >= 37
 
 
 @pytest.mark.parametrize("spikes", [[399], [398, 399], [0, 1], [200, 201], [397, 399]])
 def test_two_spikes_are_no_step(spikes):
-    assert not any(samples(40.0 * np.isin(TIMES, spikes)))
+    assert not any(steps_in_noisy_copies(40.0 * np.isin(TIMES, spikes)))
 
 
 def test_each_step_has_its_own_before_and_after():
     shape = 10.0 * (TIMES >= 100) + 20.0 * (TIMES >= 200) - 30.0 * (TIMES >= 210)
-    for steps in samples(shape, tries=10):
+    for steps in steps_in_noisy_copies(shape, tries=10):
         assert [(s.earliest, s.index, s.latest) for s in steps] == [
             (at,) * 3 for at in (100, 200, 210)
         ]
@@ -99,7 +104,11 @@ def test_a_noisy_past_does_not_hide_a_step_in_a_quiet_present():
 
 
 def test_the_bounds_hold_the_true_place_of_a_faint_step():
-    found = [steps[0] for steps in samples(1.5 * (TIMES >= 150), width=0.02, tries=200) if steps]
+    found = [
+        steps[0]
+        for steps in steps_in_noisy_copies(1.5 * (TIMES >= 150), width=0.02, tries=200)
+        if steps
+    ]
     assert len(found) >= 190
     assert sum(step.earliest <= 150 <= step.latest for step in found) >= len(found) - 1
     assert {step.kind for step in found} == {"step"}
@@ -116,7 +125,7 @@ def test_a_step_stays_as_points_arrive():
     ("start", "stop", "size"), [(0, 399, 10), (150, 250, 20), (100, 300, 3000), (320, 399, -15)]
 )
 def test_a_ramp_is_one_drift(start, stop, size):
-    found = samples(size * ramp(start, stop), width=0.003)
+    found = steps_in_noisy_copies(size * ramp(start, stop), width=0.003)
     drifts = [steps[0] for steps in found if kinds(steps) == ["drift"]]
     assert len(drifts) >= 36
     assert np.median([d.index for d in drifts]) == pytest.approx(start, abs=10)
@@ -126,12 +135,12 @@ def test_a_ramp_is_one_drift(start, stop, size):
 
 @pytest.mark.parametrize(("at", "size"), [(200, 6), (200, -6), (370, 6), (397, 10)])
 def test_a_step_on_or_beside_a_drift_is_still_a_step(at, size):
-    found = samples(15 * ramp(50, 330) + size * (at <= TIMES))
+    found = steps_in_noisy_copies(15 * ramp(50, 330) + size * (at <= TIMES))
     assert sum(kinds(s) == ["drift", "step"] and are_steps_at(s[1:], at) for s in found) >= 35
 
 
 def test_a_staircase_is_no_drift():
-    found = samples(4.0 * (TIMES // 100))
+    found = steps_in_noisy_copies(4.0 * (TIMES // 100))
     assert sum(are_steps_at(steps, 100, 200, 300) for steps in found) >= 38
 
 
@@ -230,4 +239,4 @@ def test_an_exact_ramp_is_one_drift(values):
 
 
 def test_a_steep_drift_does_not_pass_for_noise_with_a_long_memory():
-    assert all("drift" in kinds(steps) for steps in samples(3000 * ramp(100, 300)))
+    assert all("drift" in kinds(steps) for steps in steps_in_noisy_copies(3000 * ramp(100, 300)))

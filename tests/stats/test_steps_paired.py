@@ -8,12 +8,12 @@ from paceline.stats.change_points.detector import find_paired_steps
 NIGHTS = np.arange(100)
 
 
-def places(ratios, error=0.004):
+def step_indices(ratios, error=0.004):
     errors = [0] + [error] * (len(ratios) - 1)
     return [step.index for step in find_paired_steps(ratios, errors, 0.02)]
 
 
-def samples(shape, understated=1.0, tries=200):
+def steps_in_noisy_nights(shape, understated=1.0, tries=200):
     """The steps in nights with heavy tails, whose errors come from few pairs."""
     chance = np.random.default_rng(5)
     for _ in range(tries):
@@ -41,24 +41,27 @@ def samples(shape, understated=1.0, tries=200):
     ],
 )
 def test_few_nights(ratios, expected):
-    assert places(ratios) == expected
+    assert step_indices(ratios) == expected
 
 
 def test_a_point_within_its_error_is_no_step():
-    assert places([1, 1.05], error=0.04) == []
+    assert step_indices([1, 1.05], error=0.04) == []
 
 
 @pytest.mark.parametrize("nights", [2, 6, 30])
 @pytest.mark.parametrize("understated", [1, 2])
 def test_flat_nights_are_quiet_and_a_slow_one_is_not(nights, understated):
-    assert sum(map(bool, samples(np.zeros(nights), understated))) <= 5
-    found = samples(0.05 * (np.arange(nights) == nights - 1), understated)
+    assert sum(map(bool, steps_in_noisy_nights(np.zeros(nights), understated))) <= 5
+    found = steps_in_noisy_nights(0.05 * (np.arange(nights) == nights - 1), understated)
     assert sum([step.index for step in steps] == [nights - 1] for steps in found) >= 190
 
 
 def test_a_drift_is_one_drift_and_hides_no_step():
-    assert sum([s.kind for s in steps] == ["drift"] for steps in samples(0.001 * NIGHTS)) >= 190
-    found = samples(0.001 * NIGHTS + 0.05 * (NIGHTS == 99))
+    assert (
+        sum([s.kind for s in steps] == ["drift"] for steps in steps_in_noisy_nights(0.001 * NIGHTS))
+        >= 190
+    )
+    found = steps_in_noisy_nights(0.001 * NIGHTS + 0.05 * (NIGHTS == 99))
     assert sum((steps[-1].kind, steps[-1].index) == ("step", 99) for steps in found) >= 180
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from paceline.model.results import Verdict
 from paceline.stats.paired.decision import Rule
-from paceline.stats.unpaired.history import Observed, confirmed, judge
+from paceline.stats.unpaired.history import RunSamples, combine_repeats, judge_against_history
 
 RULE = Rule(0.02)
 RECORDED = json.loads((Path(__file__).parents[1] / "data/runs.json").read_text())["runs"]
@@ -19,37 +19,39 @@ HISTORIES = Path(__file__).parents[3] / "shared/histories"
 
 
 def verdict(history, head, rule=RULE):
-    return judge([Observed([value]) for value in history], [], Observed([head]), rule, 1).verdict
+    return judge_against_history(
+        [RunSamples([value]) for value in history], [], RunSamples([head]), rule, 1
+    ).verdict
 
 
-def steady(count, noise, level=1.0, seed=0):
+def steady_values(count, noise, level=1.0, seed=0):
     draw = random.Random(seed)
     return [level * draw.lognormvariate(0, noise) for _ in range(count)]
 
 
-def blocked(series, runs, factor, stride=1):
-    """Each check's share of blocks, with the next three stored runs standing in for head's."""
+def count_blocks(series, runs, factor, stride=1):
+    """Return how many checks block, of how many. The next three stored runs stand in for head's."""
     outcomes = []
-    for observed in series:
-        for end in range(runs, len(observed) - 2, stride):
+    for stored in series:
+        for end in range(runs, len(stored) - 2, stride):
             judgements = [
-                judge(
-                    observed[end - runs : end],
+                judge_against_history(
+                    stored[end - runs : end],
                     [],
-                    Observed([s * factor for s in head.samples], head.pace),
+                    RunSamples([s * factor for s in head.samples], head.pace),
                     RULE,
                     20,
                 )
-                for head in observed[end : end + 3]
+                for head in stored[end : end + 3]
             ]
-            outcomes.append(confirmed(judgements).verdict is Verdict.REGRESSED)
+            outcomes.append(combine_repeats(judgements).verdict is Verdict.REGRESSED)
     return sum(outcomes), len(outcomes)
 
 
 @pytest.mark.parametrize("runs", [1, 3, 10, 30])
 def test_recorded_runs_of_a_machine_whose_speed_halves(runs):
-    series = [[Observed(*run[name]) for run in RECORDED] for name in RECORDED[0]]
-    found = {factor: blocked(series, runs, factor) for factor in (1, 1.2, 1.5, 2, 3)}
+    series = [[RunSamples(*run[name]) for run in RECORDED] for name in RECORDED[0]]
+    found = {factor: count_blocks(series, runs, factor) for factor in (1, 1.2, 1.5, 2, 3)}
     print(runs, "stored runs:", found)
     assert found[1][0] <= 1 and found[3][0] > 0.95 * found[3][1]
 
@@ -57,14 +59,14 @@ def test_recorded_runs_of_a_machine_whose_speed_halves(runs):
 @pytest.mark.skipif(not HISTORIES.exists(), reason="needs other projects' histories")
 def test_real_histories_without_a_step():
     with gzip.open(HISTORIES / "quiet.jsonl.gz") as lines:
-        series = [[Observed([value]) for value in json.loads(line)["values"]] for line in lines]
-    found = {factor: blocked(series, 30, factor, stride=40) for factor in (1, 1.05, 1.1, 1.2)}
+        series = [[RunSamples([value]) for value in json.loads(line)["values"]] for line in lines]
+    found = {factor: count_blocks(series, 30, factor, stride=40) for factor in (1, 1.05, 1.1, 1.2)}
     print("NumPy's history:", found)
     assert found[1][0] < 0.001 * found[1][1] and found[1.2][0] > 0.8 * found[1.2][1]
 
 
 def test_a_quiet_history_decides_and_a_noisy_one_does_not():
-    quiet, noisy = steady(20, 0.003), steady(20, 0.05)
+    quiet, noisy = steady_values(20, 0.003), steady_values(20, 0.05)
     assert [verdict(quiet, head) for head in (1, 1.04, 0.96)] == [
         "unchanged",
         "regressed",
@@ -78,7 +80,7 @@ def test_a_quiet_history_decides_and_a_noisy_one_does_not():
 
 
 def test_the_level_is_that_since_the_last_step_and_a_spike_is_no_step():
-    before = steady(15, 0.003)
+    before = steady_values(15, 0.003)
     assert verdict([*before, 1.3], 1.3) == "unchanged"
     assert verdict([*before, 0.5], 1) == "regressed"
     assert verdict([*before, 2, 1], 1) == verdict([*before, 0.5, 1], 1) == "unchanged"
@@ -86,28 +88,34 @@ def test_the_level_is_that_since_the_last_step_and_a_spike_is_no_step():
 
 
 def test_drift_is_held_against_the_anchor():
-    drift = [1.005**day * each for day, each in enumerate(steady(20, 0.002))]
-    judgement = judge(
-        [Observed([value]) for value in drift], [], Observed([drift[-1]]), Rule(0.05), 1
+    drift = [1.005**day * each for day, each in enumerate(steady_values(20, 0.002))]
+    judgement = judge_against_history(
+        [RunSamples([value]) for value in drift], [], RunSamples([drift[-1]]), Rule(0.05), 1
     )
     assert (judgement.verdict, judgement.by_anchor) == ("regressed", True)
     assert judgement.ratio == pytest.approx(1.09, abs=0.01)
 
 
 def test_a_slower_machine_is_not_a_regression():
-    history = [Observed([value], pace=1.0) for value in steady(10, 0.003)]
-    assert judge(history, [], Observed([2.0], pace=2.0), RULE, 1).verdict == "inconclusive"
-    assert judge(history, [], Observed([2.0], pace=1.0), RULE, 1).verdict == "regressed"
+    history = [RunSamples([value], pace=1.0) for value in steady_values(10, 0.003)]
+    assert (
+        judge_against_history(history, [], RunSamples([2.0], pace=2.0), RULE, 1).verdict
+        == "inconclusive"
+    )
+    assert (
+        judge_against_history(history, [], RunSamples([2.0], pace=1.0), RULE, 1).verdict
+        == "regressed"
+    )
 
 
 def test_a_suspect_that_does_not_repeat_does_not_block():
-    history = [Observed([value]) for value in steady(10, 0.003)]
+    history = [RunSamples([value]) for value in steady_values(10, 0.003)]
     slow, slower, same, fast = (
-        judge(history, [], Observed([v]), RULE, 1) for v in (1.5, 2, 1, 0.5)
+        judge_against_history(history, [], RunSamples([v]), RULE, 1) for v in (1.5, 2, 1, 0.5)
     )
-    assert confirmed([slower, slow, slower]) == slow
-    assert confirmed([slow, same]).verdict == "unchanged"
-    assert confirmed([slow, fast]).verdict == "inconclusive"
+    assert combine_repeats([slower, slow, slower]) == slow
+    assert combine_repeats([slow, same]).verdict == "unchanged"
+    assert combine_repeats([slow, fast]).verdict == "inconclusive"
 
 
 def test_specks_of_memory_and_values_below_zero():

@@ -1,6 +1,7 @@
-// Every series in brief, unpacked once.
+// The catalog, which has a short entry for every series, and the ways to search it.
 import type { Direction, Tone } from "./data";
-import { need, testbedName } from "./loading";
+import { requestFile, testbedName } from "./loading";
+import type { Rule } from "./threshold";
 
 export interface Entry {
   id: string;
@@ -21,32 +22,35 @@ export interface Entry {
   failing: boolean;
   change: [ratio: number | null, tone: Tone, date: number] | null;
   spark: string;
+  rule: Rule;
   searched: string;
 }
 
 /** Text to search in or for, whatever its letter case and however its accents are spelt. */
-export const folded = (text: string) => text.toLowerCase().normalize();
+export const forSearching = (text: string) => text.toLowerCase().normalize();
 
 let entries: Entry[] | undefined;
 const byBenchmark = new Map<string, Entry[]>();
 
-export function needCatalog(): Entry[] | undefined {
-  const file = need("catalog");
+export function requestCatalog(): Entry[] | undefined {
+  const file = requestFile("catalog");
   if (entries || !file) return entries;
   const suffixes = file.params.map((params) =>
     params.length ? `[${params.map((pair) => pair.join("=")).join(",")}]` : "",
   );
+  const rules = file.rules.map(([threshold, floor]) => ({ threshold, floor }));
   entries = file.rows.map((row) => {
-    const [id, b, p, k, testbed, level, noise, pairedNoise, failing, change, spark] = row;
+    const [id, b, p, k, testbed, level, noise, pairedNoise, failing, change, spark, r] = row;
     const [benchmark = "", suite = "", framework = ""] = file.benchmarks[b] ?? [];
     const [metric = "", unit = "", better = null, group = "", version = ""] = file.kinds[k] ?? [];
+    const rule = rules[r] ?? { threshold: 0, floor: 0 };
     const name = benchmark + suffixes[p];
     const params = file.params[p] ?? [];
-    const searched = folded(`${name} ${metric} ${testbedName(testbed)}`);
+    const searched = forSearching(`${name} ${metric} ${testbedName(testbed)}`);
     // biome-ignore format: one field a line would fill the screen
     return {
       id, name, benchmark, params, suite, framework, group, metric, unit, version, better,
-      testbed, level, noise, pairedNoise, failing, change, spark, searched,
+      testbed, level, noise, pairedNoise, failing, change, spark, rule, searched,
     };
   });
   for (const entry of entries) {
@@ -58,11 +62,11 @@ export function needCatalog(): Entry[] | undefined {
 }
 
 /** Every series of the same benchmark. */
-export const familyOf = (entry: Entry) => byBenchmark.get(entry.benchmark) ?? [];
+export const seriesOfBenchmark = (entry: Entry) => byBenchmark.get(entry.benchmark) ?? [];
 
-/** Every word must occur, in any order; one that starts with a minus must not. */
-export function matcher(typed: string): (entry: Entry) => boolean {
-  const words = folded(typed).split(/\s+/).filter(Boolean);
+/** Returns a search filter: every word must occur, and one that starts with a minus must not. */
+export function makeMatcher(typed: string): (entry: Entry) => boolean {
+  const words = forSearching(typed).split(/\s+/).filter(Boolean);
   const banned = words.filter((word) => /^-./.test(word)).map((word) => word.slice(1));
   const wanted = words.filter((word) => !/^-./.test(word));
   // Plain loops: this runs for every series at every keystroke.
@@ -77,8 +81,8 @@ export const paramOf = (entry: Entry, key: string) =>
   entry.params.find(([name]) => name === key)?.[1];
 
 /** The series that differ from this one only in that param, or in the testbed, and itself. */
-export function relatives(of: Entry, key: string | null): Entry[] {
-  return familyOf(of).filter(
+export function overlaySeries(of: Entry, key: string | null): Entry[] {
+  return seriesOfBenchmark(of).filter(
     (each) =>
       each.metric === of.metric &&
       each.unit === of.unit &&
@@ -88,7 +92,7 @@ export function relatives(of: Entry, key: string | null): Entry[] {
   );
 }
 
-/** A number, or the elements of a shape such as (64,64). */
+/** Reads a param as a size: a number, or the count of elements in a shape such as (64,64). */
 export function magnitude(text: string | undefined): number {
   const sizes = text?.match(/^[([](\d+(?:, ?\d+)*),?[)\]]$/)?.[1]?.split(",");
   if (sizes) return sizes.reduce((product, size) => product * Number(size), 1);

@@ -10,7 +10,7 @@ export function slotAt(commits: Commits, slot: number | undefined) {
 const SHORT = 12;
 let shortIsEnough: boolean | undefined;
 
-/** For an address. A run that names no commit goes by its number. */
+/** Returns a commit's name for use in an address. A run without a commit goes by its number. */
 export function refOf(commits: Commits, slot: number | undefined): string {
   if (shortIsEnough === undefined) {
     const starts = commits.slots.flatMap(([hash]) => hash?.slice(0, SHORT) ?? []);
@@ -20,7 +20,7 @@ export function refOf(commits: Commits, slot: number | undefined): string {
   return commit?.slice(0, shortIsEnough ? SHORT : undefined) ?? `run-${(slot ?? 0) + 1}`;
 }
 
-/** From a release, the start of a hash, or a day. */
+/** Finds the slot of what the reader typed: a release, the start of a hash, or a day. */
 export function findSlot(commits: Commits, typed: string | null): number | undefined {
   const text = typed?.trim();
   if (!text) return undefined;
@@ -43,6 +43,7 @@ export function findSlot(commits: Commits, typed: string | null): number | undef
   return commits.slots[found] ? found : undefined;
 }
 
+/** Returns the address of a commit, or of the range after `good`, on GitHub or GitLab. */
 export function forgeLink(bad: string | null, good?: string | null): string | undefined {
   const [, commit, range] = site().forge ?? [];
   if (!bad) return undefined;

@@ -1,9 +1,12 @@
-// Sorts series by what detection and the noise, both worked out in Python, say of two values.
+// Compares every series at two commits, or on two testbeds. The steps, the noise and the
+// thresholds that it goes by were all worked out in Python.
 import type { Entry } from "./catalog";
 import type { Changes, Column, Stretch } from "./data";
 import { unpack } from "./loading";
+import { isSameLevel, passesThreshold, type Rule } from "./threshold";
 import { KINDS, toneOf } from "./wording";
 
+/** An `outlying` row differs but has no lasting step; a `lone` one lacks a value on one side. */
 export type Group = "failed" | "worse" | "better" | "moved" | "outlying" | "quiet" | "lone";
 
 export interface Compared {
@@ -16,7 +19,7 @@ export interface Compared {
   remark: string;
 }
 
-/** In a gap, the level before it; before the first point, the first level. */
+/** A series' level at a column. In a gap it is the level before, or else the first one. */
 function levelAt(band: Stretch[], column: number): number {
   const found = band.findLast(([first]) => first <= column) ?? band[0];
   if (!found) return Number.NaN;
@@ -27,18 +30,19 @@ function levelAt(band: Stretch[], column: number): number {
 const ratioOf = (base: number, head: number) =>
   base > 0 && head > 0 ? head / base : base === head ? 1 : Number.NaN;
 
-/** By size, so that two negative values are held to their noise as two positive ones are. */
-function isBeyond(base: number, head: number, noise: number, threshold: number): boolean {
-  const ratio = base === head ? 1 : head / base;
-  return !(Math.abs(Math.log(ratio)) <= Math.log1p(Math.max(noise, threshold)));
+/** Whether two values pass the threshold, and are further apart than the relative `noise`. */
+function differs(rule: Rule, base: number, head: number, noise: number): boolean {
+  // Across zero the logarithm is NaN, which counts as beyond any noise.
+  const withinNoise = Math.abs(Math.log(head / base)) <= Math.log1p(noise);
+  return !withinNoise && passesThreshold(rule, base, head);
 }
 
+/** Compares each series of a testbed at two columns, by the steps detected between them. */
 export function betweenCommits(
   entries: Entry[],
   changes: Record<number, Changes>,
   [from, to]: [number, number],
   [before, after]: [Column, Column],
-  threshold: number,
 ): Compared[] {
   const [bases, heads] = [unpack(before.values), unpack(after.values)];
   const [basePairs, headPairs] = [unpack(before.paired ?? "2"), unpack(after.paired ?? "2")];
@@ -58,7 +62,7 @@ export function betweenCommits(
       };
     }
     if (failedBefore.has(row)) return { ...plain, group: "lone", remark: "fails at base" };
-    const detected = stepsBetween(changes[row], from, to, paired);
+    const detected = stepsBetween(entry.rule, changes[row], from, to, paired);
     const gap = Number.isNaN(base) || Number.isNaN(head);
     if (detected) {
       const remark = [detected.remark, gap && "not measured at both"].filter(Boolean).join(", ");
@@ -70,36 +74,45 @@ export function betweenCommits(
       };
     }
     if (gap) return { ...plain, group: "lone" };
-    // Two single points, so the noise of both.
-    const ends: [number, number] = paired ? [1, pairs] : [base, head];
-    const outlying = isBeyond(...ends, Math.SQRT2 * (noise ?? 0), threshold);
+    // These are two single points, so the noise of both counts.
+    const bothNoises = Math.SQRT2 * (noise ?? 0);
+    const outlying = differs(entry.rule, base, paired ? base * pairs : head, bothNoises);
     return { ...plain, group: outlying ? "outlying" : "quiet" };
   });
 }
 
-/** The levels at both ends, if steps lie between them that do not cancel. */
-function stepsBetween(changes: Changes | undefined, from: number, to: number, paired: boolean) {
+/** The levels at two columns, if steps lie between them that do not cancel each other. */
+function stepsBetween(
+  rule: Rule,
+  changes: Changes | undefined,
+  from: number,
+  to: number,
+  paired: boolean,
+) {
   if (!changes || from === to) return undefined;
   const [early, late] = [Math.min(from, to), Math.max(from, to)];
   // A step in a gap around one of the ends may lie on either side of it.
   const steps = changes.steps.filter(([good, bad, , kind]) =>
     kind === "drift" ? early < bad && good < late : early <= good && bad <= late,
   );
-  const [first] = steps;
-  if (!first) return undefined;
+  const [first, last] = [steps[0], steps.at(-1)];
+  if (!first || !last) return undefined;
   const band = paired ? changes.pairedBand : changes.band;
   const own = steps.length === 1 && first[3] !== "drift" ? first[2] : null;
   const ratio = own ? own ** Math.sign(to - from) : ratioOf(levelAt(band, from), levelAt(band, to));
-  if (!own && Math.abs(Math.log(ratio)) < changes.least) return undefined;
   const base = levelAt(changes.band, from);
   const head = ratio > 0 ? base * ratio : levelAt(changes.band, to);
+  const smallest = Math.min(...steps.map(([, , , , size]) => size));
+  const [[, , , , , beforeError], [, , , , , , afterError]] = [first, last];
+  if (!own && isSameLevel(rule, [base, beforeError], [head, afterError], smallest))
+    return undefined;
   const kinds = new Set(steps.flatMap(([, , , kind]) => (kind === "step" ? [] : KINDS[kind])));
   const words = [steps.length > 1 && `${steps.length} steps`, ...kinds, paired && "paired"];
   return { base, head, ratio, remark: words.filter(Boolean).join(", ").toLowerCase() };
 }
 
-/** The present level of each case on two testbeds. */
-export function betweenTestbeds(bases: Entry[], heads: Entry[], threshold: number): Compared[] {
+/** Compares the present level of each series on two testbeds. */
+export function betweenTestbeds(bases: Entry[], heads: Entry[]): Compared[] {
   const key = (e: Entry) =>
     JSON.stringify([e.benchmark, [...e.params].sort(), e.metric, e.unit, e.version]);
   const others = new Map(bases.map((entry) => [key(entry), entry]));
@@ -123,7 +136,7 @@ export function betweenTestbeds(bases: Entry[], heads: Entry[], threshold: numbe
       };
     }
     if (Number.isNaN(base + head)) return { ...plain, group: "lone", remark: "not on both" };
-    if (!isBeyond(base, head, noise ?? 0, threshold)) return { ...plain, group: "quiet" };
+    if (!differs(entry.rule, base, head, noise ?? 0)) return { ...plain, group: "quiet" };
     return { ...plain, group: known ? toneOf(head > base, entry.better) : "outlying" };
   });
   for (const entry of others.values()) {

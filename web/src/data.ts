@@ -36,7 +36,6 @@ export interface Overview {
   built: number;
   newest: number;
   forge: [home: string, commit: string, range: string] | null;
-  threshold: number;
   series: number;
   commits: number;
   remarks: string[];
@@ -210,6 +209,7 @@ export interface Catalog {
   benchmarks: [name: string, suite: string, framework: string][];
   params: [key: string, text: string][][];
   kinds: [metric: string, unit: string, better: Direction, group: string, version: string][];
+  rules: [threshold: number, floor: number][];
   rows: [
     id: string,
     benchmark: number,
@@ -222,12 +222,20 @@ export interface Catalog {
     failing: boolean,
     change: [ratio: number | null, tone: Tone, date: number] | null,
     spark: string,
+    rule: number,
   ][];
 }
 
 export interface Changes {
-  least: number;
-  steps: [good: number, bad: number, ratio: number | null, kind: Kind][];
+  steps: [
+    good: number,
+    bad: number,
+    ratio: number | null,
+    kind: Kind,
+    size: number,
+    beforeError: number,
+    afterError: number,
+  ][];
   band: Stretch[];
   pairedBand: Stretch[];
 }

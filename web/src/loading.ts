@@ -18,8 +18,8 @@ window.pacelineData = (name, content) => {
   listener();
 };
 
-/** A file's content. Until it is here: undefined, and the page is drawn again when it comes. */
-export function need<Name extends keyof Files>(name: Name): Files[Name] | undefined {
+/** Returns a data file, or undefined while it loads. The page is drawn again when it arrives. */
+export function requestFile<Name extends keyof Files>(name: Name): Files[Name] | undefined {
   if (!asked.has(name)) {
     asked.add(name);
     const script = document.createElement("script");
@@ -36,19 +36,19 @@ export function need<Name extends keyof Files>(name: Name): Files[Name] | undefi
   return arrived.get(name) as Files[Name] | undefined;
 }
 
-/** No view is drawn before it is here. */
+/** The overview's data. It is always there, since no view is drawn before it has loaded. */
 export const site = () => arrived.get("overview") as Overview;
 
 export const testbedName = (testbed: number) => site().testbeds[testbed]?.name ?? "";
 
-/** Null if there is no such series. */
-export function needSeries(id: string): Series | null | undefined {
+/** Returns a series in full, undefined while it loads, or null if there is no such series. */
+export function requestSeries(id: string): Series | null | undefined {
   if (!/^[0-9a-f]{12}$/.test(id)) return null;
-  const file = need(`series-${Number.parseInt(id.slice(0, 8), 16) % site().seriesFiles}`);
+  const file = requestFile(`series-${Number.parseInt(id.slice(0, 8), 16) % site().seriesFiles}`);
   return file && (file.find((series) => series.id === id) ?? null);
 }
 
-/** NaN is a gap. Numbers of two bytes are the logarithms of ratios. */
+/** Decodes what site/encoding.py packed. NaN is a gap, and two-byte numbers are log ratios. */
 export function unpack(text: string): number[] {
   const size = Number(text[0]);
   const binary = atob(text.slice(1));

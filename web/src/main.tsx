@@ -1,6 +1,6 @@
 import { type ComponentType, render } from "preact";
 import { useEffect, useErrorBoundary, useLayoutEffect, useReducer, useRef } from "preact/hooks";
-import { asset, missing, need, onArrival, site } from "./loading";
+import { asset, missing, onArrival, requestFile, site } from "./loading";
 import { Missing } from "./parts/basics";
 import { currentRoute, type Route, writeDraft } from "./route";
 import { isDark, startTheme, switchTheme } from "./theme";
@@ -89,7 +89,7 @@ function App() {
     if (!main.current?.contains(document.activeElement))
       main.current?.focus({ preventScroll: true });
   }, [page]);
-  const overview = need("overview");
+  const overview = requestFile("overview");
   useEffect(() => {
     const heading = document.querySelector("h1")?.textContent;
     if (overview && heading) document.title = `${heading} · ${overview.title}`;

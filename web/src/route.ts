@@ -30,13 +30,13 @@ export function link(path: string, settings: Settings = {}): string {
 }
 
 /** Changes this view's settings. Back then leaves the view, and does not undo each change. */
-export function adjust(settings: Settings): void {
-  adjustWhileTyping(settings);
+export function setQuery(settings: Settings): void {
+  setQueryWhileTyping(settings);
   writeDraft();
 }
 
-/** Writing the address costs a browser more than a search does, so that waits for a pause. */
-export function adjustWhileTyping(settings: Settings): void {
+/** Changes settings at once, but writes the address, which is slow, only at a pause. */
+export function setQueryWhileTyping(settings: Settings): void {
   const { view, id, query } = currentRoute();
   const address = link(id ? `${view}/${id}` : view, { ...Object.fromEntries(query), ...settings });
   clearTimeout(draft?.timer);
@@ -57,7 +57,7 @@ export function writeDraft(): void {
   }
 }
 
-/** A setting that has a few choices, of which the first is the default. */
+/** Reads a setting that has a few choices, of which the first is the default. */
 export function choice<T extends string>(route: Route, key: string, all: readonly [T, ...T[]]): T {
   return all.find((each) => each === route.query.get(key)) ?? all[0];
 }

@@ -7,7 +7,7 @@ export const isDark = () => document.documentElement.dataset.theme === "dark";
 
 const colours = new Map<string, string>();
 
-/** Kept, since asking makes the browser work out the whole page's styles there and then. */
+/** Returns a CSS variable. It is cached, since reading one makes the browser restyle the page. */
 export function colour(name: string): string {
   const found =
     colours.get(name) ??
@@ -22,7 +22,8 @@ function apply(dark: boolean): void {
   dispatchEvent(new Event("themechange"));
 }
 
-function remembered(theme?: string): string | null {
+/** Returns the theme that the reader chose, after storing `theme` if one is given. */
+function storedTheme(theme?: string): string | null {
   try {
     if (theme) localStorage.setItem(KEY, theme);
     return localStorage.getItem(KEY);
@@ -32,12 +33,12 @@ function remembered(theme?: string): string | null {
 }
 
 export function startTheme(): void {
-  const follow = () => apply(remembered() ? remembered() === "dark" : system.matches);
+  const follow = () => apply(storedTheme() ? storedTheme() === "dark" : system.matches);
   system.addEventListener("change", follow);
   follow();
 }
 
 export function switchTheme(): void {
-  remembered(isDark() ? "light" : "dark");
+  storedTheme(isDark() ? "light" : "dark");
   apply(!isDark());
 }

@@ -14,6 +14,7 @@ const SCALES = new Map<string, [name: string, size: number][]>([
 
 export const RATIO = "×";
 
+/** Formats a value in the most readable multiple of its unit, such as "1.25 ms". */
 export function value(amount: number | null | undefined, unit: string, digits = 3): string {
   if (amount == null || !Number.isFinite(amount)) return "–";
   if (unit === RATIO) return change(amount);
@@ -27,13 +28,14 @@ export function value(amount: number | null | undefined, unit: string, digits = 
   return `${whole ? scaled.toFixed(0) : scaled.toPrecision(digits)} ${name}`;
 }
 
-/** For an axis: no more digits than the number has. */
+/** Formats a value for an axis, without trailing zeros. */
 export function tick(amount: number, unit: string): string {
   return value(amount, unit, 5)
     .replace(/(\.\d*?)0+(?=[ %×])/, "$1")
     .replace(/\.(?=[ %×])/, "");
 }
 
+/** Formats a ratio as a change, such as "+3.1%" or "2.5×". */
 export function change(ratio: number | null | undefined): string {
   if (ratio == null || !Number.isFinite(ratio)) return "–";
   if (ratio >= 2) return `${ratio.toFixed(1)}×`;
@@ -42,7 +44,7 @@ export function change(ratio: number | null | undefined): string {
   return `${ratio < 1 ? "−" : "+"}${size.toFixed(size < 0.095 ? 2 : 1)}%`;
 }
 
-export const spread = (noise: number | null) =>
+export const noiseText = (noise: number | null) =>
   noise == null ? "–" : `±${(noise * 100).toFixed(noise < 0.1 ? 1 : 0)}%`;
 
 export function toneOf(rose: boolean, better: Direction): Tone {
@@ -52,7 +54,7 @@ export function toneOf(rose: boolean, better: Direction): Tone {
 
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 
-/** In UTC, so that everyone who follows a link reads the same day. */
+/** Formats a date in UTC, so that everyone who follows a link reads the same day. */
 export function day(time: number): string {
   const date = new Date(time * 1000);
   return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} ${date.getUTCFullYear()}`;

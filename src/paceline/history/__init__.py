@@ -1,1 +1,1 @@
-"""What stored runs say over time: their order, their series, and baselines."""
+"""Analyses stored results over time: their order, their series, and the alerts that they raise."""

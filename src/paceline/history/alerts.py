@@ -1,4 +1,4 @@
-"""An alert from its changes and its record: its kind, its state, and whose it is."""
+"""Makes an alert from its changes and its annotations, and decides its kind, state and authors."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -6,8 +6,8 @@ from msgspec import structs
 
 from paceline.history.changes import Recoveries
 from paceline.history.grid import History
-from paceline.history.grouping import kind_of
-from paceline.history.recognition import Event, alert_id
+from paceline.history.grouping import majority_kind
+from paceline.history.recognition import Event, make_alert_id
 from paceline.history.records import MOST_TRIES, Record
 from paceline.history.silence import Silence
 from paceline.model.alerts import (
@@ -27,19 +27,22 @@ from paceline.model.units import plural
 from paceline.sources.authors import Span, distinct_people
 from paceline.sources.revisions import ACCEPT_TRAILER
 
-BLAMING = (Kind.STEP, Kind.FAILURE)
-_MOSTLY = 0.8
-_SHORTEST_ID = 3
+BLAMING = (Kind.STEP, Kind.FAILURE)  # the kinds of alert that name authors
+_MOSTLY_RECOVERED = 0.8  # the share of an alert's series after which the rest are checked directly
+_SHORTEST_ID = 3  # digits
 
 
 def alert_of(
     history: History, event: Event, recoveries: Recoveries, nightly: Collection[str]
 ) -> Alert:
-    """Without its people, which take the repository. `nightly` are the testbeds with such a job."""
+    """Build the alert for one group of changes, without its authors, which `with_span` adds.
+
+    `nightly` names the testbeds that have a nightly job, which can confirm the alert.
+    """
     record, finding = event.record, event.record.finding
-    changes = _changes(event, recoveries)
+    changes = _sorted_changes(event, recoveries)
     testbeds = tuple(sorted({change.testbed for change in changes}))
-    kind = detected = kind_of([*event.seen, *event.lost])
+    kind = detected = majority_kind([*event.seen, *event.lost])
     good, bad = history.slots[event.good], history.slots[event.bad]
     confirmed = finding is not None and finding.outcome is Outcome.CONFIRMED
     if confirmed and kind in (Kind.ENVIRONMENT, Kind.DEFINITION):
@@ -49,7 +52,7 @@ def alert_of(
     elif kind is Kind.FAILURE and finding and finding.good_fails:
         kind = Kind.ENVIRONMENT  # the commit that used to run fails as well
     reason = next(change.reason for change in changes if change.kind is detected)
-    state, note, person = _state(record, changes, testbeds)
+    state, note, person = _decide_state(record, changes, testbeds)
     if event.merged_into and not person:
         state, note = State.DISMISSED, f"it is part of the alert {event.merged_into}"
     worst = next((each for each in event.seen if each.change == changes[0]), None)
@@ -79,12 +82,19 @@ def alert_of(
     return alert
 
 
-def _changes(event: Event, recoveries: Recoveries) -> tuple[Change, ...]:
-    """The worst first. In a crowd that recovers, the noisiest series are the last to show it."""
-    mostly = sum(each.change.recovered for each in event.seen) >= _MOSTLY * len(event.seen)
-    doubted = [each for each in event.seen if mostly and not each.change.recovered]
+def _sorted_changes(event: Event, recoveries: Recoveries) -> tuple[Change, ...]:
+    """Return an alert's changes, with the worst first and the recovered ones last.
+
+    When many series recover together, the detector sees it last in the noisiest. So once most have
+    recovered, the rest are judged by their latest points, as are changes that are no longer
+    detected.
+    """
+    mostly = sum(each.change.recovered for each in event.seen) >= _MOSTLY_RECOVERED * len(
+        event.seen
+    )
+    lagging = [each for each in event.seen if mostly and not each.change.recovered]
     back = {
-        each.name: recoveries.is_back(each.change, each.good) for each in (*doubted, *event.lost)
+        each.name: recoveries.is_back(each.change, each.good) for each in (*lagging, *event.lost)
     }
     changes = (
         structs.replace(each.change, recovered=back[each.name])
@@ -95,10 +105,13 @@ def _changes(event: Event, recoveries: Recoveries) -> tuple[Change, ...]:
     return tuple(sorted(changes, key=lambda c: (c.recovered, -size_of(c), c.case, c.metric)))
 
 
-def _state(
+def _decide_state(
     record: Record, changes: Sequence[Change], testbeds: Sequence[str]
 ) -> tuple[State, str, str]:
-    """With why, and the person who chose it. Nothing automatic overrides a person."""
+    """Return an alert's state, the reason for it, and the person who chose it, if any.
+
+    Nothing automatic overrides a person's decision.
+    """
     decision = record.decision
     if decision and decision.state and decision.state is not State.OPEN:
         return decision.state, decision.text, decision.by
@@ -116,7 +129,10 @@ def _state(
 
 
 def _is_waiting(record: Record, testbeds: Sequence[str]) -> bool:
-    """Where an experiment can be made, nobody hears of a change that it has not shown."""
+    """Return whether messages must wait for an experiment on one of these nightly testbeds.
+
+    Where a change can be measured again, nobody hears of it until that has confirmed it.
+    """
     finding = record.finding
     if finding and finding.outcome is Outcome.CONFIRMED:
         return bool(testbeds) and not finding.finished and len(record.findings) < MOST_TRIES
@@ -127,7 +143,10 @@ def _is_waiting(record: Record, testbeds: Sequence[str]) -> bool:
 
 
 def with_span(alert: Alert, span: Span | None, known: Sequence[Person]) -> Alert:
-    """`known` are the authors that the runs name, for where the repository is not at hand."""
+    """Add the authors and the number of commits of an alert's range, and apply its accept trailers.
+
+    `span` is None without the repository. The authors are then the `known` ones that the runs name.
+    """
     people = span.people if span else distinct_people(known)
     if alert.culprits:
         people = distinct_people(p for culprit in alert.culprits for p in culprit.people)
@@ -153,42 +172,45 @@ def with_span(alert: Alert, span: Span | None, known: Sequence[Person]) -> Alert
 def silence_alerts(
     history: History, silent: Sequence[Silence], records: Mapping[str, Record]
 ) -> Iterator[tuple[Alert, AlertSnapshot | None]]:
-    """Each with its sighting, if it is new. One that has ended is fixed."""
-    current = {alert_id(str(Kind.SILENCE), each.testbed, each.commit): each for each in silent}
+    """Yield an alert for each testbed that is or was silent, with a snapshot to store if it is new.
+
+    The alert of a testbed that reports again is fixed.
+    """
+    current = {make_alert_id(str(Kind.SILENCE), each.testbed, each.commit): each for each in silent}
     ended = (key for key, record in records.items() if record.sightings[0].kind is Kind.SILENCE)
     dates = {slot.commit: slot.date for slot in history.slots}
     for identity in dict.fromkeys([*ended, *current]):
         silence, record = current.get(identity), records.get(identity, Record())
         if silence:
-            sighting = AlertSnapshot(Kind.SILENCE, silence.commit, None, testbed=silence.testbed)
+            snapshot = AlertSnapshot(Kind.SILENCE, silence.commit, None, testbed=silence.testbed)
             days = max(1, round(silence.usual.total_seconds() / 86_400))
             state, note, date = State.OPEN, "", silence.since
             reason = f"no run since {date:%Y-%m-%d}; it reported every {plural(days, 'day')}"
             reason = reason.replace("every 1 day", "daily")
         else:
-            sighting, state, note, reason = record.sightings[0], State.FIXED, "it reports again", ""
-            date = dates.get(sighting.good) or record.first_seen
+            snapshot, state, note, reason = record.sightings[0], State.FIXED, "it reports again", ""
+            date = dates.get(snapshot.good) or record.first_seen
         decision = record.decision
         decided = decision and decision.state and (silence or decision.state is not State.OPEN)
         alert = Alert(
             identity,
             Kind.SILENCE,
             decision.state if decided and decision and decision.state else state,
-            sighting.good,
+            snapshot.good,
             None,
             date,
             (),
-            (sighting.testbed,),
+            (snapshot.testbed,),
             reason=reason,
             note=decision.text if decided and decision else note,
             decided_by=decision.by if decided and decision else "",
             told=tuple(sorted(record.told)),
         )
-        yield alert, None if record.sightings else sighting
+        yield alert, None if record.sightings else snapshot
 
 
 def find_alert(alerts: Sequence[Alert], typed: str) -> Alert:
-    """By its id, or the start of it."""
+    """Return the one alert whose id starts with what the user typed, or raise a usage error."""
     start = typed.strip().removeprefix("#").lower()
     found = [alert for alert in alerts if len(start) >= _SHORTEST_ID and alert.id.startswith(start)]
     return only_match(found, "alert", typed, "alerts --all")

@@ -1,4 +1,8 @@
-"""The stored runs that `check` holds a working tree against."""
+"""Chooses the stored points that `check` compares a working tree with.
+
+Each run counts by itself here, even where a commit has several, because `check` needs the noise
+between runs and each run's samples.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -6,28 +10,35 @@ from msgspec import Struct, structs
 
 from paceline.model.directions import stored_direction
 from paceline.model.runs import Environment, Point, Run, SeriesKey, series_key
-from paceline.stats.unpaired.history import Observed
+from paceline.stats.unpaired.history import RunSamples
 
 MOST_RUNS = 100  # of one series
 
 
 class Past(Struct, frozen=True):
+    """A stored point, with the commit that it was measured at."""
+
     commit: str
     point: Point
 
-    def observed(self) -> Observed:
+    def as_samples(self) -> RunSamples:
+        """Return the point in the form that the statistics take."""
         point = self.point
-        return Observed(point.samples, point.pace, restarts=point.accepted)
+        return RunSamples(point.samples, point.pace, restarts=point.accepted)
 
 
 def comparable(run: Run, testbed: str, environment: Environment) -> bool:
-    """A run that records no environment, as an imported one, is taken at its testbed's word."""
+    """Return whether a stored run is of a clean tree, on this testbed, with the same thread
+    settings.
+
+    A run that records no environment, such as an imported one, only has to be on the testbed.
+    """
     same_threads = run.environment.threads == environment.threads or not run.environment.python
     return run.testbed == testbed and not run.dirty and same_threads
 
 
 def by_series(runs: Sequence[Run]) -> dict[SeriesKey, list[Past]]:
-    """`runs` are oldest first, and so is each series."""
+    """Group the points of `runs` by series, keeping the latest of each. Both are oldest first."""
     series: dict[SeriesKey, list[Past]] = {}
     for run in runs:
         for point in run.points:
@@ -39,20 +50,24 @@ def by_series(runs: Sequence[Run]) -> dict[SeriesKey, list[Past]]:
 
 
 def for_definition(past: Sequence[Past], definition: str) -> list[Past]:
-    """A commit may also have been measured with a benchmark that was edited for a moment."""
+    """Keep one definition of the benchmark for each commit: `definition` if it has it, else its
+    first.
+
+    A commit may also have been measured with a benchmark that was edited for a moment.
+    """
     chosen = {each.commit: each.point.definition for each in reversed(past)}
     chosen |= {each.commit: definition for each in past if each.point.definition == definition}
     return [each for each in past if each.point.definition in ("", chosen[each.commit])]
 
 
 def older_anchor(past: Sequence[Past]) -> str | None:
-    """The commit that the last `check --update` was anchored to, if it is older than these."""
+    """Return the anchor commit of the last `check --update`, unless `past` includes it."""
     named = next((each.point.anchor for each in reversed(past) if each.point.anchor), None)
     return None if named in {each.commit for each in past} else named
 
 
 def failing(runs: Sequence[Run]) -> set[tuple[str, str]]:
-    """The cases and metrics whose latest stored result is a failure."""
+    """Return the case and the metric of each series whose latest stored result is a failure."""
     found: set[tuple[str, str]] = set()
     for run in runs:
         if found:
@@ -64,7 +79,11 @@ def failing(runs: Sequence[Run]) -> set[tuple[str, str]]:
 def removed(
     runs: Sequence[Run], cases: Collection[str], kept: Collection[SeriesKey]
 ) -> list[Point]:
-    """What the nearest measured commit had, and head does not: cases, and metrics of `cases`."""
+    """Return the points of the last measured commit whose series are not among head's, `kept`.
+
+    A removed case is represented by its time. A logged metric only counts if its case is in
+    `cases`.
+    """
     measured = [run for run in runs if any(point.definition for point in run.points)]
     nearest = [run for run in measured if run.commit_hash == measured[-1].commit_hash]
     points = {series_key(p): p for run in nearest for p in run.points if p.definition}

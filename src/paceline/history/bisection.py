@@ -1,8 +1,8 @@
-"""The search for the commits behind a step. It measures through a prober, and knows no git.
+"""Searches a range of commits for those that caused a slowdown, without knowing git or workers.
 
-Cheap probes halve the range. They can take a wrong turn, so only the gate's own experiment names
-a commit; where it does not agree, or leaves part of the step unexplained, the search goes on in
-the commits before and after.
+Cheap probes halve the range. They can take a wrong turn, so a commit is only named once the gate's
+full experiment confirms it. Where that disagrees, or leaves part of the slowdown unexplained, the
+search goes on in the commits before and after.
 """
 
 import itertools
@@ -16,34 +16,41 @@ from paceline.model.alerts import Outcome, Probe, Slowdown, size_of
 from paceline.model.units import plural
 
 _MOST_SEARCHES = 6  # in one range; each explains all the cases that its commit slowed
-_SPREAD = "it adds up over several"
+_SPREAD_OUT = "it adds up over several"
 _NOISY = "the noise left it undecided; try a quieter machine"
 
 
 class OutOfTime(Exception):
-    pass
+    """Raised by a prober when the budget has run out."""
 
 
 class Prober(Protocol):
-    """Commits are numbered along first parents, from 0 for the good one."""
+    """Measures commits for the search. They are numbered along first parents, the good one 0."""
 
     threshold: float
 
     def confirm(self, good: int, bad: int, among: Sequence[Slowdown], threshold: float) -> Probe:
-        """The gate's experiment on those metrics, with no threshold above the one given."""
+        """Run the gate's experiment on the metrics `among`, with no threshold above `threshold`."""
 
     def place(self, good: int, middle: int, step: Slowdown, whole: float) -> Probe:
-        """How much of `step` lies between these two, where `whole` of it is sought."""
+        """Measure cheaply what share of `step` lies between `good` and `middle`.
+
+        `whole` is the share of it that the range being searched still holds.
+        """
 
 
 class Found(Struct, frozen=True):
+    """A commit, or a range of commits, and the slowdowns that it caused."""
+
     good: int
     bad: int
     slowdowns: tuple[Slowdown, ...]
-    reason: str = ""  # why it is a range
+    reason: str = ""  # why it is a range, and not one commit
 
 
 class Search(Struct, frozen=True):
+    """The result of a bisection."""
+
     outcome: Outcome
     found: tuple[Found, ...] = ()  # the worst first
     reason: str = ""
@@ -51,17 +58,21 @@ class Search(Struct, frozen=True):
     good_fails: bool = False
 
 
-def _doubt(slowdown: Slowdown) -> float:
+def _uncertainty(slowdown: Slowdown) -> float:
+    """Return half the width of a slowdown's interval, as a logarithm."""
     low, high = slowdown.interval or (1.0, 1.0)
     return math.log(high / low) / 2 if low > 0 else 0.0
 
 
-def _name(slowdown: Slowdown) -> tuple[str, str, str]:
+def _metric_key(slowdown: Slowdown) -> tuple[str, str, str]:
     return slowdown.case, slowdown.metric, slowdown.logged_as
 
 
 def search(commits: int, first: Probe, prober: Prober) -> Search:
-    """`first` is the gate's experiment on the two ends, which are `commits` apart."""
+    """Find the commits behind the slowdowns that `first` shows.
+
+    `first` is the gate's experiment on the two ends of the range, which are `commits` apart.
+    """
     if first.verdict != "worse":
         outcomes = {"same": Outcome.NOT_REPRODUCED, "skipped": Outcome.UNMEASURABLE}
         outcome = outcomes.get(first.verdict, Outcome.UNDECIDED)
@@ -75,58 +86,68 @@ def search(commits: int, first: Probe, prober: Prober) -> Search:
 
 
 class _Searcher:
+    """The state of one bisection: what it has found, and which slowdowns are unexplained."""
+
     def __init__(self, commits: int, slowdowns: Sequence[Slowdown], prober: Prober) -> None:
         self._last, self._prober = commits, prober
-        # The clearest one leads, since it takes the fewest pairs.
-        self._open = sorted(slowdowns, key=lambda each: _doubt(each) - size_of(each))
+        # The clearest slowdown is searched first, since it takes the fewest pairs to see.
+        self._unexplained = sorted(slowdowns, key=lambda each: _uncertainty(each) - size_of(each))
         self._found: list[Found] = []
         self._broken: dict[int, str] = {}
         self._undecided = False
 
     def run(self) -> None:
+        """Locate one slowdown after another, until all are explained or too many were tried."""
         if self._last == 1:
-            self._found, self._open = [Found(0, 1, tuple(self._open))], []
+            self._found, self._unexplained = [Found(0, 1, tuple(self._unexplained))], []
         for _ in range(_MOST_SEARCHES):
-            if not self._open:
+            if not self._unexplained:
                 break
             before, self._undecided = len(self._found), False
-            if not self._locate(0, self._last, self._open[0]):
-                reason = _NOISY if self._undecided else _SPREAD
-                self._found.append(Found(0, self._last, (self._open[0],), reason))
-            del self._open[0]
+            if not self._locate(0, self._last, self._unexplained[0]):
+                reason = _NOISY if self._undecided else _SPREAD_OUT
+                self._found.append(Found(0, self._last, (self._unexplained[0],), reason))
+            del self._unexplained[0]
             for found in self._found[before:]:
-                self._try_on_others(found)
+                self._check_other_slowdowns(found)
 
-    def result(self, why_open: str) -> tuple[Found, ...]:
-        placed = {_name(each) for found in self._found for each in found.slowdowns}
-        rest = tuple(each for each in self._open if _name(each) not in placed)
+    def result(self, why_unexplained: str) -> tuple[Found, ...]:
+        """Return what was found, one entry for each range, the worst first.
+
+        The slowdowns that were not located are put down to the whole range, with `why_unexplained`.
+        """
+        placed = {_metric_key(each) for found in self._found for each in found.slowdowns}
+        rest = tuple(each for each in self._unexplained if _metric_key(each) not in placed)
         merged: dict[tuple[int, int], Found] = {}
-        for found in [*self._found, *[Found(0, self._last, rest, why_open)] * bool(rest)]:
+        for found in [*self._found, *[Found(0, self._last, rest, why_unexplained)] * bool(rest)]:
             known = merged.get((found.good, found.bad), found)
-            distinct = {_name(each): each for each in (*found.slowdowns, *known.slowdowns)}
+            distinct = {_metric_key(each): each for each in (*found.slowdowns, *known.slowdowns)}
             ordered = tuple(sorted(distinct.values(), key=size_of, reverse=True))
             merged[found.good, found.bad] = structs.replace(known, slowdowns=ordered)
         return tuple(sorted(merged.values(), key=lambda each: -size_of(each.slowdowns[0])))
 
     def _locate(self, good: int, bad: int, step: Slowdown) -> bool:
-        """`step` is confirmed between these two. Returns whether any commit was found for it."""
+        """Search a range in which `step` is confirmed, and return whether any commit was found."""
         before, after = self._narrow(good, bad, step)
         own: Slowdown | None = step
         if (before, after) != (good, bad):
-            own = self._confirmed(before, after, step, size_of(step) / 2)
+            own = self._confirm(before, after, step, size_of(step) / 2)
         if own:
-            self._found.append(Found(before, after, (own,), self._why_range(before, after)))
-            if self._explains(own, step, doubt=0.5):
+            self._found.append(
+                Found(before, after, (own,), self._why_not_one_commit(before, after))
+            )
+            if self._explains(own, step, margin=0.5):
                 return True
         found = bool(own)
         for ends in ((good, before), (after, bad)):
-            if ends[0] < ends[1] and (part := self._confirmed(*ends, step)):
+            if ends[0] < ends[1] and (part := self._confirm(*ends, step)):
                 found |= self._locate(*ends, part)
         return found
 
     def _narrow(self, good: int, bad: int, step: Slowdown) -> tuple[int, int]:
+        """Halve a range with cheap probes, always keeping the part that has more of `step`."""
         whole = 1.0
-        while (middle := self._next(good, bad)) is not None:
+        while (middle := self._next_to_try(good, bad)) is not None:
             probe = self._prober.place(good, middle, step, whole)
             if probe.verdict == "skipped":
                 self._broken[middle] = probe.reason
@@ -136,43 +157,60 @@ class _Searcher:
                 good, whole = middle, whole - probe.share
         return good, bad
 
-    def _next(self, good: int, bad: int) -> int | None:
-        """The middle of the longest untried stretch: a broken commit's neighbours often are too."""
+    def _next_to_try(self, good: int, bad: int) -> int | None:
+        """Return the middle of the longest untried stretch of a range, or None if none is left.
+
+        That keeps away from broken commits, whose neighbours are often broken too.
+        """
         tried = [good, *sorted(n for n in self._broken if good < n < bad), bad]
         start, end = max(itertools.pairwise(tried), key=lambda ends: ends[1] - ends[0])
         return (start + end) // 2 if end - start > 1 else None
 
-    def _confirmed(
+    def _confirm(
         self, good: int, bad: int, step: Slowdown, threshold: float = math.inf
     ) -> Slowdown | None:
+        """Run the gate's experiment for one slowdown, and return it as measured if confirmed."""
         probe = self._prober.confirm(good, bad, [step], threshold)
         self._undecided |= probe.verdict == "undecided"
-        return next((each for each in probe.slowdowns if _name(each) == _name(step)), None)
+        return next(
+            (each for each in probe.slowdowns if _metric_key(each) == _metric_key(step)), None
+        )
 
-    def _explains(self, part: Slowdown, whole: Slowdown, doubt: float) -> bool:
-        """Whether too little is left over to be another step, given so much of the doubt."""
+    def _explains(self, part: Slowdown, whole: Slowdown, margin: float) -> bool:
+        """Return whether `part` leaves too little of the slowdown `whole` to be another step.
+
+        `margin` times their uncertainty is added to what is left, so a negative one says yes
+        sooner.
+        """
         if part is whole or whole.base is None:
             return True
         if math.inf in (size_of(part), size_of(whole)):
             moved = [abs((each.head or 0) - (each.base or 0)) for each in (part, whole)]
             return moved[0] >= (1 - self._prober.threshold) * moved[1]
-        left = size_of(whole) - size_of(part) + doubt * math.hypot(_doubt(part), _doubt(whole))
+        left = (
+            size_of(whole)
+            - size_of(part)
+            + margin * math.hypot(_uncertainty(part), _uncertainty(whole))
+        )
         return left < self._prober.threshold
 
-    def _try_on_others(self, found: Found) -> None:
-        if not self._open or found.reason in (_SPREAD, _NOISY):
+    def _check_other_slowdowns(self, found: Found) -> None:
+        """Measure the unexplained slowdowns at a commit just found; drop those that it explains."""
+        if not self._unexplained or found.reason in (_SPREAD_OUT, _NOISY):
             return
-        probe = self._prober.confirm(found.good, found.bad, self._open, math.inf)
-        parts = {_name(each): each for each in probe.slowdowns}
+        probe = self._prober.confirm(found.good, found.bad, self._unexplained, math.inf)
+        parts = {_metric_key(each): each for each in probe.slowdowns}
         if parts:
             self._found.append(structs.replace(found, slowdowns=probe.slowdowns))
-        self._open = [
+        self._unexplained = [
             each
-            for each in self._open
-            if _name(each) not in parts or not self._explains(parts[_name(each)], each, doubt=-1.5)
+            for each in self._unexplained
+            if _metric_key(each) not in parts
+            or not self._explains(parts[_metric_key(each)], each, margin=-1.5)
         ]
 
-    def _why_range(self, good: int, bad: int) -> str:
+    def _why_not_one_commit(self, good: int, bad: int) -> str:
+        """Say why a range could not be narrowed further, or return "" if it is a single commit."""
         if bad - good == 1:
             return ""
         count = plural(bad - good - 1, "commit")

@@ -1,4 +1,4 @@
-"""The shifts of all testbeds as changes on one line of commits."""
+"""Places the shifts of all testbeds on one line of commits, and follows what became of them."""
 
 import itertools
 import math
@@ -8,18 +8,20 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from paceline.history.commit_values import label_key, make_series_key
 from paceline.history.grid import Grid, History
-from paceline.history.series_keys import key_of, label_key
-from paceline.history.shifts import Shift
+from paceline.history.shifts import Shift, is_recovered
 from paceline.model.alerts import Change, Kind
 from paceline.model.runs import SeriesKey, params_key
+from paceline.stats.unpaired.threshold import Level, level_error
 
 SeriesName = tuple[str, str, bytes, str, str]  # testbed, benchmark, params, metric, version
 
-_BEFORE, _LATEST = 10, 3  # points that stand for the old level, and for today's
+_OLD_POINTS = 10  # points before a change whose median is the old level
+_LATEST_POINTS = 3  # points whose median is the present level; a paired ratio needs only one
 
 
-class Placed(NamedTuple):
+class PlacedChange(NamedTuple):
     """A change with its place in `History.slots`: it happened after `good`, and by `bad`."""
 
     change: Change
@@ -32,30 +34,39 @@ class Placed(NamedTuple):
 
     @property
     def is_sure(self) -> bool:
-        """Whether the noise leaves no doubt of its place."""
+        """Whether the noise leaves no doubt about where the change happened."""
         return (self.earliest, self.latest) == (self.good, self.bad)
 
 
 def series_name(change: Change) -> SeriesName:
-    key = key_of(change.benchmark, params_key(change.params), change.metric, "", change.version)
-    return _name(change.testbed, key)
+    """Return the name that identifies a change's series across detections. It has no unit."""
+    key = make_series_key(
+        change.benchmark, params_key(change.params), change.metric, "", change.version
+    )
+    return _name_from_key(change.testbed, key)
 
 
-def _name(testbed: str, key: SeriesKey) -> SeriesName:
+def _name_from_key(testbed: str, key: SeriesKey) -> SeriesName:
     return testbed, key.benchmark, key.params, key.metric, key.version
 
 
 def placed_changes(
     history: History, shifts: Sequence[Mapping[int, Sequence[Shift]]]
-) -> Iterator[Placed]:
-    """Those with a direction. `shifts` are by grid, then by row."""
+) -> Iterator[PlacedChange]:
+    """Yield a placed change for each shift, bar those without a direction and derived throughputs.
+
+    `shifts` are by grid, and then by row.
+    """
     for grid, by_row in zip(history.grids, shifts, strict=True):
         places = grid.slots.tolist()
         for row, own in by_row.items():
+            if row in grid.derived:
+                continue
             label = grid.labels[row]
-            params, name = msgspec.json.decode(label.params), _name(grid.testbed, label_key(label))
+            params = msgspec.json.decode(label.params)
+            name = _name_from_key(grid.testbed, label_key(label))
             for shift in own:
-                if shift.worse is None or shift.derived:
+                if shift.worse is None:
                     continue
                 good, bad = places[shift.good], places[shift.bad]
                 change = Change(
@@ -79,26 +90,27 @@ def placed_changes(
                     shift.recovered,
                 )
                 bounds = places[shift.earliest], places[shift.latest]
-                yield Placed(change, name, good, bad, *bounds, shift.worse)
+                yield PlacedChange(change, name, good, bad, *bounds, shift.worse)
 
 
 class Recoveries:
-    """What has become of a change for the worse since."""
+    """Says whether, and how far, a series has recovered since a change for the worse."""
 
-    def __init__(self, history: History, changes: Iterable[Placed]) -> None:
-        self._by_series: dict[SeriesName, list[Placed]] = {}
+    def __init__(self, history: History, changes: Iterable[PlacedChange]) -> None:
+        self._by_series: dict[SeriesName, list[PlacedChange]] = {}
         for each in sorted(changes, key=lambda each: each.bad):
             self._by_series.setdefault(each.name, []).append(each)
         self._grids = {grid.testbed: grid for grid in history.grids}
         self._rows: dict[str, dict[SeriesName, int]] = {}
 
     def is_back(self, change: Change, good: int) -> bool:
-        """Whether the series is nearer its old level than its new one, or has lost its points.
+        """Return whether a series' latest points are back at its level up to slot `good`.
 
-        From the points themselves, for changes that the detector has lost or is late on.
+        This looks at the points themselves, for a change whose step is no longer detected or whose
+        recovery is not detected yet. A series that has lost its points counts as back.
         """
         grid = self._grids.get(change.testbed)
-        row = None if grid is None else self._rows_of(grid).get(series_name(change))
+        row = None if grid is None else self._rows_by_name(grid).get(series_name(change))
         if grid is None or row is None:
             return True
         paired = change.paired and grid.paired is not None
@@ -109,27 +121,38 @@ class Recoveries:
             return len(new) > 0 or not grid.failed[row, split:].any()
         if not (len(old) and len(new)):
             return True
-        before, now = np.median(old[-_BEFORE:]), np.median(new[-1 if paired else -_LATEST :])
-        size = (change.after or 0.0) - (change.before or 0.0)
-        step = before * (change.ratio - 1) if change.ratio else size
-        return bool((now - before) * math.copysign(1, step) < min(abs(step), abs(before) or 1) / 2)
+        old, new = old[-_OLD_POINTS:], new[-1 if paired else -_LATEST_POINTS :]
+        # The floor is in the metric's unit, so paired ratios are turned into values.
+        scale = (change.before or 1.0) / (float(np.median(old)) or 1.0) if paired else 1.0
+        before, now = (
+            Level(float(np.median(side)) * scale, level_error(side.astype(float)) * scale)
+            for side in (old, new)
+        )
+        difference = (change.after or 0.0) - (change.before or 0.0)
+        step = before.value * (change.ratio - 1) if change.ratio else difference
+        return is_recovered(grid.rules[row], before, step, now)
 
-    def remaining(self, placed: Placed) -> float | None:
-        """Its ratio once later improvements are counted in, if they undid only a part of it.
+    def remaining(self, placed: PlacedChange) -> float | None:
+        """Return the ratio that is left of a change that later improvements undid in part, or None.
 
-        Those after the next change for the worse may be that one's.
+        Improvements after the next change for the worse are left out, as they may belong to that
+        one.
         """
         later = (each for each in self._by_series[placed.name] if each.bad > placed.bad)
-        gains = [each.change.ratio for each in itertools.takewhile(lambda e: not e.worse, later)]
+        improvements = [
+            each.change.ratio for each in itertools.takewhile(lambda e: not e.worse, later)
+        ]
         first = placed.change.ratio
-        if not (first and gains and all(gains)):
+        if not (first and improvements and all(improvements)):
             return None
-        left = first * math.prod(filter(None, gains))
+        left = first * math.prod(filter(None, improvements))
         return left if min(first, 1) < left < max(first, 1) else None
 
-    def _rows_of(self, grid: Grid) -> dict[SeriesName, int]:
+    def _rows_by_name(self, grid: Grid) -> dict[SeriesName, int]:
+        """Return the row of each series of a grid."""
         if grid.testbed not in self._rows:
             self._rows[grid.testbed] = {
-                _name(grid.testbed, label_key(label)): row for row, label in enumerate(grid.labels)
+                _name_from_key(grid.testbed, label_key(label)): row
+                for row, label in enumerate(grid.labels)
             }
         return self._rows[grid.testbed]

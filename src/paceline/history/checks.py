@@ -1,4 +1,4 @@
-"""From a working tree's findings and their stored past to the results of `check`."""
+"""Makes the results of `check` from a working tree's points and the stored points before them."""
 
 from collections.abc import Mapping, Sequence
 
@@ -20,14 +20,18 @@ from paceline.model.results import (
 from paceline.model.runs import Miss, Point
 from paceline.model.units import format_change, format_threshold, plural
 from paceline.stats.paired.decision import Rule
-from paceline.stats.unpaired import history
-from paceline.stats.unpaired.history import Judgement, Observed
+from paceline.stats.unpaired.history import (
+    Judgement,
+    RunSamples,
+    combine_repeats,
+    judge_against_history,
+)
 
-_NOTABLE_PACE = 0.1
+_NOTABLE_PACE = 0.1  # a smaller change in the machine's speed is not given as a reason
 
 
 class Held(Struct, frozen=True):
-    """A point of head, with what it is held against."""
+    """A point of head, the stored points that it is compared with, and the judgements so far."""
 
     point: Point
     past: Sequence[Past]
@@ -36,33 +40,45 @@ class Held(Struct, frozen=True):
     judgements: tuple[Judgement, ...] = ()  # one for each time that head was measured
 
     def with_run(self, point: Point, family: int) -> "Held":
-        past, anchor = ([each.observed() for each in part] for part in (self.past, self.anchor))
-        judgement = history.judge(
-            past, anchor, Observed(point.samples, point.pace), self.rule, family
+        """Return a copy in which one more measurement of head has been judged.
+
+        `family` is the number of series that the check judges, which share its rate of false
+        blocks.
+        """
+        past, anchor = ([each.as_samples() for each in part] for part in (self.past, self.anchor))
+        judgement = judge_against_history(
+            past, anchor, RunSamples(point.samples, point.pace), self.rule, family
         )
         return structs.replace(self, judgements=(*self.judgements, judgement))
 
     @property
     def judgement(self) -> Judgement:
-        return history.confirmed(self.judgements)
+        """The judgement of all of head's measurements together."""
+        return combine_repeats(self.judgements)
 
     @property
     def is_suspect(self) -> bool:
+        """Whether it seems to have changed, and so has to be measured again."""
         moved = self.judgement.verdict in (Verdict.REGRESSED, Verdict.IMPROVED)
         return moved and self.rule.better is not None
 
     @property
     def edited(self) -> bool:
+        """Whether the benchmark's definition differs from that of the latest stored point."""
         return self.past[-1].point.definition not in ("", self.point.definition)
 
 
 def rule_for(point: Point, thresholds: Mapping[str, float], time: float) -> Rule:
-    """`time` is the case's wall time; `thresholds` are by metric, with "*" for any."""
+    """Return the threshold, floor and direction that a point is judged by.
+
+    `thresholds` are by metric, with "*" for any. `time` is the case's wall time.
+    """
     threshold = threshold_for(point.metric, bool(point.case), thresholds)
     return Rule(threshold, floor_for(point.metric, bool(point.case), threshold, time), point.better)
 
 
 def unjudged(point: Point, verdict: Verdict, reason: str | None = None) -> Result:
+    """Return a result with this verdict that has only the point's own value, and no comparison."""
     side = "base" if verdict is Verdict.REMOVED else "head"
     blank = Result(
         point.benchmark,
@@ -79,18 +95,21 @@ def unjudged(point: Point, verdict: Verdict, reason: str | None = None) -> Resul
 
 
 def unmeasured(case: Case, metric: Metric) -> Result:
+    """Return the inconclusive result of a metric that the budget left no time for."""
     names = case.benchmark, case.params, metric.name
     blank = Result(*names, Verdict.INCONCLUSIVE, case=case.name, unit=metric.unit)
     return undecided(blank, Gap.UNMEASURED, NO_TIME)
 
 
 def undecided(result: Result, gap: Gap | None, reason: str) -> Result:
+    """Return a copy of a result that is inconclusive for this reason, and does not block."""
     return structs.replace(
         result, verdict=Verdict.INCONCLUSIVE, blocks=False, accepted=None, gap=gap, reason=reason
     )
 
 
 def failed(miss: Miss, detail: str, before_too: bool) -> Result:
+    """Return the result of a case that failed. It blocks unless the baseline failed too."""
     return Result(
         miss.benchmark,
         miss.params,
@@ -104,13 +123,18 @@ def failed(miss: Miss, detail: str, before_too: bool) -> Result:
 
 
 def acceptance_of(point: Point, acceptances: Sequence[Acceptance]) -> str | None:
+    """Return the reason why a regression of this point is accepted, or None if it is not."""
     names = (point.case or point.name, point.name)
     return why_accepted(acceptances, names, point.metric, bool(point.case), point.unit)
 
 
 def judged(held: Held, accepted: str | None) -> Result:
+    """Return the result of a point that was compared with its stored past.
+
+    `accepted` is the reason for accepting a regression, if there is one.
+    """
     judgement = held.judgement
-    verdict, reason = judgement.verdict, _reason(held)
+    verdict, reason = judgement.verdict, _describe_verdict(held)
     if held.rule.better is None and verdict is not Verdict.UNCHANGED:
         verdict, reason = Verdict.INCONCLUSIVE, NO_DIRECTION
     regressed = verdict is Verdict.REGRESSED
@@ -127,7 +151,8 @@ def judged(held: Held, accepted: str | None) -> Result:
     )
 
 
-def _reason(held: Held) -> str | None:
+def _describe_verdict(held: Held) -> str | None:
+    """Say why a result is inconclusive, or what a reader should know about a decided one."""
     judgement, threshold = held.judgement, held.rule.threshold
     if judgement.verdict is Verdict.INCONCLUSIVE:
         if judgement.pace_ratio and abs(judgement.pace_ratio - 1) > max(threshold, _NOTABLE_PACE):
@@ -144,15 +169,16 @@ def _reason(held: Held) -> str | None:
     if judgement.by_anchor:
         anchor = anchor_commit(held)[:10]
         parts.append(f"it has drifted since the anchor, {anchor}; earlier commits share in this")
-    picked = held.past[-1].point.implementation, held.point.implementation
-    if all(picked) and picked[0] != picked[1]:
-        parts.append(implementation_note(picked))
+    implementations = held.past[-1].point.implementation, held.point.implementation
+    if all(implementations) and implementations[0] != implementations[1]:
+        parts.append(implementation_note(implementations))
     if held.edited and judgement.verdict is not Verdict.UNCHANGED:
         parts.append("the benchmark was edited; if it now does other work, give it a new version=")
     return "; ".join(parts) or None
 
 
 def anchor_commit(held: Held) -> str:
+    """Return the commit at which the series' present level began, which drift is measured from."""
     start = held.judgement.level_start
-    carried = held.anchor and not start and not held.past[0].point.accepted
-    return (held.anchor[0] if carried else held.past[start]).commit
+    uses_older_anchor = held.anchor and not start and not held.past[0].point.accepted
+    return (held.anchor[0] if uses_older_anchor else held.past[start]).commit

@@ -1,14 +1,40 @@
-"""What differs between the environments of runs."""
+"""Describes how the environments of runs differ: their machines, libraries and thread settings."""
 
 from collections.abc import Sequence
 
 from paceline.model.runs import Environment
 
-_STEADY = 3  # runs on each side
+STEADY_RUNS = 3  # runs on each side of a change in which a property must keep its value
 
 
-def _facets(environment: Environment) -> dict[str, str]:
-    """Without the memory, whose exact size differs between machines of one kind."""
+def lasting_differences(before: Sequence[Environment], after: Sequence[Environment]) -> list[str]:
+    """Describe each property that had one value in the runs `before`, and another in those `after`.
+
+    A property that changes with every run, such as the project's own version or the processor of
+    a hosted runner, coincides with every step. It explains none, and so is left out.
+    """
+    if Environment() in (before[-1], after[0]):  # it was not recorded
+        return []
+    old, new = [*map(_properties, before)], [*map(_properties, after)]
+    found = []
+    for name in dict.fromkeys([*old[-1], *new[0]]):
+        was, now = ({properties.get(name, "") for properties in side} for side in (old, new))
+        if len(was) == len(now) == 1 and was != now:
+            found.append(f"{name} {was.pop() or 'none'} → {now.pop() or 'none'}")
+    return found
+
+
+def list_differences(differences: Sequence[str], most: int) -> str:
+    """Join the first `most` differences into one line, and say how many more there are."""
+    more = len(differences) - most
+    return "; ".join(differences[:most]) + f"; and {more} more" * (more > 0)
+
+
+def _properties(environment: Environment) -> dict[str, str]:
+    """Return an environment's properties by name.
+
+    The memory is left out, since its exact size differs between machines of one kind.
+    """
     return {
         "system": environment.system,
         "processor": environment.processor,
@@ -19,24 +45,3 @@ def _facets(environment: Environment) -> dict[str, str]:
         **environment.threads,
         **environment.libraries,
     }
-
-
-def differences(before: Environment, after: Environment) -> list[str]:
-    return lasting_differences([before], [after])
-
-
-def lasting_differences(before: Sequence[Environment], after: Sequence[Environment]) -> list[str]:
-    """What was one thing up to a point, and another from there on.
-
-    Something that changes with every run, such as the project's own version or the processor of
-    a hosted runner, coincides with every step, and so explains none.
-    """
-    if Environment() in (before[-1], after[0]):  # it was not recorded
-        return []
-    old, new = [*map(_facets, before[-_STEADY:])], [*map(_facets, after[:_STEADY])]
-    found = []
-    for name in dict.fromkeys([*old[-1], *new[0]]):
-        was, now = ({facets.get(name, "") for facets in side} for side in (old, new))
-        if len(was) == len(now) == 1 and was != now:
-            found.append(f"{name} {was.pop() or 'none'} → {now.pop() or 'none'}")
-    return found

@@ -1,4 +1,4 @@
-"""`paceline.find_changes`: the lasting steps in any list of numbers."""
+"""`paceline.find_changes`, which finds the lasting steps in any list of numbers."""
 
 import math
 import reprlib
@@ -16,15 +16,16 @@ _WANTED = "give one series of numbers, oldest first, with None or NaN where one 
 
 
 def find_changes(values: Iterable[SupportsFloat | None]) -> list[Step]:
-    """The lasting steps and slow drifts in one series, oldest first.
+    """Return the lasting steps and slow drifts in one series, oldest first.
 
-    None, NaN and infinities are gaps, which positions count. A step's `index` is its first
-    point at the new level. Steps up and down are both given, however small.
+    None, NaN and infinities are gaps, and count towards positions. A step's `index` is its first
+    point at the new level. Steps up and down are both returned, however small.
     """
-    return find_steps(_numbers(values)[None])[0]
+    return find_steps(_to_array(values)[None])[0]
 
 
-def _numbers(values: Any) -> NDArray[np.float64]:
+def _to_array(values: Any) -> NDArray[np.float64]:
+    """Convert a caller's series to floats, with NaN for gaps, or raise a usage error."""
     if isinstance(values, str | bytes | bytearray | Mapping | Set) or not np.iterable(values):
         raise UsageError(f"find_changes cannot read a {type(values).__name__}: {_WANTED}")
     if len(shape := getattr(values, "shape", ())) > 1:
@@ -36,10 +37,11 @@ def _numbers(values: Any) -> NDArray[np.float64]:
     items = list(values)
     if set(map(type, items)) <= {float, np.float64, type(None)}:
         return np.array(items, dtype=np.float64)
-    return np.array([_number(item, at) for at, item in enumerate(items)], dtype=np.float64)
+    return np.array([_to_float(item, at) for at, item in enumerate(items)], dtype=np.float64)
 
 
-def _number(item: Any, at: int) -> float:
+def _to_float(item: Any, at: int) -> float:
+    """Convert the item at position `at` to a float, or raise a usage error that names it."""
     if item is None or type(item).__name__ == "NAType":  # pandas' gap, without importing pandas
         return math.nan
     is_real = not isinstance(item, str | bytes | np.complexfloating | np.datetime64)

@@ -1,4 +1,4 @@
-"""Selected points as a dict of columns, which is what pandas and Polars both take."""
+"""Converts selected points to a dict of columns, which both pandas and Polars accept."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ _ORDER = (
 
 
 def as_columns(selected: Selected) -> dict[str, Any]:
+    """Return the selected points as equally long columns, by name. Failures are left out."""
     batches = list(selected.batches()) or [joined([])]
     value, label, run = (
         np.concatenate([getattr(batch, name)[~np.isnan(batch.value)] for batch in batches])
@@ -25,13 +26,16 @@ def as_columns(selected: Selected) -> dict[str, Any]:
     labels = [selected.index.labels[number] for number in label_numbers]
     runs = [selected.index.runs[number] for number in run_numbers]
     columns: dict[str, Any] = {
-        **{name: _texts([getattr(each, name) for each in labels], label) for name in _OF_LABEL},
         **{
-            name: _texts([getattr(each, name) for each in runs], run)
+            name: _expand_texts([getattr(each, name) for each in labels], label)
+            for name in _OF_LABEL
+        },
+        **{
+            name: _expand_texts([getattr(each, name) for each in runs], run)
             for name in ("commit", "testbed")
         },
-        "params": _texts([each.params.decode() for each in labels], label),
-        "run": _texts([each.id for each in runs], run),
+        "params": _expand_texts([each.params.decode() for each in labels], label),
+        "run": _expand_texts([each.id for each in runs], run),
         "dirty": np.array([each.dirty for each in runs], bool)[run],
         "value": value,
     }
@@ -41,6 +45,9 @@ def as_columns(selected: Selected) -> dict[str, Any]:
     return {name: columns[name] for name in _ORDER}
 
 
-def _texts(distinct: list[str | None], numbers: Rows) -> list[str | None]:
-    """A list, since Polars takes an array of objects for objects, not for text."""
+def _expand_texts(distinct: list[str | None], numbers: Rows) -> list[str | None]:
+    """Return `distinct[n]` for each of `numbers`.
+
+    It is a list, since Polars would not take an array of objects for text.
+    """
     return list(np.array(distinct, object)[numbers].tolist())

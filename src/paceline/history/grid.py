@@ -1,4 +1,4 @@
-"""A whole history as arrays: for each testbed, a row a series and a column a commit."""
+"""A whole history as arrays: one grid per testbed, a row per series and a column per commit."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,11 +8,14 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from paceline.model.runs import Environment
+from paceline.stats.paired.decision import Rule
 from paceline.store.catalog import Label
+
+_COMMITS_UNTIL_REMOVED = 10  # since a failing case was last tried, beyond its usual pause
 
 
 class Slot(Struct, frozen=True):
-    """A commit that some testbed measured, or a run that names none."""
+    """A place in the history: a commit that some testbed measured, or a run that names none."""
 
     commit: str | None
     date: datetime
@@ -23,11 +26,15 @@ class Slot(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Grid:
+    """All the series of one testbed, with one value for each commit that it measured."""
+
     testbed: str
     labels: list[Label]  # by row
+    rules: list[Rule]  # by row: the threshold and floor that a change has to pass
+    derived: frozenset[int]  # the rows of throughputs that only repeat what their case's time says
     slots: NDArray[np.intp]  # by column: its place in `History.slots`, ascending
     measured: list[datetime]  # by column: when its latest run was made
-    environments: list[Environment]  # by column: that run's
+    environments: list[Environment]  # by column: the environment of that run
     values: NDArray[np.float64]  # the median of a commit's runs; NaN in a gap or a failure
     failed: NDArray[np.bool_]  # it was tried, and gave no value
     texts: NDArray[np.uint32]  # in `History.texts`: a value's definition, or a failure's reason
@@ -36,9 +43,23 @@ class Grid:
     paired: NDArray[np.float32] | None = None
     errors: NDArray[np.float32] | None = None
 
+    def tried_columns(self, row: int) -> NDArray[np.intp]:
+        """Return the columns at which a series has a value or a failure."""
+        return np.flatnonzero(~np.isnan(self.values[row]) | self.failed[row])
+
+    def is_failing(self, row: int) -> bool:
+        """Return whether a series failed when last tried, and has not been removed since."""
+        if not self.failed[row].any():
+            return False
+        tried = self.tried_columns(row)
+        patience = _COMMITS_UNTIL_REMOVED + 2 * np.diff(tried).max(initial=0)
+        return bool(self.failed[row, tried[-1]] and len(self.slots) - tried[-1] <= patience)
+
 
 @dataclass(frozen=True)
 class History:
+    """The grids of all testbeds, on one shared line of commits."""
+
     slots: list[Slot]  # oldest first
     grids: list[Grid]
     texts: list[str]

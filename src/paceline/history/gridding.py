@@ -1,157 +1,86 @@
-"""From the index's rows to a history: one value for each series and commit."""
+"""Builds the grids that detection and the dashboard work on, from the store's index."""
 
 import bisect
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
+from paceline.history.commit_values import CommitValues, Layout, slot_key
 from paceline.history.grid import Grid, History, Slot
-from paceline.history.references import chained
-from paceline.history.series_keys import as_judged, label_key
-from paceline.model.metrics import TIME
+from paceline.model.metrics import THROUGHPUTS, TIME, floor_for, threshold_for
 from paceline.model.runs import Environment
 from paceline.model.spelling import composed
+from paceline.stats.paired.decision import Rule
 from paceline.store.catalog import Label
-from paceline.store.columns import Columns, Rows
+from paceline.store.columns import Floats, Numbers, Rows, Singles
 from paceline.store.index import Index
 
+Thresholds = Callable[[Label], Mapping[str, float]]  # a case's, by metric, with "*" for any
+_Ratios = tuple[Rows, Numbers, Singles, Singles]  # cells of the grid, runs, ratios, errors
 
-def history_of(index: Index, ordered: Sequence[int], off_line: int = 0) -> History:
-    """`ordered` are the numbers of the runs to use, oldest first."""
+_THROUGHPUTS = {(metric.name, metric.unit) for metric in THROUGHPUTS.values()}
+
+
+def history_of(
+    index: Index, ordered: Sequence[int], off_line: int, thresholds: Thresholds
+) -> History:
+    """Build a grid for each testbed from the runs whose numbers are in `ordered`, oldest first."""
     slots: dict[str, tuple[int, Slot]] = {}
     by_testbed: dict[str, dict[int, list[int]]] = {}
     for number in ordered:
         run = index.runs[number]
         slot = Slot(run.commit, run.date, run.author, run.subject, run.parent)
-        place, _ = slots.setdefault(run.commit or run.id, (len(slots), slot))
+        place, _ = slots.setdefault(slot_key(run), (len(slots), slot))
         by_testbed.setdefault(run.testbed, {}).setdefault(place, []).append(number)
-    series = _series_numbers(index)
-    grids = [_grid(index, name, by_testbed[name], series) for name in sorted(by_testbed)]
+    grids = [_build_grid(index, name, by_testbed[name], thresholds) for name in sorted(by_testbed)]
     return History([slot for _, slot in slots.values()], grids, index.texts, off_line)
 
 
-def _series_numbers(index: Index) -> Rows:
-    """By label, in the order of the names. A failure, having no unit, joins its version's."""
-    keys = [
-        (key.benchmark, key.params, key.metric, key.version, key.unit)
-        for key in map(label_key, index.labels)
-    ]
-    has_values = np.zeros(len(keys), bool)
-    for segment in index.segments:
-        has_values[segment.label[~np.isnan(segment.value)]] = True
-    units = {key[:4]: key[4] for key, has in zip(keys, has_values, strict=True) if has}
-    keys = [
-        key if has else (*key[:4], units.get(key[:4], ""))
-        for key, has in zip(keys, has_values, strict=True)
-    ]
-    numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
-    return np.array([numbers[key] for key in keys], np.intp)
-
-
-def _grid(index: Index, testbed: str, runs: dict[int, list[int]], series: Rows) -> Grid:
-    """`runs` are by slot, the latest last."""
-    column_of, turn_of = np.full(index.numbers, -1), np.zeros(index.numbers, np.intp)
-    for column, numbers in enumerate(runs.values()):
-        column_of[numbers], turn_of[numbers] = column, range(len(numbers))
-
-    def parts() -> Iterator[tuple[Columns, Rows]]:
-        for segment in index.segments:
-            yield segment, np.flatnonzero(column_of[segment.run] >= 0)
-
-    row_of, labels = _rows(index, series, parts(), column_of)
-    shape = len(labels), len(runs)
-    values, texts = np.full(shape, np.nan), np.zeros(shape, np.uint32)
-    failed = np.zeros(shape, bool)
-    crowded = np.array([len(numbers) > 1 for numbers in runs.values()])
-    shared, with_ratios = [], []
-    for segment, rows in parts():
-        run, value, text = segment.run[rows], segment.value[rows], segment.text[rows]
-        cells = row_of[segment.label[rows]] * shape[1] + column_of[run]
-        values.put(cells, value)
-        texts.put(cells, text)
-        failed.put(cells, True)
-        several = crowded[column_of[run]]
-        shared.append((cells[several], value[several], text[several], turn_of[run[several]]))
-        if (paired := segment.ratio[rows] > 0).any():
-            rows = rows[paired]
-            with_ratios.append(
-                (cells[paired], run[paired], segment.ratio[rows], segment.error[rows])
-            )
-    if shared:
-        _settle(values, texts, *map(np.concatenate, zip(*shared, strict=True)))
-    failed &= np.isnan(values)
-    _spread_failures(labels, values, failed, texts)
-
+def _build_grid(
+    index: Index, testbed: str, runs: dict[int, list[int]], thresholds: Thresholds
+) -> Grid:
+    """Build one testbed's grid. `runs` has the numbers of its runs by slot, the latest last."""
+    layout = Layout(index, index.segments, list(runs.values()))
+    table = layout.commit_values()
+    _spread_failures(layout.labels, table)
     latest = [numbers[-1] for numbers in runs.values()]
     columns = {index.runs[number].commit: column for column, number in enumerate(latest)}
     references = {n: index.runs[n].reference for numbers in runs.values() for n in numbers}
+    ratios = _stored_ratios(layout) if any(references.values()) else []
+    rules, derived = _make_rules(layout.labels, table, index.texts, thresholds)
     decode = functools.cache(msgspec.json.Decoder(Environment).decode)
     return Grid(
         testbed,
-        labels,
+        layout.labels,
+        rules,
+        derived,
         np.array(list(runs), np.intp),
         [index.runs[number].measured for number in latest],
         [decode(index.environments[number]) for number in latest],
-        values,
-        failed,
-        texts,
-        *(chained(values, with_ratios, references, columns) if with_ratios else (None, None)),
+        table.values,
+        table.failed,
+        table.texts,
+        *(_chain_ratios(table.values, ratios, references, columns) if ratios else (None, None)),
     )
 
 
-def _rows(
-    index: Index, series: Rows, parts: Iterator[tuple[Columns, Rows]], column_of: Rows
-) -> tuple[Rows, list[Label]]:
-    """The row of each label, and for each row the label of its latest value."""
-    recency = np.zeros(len(index.labels), np.intp)
-    for segment, rows in parts:
-        has_value = ~np.isnan(segment.value[rows])
-        ranks = 1 + has_value * (1 + column_of[segment.run[rows]])
-        np.maximum.at(recency, segment.label[rows], ranks)
-    used = np.flatnonzero(recency)
-    latest = {series[number]: number for number in used[np.argsort(recency[used], kind="stable")]}
-    present = sorted(latest)
-    row_of = np.searchsorted(present, series)
-    return row_of, [as_judged(index.labels[latest[number]]) for number in present]
+def _spread_failures(labels: Sequence[Label], table: CommitValues) -> None:
+    """Mark series as failed where the failure was stored under another name.
 
-
-def _settle(
-    values: NDArray[np.float64],
-    texts: NDArray[np.uint32],
-    cells: Rows,
-    value: NDArray[np.float64],
-    text: NDArray[np.uint32],
-    turn: Rows,
-) -> None:
-    """Where several runs share a commit: the median of their values, and the latest one's text."""
-    has_value = ~np.isnan(value)
-    order = np.lexsort((turn, has_value))
-    texts.put(cells[order], text[order])
-    cells, value = cells[has_value], value[has_value]
-    order = np.lexsort((value, cells))
-    distinct, first, counts = np.unique(cells[order], return_index=True, return_counts=True)
-    low, high = value[order[first + (counts - 1) // 2]], value[order[first + counts // 2]]
-    values.put(distinct, low / 2 + high / 2)
-
-
-def _spread_failures(
-    labels: Sequence[Label],
-    values: NDArray[np.float64],
-    failed: NDArray[np.bool_],
-    texts: NDArray[np.uint32],
-) -> None:
-    """A file that does not import fails under its own name, and with it the cases that it had.
-
-    So does a case that is not timed, whose failure names the metric `time` all the same.
+    A file that does not import fails under its own name, and with it the cases that it last had.
+    A case that is not timed fails under the metric `time`, and with it the metrics that it has.
     """
+    values, failed, texts = table
     names = [composed(label.benchmark) for label in labels]
-    valued = (~np.isnan(values)).sum(axis=1)
-    timed = {e.case for n, e in enumerate(labels) if e.metric == TIME.name and valued[n]}
-    for row in np.flatnonzero(failed.any(axis=1) & (valued == 0)).tolist():
+    has_values = (~np.isnan(values)).sum(axis=1) > 0
+    timed = {e.case for n, e in enumerate(labels) if e.metric == TIME.name and has_values[n]}
+    for row in np.flatnonzero(failed.any(axis=1) & ~has_values).tolist():
+        if labels[row].metric != TIME.name:
+            continue
         name = names[row]
+        # Rows are sorted by name, and ";" comes just after the separators "." and ":".
         first, end = (bisect.bisect_left(names, name + mark) for mark in ("", ";"))
         cases = np.array(
             [
@@ -159,12 +88,99 @@ def _spread_failures(
                 for number, each in enumerate(labels[first:end], first)
                 if each.case == labels[row].case or names[number][len(name) :][:1] in (".", ":")
                 if not each.logged_by and (each.metric == TIME.name or each.case not in timed)
-                if labels[row].metric == TIME.name
             ],
             np.intp,
         )
         present = ~np.isnan(values[cases])
         for column in np.flatnonzero(failed[row] & ~present.any(axis=0)):
             for last in np.flatnonzero(present[:, :column].any(axis=0))[-1:]:
-                had = cases[present[:, last]]
-                failed[had, column], texts[had, column] = True, texts[row, column]
+                affected = cases[present[:, last]]
+                failed[affected, column], texts[affected, column] = True, texts[row, column]
+
+
+def _make_rules(
+    labels: Sequence[Label], table: CommitValues, texts: Sequence[str], thresholds: Thresholds
+) -> tuple[list[Rule], frozenset[int]]:
+    """Return the rule that judges each row, and the rows that are derived from a time.
+
+    A throughput that Paceline worked out from a case's time takes the threshold of that time.
+    """
+    time_rows = {(e.case, e.version): row for row, e in enumerate(labels) if e.metric == TIME.name}
+    longest_times = np.fmax.reduce(table.values, axis=1, initial=0.0)
+
+    def was_timed_by_paceline(row: int) -> bool:
+        """Return whether the latest value has a definition, which an imported one lacks."""
+        present = np.flatnonzero(~np.isnan(table.values[row]))
+        return bool(len(present) and texts[table.texts[row, present[-1]]])
+
+    rules, derived = [], set()
+    for row, label in enumerate(labels):
+        logged, time_row = bool(label.logged_by), time_rows.get((label.case, label.version))
+        is_throughput = not logged and (label.metric, label.unit) in _THROUGHPUTS
+        judged = label
+        if is_throughput and time_row is not None and was_timed_by_paceline(time_row):
+            judged = labels[time_row]
+            derived.add(row)
+        by_metric = thresholds(judged)
+        threshold = threshold_for(judged.metric, logged, by_metric)
+        time = 0.0 if time_row is None else float(longest_times[time_row])
+        floor = floor_for(label.metric, logged, threshold, time)
+        # As at the gate, a logged constant has changed if it differs at all.
+        exact = composed(label.metric) not in by_metric and (logged or label.unit == "")
+        rules.append(Rule(threshold, floor, label.better, exact))
+    return rules, frozenset(derived)
+
+
+def _stored_ratios(layout: Layout) -> list[_Ratios]:
+    """Collect the results that have a ratio to their run's reference commit."""
+    found = []
+    for segment, rows, cells in layout.results():
+        if (has_ratio := segment.ratio[rows] > 0).any():
+            own = rows[has_ratio]
+            found.append(
+                (cells[has_ratio], segment.run[own], segment.ratio[own], segment.error[own])
+            )
+    return found
+
+
+def _chain_ratios(
+    values: Floats,
+    parts: Sequence[_Ratios],
+    references: Mapping[int, str],
+    columns: Mapping[str | None, int],
+) -> tuple[Singles, Singles]:
+    """Convert ratios to successive reference commits into ratios to the first, with their errors.
+
+    A new reference was itself measured against the old one, which carries the level over.
+    `references` has each run's reference commit, and `columns` each commit's column.
+    """
+    paired, errors = (np.full(values.shape, np.nan, np.float32) for _ in range(2))
+    in_order = sorted(set(references.values()) - {""}, key=lambda c: (columns.get(c, -1), c))
+    reference_of_run = np.full(max(references) + 1, -1)
+    for run, commit in references.items():
+        reference_of_run[run] = in_order.index(commit) if commit else -1
+    for number, commit in enumerate(in_order):
+        own = [(part, reference_of_run[part[1]] == number) for part in parts]
+        cells, ratio, error = (np.concatenate([p[k][keep] for p, keep in own]) for k in (0, 2, 3))
+        if not len(cells):
+            continue
+        rows, column = cells // values.shape[1], columns.get(commit)
+        # A reference whose run was retracted has no column, but it came before its first use.
+        end = (cells % values.shape[1]).min() if column is None else column + 1
+        carried = _last_known_ratios(paired[:, :end])
+        if column is not None:
+            unpaired = np.isnan(paired[:, column]) & ~np.isnan(values[:, column])
+            unpaired &= np.bincount(rows, minlength=len(values)) > 0
+            paired[unpaired, column], errors[unpaired, column] = carried[unpaired], 0.0
+        order = np.argsort(-error, kind="stable")  # of two runs at a commit, the surer one stays
+        paired.put(cells[order], (ratio * carried[rows])[order])
+        errors.put(cells[order], error[order])
+    return paired, errors
+
+
+def _last_known_ratios(paired: Singles) -> Singles:
+    """Return the last ratio of each row, or 1 for a row that has none."""
+    padded = np.hstack([np.ones((len(paired), 1), np.float32), paired])
+    last = padded.shape[1] - 1 - np.argmax(~np.isnan(padded[:, ::-1]), axis=1)
+    known: Singles = padded[np.arange(len(padded)), last]
+    return known

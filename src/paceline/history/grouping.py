@@ -1,4 +1,4 @@
-"""Which changes one commit range caused, though the noise puts each a little elsewhere."""
+"""Groups the changes that one range of commits caused, though noise places each a little apart."""
 
 import statistics
 from collections.abc import Iterator, Sequence
@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from paceline.history.changes import Placed
+from paceline.history.changes import PlacedChange
 from paceline.model.alerts import Kind, size_of
 
-SLACK = 3  # commits by which a noisy step may be off, and still join a few others
-CROWD = 10  # so many steps in one place are one event, which takes in all that it may explain
-_SHORT_DRIFT = 30  # commits; noise can make a step look like this
-# In the order in which they form groups, each with the kinds that it may be mistaken for.
-_GUESTS = {
+MOST_COMMITS_OFF = 3  # by so many commits a noisy step may be misplaced, and still join a group
+LARGE_GROUP = 10  # so many steps in one place also take in every change that may lie there
+_SHORT_DRIFT = 30  # commits; noise can make a step look like a drift that is no longer than this
+# The kinds in the order in which they form groups, each with the kinds that noise can turn it into.
+_MISTAKEN_FOR = {
     Kind.FAILURE: (),
     Kind.DEFINITION: (),
     Kind.ENVIRONMENT: (Kind.STEP, Kind.DRIFT),
@@ -22,60 +22,77 @@ _GUESTS = {
 }
 
 
-def grouped(changes: Sequence[Placed]) -> Iterator[list[Placed]]:
-    """The place with most changes takes all those that may be there, and so on."""
-    good, bad, earliest, latest = np.array([each[2:6] for each in changes], int).reshape(-1, 4).T
-    unsure = (earliest < good) | (latest > bad)
-    free = np.ones(len(changes), bool)
-    for kind in _GUESTS:
-        own = np.array([each.change.kind is kind for each in changes], bool)
-        left = np.flatnonzero(free & np.array([may_pass_for(e, kind) for e in changes], bool))
-        while len(hosts := left[own[left]]):
-            place = _busiest(good[hosts], bad[hosts])
-            # How far each would have to move to be there.
-            away = np.maximum(np.maximum(good[left] + 1 - place, place - bad[left]), 0)
-            possible = (earliest[left] < place) & (place <= latest[left])
-            near = away <= SLACK
-            joins = near & possible & own[left]
-            if np.count_nonzero(joins) >= CROWD:
-                joins = possible | (near & unsure[left])
-            nearest_first = left[joins][np.lexsort((away[joins], ~own[left][joins]))]
-            # A series that steps twice has been through two events.
+def group_by_cause(changes: Sequence[PlacedChange]) -> Iterator[list[PlacedChange]]:
+    """Yield groups of changes that have one cause.
+
+    The commit with the most changes takes all those that may lie there, and so on with the rest.
+    """
+    spans = [(each.good, each.bad, each.earliest, each.latest) for each in changes]
+    ranges = np.array(spans, int).reshape(-1, 4)
+    ungrouped = np.ones(len(changes), bool)
+    for kind in _MISTAKEN_FOR:
+        is_of_kind = np.array([each.change.kind is kind for each in changes], bool)
+        eligible = np.array([may_be_mistaken_for(each, kind) for each in changes], bool)
+        left = np.flatnonzero(ungrouped & eligible)
+        while is_of_kind[left].any():
+            nearest_first = left[_next_group(ranges[left], is_of_kind[left])]
+            # A series joins with its nearest change only: a second step has another cause.
             members = {changes[number].name: number for number in nearest_first[::-1].tolist()}
             yield [changes[number] for number in sorted(members.values())]
-            free[list(members.values())] = False
-            left = left[free[left]]
+            ungrouped[list(members.values())] = False
+            left = left[ungrouped[left]]
 
 
-def may_pass_for(change: Placed, kind: Kind) -> bool:
-    """Whether a crowd of that kind may count it as one of its own."""
+def _next_group(ranges: NDArray[np.intp], is_of_kind: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Return the rows of `ranges` that may lie at the most voted commit, the nearest first.
+
+    A row is a change's good, bad, earliest and latest slot. Only those `is_of_kind` have a vote.
+    """
+    good, bad, earliest, latest = ranges.T
+    place = _most_voted_place(good[is_of_kind], bad[is_of_kind])
+    distance = np.maximum(np.maximum(good + 1 - place, place - bad), 0)
+    possible, near = (earliest < place) & (place <= latest), distance <= MOST_COMMITS_OFF
+    joins = near & possible & is_of_kind
+    if np.count_nonzero(joins) >= LARGE_GROUP:
+        joins = possible | (near & ((earliest < good) | (latest > bad)))
+    return np.flatnonzero(joins)[np.lexsort((distance[joins], ~is_of_kind[joins]))]
+
+
+def may_be_mistaken_for(change: PlacedChange, kind: Kind) -> bool:
+    """Return whether a change is of this kind, or could be one that the noise has disguised."""
     own = change.change.kind
     doubtful = change.bad - change.good <= _SHORT_DRIFT if own is Kind.DRIFT else not change.is_sure
-    return own is kind or (own in _GUESTS[kind] and doubtful)
+    return own is kind or (own in _MISTAKEN_FOR[kind] and doubtful)
 
 
-def kind_of(group: Sequence[Placed]) -> Kind:
+def majority_kind(group: Sequence[PlacedChange]) -> Kind:
+    """Return the kind that most changes of a group have."""
     return statistics.mode(each.change.kind for each in group)
 
 
-def _busiest(good: NDArray[np.intp], bad: NDArray[np.intp]) -> int:
-    """Each change spreads one vote over its range."""
+def _most_voted_place(good: NDArray[np.intp], bad: NDArray[np.intp]) -> int:
+    """Return the slot with the most votes, where each change spreads one vote over its range."""
     weight, size = 1 / (bad - good), int(bad.max()) + 2
     votes = np.cumsum(np.bincount(good + 1, weight, size) - np.bincount(bad + 1, weight, size))
     return int(np.argmax(votes.round(9)))
 
 
-def shared_range(group: Sequence[Placed]) -> tuple[int, int]:
-    if kind_of(group) is Kind.DRIFT:
+def shared_range(group: Sequence[PlacedChange]) -> tuple[int, int]:
+    """Return the last good and the first bad slot that a group's changes agree on best."""
+    if majority_kind(group) is Kind.DRIFT:
         good, bad = [each.good for each in group], [each.bad for each in group]
         return statistics.median_low(good), statistics.median_high(bad)
     voters = [*group, *(each for each in group if each.is_sure)]
-    place = _busiest(*np.array([each[2:4] for each in voters]).T)
-    there = [each for each in group if each.good < place <= each.bad]
-    return max(each.good for each in there), min(each.bad for each in there)
+    place = _most_voted_place(*np.array([(each.good, each.bad) for each in voters]).T)
+    spanning = [each for each in group if each.good < place <= each.bad]
+    return max(each.good for each in spanning), min(each.bad for each in spanning)
 
 
-def widest_range(group: Sequence[Placed], slots: int) -> tuple[int, int]:
-    """Where to look if the shared range shows nothing: one odd point can misplace a step."""
+def widest_range(group: Sequence[PlacedChange], slots: int) -> tuple[int, int]:
+    """Return the range to search if the shared range shows nothing, within a history of `slots`.
+
+    It allows for the worst change's uncertainty and one more commit each way, since one odd point
+    can misplace a step.
+    """
     worst, (good, bad) = max(group, key=lambda each: size_of(each.change)), shared_range(group)
     return max(min(good, worst.earliest) - 1, 0), min(max(bad, worst.latest) + 1, slots - 1)

@@ -1,11 +1,12 @@
-"""What a nightly job measures: which commits, and against which reference."""
+"""Chooses what `run` and a nightly job still have to measure, from what the store already has."""
 
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from paceline.model.cases import Selection
+from paceline.model.metrics import TIME
 from paceline.model.naming import TIERS
-from paceline.model.runs import Annotation
+from paceline.model.runs import Annotation, Miss, Point, Run
 from paceline.model.stored import RunSummary
 from paceline.model.suites import SuiteRequest
 
@@ -13,6 +14,7 @@ PINNED = "pinned"  # a kind of annotation; its target is a testbed's new referen
 
 
 def selection_name(selection: Selection, request: SuiteRequest) -> str:
+    """Return a text that identifies which cases a job measures, to store with its runs."""
     words = [selection.tier, *(f"-k {word}" for word in sorted(selection.keywords))]
     words += [f"--level {selection.level}"] * bool(selection.level)
     words += [f"--suite {name}" for name in sorted(request.suites)]
@@ -21,18 +23,22 @@ def selection_name(selection: Selection, request: SuiteRequest) -> str:
 
 
 def covers(done: str, wanted: str) -> bool:
-    """A weekly job has also done the nightly one's work."""
+    """Return whether a job with the selection name `done` measured all that `wanted` asks for.
+
+    A weekly job has also done the nightly one's work.
+    """
     (done_tier, _, done_rest), (tier, _, rest) = done.partition(" "), wanted.partition(" ")
     return done_rest == rest and done_tier in TIERS[TIERS.index(tier) :]
 
 
 def pinned(annotations: Mapping[str, Annotation], testbed: str) -> str | None:
+    """Return the commit that was last pinned as a testbed's reference, if any was."""
     pins = [each for each in annotations.values() if (each.kind, each.testbed) == (PINNED, testbed)]
     return max(pins, key=lambda each: (each.date, each.target)).target if pins else None
 
 
 def measured_commits(runs: Iterable[RunSummary], selection: str = "") -> set[str]:
-    """Those with points, from any run, or from a nightly job that did what `selection` asks."""
+    """Return the commits that have points: from any run, or from a job that covers `selection`."""
     return {
         run.commit
         for run in runs
@@ -41,19 +47,21 @@ def measured_commits(runs: Iterable[RunSummary], selection: str = "") -> set[str
 
 
 def new_commits(line: Sequence[str], starts: Sequence[Collection[str]], most: int) -> list[str]:
-    """The newest of `line`, then others, ever closer together, back to the last one measured.
+    """Choose up to `most` commits of `line` that come after the last measured one.
 
-    That is the latest on the line from the first of `starts` that has any.
+    The newest is first, and each further one halves the widest gap. The last measured commit is
+    taken from the first collection in `starts` that has any on the line.
     """
     for commits in starts:
         for start in reversed(range(len(line))):
             if line[start] in commits:
-                spread = _halving(start, len(line) - 1)
+                spread = _bisecting_order(start, len(line) - 1)
                 return [line[place] for place, _ in zip(spread, range(most), strict=False)]
     return [line[-1]]
 
 
-def _halving(start: int, end: int) -> Iterator[int]:
+def _bisecting_order(start: int, end: int) -> Iterator[int]:
+    """Yield the places after `start` up to `end`: the end, then always the widest gap's middle."""
     yield from [end] * (end > start)
     gaps = [(start - end, start, end)]
     while gaps[0][0] < -1:
@@ -61,3 +69,19 @@ def _halving(start: int, end: int) -> Iterator[int]:
         yield (middle := (low + high) // 2)
         heapq.heappush(gaps, (low - middle, low, middle))
         heapq.heappush(gaps, (middle - high, middle, high))
+
+
+def every_nth(commits: Sequence[str], step: int) -> list[str]:
+    """Return every `step`-th commit, and the newest.
+
+    They are counted from the oldest, so that the choice stays the same as a branch grows.
+    """
+    return list(dict.fromkeys([*commits[step - 1 :: step], *commits[-1:]]))
+
+
+def measured_cases(run: Run) -> set[tuple[str, str]]:
+    """Return the name and version of each case that a run has a value, a failure or a skip for."""
+    misses = [each for each in (*run.failures, *run.skipped) if each.metric == TIME.name]
+    # Not every case is timed, but a logged metric is no case's own.
+    results: list[Point | Miss] = [*misses, *(point for point in run.points if not point.case)]
+    return {(each.name, each.version) for each in results}

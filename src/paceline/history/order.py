@@ -1,4 +1,4 @@
-"""The order of history: the first-parent line where the repository has it, else the date."""
+"""Puts runs in order: along the first-parent line where the repository has it, or else by date."""
 
 import bisect
 import itertools
@@ -9,18 +9,22 @@ from paceline.model.stored import RunSummary
 
 
 def in_order(runs: Mapping[int, RunSummary], line: Sequence[str]) -> list[int]:
-    """The runs' numbers, oldest first as `line` is, with those of one commit together."""
+    """Return the numbers of the runs, oldest first, with those of one commit together.
+
+    `line` is the first-parent line, oldest first. A commit that is not on it is placed by its date.
+    """
     parents = {run.commit: run.parent for run in runs.values() if run.commit and run.parent}
     times: dict[str, tuple[datetime, datetime]] = {}
     for run in runs.values():
         key, own = run.commit or run.id, (run.date, run.measured)
         times[key] = min(times.get(key, own), own)
-    on_line = [commit for commit in _lengthened(line, parents) if commit in times]
+    on_line = [commit for commit in _extend_line(line, parents) if commit in times]
     places = {commit: place for place, commit in enumerate(on_line)}
     latest = list(itertools.accumulate((times[commit][0] for commit in on_line), max))
-    depths = _depths(parents)
+    depths = _ancestor_counts(parents)
 
     def rank(number: int) -> tuple[object, ...]:
+        """Return a run's sort key. A run off the line goes before the first later commit on it."""
         run = runs[number]
         key = run.commit or run.id
         if key in places:
@@ -32,8 +36,8 @@ def in_order(runs: Mapping[int, RunSummary], line: Sequence[str]) -> list[int]:
     return sorted(runs, key=rank)
 
 
-def _lengthened(line: Sequence[str], parents: Mapping[str, str]) -> list[str]:
-    """Runs remember their parents, where a shallow clone has forgotten them."""
+def _extend_line(line: Sequence[str], parents: Mapping[str, str]) -> list[str]:
+    """Extend a shallow clone's line backwards, with the parents that stored runs record."""
     newest_first, seen = list(reversed(line)), set(line)
     while newest_first and (parent := parents.get(newest_first[-1])) and parent not in seen:
         newest_first.append(parent)
@@ -41,8 +45,11 @@ def _lengthened(line: Sequence[str], parents: Mapping[str, str]) -> list[str]:
     return newest_first[::-1]
 
 
-def _depths(parents: Mapping[str, str]) -> dict[str, int]:
-    """How many measured commits lie directly behind each, to order those of one second."""
+def _ancestor_counts(parents: Mapping[str, str]) -> dict[str, int]:
+    """Return how many measured commits lie directly behind each commit.
+
+    That orders commits that were made in the same second.
+    """
     depths: dict[str, int] = {}
     for commit in sorted(parents):
         trail: dict[str, None] = {}

@@ -1,4 +1,4 @@
-"""What a store's annotations say about each alert."""
+"""Collects what a store's annotations say about each alert."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,19 +16,20 @@ MOST_TRIES = 3  # nights that are spent on a change that stays undecided
 
 @dataclass
 class Record:
-    """Everything is oldest first."""
+    """An alert's stored snapshots, decision, experiments and messages. Lists are oldest first."""
 
     first_seen: datetime = datetime.min
     sightings: list[AlertSnapshot] = field(default_factory=list)
-    decision: Annotation | None = None  # a person's latest
+    decision: Annotation | None = None  # the latest that a person made
     findings: list[tuple[str, Finding]] = field(default_factory=list)  # with the testbed, or ""
-    told: set[str] = field(default_factory=set)
+    told: set[str] = field(default_factory=set)  # the channels that have had its message
 
     def findings_for(self, testbed: str) -> list[Finding]:
+        """Return the findings that were made on this testbed, or that hold for any."""
         return [finding for name, finding in self.findings if name in ("", testbed)]
 
     def is_settled_on(self, testbed: str) -> bool:
-        """Whether measuring it again there would add nothing."""
+        """Return whether measuring the alert again on this testbed would add nothing."""
         own = self.findings_for(testbed)
         return len(own) >= MOST_TRIES or any(
             each.finished and each.outcome is not Outcome.UNDECIDED for each in own
@@ -36,13 +37,16 @@ class Record:
 
     @property
     def finding(self) -> Finding | None:
-        """A slowdown that one machine showed is not undone by another that does not."""
+        """The finding to show: the latest confirmed one, or else the latest of all.
 
-        def weight(finding: Finding) -> tuple[bool, bool]:
+        A slowdown that one machine showed is not undone by another machine that does not show it.
+        """
+
+        def precedence(finding: Finding) -> tuple[bool, bool]:
             confirmed = finding.outcome is Outcome.CONFIRMED
             return confirmed, confirmed and finding.finished
 
-        best = max((each for _, each in reversed(self.findings)), key=weight, default=None)
+        best = max((each for _, each in reversed(self.findings)), key=precedence, default=None)
         # A later bisection that ends on the same commit keeps what a profile said of it.
         culprits = (culprit for _, each in self.findings for culprit in each.culprits)
         known = {(each.good, each.bad): each.explanation for each in culprits if each.explanation}
@@ -56,7 +60,7 @@ class Record:
 
 
 def records_of(annotations: Mapping[str, Annotation]) -> dict[str, Record]:
-    """By the alert's id, in the order of first sighting."""
+    """Return each alert's record by its id, in the order in which the alerts were first seen."""
     records: dict[str, Record] = {}
     ordered = [each for _, each in sorted(annotations.items(), key=lambda a: (a[1].date, a[0]))]
     for each in ordered:

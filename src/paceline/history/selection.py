@@ -1,4 +1,4 @@
-"""The points of an index that pass a filter, in the order of history."""
+"""Reads the points of the index that pass a filter, in the order of history."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -16,6 +16,8 @@ _BATCH_ROWS = 200_000
 
 
 class Filter(Struct, frozen=True):
+    """The conditions that `show` and `export` select results by. One that is unset admits all."""
+
     keywords: tuple[str, ...] = ()
     metric: str | None = None
     level: str | None = None
@@ -44,8 +46,10 @@ class Filter(Struct, frozen=True):
 
 
 class Selected:
+    """The index's results that have one of some labels and come from one of some runs."""
+
     def __init__(self, index: Index, labels: Sequence[int], runs: Sequence[int]) -> None:
-        """`runs` are in order."""
+        """`labels` and `runs` are numbers in the index. `runs` are in the order to read them in."""
         self.index, self.runs = index, runs
         wanted = np.array(labels, np.uint32)
         self._rows: list[Rows | None] = [
@@ -64,23 +68,24 @@ class Selected:
         self._label_ranks[names] = np.arange(len(names))
 
     def count(self, runs: Sequence[int]) -> int:
-        """Points and failures with the selected labels, in any runs."""
+        """Return how many points and failures with the selected labels these runs have."""
         return int(self._counts[list(runs)].sum())
 
     def batches(self) -> Iterator[Columns]:
-        """By run, then by name; a few runs at a time, to bound the memory."""
+        """Yield the results by run and then by name, a few runs at a time to limit the memory."""
         batch, size = [], 0
         for number in self.runs:
             if self._counts[number]:
                 batch.append(number)
                 size += self._counts[number]
             if size >= _BATCH_ROWS:
-                yield self._of_runs(batch)
+                yield self._rows_of_runs(batch)
                 batch, size = [], 0
         if batch:
-            yield self._of_runs(batch)
+            yield self._rows_of_runs(batch)
 
-    def _of_runs(self, runs: Sequence[int]) -> Columns:
+    def _rows_of_runs(self, runs: Sequence[int]) -> Columns:
+        """Return the selected results of these runs, sorted by run and then by name."""
         ranks = np.zeros(self.index.numbers, np.intp)
         ranks[list(runs)] = np.arange(1, len(runs) + 1)
         inside, parts = ranks > 0, []
@@ -91,10 +96,11 @@ class Selected:
         return whole.take(np.lexsort((self._label_ranks[whole.label], ranks[whole.run])))
 
     def points(self) -> Iterator[list[Row]]:
+        """Yield the results that have a value, in batches, as rows for export."""
         for batch in self.batches():
             samples, starts = batch.samples.tolist(), batch.starts.tolist()
             columns = (column.tolist() for column in (batch.value, batch.ratio, batch.error))
-            cells = zip(self._subjects(batch), *columns, starts, starts[1:], strict=False)
+            cells = zip(self._labels_and_runs(batch), *columns, starts, starts[1:], strict=False)
             yield [
                 Row(
                     label.benchmark,
@@ -113,13 +119,14 @@ class Selected:
                     run.id,
                     run.dirty,
                     label.implementation,
-                    *(_paired(run, ratio, error) if ratio > 0 else (None, None, None)),
+                    *(_paired_fields(run, ratio, error) if ratio > 0 else (None, None, None)),
                 )
                 for (label, run), value, ratio, error, start, end in cells
                 if end > start
             ]
 
     def failures(self) -> Iterator[list[FailureRow]]:
+        """Yield the failures, in batches, as rows for export."""
         for batch in self.batches():
             failed = batch.take(np.flatnonzero(np.isnan(batch.value)))
             yield [
@@ -136,19 +143,22 @@ class Selected:
                     run.id,
                     run.dirty,
                 )
-                for (label, run), text in zip(self._subjects(failed), failed.text, strict=True)
+                for (label, run), text in zip(
+                    self._labels_and_runs(failed), failed.text, strict=True
+                )
             ]
 
-    def _subjects(self, batch: Columns) -> Iterator[tuple[Label, RunSummary]]:
+    def _labels_and_runs(self, batch: Columns) -> Iterator[tuple[Label, RunSummary]]:
+        """Yield the label and the run of each result in a batch."""
         labels = map(self.index.labels.__getitem__, batch.label.tolist())
         return zip(labels, map(self.index.runs.__getitem__, batch.run.tolist()), strict=True)
 
 
-def _paired(run: RunSummary, ratio: float, error: float) -> tuple[str, float, float]:
-    """The index keeps six digits of them."""
+def _paired_fields(run: RunSummary, ratio: float, error: float) -> tuple[str, float, float]:
+    """Return a point's reference commit, ratio and error, to the index's six digits."""
     return run.reference, float(f"{ratio:.6g}"), float(f"{error:.6g}")
 
 
 def _sort_key(label: Label) -> tuple[object, ...]:
-    """On content alone, so that an index made anew gives the same order."""
+    """Return a key that sorts labels by content, so that a rebuilt index gives the same order."""
     return label.case, label.metric, label.unit, label.version, label.level, label.better or ""

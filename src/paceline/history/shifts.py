@@ -1,134 +1,159 @@
-"""The steps of each series that matter: beyond its threshold, with their direction and cause."""
+"""Finds the changes of each series that pass its threshold, with their direction and their cause.
+
+It also says which of them were undone later. The dashboard and the alerts both start from these.
+"""
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct, structs
 
-from paceline.history.environments import lasting_differences
+from paceline.history.environments import STEADY_RUNS, lasting_differences, list_differences
 from paceline.history.grid import Grid
 from paceline.model.alerts import Kind
-from paceline.model.metrics import THROUGHPUTS, TIME, floor_for, threshold_for
-from paceline.model.spelling import composed
 from paceline.model.steps import Step
 from paceline.stats.change_points.detector import find_paired_steps, find_steps
-from paceline.stats.paired.decision import JUST_UNDER
-from paceline.store.catalog import Label
-from paceline.store.columns import Rows
+from paceline.stats.paired.decision import Rule
+from paceline.stats.unpaired.threshold import Level, is_same_level, level_error, passes_threshold
+from paceline.store.columns import Floats, Rows
 
-Thresholds = Callable[[Label], Mapping[str, float]]  # by metric, with "*" for any
-
-_RATES = {(metric.name, metric.unit) for metric in THROUGHPUTS.values()}
-_NEAR = 2  # points by which the noise may put a step beside the edit that caused it
+_NEAR_CAUSE = 2  # points by which the noise may put a step beside the edit that caused it
 _MOST_REASONS = 5
-_ROUNDING = 1e-6
-_CONSTANT = 3  # points on each side
-_ABANDONED = 10  # commits since a failing case was last tried, beyond its usual pause
+_ROUNDING = 1e-6  # the share by which single-precision arithmetic can change a constant
+_CONSTANT_POINTS = 3  # equal points on each side of a step that show a series to be a constant
 
 
 class Shift(Struct, frozen=True):
-    """A change within a grid. Positions are its columns."""
+    """A step, a drift or a new failure in one series of a grid. Positions are its columns."""
 
     good: int
     bad: int
     earliest: int  # `good`, as early as the noise allows
-    latest: int  # `bad`, as late
+    latest: int  # `bad`, as late as the noise allows
     kind: Kind
     worse: bool | None  # None for a metric with no direction
     ratio: float | None = None
     before: float | None = None
     after: float | None = None
+    before_error: float = 0.0  # the standard error of `before`, in its unit
+    after_error: float = 0.0
     paired: bool = False
     reason: str = ""
     recovered: bool = False
-    derived: bool = False  # a throughput that only repeats what its case's time says
+
+    @property
+    def old_level(self) -> Level:
+        return Level(self.before or 0.0, self.before_error)
+
+    @property
+    def new_level(self) -> Level:
+        return Level(self.after or 0.0, self.after_error)
+
+    @property
+    def difference(self) -> float:
+        return self.new_level.value - self.old_level.value
 
 
-def shifts_of(grid: Grid, texts: Sequence[str], thresholds: Thresholds) -> dict[int, list[Shift]]:
-    """By row, oldest first."""
-    finder = _Finder(grid, texts, thresholds)
-    failing = grid.failed.sum(axis=1)
-    paired = np.zeros(len(failing)) if grid.paired is None else (grid.paired > 0).sum(axis=1)
+def shifts_of(grid: Grid, texts: Sequence[str]) -> dict[int, list[Shift]]:
+    """Return the shifts of each row that has any, oldest first."""
+    finder = _ShiftFinder(grid, texts)
+    failures = grid.failed.sum(axis=1)
+    ratios = np.zeros(len(grid.labels)) if grid.paired is None else (grid.paired > 0).sum(axis=1)
     found = {}
     for row, steps in enumerate(find_steps(grid.values)):
-        shifts = finder.changes(row, steps, paired[row] > 1) if steps or paired[row] > 1 else []
-        shifts += finder.failure(row) if failing[row] else ()
+        shifts = finder.in_values(row, steps) if steps else []
+        if ratios[row] > 1:
+            shifts = finder.with_paired(row, shifts)
+        shifts.sort(key=lambda shift: shift.bad)
+        if failures[row] and (failure := finder.current_failure(row)):
+            shifts.append(failure)
         if shifts:
             found[row] = shifts
     return found
 
 
-class _Finder:
-    def __init__(self, grid: Grid, texts: Sequence[str], thresholds: Thresholds) -> None:
-        self._grid, self._texts, self._thresholds = grid, texts, thresholds
-        self._times = {
-            (label.case, label.version): row
-            for row, label in enumerate(grid.labels)
-            if label.metric == TIME.name
-        }
+def is_recovered(rule: Rule, old: Level, step: float, now: Level) -> bool:
+    """Return whether a series that moved by `step` from `old` is back there, or beyond it."""
+    is_beyond = (now.value - old.value) * math.copysign(1, step) <= 0
+    return is_beyond or is_same_level(rule, old, now, abs(step))
+
+
+def net_change(rule: Rule, shifts: Sequence[Shift]) -> tuple[float, float] | None:
+    """Return the levels before and after these shifts of one series, or None if they cancel.
+
+    Ratios are multiplied where all have one, so that whatever happened in between is left out.
+    """
+    if not shifts:
+        return None
+    old, new = shifts[0].old_level, shifts[-1].new_level
+    if all(shift.ratio for shift in shifts):
+        new = Level(math.prod((shift.ratio or 1.0 for shift in shifts), start=old.value), new.error)
+    smallest = min(abs(shift.difference) for shift in shifts)
+    return None if is_same_level(rule, old, new, smallest) else (old.value, new.value)
+
+
+class _ShiftFinder:
+    """Turns the steps that the detector finds in a grid's rows into shifts."""
+
+    def __init__(self, grid: Grid, texts: Sequence[str]) -> None:
+        self._grid, self._texts = grid, texts
         self._one_environment = all(each is grid.environments[0] for each in grid.environments)
         self._differences = functools.cache(self._environment_differences)
 
-    def changes(self, row: int, steps: Sequence[Step], is_paired: bool) -> list[Shift]:
-        grid, label = self._grid, self._grid.labels[row]
-        time = self._times.get((label.case, label.version))
-        own = not label.logged_by and time is not None and self._is_ours(time)
-        derived = own and (label.metric, label.unit) in _RATES
-        judged = grid.labels[time] if derived and time is not None else label
-        thresholds = self._thresholds(judged)
-        threshold = threshold_for(judged.metric, bool(label.logged_by), thresholds)
-        wall = 0.0 if time is None else float(np.nanmax(grid.values[time], initial=0.0))
-        floor = floor_for(label.metric, bool(label.logged_by), threshold, wall)
-        # As at the gate, a logged constant has changed if it differs at all.
-        exact = composed(label.metric) not in thresholds and (
-            bool(label.logged_by) or label.unit == ""
-        )
+    def in_values(self, row: int, steps: Sequence[Step]) -> list[Shift]:
+        """Return the shifts for those steps in a row's measured values that pass its threshold."""
+        return self._passing_shifts(row, steps, self._grid.values[row])
 
-        def matters(shift: Shift) -> bool:
-            constant = exact and _is_constant(grid.values[row], shift)
-            return _is_beyond(shift, _ROUNDING if constant else threshold, floor)
+    def with_paired(self, row: int, unpaired: Sequence[Shift]) -> list[Shift]:
+        """Return the shifts in a row's paired ratios, and those of `unpaired` that they miss."""
+        grid, rule = self._grid, self._grid.rules[row]
+        if grid.paired is None or grid.errors is None:
+            return list(unpaired)
+        ratios, errors = grid.paired[row].astype(float), grid.errors[row].astype(float)
+        present = np.flatnonzero(ratios > 0)
+        # The ratio of a value below the floor is a ratio to the floor, and so gives no scale.
+        usable = present[grid.values[row, present] > rule.floor]
+        scales = grid.values[row, usable] / ratios[usable]
+        scale = float(np.median(scales)) if len(usable) else rule.floor
+        steps = find_paired_steps(ratios, errors, _ROUNDING if rule.exact else rule.threshold)
+        paired = self._passing_shifts(row, steps, ratios, scale)
+        return paired + [each for each in unpaired if _is_missed_by_ratios(each, paired, present)]
 
-        present = np.flatnonzero(~np.isnan(grid.values[row]))
-        plain = [self._shift(row, step, present) for step in steps]
-        found = [*filter(matters, _with_recovery(plain, threshold, floor))]
-        if is_paired and grid.paired is not None and grid.errors is not None:
-            ratios, errors = grid.paired[row].astype(float), grid.errors[row].astype(float)
-            present = np.flatnonzero(ratios > 0)
-            sized = present[grid.values[row, present] > floor]  # below it, ratios are to the floor
-            scale = (
-                float(np.median(grid.values[row, sized] / ratios[sized])) if len(sized) else floor
-            )
-            steps = find_paired_steps(ratios, errors, _ROUNDING if exact else threshold)
-            paired = [self._shift(row, step, present, scale) for step in steps]
-            paired = [*filter(matters, _with_recovery(paired, threshold, floor))]
-            found = paired + [each for each in found if _adds_to(each, paired, present)]
-        found.sort(key=lambda shift: shift.bad)
-        return [structs.replace(shift, derived=True) for shift in found] if derived else found
-
-    def failure(self, row: int) -> Iterator[Shift]:
-        """Of a case that once worked, and fails now."""
+    def current_failure(self, row: int) -> Shift | None:
+        """Return the shift at which a case began to fail, if it once worked and still fails."""
         grid = self._grid
-        working = ~np.isnan(grid.values[row])
-        tried = np.flatnonzero(working | grid.failed[row])
-        if working[tried[-1]] or not working.any():
-            return
-        if len(working) - tried[-1] > _ABANDONED + 2 * np.diff(tried).max():
-            return
-        good = int(np.flatnonzero(working)[-1])
+        working = np.flatnonzero(~np.isnan(grid.values[row]))
+        if not len(working) or not grid.is_failing(row):
+            return None
+        good, tried = int(working[-1]), grid.tried_columns(row)
         bad = int(tried[tried.searchsorted(good) + 1])
         reason = self._texts[grid.texts[row, tried[-1]]]
         before = float(grid.values[row, good])
-        yield Shift(good, bad, good, bad, Kind.FAILURE, True, before=before, reason=reason)
+        return Shift(good, bad, good, bad, Kind.FAILURE, True, before=before, reason=reason)
 
-    def _is_ours(self, row: int) -> bool:
-        """Whether Paceline measured it, which leaves a definition."""
-        present = np.flatnonzero(~np.isnan(self._grid.values[row]))
-        return bool(len(present) and self._texts[self._grid.texts[row, present[-1]]])
+    def _passing_shifts(
+        self, row: int, steps: Sequence[Step], series: Floats, scale: float | None = None
+    ) -> list[Shift]:
+        """Convert the steps of `series` to shifts, mark the recovered, and drop the small ones.
 
-    def _shift(self, row: int, step: Step, present: Rows, scale: float | None = None) -> Shift:
-        """`present` are the columns with a point; `scale` turns paired ratios into values."""
+        `scale` is given for a series of paired ratios, and turns them into values.
+        """
+        rule, present = self._grid.rules[row], np.flatnonzero(~np.isnan(series))
+        errors = _level_errors(series, steps)
+        shifts = [
+            self._to_shift(row, step, present, (errors[number], errors[number + 1]), scale)
+            for number, step in enumerate(steps)
+        ]
+        # A step that is too small to report may still complete a recovery.
+        marked = _mark_recovered(rule, shifts)
+        return [each for each in marked if _is_large_enough(rule, each, self._grid.values[row])]
+
+    def _to_shift(
+        self, row: int, step: Step, present: Rows, errors: tuple[float, float], scale: float | None
+    ) -> Shift:
+        """Convert one step. `present` are the columns with a point; `errors` are of its levels."""
         at, first, last = present.searchsorted([step.index, step.earliest, step.latest]).tolist()
         last = min(last, len(present) - 1)
         if step.kind == "drift":
@@ -136,10 +161,11 @@ class _Finder:
             good = earliest = max(at - 1, 0)
             bad = last
         else:
-            near = range(max(first, at - _NEAR, 1), min(last, at + _NEAR) + 1)
-            kind, reason, place = self._cause(row, present, sorted(near, key=lambda n: abs(n - at)))
-            good, bad, earliest = (place or at) - 1, place or at, max(first - 1, 0)
-        better = self._grid.labels[row].better
+            near = range(max(first, at - _NEAR_CAUSE, 1), min(last, at + _NEAR_CAUSE) + 1)
+            nearest_first = sorted(near, key=lambda place: abs(place - at))
+            kind, reason, bad = self._find_cause(row, present, nearest_first) or (Kind.STEP, "", at)
+            good, earliest = bad - 1, max(first - 1, 0)
+        better, factor = self._grid.labels[row].better, scale or 1.0
         return Shift(
             good=int(present[good]),
             bad=int(present[bad]),
@@ -148,66 +174,90 @@ class _Finder:
             kind=kind,
             worse=None if better is None else (step.after > step.before) == (better == "lower"),
             ratio=step.ratio,
-            before=step.before * (scale or 1.0),
-            after=step.after * (scale or 1.0),
+            before=step.before * factor,
+            after=step.after * factor,
+            before_error=errors[0] * factor,
+            after_error=errors[1] * factor,
             paired=scale is not None,
             reason=reason,
         )
 
-    def _cause(self, row: int, present: Rows, places: Sequence[int]) -> tuple[Kind, str, int]:
-        """What else changed at one of these places among the points, and at which."""
+    def _find_cause(
+        self, row: int, present: Rows, places: Sequence[int]
+    ) -> tuple[Kind, str, int] | None:
+        """Look for an edited benchmark, then for a new environment, at these places in `present`.
+
+        Returns the kind of the step that it explains, its description and its place.
+        """
         for place in places:
             old, new = self._grid.texts[row, present[place - 1 : place + 1]]
             if old != new and self._texts[old] and self._texts[new]:
                 return Kind.DEFINITION, "the benchmark was edited", place
         for place in () if self._one_environment else places:
-            sides = present[max(place - 3, 0) : place], present[place : place + 3]
-            if found := self._differences(*(tuple(side.tolist()) for side in sides)):
+            before, after = present[:place][-STEADY_RUNS:], present[place:][:STEADY_RUNS]
+            if found := self._differences(tuple(before.tolist()), tuple(after.tolist())):
                 return Kind.ENVIRONMENT, found, place
-        return Kind.STEP, "", 0
+        return None
 
     def _environment_differences(self, before: tuple[int, ...], after: tuple[int, ...]) -> str:
+        """Describe how the environment differs between two sets of columns, or return ""."""
         sides = ([self._grid.environments[column] for column in side] for side in (before, after))
-        found = lasting_differences(*sides)
-        more = len(found) - _MOST_REASONS
-        return "; ".join(found[:_MOST_REASONS]) + f"; and {more} more" * (more > 0)
+        return list_differences(lasting_differences(*sides), _MOST_REASONS)
 
 
-def _is_constant(values: np.ndarray, shift: Shift) -> bool:
-    before, after = values[: shift.good + 1], values[shift.bad :]
-    sides = before[~np.isnan(before)][-_CONSTANT:], after[~np.isnan(after)][:_CONSTANT]
+def _level_errors(series: Floats, steps: Sequence[Step]) -> list[float]:
+    """Return the standard error of each level: before the first step, and after every step."""
+    starts = [0, *(step.latest if step.kind == "drift" else step.index for step in steps)]
+    stops = [*(step.index for step in steps), len(series)]
+    levels = (series[start:stop] for start, stop in zip(starts, stops, strict=True))
+    return [level_error(points[np.isfinite(points)]) for points in levels]
+
+
+def _is_large_enough(rule: Rule, shift: Shift, values: Floats) -> bool:
+    """Return whether a shift passes the threshold, or changes a constant that must stay exact."""
+    if rule.exact and _is_between_constants(values, shift):
+        rule = structs.replace(rule, threshold=_ROUNDING)
+    return passes_threshold(rule, shift.old_level.value, shift.new_level.value)
+
+
+def _is_between_constants(values: Floats, shift: Shift) -> bool:
+    """Return whether the few points on each side of a shift are equal, but for rounding."""
+    before, after = (
+        side[~np.isnan(side)] for side in (values[: shift.good + 1], values[shift.bad :])
+    )
+    sides = before[-_CONSTANT_POINTS:], after[:_CONSTANT_POINTS]
     return all(np.ptp(side) <= _ROUNDING * abs(side[0]) for side in sides)
 
 
-def _is_beyond(shift: Shift, threshold: float, floor: float) -> bool:
-    before, after = shift.before or 0.0, shift.after or 0.0
-    smaller = min(abs(before), abs(after))
-    return abs(after - before) > floor and abs(after - before) >= threshold * smaller * JUST_UNDER
-
-
-def _with_recovery(shifts: Sequence[Shift], threshold: float, floor: float) -> Iterator[Shift]:
+def _mark_recovered(rule: Rule, shifts: Sequence[Shift]) -> Iterator[Shift]:
+    """Yield a series' shifts, with `recovered` set on each worsening that was undone later."""
     for place, shift in enumerate(shifts):
-        recovered = bool(shift.worse) and _recovers(shift, shifts[place + 1 :], threshold, floor)
+        recovered = shift.worse and _is_undone_by(rule, shift, shifts[place + 1 :])
         yield structs.replace(shift, recovered=True) if recovered else shift
 
 
-def _recovers(shift: Shift, later: Sequence[Shift], threshold: float, floor: float) -> bool:
-    """Whether a later level is back, or would be but for a new machine or a new definition."""
-    before, after = shift.before or 0.0, shift.after or 0.0
-    size, undisturbed = after - before, after
-    left = max(min(threshold * abs(before), abs(size) / 2), min(abs(size), abs(before)) / 10, floor)
+def _is_undone_by(rule: Rule, shift: Shift, later: Sequence[Shift]) -> bool:
+    """Return whether a later improvement brings the series back to its level before `shift`.
+
+    It also counts if the series would be back but for a new environment or an edited benchmark.
+    """
+    by_code_alone = shift.new_level.value
     for each in later:
         if each.kind in (Kind.STEP, Kind.DRIFT):
-            undisturbed *= each.ratio or 1.0
-        for level in (each.after or 0.0, undisturbed):
-            if not each.worse and (level - before) * math.copysign(1, size) < left:
+            by_code_alone *= each.ratio or 1.0
+        for now in (each.new_level, Level(by_code_alone, each.after_error)):
+            if not each.worse and is_recovered(rule, shift.old_level, shift.difference, now):
                 return True
     return False
 
 
-def _adds_to(plain: Shift, paired: Sequence[Shift], present: Rows) -> bool:
-    """Where there are ratios, values only add the noise of the machine and what ratios cancel."""
-    if any(plain.earliest < each.bad and each.good < plain.latest for each in paired):
+def _is_missed_by_ratios(unpaired: Shift, paired: Sequence[Shift], with_ratios: Rows) -> bool:
+    """Return whether a shift in the measured values says something that the ratios cannot.
+
+    That is so outside the columns `with_ratios`, and for a new environment or definition, which
+    both sides of a pair share. Any other shift in the values alone is the machine's noise.
+    """
+    if any(unpaired.earliest < each.bad and each.good < unpaired.latest for each in paired):
         return False
-    covered = present[0] < plain.latest and plain.earliest < present[-1]
-    return not covered or plain.kind in (Kind.ENVIRONMENT, Kind.DEFINITION)
+    covered = with_ratios[0] < unpaired.latest and unpaired.earliest < with_ratios[-1]
+    return not covered or unpaired.kind in (Kind.ENVIRONMENT, Kind.DEFINITION)

@@ -1,4 +1,4 @@
-"""Changes in history, the alerts that they form, and what experiments made of those."""
+"""The changes in a history, the alerts that they form, and the results of measuring them again."""
 
 import math
 from datetime import datetime
@@ -15,7 +15,7 @@ WHOLE_TREE = "*"  # the case of a slowdown where a commit does not build
 
 
 class Kind(StrEnum):
-    """Only a step or a failure is anybody's doing."""
+    """What a change or an alert is about. Only a step or a failure is blamed on authors."""
 
     STEP = "step"
     FAILURE = "failure"
@@ -26,6 +26,8 @@ class Kind(StrEnum):
 
 
 class State(StrEnum):
+    """Whether an alert still needs attention, and why not."""
+
     OPEN = "open"
     ACCEPTED = "accepted"
     FIXED = "fixed"
@@ -33,7 +35,7 @@ class State(StrEnum):
 
 
 class Outcome(StrEnum):
-    """Of measuring a change again."""
+    """What measuring a change again showed."""
 
     CONFIRMED = "confirmed"
     NOT_REPRODUCED = "not_reproduced"
@@ -88,7 +90,7 @@ class Slowdown(Struct, frozen=True):
 
 
 def size_of(moved: Change | Slowdown) -> float:
-    """Infinite for a failure, and for a step across zero."""
+    """Return the size of a change as |log(ratio)|. A failure or a step across zero is infinite."""
     return abs(math.log(moved.ratio)) if moved.ratio and moved.ratio > 0 else math.inf
 
 
@@ -111,14 +113,14 @@ class Probe(Struct, frozen=True):
 
     key: str
     verdict: Literal["worse", "same", "undecided", "skipped"]
-    share: float = 0.0  # of the slowdown that is being placed
+    share: float = 0.0  # how much of the slowdown that is being searched for it showed
     slowdowns: tuple[Slowdown, ...] = ()
     reason: str = ""
     good_fails: bool = False
 
 
 class Finding(Struct, frozen=True):
-    """What confirming and bisecting a range came to."""
+    """The result of confirming and bisecting a range of commits."""
 
     outcome: Outcome
     good: str
@@ -126,13 +128,13 @@ class Finding(Struct, frozen=True):
     testbed: str
     culprits: tuple[Culprit, ...] = ()  # the worst first
     reason: str = ""
-    finished: bool = True  # or the budget ended, and `probes` let another job go on
+    finished: bool = True  # False if the budget ran out; another job goes on from `probes`
     probes: tuple[Probe, ...] = ()
     good_fails: bool = False  # it is unmeasurable since the good commit no longer runs
 
 
 class AlertSnapshot(Struct, frozen=True):
-    """An alert as it was first seen, or changes that joined it: how detections recognise it."""
+    """An alert as first seen, or changes that joined it later. Detection recognises it by these."""
 
     kind: Kind
     good: str | None
@@ -142,6 +144,8 @@ class AlertSnapshot(Struct, frozen=True):
 
 
 class Alert(Struct, frozen=True):
+    """The changes that one range of commits caused, or a silent testbed, with its state."""
+
     id: str
     kind: Kind
     state: State
@@ -158,8 +162,8 @@ class Alert(Struct, frozen=True):
     note: str = ""  # why it has its state
     decided_by: str = ""  # the person who gave it that state; empty where Paceline did
     finding: Finding | None = None
-    waiting: bool = False  # for a nightly job to confirm it, so no message goes out yet
-    reproduce: str = ""  # a command
+    waiting: bool = False  # a nightly job has yet to confirm it, so no message goes out
+    reproduce: str = ""  # a command that shows the change again
     told: tuple[str, ...] = ()  # the channels that its message has reached
     owners: tuple[Person, ...] = ()  # of the suites of its changes; by address, or as "@login"
     remaining: float | None = None  # the worst change's ratio today, where it has partly recovered
@@ -169,11 +173,17 @@ class Alert(Struct, frozen=True):
         return self.finding.culprits if self.finding else ()
 
     def is_older_than(self, days: int, latest: datetime | None) -> bool:
-        """Counted from the newest point, so that a history that has ended does not age."""
+        """Return whether the alert is more than `days` older than `latest`, the newest point's
+        date.
+
+        It is not counted from today, so that the alerts of a history that has ended do not age.
+        """
         return latest is not None and (latest - self.date).days > days
 
 
 class Detection(Struct, frozen=True):
+    """The result of `detect`: a store's alerts and improvements."""
+
     alerts: tuple[Alert, ...]  # open ones first, then the newest first
     improvements: tuple[Change, ...]  # the newest first
     series: int
@@ -183,7 +193,7 @@ class Detection(Struct, frozen=True):
 
 
 class Bisection(Struct, frozen=True):
-    """`commit`, `author` and `ratio` are those of the worst culprit."""
+    """The result of `bisect`. `commit`, `author` and `ratio` are those of the worst culprit."""
 
     commit: str | None
     author: str | None

@@ -1,4 +1,4 @@
-"""What `show` found."""
+"""The result of `show`: series with an entry for each commit."""
 
 from datetime import datetime
 from typing import Any
@@ -23,6 +23,8 @@ class Entry(Struct, frozen=True):
 
 
 class Series(Struct, frozen=True):
+    """The history of one metric of one case on one testbed, oldest first."""
+
     case: str
     benchmark: str
     params: dict[str, Any]
@@ -35,6 +37,8 @@ class Series(Struct, frozen=True):
 
 
 class Shown(Struct, frozen=True):
+    """The series that `show` found, with notes on what it left out."""
+
     series: tuple[Series, ...]
-    more_cases: int  # that match, beyond those shown
+    more_cases: int  # how many more cases match than are shown
     notes: tuple[str, ...]

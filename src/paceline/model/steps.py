@@ -1,4 +1,4 @@
-"""What the detector finds in a list of numbers."""
+"""A step or a drift that the detector found in a list of numbers."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Step(Struct, frozen=True):
-    """A lasting change of level. Positions count the gaps too."""
+    """A lasting change of level. Positions are those in the list given, gaps included."""
 
     index: int  # the first point at the new level; for a drift, where it begins
     ratio: float | None  # after / before; None unless both are above zero

@@ -1,1 +1,1 @@
-"""The dashboard's data. web/src/data.ts has the same types, as the page reads them."""
+"""Writes the dashboard and its data. web/src/data.ts declares the same data for the page."""

@@ -1,10 +1,9 @@
-"""Alerts as the pages list and show them."""
+"""Converts alerts to the data that the dashboard lists and shows."""
 
 import shlex
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from msgspec import structs
 
 from paceline.history.grid import History
@@ -12,23 +11,24 @@ from paceline.model.alerts import Alert, Change, Culprit, Kind
 from paceline.model.suites import built_in_suite
 from paceline.model.units import format_change, plural
 from paceline.site.bands import sparkline
-from paceline.site.encoding import series_id, short
-from paceline.site.series import Series, clearest
+from paceline.site.encoding import rounded, series_id
+from paceline.site.series import SeriesSummary, clearest_points
 
 _CAUSES = {
     Kind.DRIFT: " gradually",
     Kind.ENVIRONMENT: " when the environment changed",
     Kind.DEFINITION: " when the benchmark was edited",
 }
-_AROUND = 20  # points to each side of a change, in its sparkline
+_SPARK_REACH = 20  # points to each side of a change, in its sparkline
 _MOST_LISTED = 3  # authors and testbeds in a list of alerts
 
 
 def headline(alert: Alert) -> str:
+    """Return an alert's title, such as "matmul and 2 other cases got slower"."""
     if not alert.changes:
         return f"{', '.join(alert.testbeds)} stopped reporting"
     worst, others = alert.changes[0], len({change.name for change in alert.changes}) - 1
-    who = clipped(worst.name) + f" and {plural(others, 'other case')}" * (others > 0)
+    who = truncate(worst.name) + f" and {plural(others, 'other case')}" * (others > 0)
     if alert.kind is Kind.FAILURE:
         return f"{who} began to fail"
     verb = "got worse" if worst.better else "changed"
@@ -37,17 +37,21 @@ def headline(alert: Alert) -> str:
     return f"{who} {verb}{_CAUSES.get(alert.kind, '')}"
 
 
-def size(alert: Alert) -> str:
+def size_text(alert: Alert) -> str:
+    """Return the size of an alert's worst change, such as "+12.0%", or "" if it has no ratio."""
     ratio = alert.changes[0].ratio if alert.changes else None
     return format_change(ratio) if ratio else ""
 
 
-def clipped(text: str, most: int = 200) -> str:
+def truncate(text: str, most: int = 200) -> str:
+    """Shorten a text to at most `most` characters, ending it with an ellipsis if it is cut."""
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 class AlertPages:
-    def __init__(self, history: History, every: Sequence[Series]) -> None:
+    """Describes alerts for the dashboard, linking each change to its series."""
+
+    def __init__(self, history: History, every: Sequence[SeriesSummary]) -> None:
         self._grids = history.grids
         self._by_id = {series.id: series for series in every}
         self._by_name = {
@@ -61,52 +65,55 @@ class AlertPages:
             for grid in history.grids
         ]
 
-    def _find(self, c: Change) -> tuple[Series | None, int | None]:
+    def _find_series(self, c: Change) -> tuple[SeriesSummary | None, int | None]:
+        """Return the series of a change and its first bad column, or None for what is not found."""
         exact = series_id(c.testbed, c.benchmark, c.params, c.metric, c.unit, c.version)
         series = self._by_id.get(exact) or self._by_name.get((c.testbed, c.name, c.metric))
         return series, self._columns[series.testbed].get(c.bad or c.date) if series else None
 
-    def _spark(self, change: Change) -> str:
-        """The points around it, however long ago that was."""
-        series, column = self._find(change)
+    def _sparkline_around(self, change: Change) -> str:
+        """Return a sparkline of the points around a change, however long ago that was."""
+        series, column = self._find_series(change)
         if series is None or column is None:
             return ""
         if change.kind is Kind.DRIFT:
             return series.spark
         grid = self._grids[series.testbed]
-        values = grid.values[series.row]
-        tried = np.flatnonzero(~np.isnan(values) | grid.failed[series.row])
+        tried = grid.tried_columns(series.row)
         place = int(tried.searchsorted(column))
-        around = tried[max(place - _AROUND, 0) : place + _AROUND]
-        return sparkline(clearest(grid, series.row, around))
+        around = tried[max(place - _SPARK_REACH, 0) : place + _SPARK_REACH]
+        return sparkline(clearest_points(grid, series.row, around))
 
     def brief(self, alert: Alert) -> dict[str, Any]:
-
+        """Return an alert's row in a list of alerts."""
         culprit = alert.culprits[0] if alert.culprits else None
         return {
             "id": alert.id,
             "kind": alert.kind,
             "state": alert.state,
-            "headline": clipped(headline(alert), 400),
-            "size": size(alert),
-            "remaining": short(alert.remaining),
+            "headline": truncate(headline(alert), 400),
+            "size": size_text(alert),
+            "remaining": rounded(alert.remaining),
             "date": int(alert.date.timestamp()),
             "good": alert.good,
             "bad": alert.bad,
             "commits": alert.commits,
             "culprit": culprit.commit if culprit else None,
-            "subject": clipped(culprit.subject if culprit and culprit.commit else alert.subject),
-            "authors": _few(alert.authors),
-            "testbeds": _few(alert.testbeds),
+            "subject": truncate(culprit.subject if culprit and culprit.commit else alert.subject),
+            "authors": _list_first_names(alert.authors),
+            "testbeds": _list_first_names(alert.testbeds),
             "waiting": alert.waiting,
-            "spark": self._spark(alert.changes[0]) if alert.changes else "",
+            "spark": self._sparkline_around(alert.changes[0]) if alert.changes else "",
         }
 
     def detail(self, alert: Alert) -> dict[str, Any]:
-        """People appear by name only: the page is public, and their addresses need not be."""
+        """Return what an alert's own page shows beyond its row: its changes and its bisection.
+
+        People appear by name only, because the page may be public and their addresses need not be.
+        """
         finding, changes = alert.finding, []
         for change in alert.changes:
-            series, column = self._find(change)
+            series, column = self._find_series(change)
             changes.append(
                 {
                     "series": series and series.id,
@@ -115,10 +122,10 @@ class AlertPages:
                     "metric": change.metric,
                     "unit": change.unit,
                     "testbed": change.testbed,
-                    "ratio": short(change.ratio),
-                    "before": short(change.before),
-                    "after": short(change.after),
-                    "reason": clipped(change.reason, 500),
+                    "ratio": rounded(change.ratio),
+                    "before": rounded(change.before),
+                    "after": rounded(change.after),
+                    "reason": truncate(change.reason, 500),
                     "recovered": change.recovered,
                 }
             )
@@ -146,7 +153,7 @@ class AlertPages:
                         "authors": [person.name for person in each.people],
                         "reason": each.reason,
                         "slowdowns": each.slowdowns,
-                        "explanation": _explanation(each),
+                        "explanation": _explanation_with_command(each),
                     }
                     for each in finding.culprits
                 ],
@@ -154,7 +161,8 @@ class AlertPages:
         }
 
 
-def _explanation(culprit: Culprit) -> dict[str, Any] | None:
+def _explanation_with_command(culprit: Culprit) -> dict[str, Any] | None:
+    """Return a culprit's stored explanation, if any, with the command that makes it in full."""
     if (digest := culprit.explanation) is None:
         return None
     words = ["paceline", "explain", culprit.good[:12], culprit.bad[:12], "-k", digest.case]
@@ -163,6 +171,7 @@ def _explanation(culprit: Culprit) -> dict[str, Any] | None:
     return {**structs.asdict(digest), "command": shlex.join([*words, "--html", "why.html"])}
 
 
-def _few(names: Sequence[str]) -> str:
+def _list_first_names(names: Sequence[str]) -> str:
+    """Join the first few names, and say how many more there are."""
     more = len(names) - _MOST_LISTED
-    return clipped(", ".join(names[:_MOST_LISTED])) + f" and {more} more" * (more > 0)
+    return truncate(", ".join(names[:_MOST_LISTED])) + f" and {more} more" * (more > 0)

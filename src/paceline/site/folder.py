@@ -1,6 +1,7 @@
-"""The output folder. A build goes into a new subfolder, and one rename of index.html shows it.
+"""Manages the dashboard's output folder.
 
-So a kill at any moment leaves a whole site, and nothing is ever removed but earlier builds.
+Each build goes into a new subfolder, and one rename of index.html publishes it. So a kill at any
+moment leaves a whole site, and nothing is ever removed but earlier builds.
 """
 
 import contextlib
@@ -13,36 +14,38 @@ from pathlib import Path
 from paceline.model.errors import UsageError
 from paceline.system.platform import PARTIAL_PREFIX, locked, write_whole
 
-MARK = "paceline-site.txt"  # no dot file, as CI artifacts leave those out
+MARKER_FILE = "paceline-site.txt"  # no dot file, as CI artifacts leave those out
 INDEX = "index.html"
 BUILD = re.compile(r"build-[0-9a-f]{12}")
-_MARK_TEXT = "`paceline site` wrote index.html and build-*/ here, and will replace them.\n"
-_OF_HOSTS = {".git", ".gitignore", ".nojekyll", "CNAME", ".DS_Store"}
+_MARKER_TEXT = "`paceline site` wrote index.html and build-*/ here, and will replace them.\n"
+_HOSTING_FILES = {".git", ".gitignore", ".nojekyll", "CNAME", ".DS_Store"}
 
 
 def check(out: Path) -> None:
+    """Raise a usage error unless `out` is writable, and is new, empty or an earlier dashboard."""
     nearest = next(place for place in (out, *out.absolute().parents) if os.path.lexists(place))
     if not nearest.is_dir():
         raise UsageError(f"{nearest} is not a folder; choose another place for the dashboard")
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise UsageError(f"cannot write to {nearest}; choose another place for the dashboard")
-    if nearest == out and set(os.listdir(out)) - _OF_HOSTS and not is_site(out):
+    if nearest == out and set(os.listdir(out)) - _HOSTING_FILES and not is_site(out):
         raise UsageError(
             f"{out} holds files that are not a Paceline dashboard; choose a new or empty folder"
         )
 
 
 def is_site(folder: Path) -> bool:
-    return (folder / MARK).is_file() and not (folder / MARK).is_symlink()
+    """Return whether Paceline wrote a dashboard to this folder."""
+    return (folder / MARKER_FILE).is_file() and not (folder / MARKER_FILE).is_symlink()
 
 
 @contextlib.contextmanager
 def new_build(out: Path) -> Iterator[Path]:
-    """A folder to fill. It replaces the last build if it has an index.html in the end."""
+    """Yield a new subfolder to fill, and then publish it in place of the last build."""
     check(out)
     out.mkdir(parents=True, exist_ok=True)
-    with locked(out / MARK):
-        (out / MARK).write_text(_MARK_TEXT, encoding="utf-8")
+    with locked(out / MARKER_FILE):
+        (out / MARKER_FILE).write_text(_MARKER_TEXT, encoding="utf-8")
         build = out / f"build-{os.urandom(6).hex()}"
         try:
             build.mkdir()
@@ -55,6 +58,7 @@ def new_build(out: Path) -> Iterator[Path]:
 
 
 def _remove_unused(out: Path) -> None:
+    """Remove the builds that index.html does not refer to, and half-written files."""
     page = (out / INDEX).read_text("utf-8", "replace") if (out / INDEX).is_file() else ""
     for entry in out.iterdir():
         if BUILD.fullmatch(entry.name) and f'"{entry.name}/' not in page:

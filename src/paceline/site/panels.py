@@ -1,4 +1,4 @@
-"""A project's own Vega-Lite specs, and the data that they ask for by name."""
+"""Reads a project's own Vega-Lite charts, and gives them the data that they ask for by name."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -16,9 +16,9 @@ from paceline.model.spelling import contains
 from paceline.model.texts import decode_text, deeper_than
 from paceline.site import bands
 from paceline.site.catalog import param_text
-from paceline.site.encoding import short
-from paceline.site.series import Series, tone_of
-from paceline.site.trends import group_of
+from paceline.site.encoding import rounded
+from paceline.site.series import SeriesSummary, tone_of
+from paceline.site.trends import trend_group
 
 MOST_ROWS = 50_000
 _MOST_BYTES = 2 * 2**20
@@ -29,32 +29,36 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Panel:
+    """A checked Vega-Lite spec, with the names of the built-in datasets that it uses."""
+
     source: PanelSource
     spec: dict[str, Any]
     datasets: frozenset[str]
 
 
 def read_panel(root: Path, source: PanelSource) -> Panel:
+    """Read and check a panel's spec, or raise a usage error that names the panel."""
     try:
-        spec = _parse(root, source.spec)
-        if not any(_sources(spec)):
+        spec = _read_spec(root, source.spec)
+        if not any(_data_sources(spec)):
             spec["data"] = {"name": "points"}
         own = spec.setdefault("datasets", {})
         if not isinstance(own, dict):
             raise UsageError('"datasets" must be an object')
-        if any("url" in data for data in _sources(spec)):
+        if any("url" in data for data in _data_sources(spec)):
             raise UsageError('a dashboard loads no "url"; write "data": {"name": "points"}')
-        named = [data for data in _sources(spec) if data.keys() <= {"name", "format"}]
+        named = [data for data in _data_sources(spec) if data.keys() <= {"name", "format"}]
         names = {str(data["name"]) for data in named if "name" in data} - own.keys()
         for name in sorted(names - _DATASETS.keys()):
-            way_out = suggestion(name, _DATASETS, f"there are {', '.join(_DATASETS)}")
-            raise UsageError(f"there is no data named {name!r}; {way_out}")
+            advice = suggestion(name, _DATASETS, f"there are {', '.join(_DATASETS)}")
+            raise UsageError(f"there is no data named {name!r}; {advice}")
     except UsageError as error:
         raise UsageError(f"the panel {source.spec}: {error}") from None
     return Panel(source, spec, frozenset(names))
 
 
-def _parse(root: Path, name: str) -> dict[str, Any]:
+def _read_spec(root: Path, name: str) -> dict[str, Any]:
+    """Parse a Vega-Lite file of the project. Raise a usage error if it is missing or malformed."""
     path = root / name
     if not path.is_file() or not path.resolve().is_relative_to(root.resolve()):
         raise UsageError("the project has no such file; correct `panels` under [site]")
@@ -75,21 +79,26 @@ def _parse(root: Path, name: str) -> dict[str, Any]:
     return spec
 
 
-def _sources(part: Any) -> Iterator[dict[str, Any]]:
-    """Every `data` of a spec, and of its layers and lookups."""
+def _data_sources(part: Any) -> Iterator[dict[str, Any]]:
+    """Yield every `data` object of a spec, including those of its layers and lookups."""
     if isinstance(part, list):
         for item in part:
-            yield from _sources(item)
+            yield from _data_sources(item)
     elif isinstance(part, dict):
         if isinstance(part.get("data"), dict):
             yield part["data"]
-        yield from _sources(
+        yield from _data_sources(
             [v for k, v in part.items() if k not in ("data", "datasets", "usermeta")]
         )
 
 
-def with_data(panel: Panel, history: History, every: Sequence[Series]) -> dict[str, Any]:
-    """A dataset that is too long loses its last rows, and `cut` names it."""
+def panel_with_data(
+    panel: Panel, history: History, every: Sequence[SeriesSummary]
+) -> dict[str, Any]:
+    """Return a panel's spec with its datasets filled in.
+
+    A dataset that is too long loses its last rows, and is named under `cut`.
+    """
     wanted = [text.casefold() for text in panel.source.cases] or [""]
     chosen = [s for s in every if any(contains(s.label.case.casefold(), text) for text in wanted)]
     datasets = {}
@@ -97,7 +106,7 @@ def with_data(panel: Panel, history: History, every: Sequence[Series]) -> dict[s
         rows = (
             {**about, **row}
             for series in chosen
-            for about in [_about(history, series)]
+            for about in [_series_fields(history, series)]
             for row in _DATASETS[name](history, series)
         )
         datasets[name] = list(islice(rows, MOST_ROWS + 1))
@@ -108,7 +117,8 @@ def with_data(panel: Panel, history: History, every: Sequence[Series]) -> dict[s
     }
 
 
-def _about(history: History, series: Series) -> Row:
+def _series_fields(history: History, series: SeriesSummary) -> Row:
+    """Return the fields of a dataset's row that describe its series."""
     label = series.label
     return {
         "case": label.case,
@@ -118,36 +128,40 @@ def _about(history: History, series: Series) -> Row:
         },
         "metric": label.metric,
         "unit": label.unit,
-        "level": group_of(label),
+        "level": trend_group(label),
         "testbed": history.grids[series.testbed].testbed,
     }
 
 
-def _at(history: History, grid: Grid, column: int) -> Row:
+def _commit_fields(history: History, grid: Grid, column: int) -> Row:
+    """Return the fields of a dataset's row that describe its commit."""
     slot = history.slots[grid.slots[column]]
     return {"commit": slot.commit, "date": slot.date, "order": int(grid.slots[column])}
 
 
-def _points(history: History, series: Series) -> Iterator[Row]:
+def _point_rows(history: History, series: SeriesSummary) -> Iterator[Row]:
+    """Yield a series' rows of the dataset `points`: one for each value."""
     grid = history.grids[series.testbed]
     values = grid.values[series.row]
     for column in np.flatnonzero(~np.isnan(values)).tolist():
-        yield {**_at(history, grid, column), "value": float(values[column])}
+        yield {**_commit_fields(history, grid, column), "value": float(values[column])}
 
 
-def _latest(_history: History, series: Series) -> Iterator[Row]:
+def _latest_rows(_history: History, series: SeriesSummary) -> Iterator[Row]:
+    """Yield a series' row of the dataset `latest`: its present level and its noise."""
     if series.level is not None:
-        yield {"value": series.level, "noise": short(bands.relative_noise(series.band), 3)}
+        yield {"value": series.level, "noise": rounded(bands.relative_noise(series.band), 3)}
 
 
-def _changes(history: History, series: Series) -> Iterator[Row]:
-    for shift in series.moves:
-        where = _at(history, history.grids[series.testbed], shift.bad)
+def _change_rows(history: History, series: SeriesSummary) -> Iterator[Row]:
+    """Yield a series' rows of the dataset `changes`: one for each step or drift."""
+    for shift in series.level_shifts:
+        where = _commit_fields(history, history.grids[series.testbed], shift.bad)
         yield {**where, "ratio": shift.ratio, "kind": shift.kind, "effect": tone_of(shift.worse)}
 
 
-_DATASETS: dict[str, Callable[[History, Series], Iterator[Row]]] = {
-    "points": _points,
-    "latest": _latest,
-    "changes": _changes,
+_DATASETS: dict[str, Callable[[History, SeriesSummary], Iterator[Row]]] = {
+    "points": _point_rows,
+    "latest": _latest_rows,
+    "changes": _change_rows,
 }

@@ -1,7 +1,6 @@
-"""What the pages say about one series."""
+"""Describes the rows of a grid for the dashboard: their levels, noise, steps and failures."""
 
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -15,21 +14,24 @@ from paceline.history.grid import Grid, History
 from paceline.history.shifts import Shift
 from paceline.model.alerts import Kind
 from paceline.site import bands
-from paceline.site.encoding import Floats, packed, packed_ratios, series_id, short
+from paceline.site.encoding import Floats, pack_ratios, pack_values, rounded, series_id
+from paceline.stats.paired.decision import Rule
 from paceline.store.catalog import Label
 
 Tone = Literal["worse", "better", "moved"]
 _LATEST_POINTS = 9  # whose median is the present level
-_ABANDONED = 10  # commits since a case was last tried, after which it was removed
 _MOST_REASON = 500
 
 
 @dataclass(frozen=True)
-class Series:
+class SeriesSummary:
+    """What every view needs to know about one row of a grid."""
+
     id: str
     testbed: int
     row: int
     label: Label
+    rule: Rule
     params: dict[str, Any]
     shifts: Sequence[Shift]
     band: list[bands.Stretch]
@@ -38,14 +40,16 @@ class Series:
     spark: str
     failing: str | None  # why, if its latest try failed
     last: int  # the column of that try
-    least: float  # the logarithm of the smallest sum of its steps that is still a change
 
     @property
-    def moves(self) -> list[Shift]:
+    def level_shifts(self) -> list[Shift]:
+        """Its steps and drifts, without a failure."""
         return [shift for shift in self.shifts if shift.kind is not Kind.FAILURE]
 
 
-class Step(Struct, frozen=True, gc=False):
+class PageStep(Struct, frozen=True, gc=False):
+    """A step as a series' chart marks it, with the id of its alert."""
+
     good: int
     bad: int
     ratio: float | None
@@ -58,49 +62,47 @@ class Step(Struct, frozen=True, gc=False):
 
 
 def tone_of(worse: bool | None) -> Tone:
+    """Return the word for a shift's direction, which also picks its colour."""
     return "moved" if worse is None else "worse" if worse else "better"
 
 
-def describe(
-    history: History, testbed: int, steps: Mapping[int, Sequence[Shift]], threshold: float
-) -> list[Series]:
+def summarise_series(
+    history: History, testbed: int, steps: Mapping[int, Sequence[Shift]]
+) -> list[SeriesSummary]:
+    """Summarise each series of one testbed. `steps` has its shifts by row."""
     grid, found = history.grids[testbed], []
     for row, label in enumerate(grid.labels):
         values, params = grid.values[row], msgspec.json.decode(label.params)
         shifts = sorted(steps.get(row, ()), key=lambda shift: shift.bad)
-        tried = np.flatnonzero(~np.isnan(values) | grid.failed[row])
+        tried = grid.tried_columns(row)
         last = int(tried[-1]) if len(tried) else 0
-        band = bands.stretches(values, shifts)
+        band = bands.fit_stretches(values, shifts)
         latest = values[band[-1].first :] if band else values
         latest = latest[~np.isnan(latest)][-_LATEST_POINTS:]
         paired = None if grid.paired is None else grid.paired[row].astype(np.float64)
-        sizes = [abs(math.log(shift.ratio)) for shift in shifts if shift.ratio]
-        failing = any(shift.kind is Kind.FAILURE for shift in shifts) or (
-            grid.failed[row, last] and len(values) - last <= _ABANDONED
-        )
         key = label.metric, label.unit, label.version
         found.append(
-            Series(
+            SeriesSummary(
                 id=series_id(grid.testbed, label.benchmark, params, *key),
                 testbed=testbed,
                 row=row,
                 label=label,
+                rule=grid.rules[row],
                 params=params,
                 shifts=shifts,
                 band=band,
-                paired_band=[] if paired is None else bands.stretches(paired, shifts),
-                level=short(bands.middle(latest)) if band else None,
-                spark=bands.sparkline(clearest(grid, row, tried)),
-                failing=_reason(history, grid, row, last) if failing else None,
+                paired_band=[] if paired is None else bands.fit_stretches(paired, shifts),
+                level=rounded(bands.median(latest)) if band else None,
+                spark=bands.sparkline(clearest_points(grid, row, tried)),
+                failing=_failure_reason(history, grid, row, last) if grid.is_failing(row) else None,
                 last=last,
-                least=max(math.log1p(threshold), min(sizes, default=0) / 2),
             )
         )
     return found
 
 
-def clearest(grid: Grid, row: int, columns: NDArray[np.intp]) -> Floats:
-    """The paired ratios at these columns if they run to the last value, or else the values."""
+def clearest_points(grid: Grid, row: int, columns: NDArray[np.intp]) -> Floats:
+    """Return the paired ratios at these columns if they reach the last value, else the values."""
     values: Floats = grid.values[row, columns]
     if grid.paired is not None:
         ratios: Floats = grid.paired[row, columns].astype(np.float64)
@@ -109,25 +111,33 @@ def clearest(grid: Grid, row: int, columns: NDArray[np.intp]) -> Floats:
     return values
 
 
-def _reason(history: History, grid: Grid, row: int, column: int) -> str:
+def _failure_reason(history: History, grid: Grid, row: int, column: int) -> str:
+    """Return why a series failed at a column, shortened for the page."""
     return history.texts[grid.texts[row, column]][:_MOST_REASON] or "failed"
 
 
-def step_of(shift: Shift, alert: str | None = None) -> Step:
-    numbers = short(shift.ratio), short(shift.before), short(shift.after)
+def to_page_step(shift: Shift, alert: str | None = None) -> PageStep:
+    numbers = rounded(shift.ratio), rounded(shift.before), rounded(shift.after)
     reason = shift.reason[:_MOST_REASON]
-    return Step(shift.good, shift.bad, *numbers, shift.kind, tone_of(shift.worse), reason, alert)
+    return PageStep(
+        shift.good, shift.bad, *numbers, shift.kind, tone_of(shift.worse), reason, alert
+    )
 
 
-def in_full(history: History, series: Series, alerts: Mapping[int, str]) -> dict[str, Any]:
-    """`alerts` are the ids of those that it is part of, by the column of the change."""
+def series_detail(
+    history: History, series: SeriesSummary, alerts: Mapping[int, str]
+) -> dict[str, Any]:
+    """Return all that a series' own page draws: its points, band, steps, failures and edits.
+
+    `alerts` has the ids of the alerts that it is part of, by the column of the change.
+    """
     grid, label, row = history.grids[series.testbed], series.label, series.row
     values = grid.values[row]
     known = np.flatnonzero(~np.isnan(values))
     span = slice(int(known[0]), int(known[-1]) + 1) if len(known) else slice(0, 0)
     failures: list[list[Any]] = []
     for column in np.flatnonzero(grid.failed[row]).tolist():
-        reason = _reason(history, grid, row, column)
+        reason = _failure_reason(history, grid, row, column)
         if failures and failures[-1][1:] == [column - 1, reason]:
             failures[-1][1] = column
         else:
@@ -143,22 +153,27 @@ def in_full(history: History, series: Series, alerts: Mapping[int, str]) -> dict
         "implementation": label.implementation,
         "testbed": series.testbed,
         "level": series.level,
-        "noise": short(bands.relative_noise(series.band), 3),
-        "pairedNoise": short(bands.relative_noise(series.paired_band), 3),
+        "noise": rounded(bands.relative_noise(series.band), 3),
+        "pairedNoise": rounded(bands.relative_noise(series.paired_band), 3),
         "failing": series.failing,
         "first": span.start,
-        "values": packed(values[span]),
-        "paired": None if paired is None else packed_ratios(paired),
+        "values": pack_values(values[span]),
+        "paired": None if paired is None else pack_ratios(paired),
         "band": series.band,
         "pairedBand": series.paired_band,
-        "steps": [step_of(shift, alerts.get(shift.bad)) for shift in series.moves],
+        "steps": [to_page_step(shift, alerts.get(shift.bad)) for shift in series.level_shifts],
         "failures": failures,
-        "edits": _edits(history.texts, known, grid.texts[row, known]),
+        "edits": _edited_columns(history.texts, known, grid.texts[row, known]),
     }
 
 
-def _edits(texts: Sequence[str], columns: NDArray[np.intp], ids: NDArray[np.uint32]) -> list[int]:
-    """An imported point has no definition, which is no edit."""
+def _edited_columns(
+    texts: Sequence[str], columns: NDArray[np.intp], ids: NDArray[np.uint32]
+) -> list[int]:
+    """Return those of `columns` at which the benchmark's definition changed.
+
+    `ids` are the definitions' places in `texts`. An imported point has none, which is not an edit.
+    """
     starts = [0, *(np.flatnonzero(np.diff(ids)) + 1).tolist()] if len(ids) else []
     defined = [start for start in starts if texts[ids[start]]]
     return [int(columns[b]) for a, b in itertools.pairwise(defined) if ids[a] != ids[b]]

@@ -25,6 +25,8 @@ _LOCAL_NAME = re.compile(r"(?i)(([\w.-]+\.)?localhost|[\d.]+|\[[\da-f:.]+\])(:\d
 
 
 class Server(socketserver.ThreadingTCPServer):
+    """An HTTP server for one dashboard. It listens as soon as it is made."""
+
     allow_reuse_address = True
     daemon_threads = True
 
@@ -44,6 +46,8 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers a request with one of the dashboard's files, or with an error."""
+
     server: Server
     timeout = 60
 
@@ -52,7 +56,7 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        # Or any web page could read the dashboard, by pointing a name of its own at this machine.
+        # Otherwise any web page could read the dashboard, by pointing its own name at this machine.
         if self.server.private and not _LOCAL_NAME.fullmatch(self.headers.get("Host", "localhost")):
             return self.send_error(HTTPStatus.FORBIDDEN, "Open it as localhost, or see --host")
         name = self.path.partition("?")[0].removeprefix("/") or INDEX
@@ -77,4 +81,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.do_GET()
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A line for each file would bury the address."""
+        """Log nothing, since a line for each file would scroll the address out of sight."""

@@ -8,7 +8,11 @@ import { type Mark, symbolOf, type Timeline } from "./timeline";
 type Position = (slot: number) => number;
 
 /** Calls `paint` with a context in CSS pixels from the plot's corner, cut off at its sides. */
-function painting(plot: uPlot, above: number, paint: (width: number, height: number) => void) {
+function withPlotContext(
+  plot: uPlot,
+  above: number,
+  paint: (width: number, height: number) => void,
+) {
   const { ctx, bbox } = plot;
   const [width, height] = [bbox.width / devicePixelRatio, bbox.height / devicePixelRatio];
   ctx.save();
@@ -36,7 +40,7 @@ export function drawBand(plot: uPlot, { band }: Timeline, xOf: Position): void {
   const { ctx } = plot;
   const floor = plot.scales.y?.min ?? 0;
   const y = (amount: number) => plot.valToPos(Math.max(amount, floor), "y");
-  painting(plot, 0, () => {
+  withPlotContext(plot, 0, () => {
     ctx.fillStyle = colour("band");
     ctx.strokeStyle = colour("level");
     ctx.lineWidth = 1.5;
@@ -54,7 +58,7 @@ export function drawBand(plot: uPlot, { band }: Timeline, xOf: Position): void {
   });
 }
 
-export const LANES = 42; // pixels above the plot, for two rows of labels
+export const LABEL_HEIGHT = 42; // pixels above the plot, for two rows of labels
 
 function labelOf(mark: Mark): string {
   const words = { release: mark.title, note: mark.text }[mark.kind as string];
@@ -66,8 +70,8 @@ export function drawMarks(plot: uPlot, marks: Mark[], xOf: Position, pinned?: nu
   const { ctx } = plot;
   const weight = ({ kind, step }: Mark) =>
     step ? Math.abs(Math.log(step.ratio ?? 2)) : ({ note: 3, release: 2 }[kind as string] ?? 1);
-  painting(plot, LANES, (width, height) => {
-    // The weightiest labels first; one that finds its place taken shrinks to its symbol, or goes.
+  withPlotContext(plot, LABEL_HEIGHT, (width, height) => {
+    // The most important labels come first. One with no room shrinks to its symbol, or is left out.
     const taken: [row: number, left: number, right: number][] = [];
     const write = (text: string, x: number, row: number) => {
       const half = ctx.measureText(text).width / 2 + 2;
@@ -115,7 +119,7 @@ export function drawMarks(plot: uPlot, marks: Mark[], xOf: Position, pinned?: nu
   });
 }
 
-/** A lone spike may not flatten everything else, so it gets an arrow at the edge. */
+/** Draws an arrow at the edge for each spike that the scale leaves out. */
 function drawOffScale(plot: uPlot, width: number, height: number): void {
   const { min = 0, max = 0 } = plot.scales.y ?? {};
   plot.ctx.font = font(12, 700);

@@ -2,8 +2,8 @@
 import { refOf, slotAt } from "../commits";
 import type { Commits } from "../data";
 import { Hash, paged, Table } from "../parts/basics";
-import { Downloads, exact } from "../parts/downloads";
-import { adjust, type Route } from "../route";
+import { Downloads, sevenDigits } from "../parts/downloads";
+import { type Route, setQuery } from "../route";
 import { day, iso, value } from "../wording";
 import { Swatch } from "./plot";
 import { type Mark, SYMBOLS, symbolOf, type Timeline } from "./timeline";
@@ -56,7 +56,7 @@ export function HistoryDownloads(props: {
         .filter((slot) => values.has(slot))
         .map((slot) => {
           const { commit, date, author, subject } = slotAt(commits, slot);
-          const point = { value: exact(values.get(slot)), unit: timeline.unit };
+          const point = { value: sevenDigits(values.get(slot)), unit: timeline.unit };
           const place = { order: slot, commit, date: iso(date), author, subject };
           return { chart: title, line: label, ...place, ...point };
         }),
@@ -94,7 +94,7 @@ export function Events(props: { route: Route; commits: Commits; marks: Mark[]; u
   if (!marks.length) return null;
   const show = (slot: number) => {
     const ref = (at: number) => refOf(commits, Math.min(Math.max(at, 0), commits.slots.length - 1));
-    adjust({ at: ref(slot), from: ref(slot - 40), to: ref(slot + 40), span: null });
+    setQuery({ at: ref(slot), from: ref(slot - 40), to: ref(slot + 40), span: null });
     document.querySelector<HTMLElement>("[role=slider]")?.focus();
   };
   return (

@@ -4,7 +4,7 @@ import { slotAt } from "../commits";
 import type { Commits } from "../data";
 import { colour } from "../theme";
 import { day, iso, month } from "../wording";
-import { drawBand, drawMarks, LANES } from "./drawing";
+import { drawBand, drawMarks, LABEL_HEIGHT } from "./drawing";
 import { axis, lineStyle, padded, valueAxis } from "./plot";
 import { placeOf, type Timeline } from "./timeline";
 
@@ -49,7 +49,7 @@ function valueRange(timeline: Timeline, { slots, range, log }: Framing): [number
     const spikes = Math.floor(values.length / 100);
     const [least = 0, most = 0] = [ordered[spikes], ordered.at(-1 - spikes)];
     const far = (amount = least) => Math.max(amount - most, least - amount) > most - least;
-    // Two in a row are a level, however short.
+    // Two far points in a row are a level and no spike, so the scale includes them.
     const kept = values.filter((each, n) => !far(each) || far(values[n - 1]) || far(values[n + 1]));
     for (const amount of [...kept, ...values.slice(-FRESH)]) include(amount);
   }
@@ -92,7 +92,7 @@ export function historyPlot(timeline: Timeline, commits: Commits, framing: Frami
   };
   const measured = lines.some((values) => values.some((amount) => amount != null));
   const options: Omit<uPlot.Options, "width" | "height"> = {
-    padding: [LANES, 28, 0, 0],
+    padding: [LABEL_HEIGHT, 28, 0, 0],
     tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "Etc/UTC"),
     scales: {
       x: { time: byDate, range: () => [left - margin, right + margin] },

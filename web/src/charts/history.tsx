@@ -6,7 +6,7 @@ import { findSlot, forgeLink, refOf, slotAt } from "../commits";
 import type { Commits } from "../data";
 import { testbedName } from "../loading";
 import { Hash, Switch } from "../parts/basics";
-import { adjust, choice, link, type Route } from "../route";
+import { choice, link, type Route, setQuery } from "../route";
 import { isDark } from "../theme";
 import { day, value } from "../wording";
 import { HistoryDownloads, Legend } from "./history-extras";
@@ -56,11 +56,11 @@ export function History(props: Props) {
   const [hovered, setHovered] = useState<number | undefined>(undefined);
   const zoom = (low: number, high: number) => {
     const ref = (place: number) => refOf(commits, slots[Math.min(Math.max(place, 0), end)]);
-    if (high > low) adjust({ from: ref(low), to: ref(high), span: null });
+    if (high > low) setQuery({ from: ref(low), to: ref(high), span: null });
   };
-  const showAll = () => adjust({ from: null, to: null, span: "all" });
+  const showAll = () => setQuery({ from: null, to: null, span: "all" });
   const pin = (place: number | null | undefined) => {
-    if (place != null) adjust({ at: refOf(commits, slots[place]) });
+    if (place != null) setQuery({ at: refOf(commits, slots[place]) });
   };
 
   useLayoutEffect(() => {
@@ -111,20 +111,20 @@ export function History(props: Props) {
           label="Time shown"
           options={SPANS}
           value={span ?? (first === 0 && last === end ? "all" : undefined)}
-          onPick={(span) => adjust({ span, from: null, to: null })}
+          onPick={(span) => setQuery({ span, from: null, to: null })}
         />
         <Switch
           label="Horizontal axis"
           options={{ "": "By commit", date: "By date" }}
           value={byDate ? "date" : ""}
-          onPick={(x) => adjust({ x })}
+          onPick={(x) => setQuery({ x })}
         />
         {positive && (
           <Switch
             label="Scale"
             options={{ linear: "Linear", log: "Log" }}
             value={log ? "log" : "linear"}
-            onPick={(scale) => adjust({ scale })}
+            onPick={(scale) => setQuery({ scale })}
           />
         )}
         {props.children}
@@ -152,19 +152,21 @@ export function History(props: Props) {
             class="tip"
             style={x > room / 2 ? { right: `${room - x + 14}px` } : { left: `${x + 14}px` }}
           >
-            <Reading {...props} slots={slots} place={hovered} />
+            <CommitValues {...props} slots={slots} place={hovered} />
           </div>
         )}
       </div>
       <Legend timeline={timeline} />
-      {pinned !== undefined && <Pinned {...props} slots={slots} place={placeOf(slots, pinned)} />}
+      {pinned !== undefined && (
+        <PinnedCommit {...props} slots={slots} place={placeOf(slots, pinned)} />
+      )}
     </section>
   );
 }
 
 type At = Props & { slots: number[]; place: number };
 
-function Reading({ commits, timeline, slots, place }: At) {
+function CommitValues({ commits, timeline, slots, place }: At) {
   const slot = slots[place] ?? 0;
   const { commit, date, author, subject } = slotAt(commits, slot);
   const here = timeline.marks.filter((mark) =>
@@ -196,7 +198,7 @@ function Reading({ commits, timeline, slots, place }: At) {
   );
 }
 
-function Pinned(props: At) {
+function PinnedCommit(props: At) {
   const { commits, timeline, slots, place, testbed } = props;
   const known = (slot: number) => Number.isFinite(timeline.lines[0]?.values.get(slot));
   const earlier = slots.slice(0, place).findLast(known);
@@ -204,7 +206,7 @@ function Pinned(props: At) {
   const ends = { base: refOf(commits, earlier), head: refOf(commits, slots[place]) };
   return (
     <div class="pinned">
-      <Reading {...props} />
+      <CommitValues {...props} />
       <div class="links">
         {forgeLink(bad) && (
           <span>
@@ -222,7 +224,7 @@ function Pinned(props: At) {
           </a>
         )}
       </div>
-      <button type="button" class="quiet" onClick={() => adjust({ at: null })}>
+      <button type="button" class="quiet" onClick={() => setQuery({ at: null })}>
         Close
       </button>
     </div>

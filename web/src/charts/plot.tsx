@@ -47,7 +47,7 @@ export function valueAxis(unit: string, log: boolean): uPlot.Axis {
   });
 }
 
-/** With a margin, and never so narrow that rounding looks like a change. */
+/** Widens an axis' range by a margin, and so far that rounding cannot look like a change. */
 export function padded(low: number, high: number, log: boolean): [number, number] {
   if (!(low <= high)) return [1, 2];
   if (log) {

@@ -1,11 +1,11 @@
 // The present level of a benchmark against one of its numeric params, a line for each testbed.
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type uPlot from "uplot";
-import { type Entry, magnitude, paramOf, relatives } from "../catalog";
+import { type Entry, magnitude, overlaySeries, paramOf } from "../catalog";
 import { testbedName } from "../loading";
 import { Select } from "../parts/basics";
-import { Downloads, exact } from "../parts/downloads";
-import { adjust, type Route } from "../route";
+import { Downloads, sevenDigits } from "../parts/downloads";
+import { type Route, setQuery } from "../route";
 import { isDark } from "../theme";
 import { value } from "../wording";
 import { axis, lineStyle, MOST_LINES, mount, padded, Swatch, valueAxis } from "./plot";
@@ -14,7 +14,7 @@ const MOST_ROWS = 30;
 
 export function Scaling({ route, entry }: { route: Route; entry: Entry }) {
   const along = (key: string) =>
-    relatives(entry, key).filter(
+    overlaySeries(entry, key).filter(
       (e) => e.level != null && Number.isFinite(magnitude(paramOf(e, key))),
     );
   const keys = entry.params
@@ -75,7 +75,7 @@ function Chart(props: { entry: Entry; keys: string[]; param: string; members: En
       case: each.name,
       testbed: testbedName(each.testbed),
       size: size(each),
-      value: exact(each.level),
+      value: sevenDigits(each.level),
       unit: each.unit,
     }));
   const scale = (log: boolean) => ({ type: log ? "log" : "linear" });
@@ -99,7 +99,7 @@ function Chart(props: { entry: Entry; keys: string[]; param: string; members: En
               label="Against"
               options={keys.map((key) => [key, key])}
               value={param}
-              onPick={(against) => adjust({ against })}
+              onPick={(against) => setQuery({ against })}
             />
           )}
           <span class="facts">Present levels{logY && ", on logarithmic axes"}</span>

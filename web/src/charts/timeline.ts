@@ -1,5 +1,5 @@
 // A history as a chart takes it: lines and marks by slot, which is a commit's place in all history.
-import { folded } from "../catalog";
+import { forSearching } from "../catalog";
 import type { Commits, Series, Step, Stretch } from "../data";
 import { testbedName, unpack } from "../loading";
 import { change, KINDS, RATIO } from "../wording";
@@ -54,7 +54,8 @@ export function commonMarks(commits: Commits, testbed: number, name = ""): Mark[
   const { slots = [], environments = [] } = commits.testbeds[testbed] ?? {};
   const notes = commits.notes.filter(
     (note) =>
-      folded(name).includes(folded(note.case)) && ["", testbedName(testbed)].includes(note.testbed),
+      forSearching(name).includes(forSearching(note.case)) &&
+      ["", testbedName(testbed)].includes(note.testbed),
   );
   return [
     ...commits.releases.map(({ name, slot, exact }): Mark => {

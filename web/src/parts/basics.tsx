@@ -3,7 +3,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { forgeLink } from "../commits";
 import type { Tone } from "../data";
-import { adjust, type Route } from "../route";
+import { type Route, setQuery } from "../route";
 import { change, count } from "../wording";
 
 export const Loading = () => (
@@ -24,11 +24,11 @@ export function Missing({ title, children }: { title: string; children?: Compone
   );
 }
 
-/** So that a long name wraps at its dots and underscores, and not within a word. */
+/** Lets a long name wrap at its dots and underscores, and not within a word. */
 export const breakable = (text: string) =>
   text.split(/(?<=[._,])(?=\D)/).flatMap((part, n) => (n ? [<wbr key={n} />, part] : part));
 
-/** A case's name, with its params set back. */
+/** A case's name, with its params in a fainter colour. */
 export function Name({ text }: { text: string }) {
   const at = text.includes("[") ? text.indexOf("[") : text.length;
   return (
@@ -40,7 +40,7 @@ export function Name({ text }: { text: string }) {
   );
 }
 
-/** The arrow shows which way the number went, and the word whether that is good. */
+/** A change: the arrow shows which way the number went, and the word whether that is good. */
 export function Delta(props: { ratio: number | null; tone: Tone | "quiet"; worded?: boolean }) {
   const { ratio, tone, worded } = props;
   const known = ratio != null && Number.isFinite(ratio);
@@ -66,7 +66,7 @@ export function Command({ text }: { text: string }) {
   const [copied, setCopied] = useState(false);
   const copy = async (event: Event) => {
     const code = (event.currentTarget as Element).previousElementSibling;
-    if (code) getSelection()?.selectAllChildren(code); // all that a page without https may do
+    if (code) getSelection()?.selectAllChildren(code); // a page without https can do no more
     await navigator.clipboard?.writeText(text).then(
       () => setCopied(true),
       () => {},
@@ -153,7 +153,7 @@ export const Fails = () => <span class="delta worse">✕ Fails</span>;
 export function paged<T>(rows: T[], route: Route, key = "rows", first = 25) {
   const most = Math.max(Number(route.query.get(key)) || 0, first);
   const more = rows.length > most && (
-    <button type="button" class="more" onClick={() => adjust({ [key]: most + 100 })}>
+    <button type="button" class="more" onClick={() => setQuery({ [key]: most + 100 })}>
       Show more ({count(rows.length - most)} left)
     </button>
   );

@@ -1,12 +1,12 @@
 // A comparison's rows: what is significant first, and the noise folded away.
 import type { ComponentChildren } from "preact";
-import { matcher } from "../catalog";
+import { makeMatcher } from "../catalog";
 import { Distribution } from "../charts/distribution";
 import type { Compared, Group } from "../comparison";
-import { adjust, adjustWhileTyping, link, type Route, type Settings } from "../route";
-import { count, spread, value } from "../wording";
+import { link, type Route, type Settings, setQuery, setQueryWhileTyping } from "../route";
+import { count, noiseText, value } from "../wording";
 import { Delta, Name, paged, Table } from "./basics";
-import { Downloads, exact } from "./downloads";
+import { Downloads, sevenDigits } from "./downloads";
 
 interface Props {
   route: Route;
@@ -43,7 +43,7 @@ const spec = () => ({
 export function ComparisonResult(props: Props) {
   const { route, basis } = props;
   const typed = route.query.get("q") ?? "";
-  const matches = matcher(typed);
+  const matches = makeMatcher(typed);
   const rows = props.rows.filter((row) => matches(row.entry));
   const inGroup = (group: Group) => rows.filter((row) => row.group === group);
   const titles: [Group, string][] = [
@@ -57,7 +57,12 @@ export function ComparisonResult(props: Props) {
   ];
   const table = () =>
     rows.map(({ entry, group, base, head, ratio, noise, remark }) => {
-      const numbers = { base: exact(base), head: exact(head), ratio: exact(ratio), noise };
+      const numbers = {
+        base: sevenDigits(base),
+        head: sevenDigits(head),
+        ratio: sevenDigits(ratio),
+        noise,
+      };
       return {
         case: entry.name,
         metric: entry.metric,
@@ -91,7 +96,7 @@ export function ComparisonResult(props: Props) {
             aria-label="Filter by name"
             placeholder="Filter by name"
             value={typed}
-            onInput={(event) => adjustWhileTyping({ q: event.currentTarget.value })}
+            onInput={(event) => setQueryWhileTyping({ q: event.currentTarget.value })}
           />
           <Downloads name="comparison" rows={table} spec={spec} />
         </div>
@@ -118,7 +123,7 @@ function Section({ route, rows, zoom, group, title }: Props & { group: Group; ti
         <button
           type="button"
           aria-expanded={open}
-          onClick={() => adjust({ [group]: open ? "folded" : "open" })}
+          onClick={() => setQuery({ [group]: open ? "folded" : "open" })}
         >
           {title} <span class="facts">{count(rows.length)}</span>
         </button>
@@ -143,7 +148,7 @@ function Section({ route, rows, zoom, group, title }: Props & { group: Group; ti
               </td>
               <td class="number wide">{value(base, entry.unit)}</td>
               <td class="number wide">{value(head, entry.unit)}</td>
-              <td class="number wide facts">{spread(noise)}</td>
+              <td class="number wide facts">{noiseText(noise)}</td>
               <td class="number">
                 <Delta ratio={ratio} tone={tone} />
               </td>

@@ -16,8 +16,8 @@ function csv(rows: Row[]): string {
   return `\ufeff${lines.map((line) => `${line.map(cell).join(",")}\r\n`).join("")}`;
 }
 
-/** Values are kept to seven digits; more would be the noise of their encoding. */
-export const exact = (amount: number | null | undefined) =>
+/** Rounds a value for a download. More digits would only show the noise of its encoding. */
+export const sevenDigits = (amount: number | null | undefined) =>
   amount == null || !Number.isFinite(amount) ? null : Number(amount.toPrecision(7));
 
 function save(name: string, type: string, text: string): void {
@@ -28,7 +28,7 @@ function save(name: string, type: string, text: string): void {
   setTimeout(() => URL.revokeObjectURL(anchor.href), 60_000);
 }
 
-/** `name` is the page's own word or an id, never a benchmark's name. */
+/** The download buttons. `name` goes into the file's name, so it is never a benchmark's. */
 export function Downloads(props: {
   name: string;
   rows(): Row[];

@@ -8,7 +8,7 @@ const FAINTEST = 0.05; // of the largest change; a smaller one stays grey
 const signed = (amount: number, unit: string) =>
   `${amount < 0 ? "−" : "+"}${value(Math.abs(amount), unit)}`;
 
-export function Why({ found }: { found: Explanation }) {
+export function ExplanationCard({ found }: { found: Explanation }) {
   const { causes, flames, environment, notes } = found;
   return (
     <section aria-label={`Why ${found.case} got worse`}>
@@ -18,14 +18,14 @@ export function Why({ found }: { found: Explanation }) {
       <div class="card padded why">
         {causes.length === 0 && <p>{found.summary}</p>}
         {causes.map((cause, place) => (
-          <Blamed key={cause} cause={cause} withDiff={place === 0} />
+          <CauseDetails key={cause} cause={cause} withDiff={place === 0} />
         ))}
         {environment.map((each) => (
           <p class="facts" key={each.name}>
             {each.name}: {each.base || "none"} → {each.head || "none"}
           </p>
         ))}
-        {flames.length > 1 && <Flames flames={flames} />}
+        {flames.length > 1 && <FlameGraph flames={flames} />}
         {notes.map((note) => (
           <p class="facts" key={note}>
             {note}
@@ -38,7 +38,7 @@ export function Why({ found }: { found: Explanation }) {
   );
 }
 
-function Blamed({ cause, withDiff }: { cause: Cause; withDiff: boolean }) {
+function CauseDetails({ cause, withDiff }: { cause: Cause; withDiff: boolean }) {
   const place = cause.file + (cause.file && cause.line ? `:${cause.line}` : "");
   const share = cause.share != null && `${Math.round(100 * cause.share)}% of it`;
   return (
@@ -65,7 +65,7 @@ function Blamed({ cause, withDiff }: { cause: Cause; withDiff: boolean }) {
   );
 }
 
-function Flames({ flames }: { flames: Flame[] }) {
+function FlameGraph({ flames }: { flames: Flame[] }) {
   const whole = flames[0]?.head || 1;
   const largest = Math.max(...flames.map((each) => Math.abs(each.head - each.base))) || 1;
   const free = [0]; // where the next box of each depth starts

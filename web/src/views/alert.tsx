@@ -2,7 +2,7 @@ import { useMemo } from "preact/hooks";
 import { History } from "../charts/history";
 import { timelineOf } from "../charts/timeline";
 import type { AlertBrief, AlertChange, AlertDetail, Culprit, Finding } from "../data";
-import { need, needSeries } from "../loading";
+import { requestFile, requestSeries } from "../loading";
 import { StateBadge } from "../parts/alert-list";
 import {
   breakable,
@@ -17,12 +17,12 @@ import {
   Table,
 } from "../parts/basics";
 import { Downloads } from "../parts/downloads";
-import { Why } from "../parts/explanation";
-import { adjust, link, type Route } from "../route";
+import { ExplanationCard } from "../parts/explanation";
+import { link, type Route, setQuery } from "../route";
 import { change, count, day, KINDS, plural, value } from "../wording";
 import { PairedSwitch, showsPaired } from "./series";
 
-const AROUND = 40; // commits to each side of the change
+const COMMITS_AROUND = 40; // commits to each side of the change
 
 const OUTCOMES: Record<Finding["outcome"], string> = {
   confirmed: "Confirmed by measuring both ends again, in pairs",
@@ -32,8 +32,8 @@ const OUTCOMES: Record<Finding["outcome"], string> = {
 };
 
 export function AlertView({ route }: { route: Route }) {
-  const alerts = need("alerts");
-  need("commits");
+  const alerts = requestFile("alerts");
+  requestFile("commits");
   if (!alerts) return <Loading />;
   const alert = alerts.find((each) => each.id === route.id);
   if (!alert) {
@@ -43,7 +43,7 @@ export function AlertView({ route }: { route: Route }) {
       </Missing>
     );
   }
-  const detail = need(`alerts-${alert.file}`)?.[alert.id];
+  const detail = requestFile(`alerts-${alert.file}`)?.[alert.id];
   if (!detail) return <Loading />;
   const { changes, finding } = detail;
   const charted = changes.find((each) => each.series === route.query.get("series")) ?? changes[0];
@@ -78,10 +78,10 @@ export function AlertView({ route }: { route: Route }) {
         <Commands alert={alert} reproduce={detail.reproduce} />
       </div>
       {finding?.culprits.map(
-        (each) => each.explanation && <Why key={each.bad} found={each.explanation} />,
+        (each) => each.explanation && <ExplanationCard key={each.bad} found={each.explanation} />,
       )}
       {charted && <Chart route={route} charted={charted} />}
-      {charted && <Moved {...{ route, alert, changes, charted }} />}
+      {charted && <ChangeTable {...{ route, alert, changes, charted }} />}
     </>
   );
 }
@@ -127,13 +127,13 @@ function Bisection({ finding }: { finding: Finding }) {
       </p>
       <p class="facts">{facts.filter(Boolean).join(" · ")}</p>
       {finding.culprits.map((culprit) => (
-        <Found key={culprit.bad} culprit={culprit} />
+        <CulpritDetails key={culprit.bad} culprit={culprit} />
       ))}
     </div>
   );
 }
 
-function Found({ culprit }: { culprit: Culprit }) {
+function CulpritDetails({ culprit }: { culprit: Culprit }) {
   const { commit, good, bad, commits, slowdowns } = culprit;
   return (
     <div class="culprit">
@@ -174,7 +174,7 @@ function Commands({ alert, reproduce }: { alert: AlertBrief; reproduce: string }
 }
 
 function Chart({ route, charted }: { route: Route; charted: AlertChange }) {
-  const [series, commits] = [needSeries(charted.series ?? ""), need("commits")];
+  const [series, commits] = [requestSeries(charted.series ?? ""), requestFile("commits")];
   const paired = Boolean(series && showsPaired(series, route));
   const timeline = useMemo(
     () => series && commits && timelineOf(series, commits, paired),
@@ -186,8 +186,8 @@ function Chart({ route, charted }: { route: Route; charted: AlertChange }) {
   const column = charted.column ?? slots.length;
   const good = series.steps.find((step) => step.bad === column)?.good ?? column;
   const around: [number, number] = [
-    slots[good - AROUND] ?? 0,
-    slots[column + AROUND] ?? slots.at(-1) ?? 0,
+    slots[good - COMMITS_AROUND] ?? 0,
+    slots[column + COMMITS_AROUND] ?? slots.at(-1) ?? 0,
   ];
   const title = `${series.name}: ${series.metric} on ${charted.testbed}`;
   return (
@@ -211,7 +211,7 @@ function Chart({ route, charted }: { route: Route; charted: AlertChange }) {
   );
 }
 
-function Moved(props: {
+function ChangeTable(props: {
   route: Route;
   alert: AlertBrief;
   changes: AlertChange[];
@@ -221,7 +221,7 @@ function Moved(props: {
   const [shown, more] = paged(changes, route);
   const rows = () => changes.map(({ series, column, name, ...rest }) => ({ case: name, ...rest }));
   const draw = (series: string | null) => {
-    adjust({ series });
+    setQuery({ series });
     document.querySelector(".chart")?.scrollIntoView({ block: "nearest" });
   };
   return (

@@ -1,13 +1,13 @@
-import { need } from "../loading";
+import { requestFile } from "../loading";
 import { AlertList } from "../parts/alert-list";
 import { Loading, paged, Switch } from "../parts/basics";
-import { adjust, choice, type Route } from "../route";
+import { choice, type Route, setQuery } from "../route";
 import { capital, count } from "../wording";
 
 const STATES = ["open", "accepted", "fixed", "dismissed", "all"] as const;
 
 export function AlertsView({ route }: { route: Route }) {
-  const alerts = need("alerts");
+  const alerts = requestFile("alerts");
   if (!alerts) return <Loading />;
   const state = choice(route, "state", STATES);
   const having = (wanted: string) => alerts.filter((each) => ["all", each.state].includes(wanted));
@@ -22,7 +22,7 @@ export function AlertsView({ route }: { route: Route }) {
             STATES.map((each) => [each, `${capital(each)} ${count(having(each).length)}`]),
           )}
           value={state}
-          onPick={(state) => adjust({ state, rows: null })}
+          onPick={(state) => setQuery({ state, rows: null })}
         />
       </div>
       <div class="card">

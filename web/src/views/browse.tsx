@@ -1,11 +1,11 @@
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { type Entry, matcher, needCatalog } from "../catalog";
+import { type Entry, makeMatcher, requestCatalog } from "../catalog";
 import { Spark } from "../charts/spark";
-import { need, needSeries, site, testbedName } from "../loading";
+import { requestFile, requestSeries, site, testbedName } from "../loading";
 import { Delta, Fails, Loading, Name, paged, Select, Table } from "../parts/basics";
-import { Downloads, exact } from "../parts/downloads";
-import { adjust, adjustWhileTyping, choice, type Route } from "../route";
-import { capital, count, day, iso, spread, value } from "../wording";
+import { Downloads, sevenDigits } from "../parts/downloads";
+import { choice, type Route, setQuery, setQueryWhileTyping } from "../route";
+import { capital, count, day, iso, noiseText, value } from "../wording";
 
 const FACETS: Record<string, (entry: Entry) => string[]> = {
   level: (entry) => [entry.group],
@@ -20,13 +20,13 @@ const MOST_OPTIONS = 200;
 
 // A change with no ratio, as from zero, is larger than any that has one.
 const size = ({ change }: Entry) => (change ? Math.abs(Math.log(change[0] ?? 1e300)) : 0);
-const harm = (entry: Entry) =>
+const worsening = (entry: Entry) =>
   size(entry) * { worse: 1, better: -1, moved: 0 }[entry.change?.[1] ?? "moved"];
 
 const ORDERS = {
   recent: (a: Entry, b: Entry) => (b.change?.[2] ?? 0) - (a.change?.[2] ?? 0) || size(b) - size(a),
-  worse: (a: Entry, b: Entry) => harm(b) - harm(a),
-  better: (a: Entry, b: Entry) => harm(a) - harm(b),
+  worse: (a: Entry, b: Entry) => worsening(b) - worsening(a),
+  better: (a: Entry, b: Entry) => worsening(a) - worsening(b),
   noise: (a: Entry, b: Entry) => (b.noise ?? -1) - (a.noise ?? -1),
   name: (a: Entry, b: Entry) => (a.searched < b.searched ? -1 : Number(a.searched > b.searched)),
 };
@@ -49,7 +49,7 @@ let facets: ReturnType<typeof optionsOf> | undefined;
 const sorted: Partial<Record<keyof typeof ORDERS, Entry[]>> = {};
 
 export function BrowseView({ route }: { route: Route }) {
-  const all = needCatalog();
+  const all = requestCatalog();
   const typed = route.query.get("q") ?? "";
   const order = choice(route, "sort", ["recent", "worse", "better", "noise", "name"]);
   if (all) {
@@ -65,12 +65,12 @@ export function BrowseView({ route }: { route: Route }) {
     }
     return left;
   }, [all, order, ...chosen]);
-  const found = filtered.filter(matcher(typed));
+  const found = filtered.filter(makeMatcher(typed));
   // The lists hold hundreds of options, which a keystroke does not change.
   const filters = useMemo(() => <Filters route={route} order={order} />, [all, order, ...chosen]);
   // Every series needs the commits, and opening one is what comes next.
   useEffect(() => {
-    if (all) need("commits");
+    if (all) requestFile("commits");
   }, [all]);
   const [shown, more] = paged(found, route);
   const field = useRef<HTMLInputElement>(null);
@@ -82,7 +82,7 @@ export function BrowseView({ route }: { route: Route }) {
       case: entry.name,
       metric: entry.metric,
       testbed: testbedName(entry.testbed),
-      value: exact(entry.level),
+      value: sevenDigits(entry.level),
       unit: entry.unit,
       noise: entry.noise,
       change: entry.change?.[0] ?? null,
@@ -101,7 +101,7 @@ export function BrowseView({ route }: { route: Route }) {
         spellcheck={false}
         autocapitalize="off"
         value={typed}
-        onInput={(event) => adjustWhileTyping({ q: event.currentTarget.value, rows: null })}
+        onInput={(event) => setQueryWhileTyping({ q: event.currentTarget.value, rows: null })}
       />
       {filters}
       {all ? (
@@ -139,7 +139,7 @@ function Filters({ route, order }: { route: Route; order: string }) {
               label={capital(key)}
               options={options.map((each) => [each, each || "Any"])}
               value={wanted}
-              onPick={(picked) => adjust({ [key]: picked, rows: null })}
+              onPick={(picked) => setQuery({ [key]: picked, rows: null })}
             />
           )
         );
@@ -154,7 +154,7 @@ function Filters({ route, order }: { route: Route; order: string }) {
           ["name", "Name"],
         ]}
         value={order}
-        onPick={(sort) => adjust({ sort })}
+        onPick={(sort) => setQuery({ sort })}
       />
     </div>
   );
@@ -172,7 +172,7 @@ function Entries({ entries }: { entries: Entry[] }) {
         "Latest change": "number",
       }}
     >
-      {/* By place, so that a keystroke refills the rows and does not rebuild them. */}
+      {/* Keyed by position, so that a keystroke refills the rows and does not rebuild them. */}
       {entries.map((entry, place) => (
         <Row key={place} entry={entry} />
       ))}
@@ -181,8 +181,8 @@ function Entries({ entries }: { entries: Entry[] }) {
 }
 
 function Row({ entry }: { entry: Entry }) {
-  // Its file travels while the browser changes the address.
-  const fetchAhead = () => void needSeries(entry.id);
+  // Start loading the series' file while the browser changes the address.
+  const fetchAhead = () => void requestSeries(entry.id);
   return useMemo(
     () => (
       <tr>
@@ -199,7 +199,7 @@ function Row({ entry }: { entry: Entry }) {
           <Spark text={entry.spark} />
         </td>
         <td class="number wide">{value(entry.level, entry.unit)}</td>
-        <td class="number wide facts">{spread(entry.noise)}</td>
+        <td class="number wide facts">{noiseText(entry.noise)}</td>
         <td class="number">
           {entry.failing ? (
             <Fails />

@@ -1,12 +1,12 @@
 import { useMemo } from "preact/hooks";
-import { type Entry, needCatalog } from "../catalog";
+import { type Entry, requestCatalog } from "../catalog";
 import { findSlot, refOf, slotAt } from "../commits";
 import { betweenCommits, betweenTestbeds } from "../comparison";
 import type { Commits } from "../data";
-import { need, site, testbedName } from "../loading";
+import { requestFile, site, testbedName } from "../loading";
 import { Hash, Loading, Missing, Select, Switch } from "../parts/basics";
 import { ComparisonResult } from "../parts/comparison-result";
-import { adjust, link, type Route } from "../route";
+import { link, type Route, setQuery } from "../route";
 import { day } from "../wording";
 
 const MOST_OFFERED = 300;
@@ -25,7 +25,7 @@ function testbedIn(route: Route, key: string, otherwise: number): number {
 }
 
 export function CompareView({ route }: { route: Route }) {
-  const [all, commits] = [needCatalog(), need("commits")];
+  const [all, commits] = [requestCatalog(), requestFile("commits")];
   const several = site().testbeds.length > 1;
   const testbeds = several && route.id === "testbeds";
   if (!site().series) return <Missing title="There is nothing to compare yet" />;
@@ -51,7 +51,7 @@ export function CompareView({ route }: { route: Route }) {
 function OfTestbeds({ route, all }: Props) {
   const [base, head] = [testbedIn(route, "base", 0), testbedIn(route, "head", 1)];
   const on = (testbed: number) => all.filter((entry) => entry.testbed === testbed);
-  const rows = useMemo(() => betweenTestbeds(on(base), on(head), site().threshold), [base, head]);
+  const rows = useMemo(() => betweenTestbeds(on(base), on(head)), [base, head]);
   return (
     <>
       <div class="card padded ends">
@@ -59,14 +59,14 @@ function OfTestbeds({ route, all }: Props) {
           label="Base"
           options={testbedOptions()}
           value={testbedName(base)}
-          onPick={(base) => adjust({ base })}
+          onPick={(base) => setQuery({ base })}
         />
         <Swap base={testbedName(base)} head={testbedName(head)} />
         <Select
           label="Head"
           options={testbedOptions()}
           value={testbedName(head)}
-          onPick={(head) => adjust({ head })}
+          onPick={(head) => setQuery({ head })}
         />
       </div>
       <ComparisonResult
@@ -83,7 +83,7 @@ const Swap = ({ base, head }: { base: string; head: string }) => (
   <button
     type="button"
     aria-label="Swap base and head"
-    onClick={() => adjust({ base: head, head: base })}
+    onClick={() => setQuery({ base: head, head: base })}
   >
     ⇄
   </button>
@@ -110,12 +110,12 @@ function OfCommits({ route, all, commits }: Props & { commits: Commits }) {
   const read = (column: number) =>
     column < 0
       ? undefined
-      : need(`columns-${testbed}-${Math.floor(column / block)}`)?.[column % block];
-  const [before, after, changes] = [read(from), read(to), need(`changes-${testbed}`)];
+      : requestFile(`columns-${testbed}-${Math.floor(column / block)}`)?.[column % block];
+  const [before, after, changes] = [read(from), read(to), requestFile(`changes-${testbed}`)];
   const rows = useMemo(() => {
     if (!before || !after || !changes) return undefined;
     const entries = all.filter((entry) => entry.testbed === testbed);
-    return betweenCommits(entries, changes, [from, to], [before, after], site().threshold);
+    return betweenCommits(entries, changes, [from, to], [before, after]);
   }, [before, after, changes]);
   const [good, bad] = [Math.min(from, to), Math.max(from, to)].map(
     (n) => slotAt(commits, slots[n]).commit,
@@ -131,7 +131,7 @@ function OfCommits({ route, all, commits }: Props & { commits: Commits }) {
             label="Testbed"
             options={testbedOptions()}
             value={testbedName(testbed)}
-            onPick={(testbed) => adjust({ testbed })}
+            onPick={(testbed) => setQuery({ testbed })}
           />
         )}
         <datalist id="commits">
@@ -193,7 +193,7 @@ function End(props: { label: string; typed: string; commits: Commits; used: numb
           spellcheck={false}
           aria-invalid={used === undefined}
           onFocus={(event) => event.currentTarget.select()}
-          onChange={(event) => adjust({ [label.toLowerCase()]: event.currentTarget.value })}
+          onChange={(event) => setQuery({ [label.toLowerCase()]: event.currentTarget.value })}
         />
       </label>
       {used === undefined ? (

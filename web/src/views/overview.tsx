@@ -3,7 +3,7 @@ import type { Mention, Period, TrendCard } from "../data";
 import { site, testbedName } from "../loading";
 import { AlertList } from "../parts/alert-list";
 import { Command, Delta, Fails, Name, Switch, Table } from "../parts/basics";
-import { adjust, link, type Route } from "../route";
+import { link, type Route, setQuery } from "../route";
 import { ago, capital, change, count, day, iso, month, plural } from "../wording";
 
 const PERIODS: Period[] = ["week", "month", "year"];
@@ -17,7 +17,9 @@ export const groupTitle = (group: string) =>
 export function OverviewView({ route }: { route: Route }) {
   const { series, commits, open, alerts, movers, newest, remarks, built } = site();
   if (!series) return <Welcome />;
-  const lively = PERIODS.find((each) => movers[each].worse.count + movers[each].better.count);
+  const firstWithChanges = PERIODS.find(
+    (each) => movers[each].worse.count + movers[each].better.count,
+  );
   const period = PERIODS.find((each) => each === route.query.get("period")) ?? "week";
   return (
     <>
@@ -53,13 +55,13 @@ export function OverviewView({ route }: { route: Route }) {
               label="Period"
               options={Object.fromEntries(PERIODS.map((each) => [each, capital(each)]))}
               value={period}
-              onPick={(period) => adjust({ period })}
+              onPick={(period) => setQuery({ period })}
             />
           </div>
           <Trends period={period} />
           <div class="halves">
-            <Movers tone="worse" period={period} lively={lively} />
-            <Movers tone="better" period={period} lively={lively} />
+            <LargestChanges tone="worse" period={period} firstWithChanges={firstWithChanges} />
+            <LargestChanges tone="better" period={period} firstWithChanges={firstWithChanges} />
           </div>
         </>
       )}
@@ -111,7 +113,7 @@ function Status() {
   );
 }
 
-/** A row for each testbed, unless each has a single level. */
+/** The trend cards, in a row for each testbed unless each has only one. */
 function Trends({ period }: { period: Period }) {
   const { trends, testbeds } = site();
   const rows = testbeds
@@ -178,11 +180,18 @@ function SeriesLink({ row, more }: { row: Mention; more?: string }) {
   );
 }
 
-function Movers(props: { tone: "worse" | "better"; period: Period; lively: Period | undefined }) {
-  const { tone, period, lively } = props;
+function LargestChanges(props: {
+  tone: "worse" | "better";
+  period: Period;
+  firstWithChanges: Period | undefined;
+}) {
+  const { tone, period, firstWithChanges } = props;
   const found = site().movers[period][tone];
   const title = tone === "worse" ? "Largest regressions" : "Largest improvements";
-  const longer = lively && PERIODS.indexOf(lively) > PERIODS.indexOf(period) ? lively : undefined;
+  const longer =
+    firstWithChanges && PERIODS.indexOf(firstWithChanges) > PERIODS.indexOf(period)
+      ? firstWithChanges
+      : undefined;
   return (
     <section class="card" aria-label={title}>
       <h3 class="title">

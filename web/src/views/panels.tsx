@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import { need, site } from "../loading";
+import { requestFile, site } from "../loading";
 import { Loading, Missing } from "../parts/basics";
 import { Downloads, type Row } from "../parts/downloads";
 import { isDark } from "../theme";
@@ -24,7 +24,7 @@ export function PanelsView() {
 }
 
 function Panel({ file, number }: { file: string; number: number }) {
-  const [vega, panel] = [need("vega"), need(`panel-${number}`)];
+  const [vega, panel] = [requestFile("vega"), requestFile(`panel-${number}`)];
   const box = useRef<HTMLElement>(null);
   const [problem, setProblem] = useState("");
   useEffect(() => {

@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
-import { type Entry, familyOf, needCatalog, paramOf, relatives } from "../catalog";
+import { type Entry, overlaySeries, paramOf, requestCatalog, seriesOfBenchmark } from "../catalog";
 import { History } from "../charts/history";
 import { Events } from "../charts/history-extras";
 import { MOST_LINES } from "../charts/plot";
@@ -7,13 +7,13 @@ import { Scaling } from "../charts/scaling";
 import { lineOf, timelineOf } from "../charts/timeline";
 import { slotAt } from "../commits";
 import type { Commits, Series } from "../data";
-import { need, needSeries, testbedName } from "../loading";
+import { requestFile, requestSeries, testbedName } from "../loading";
 import { Delta, Loading, Missing, Name, Select, Switch } from "../parts/basics";
-import { adjust, link, type Route } from "../route";
-import { day, spread, value } from "../wording";
+import { link, type Route, setQuery } from "../route";
+import { day, noiseText, value } from "../wording";
 
 export function SeriesView({ route }: { route: Route }) {
-  const [series, commits] = [needSeries(route.id), need("commits")];
+  const [series, commits] = [requestSeries(route.id), requestFile("commits")];
   if (series === null) {
     return (
       <Missing title="There is no such series">
@@ -33,7 +33,7 @@ export function PairedSwitch({ series, route }: { series: Series; route: Route }
       label="Points"
       options={{ "": "Paired ratios", values: "Values" }}
       value={showsPaired(series, route) ? "" : "values"}
-      onPick={(show) => adjust({ show })}
+      onPick={(show) => setQuery({ show })}
     />
   );
 }
@@ -42,9 +42,9 @@ export function PairedSwitch({ series, route }: { series: Series; route: Route }
 function overlaysOf(entry: Entry) {
   const found = new Map<string, { title: string; members: Entry[]; label(each: Entry): string }>();
   const label = (each: Entry) => testbedName(each.testbed);
-  found.set("testbed", { title: "Testbeds", members: relatives(entry, null), label });
+  found.set("testbed", { title: "Testbeds", members: overlaySeries(entry, null), label });
   for (const [key] of entry.params) {
-    const members = relatives(entry, key).filter((each) => each.testbed === entry.testbed);
+    const members = overlaySeries(entry, key).filter((each) => each.testbed === entry.testbed);
     found.set(`param:${key}`, { title: key, members, label: (e) => `${key}=${paramOf(e, key)}` });
   }
   return new Map([...found].filter(([, { members }]) => members.length > 1));
@@ -54,12 +54,12 @@ function Page({ route, series, commits }: { route: Route; series: Series; commit
   // The catalog may be megabytes, so the chart does not wait for it.
   const [drawn, setDrawn] = useState(false);
   useEffect(() => setDrawn(true), []);
-  const all = drawn ? needCatalog() : undefined;
+  const all = drawn ? requestCatalog() : undefined;
   const entry = useMemo(() => all?.find((each) => each.id === series.id), [all]);
   const overlays = useMemo(() => entry && overlaysOf(entry), [entry]);
   const overlay = overlays?.get(route.query.get("overlay") ?? "");
   const members = overlay && entry ? [...new Set([entry, ...overlay.members])] : [];
-  const loaded = members.slice(0, MOST_LINES).map((each) => needSeries(each.id));
+  const loaded = members.slice(0, MOST_LINES).map((each) => requestSeries(each.id));
   const paired = !overlay && showsPaired(series, route);
   const timeline = useMemo(() => {
     const own = timelineOf(series, commits, paired);
@@ -72,7 +72,7 @@ function Page({ route, series, commits }: { route: Route; series: Series; commit
   }, [paired, overlay, loaded.every(Boolean)]);
   const testbed = testbedName(series.testbed);
   const title = `${series.name}: ${series.metric} on ${testbed}`;
-  const others = (entry ? familyOf(entry) : []).filter(
+  const others = (entry ? seriesOfBenchmark(entry) : []).filter(
     (e) => e.name === series.name && e.testbed === series.testbed,
   );
   return (
@@ -117,7 +117,7 @@ function Page({ route, series, commits }: { route: Route; series: Series; commit
               ...[...overlays].map(([key, each]): [string, string] => [key, each.title]),
             ]}
             value={overlay ? (route.query.get("overlay") ?? "") : ""}
-            onPick={(overlay) => adjust({ overlay })}
+            onPick={(overlay) => setQuery({ overlay })}
           />
         )}
         {members.length > MOST_LINES && (
@@ -143,12 +143,12 @@ function Numbers({ series, commits }: { series: Series; commits: Commits }) {
       </div>
       <div>
         <dt>Noise</dt>
-        <dd>{series.noise == null ? "Too few points" : spread(series.noise)}</dd>
+        <dd>{series.noise == null ? "Too few points" : noiseText(series.noise)}</dd>
       </div>
       {series.pairedNoise != null && (
         <div>
           <dt>Noise when paired</dt>
-          <dd>{spread(series.pairedNoise)}</dd>
+          <dd>{noiseText(series.pairedNoise)}</dd>
         </div>
       )}
       <div>

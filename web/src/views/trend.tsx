@@ -3,14 +3,14 @@ import { History } from "../charts/history";
 import { Events } from "../charts/history-extras";
 import { MOST_LINES } from "../charts/plot";
 import { commonMarks } from "../charts/timeline";
-import { need, testbedName, unpack } from "../loading";
+import { requestFile, testbedName, unpack } from "../loading";
 import { Loading, Missing, Switch } from "../parts/basics";
-import { adjust, link, type Route } from "../route";
+import { link, type Route, setQuery } from "../route";
 import { RATIO } from "../wording";
 import { groupTitle } from "./overview";
 
 export function TrendView({ route }: { route: Route }) {
-  const [trends, commits] = [need("trends"), need("commits")];
+  const [trends, commits] = [requestFile("trends"), requestFile("commits")];
   const [level, testbed] = [route.query.get("level"), route.query.get("testbed")];
   const alike = trends?.filter((each) => each.group === level) ?? [];
   const trend = alike.find((each) => testbedName(each.testbed) === testbed);
@@ -42,7 +42,7 @@ export function TrendView({ route }: { route: Route }) {
             label="Overlay"
             options={{ "": "This testbed", testbed: "All testbeds" }}
             value={overlay ? "testbed" : ""}
-            onPick={(overlay) => adjust({ overlay })}
+            onPick={(overlay) => setQuery({ overlay })}
           />
         )}
       </History>

@@ -1,4 +1,4 @@
-"""Where a series might change level. Too many are offered: step_evidence.py judges them."""
+"""Proposes places where a series may change level. It offers too many; evidence.py judges them."""
 
 import functools
 import itertools
@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
+Ranks = NDArray[np.intp]
 
-SHORTEST = 3  # points in a level; one or two are a spike
+SHORTEST_LEVEL = 3  # points in a level; one or two are a spike
 _SPLIT_SCORE = 3.8
 _FAINT = 0.55  # deviations
 _USUAL_MOVE = 1.8  # deviations that four fifths of the moves between points stay under
@@ -21,34 +21,41 @@ _JUMP_MOVES = 2.0  # usual moves
 _FRESH_LONGEST = 8
 
 
-def candidates(values: Floats, codes: Codes, wander: float) -> list[int]:
-    """The edges of tentative levels, from 0 to the length."""
+def candidate_edges(values: Floats, ranks: Ranks, wander: float) -> list[int]:
+    """Return the edges of tentative levels, from 0 to the length of the series.
+
+    The series is cut at every wide jump, and then again and again where ranks differ most. `ranks`
+    are from `dense_ranks`, and `wander` is how far a machine's speed moves by itself.
+    """
     moves = np.abs(values[1:] - values[:-1])
     place = (len(moves) - 1) * 4 // 5
     moves.partition(place)
     usual = moves.item(place)
-    edges = _jumps(values, _JUMP_MOVES * usual)
+    edges = _jump_edges(values, _JUMP_MOVES * usual)
     # Cuts that are too faint to be reported would only cost time.
     faint = min(max(0.7 * wander * _USUAL_MOVE / usual, _FAINT), 2 * _FAINT) if usual else _FAINT
-    waiting = list(itertools.pairwise(edges))
-    while waiting:
-        start, stop = waiting.pop()
-        if cuts := [start + cut for cut in _rank_cuts(codes[start:stop], faint)]:
+    unsplit = list(itertools.pairwise(edges))
+    while unsplit:
+        start, stop = unsplit.pop()
+        if cuts := [start + cut for cut in _cuts_by_rank(ranks[start:stop], faint)]:
             edges += cuts
-            waiting += itertools.pairwise([start, *cuts, stop])
+            unsplit += itertools.pairwise([start, *cuts, stop])
     return sorted(edges)
 
 
-def fresh_candidate(residuals: Floats, noise: float) -> int | None:
-    """How many points at the end of a level lie well to one side of it, too few for ranks."""
-    last = residuals[: -_FRESH_LONGEST - 1 : -1].tolist()[: len(residuals) - SHORTEST]
+def trailing_run_length(residuals: Floats, noise: float) -> int | None:
+    """Return how many points at the end of a level lie more than `noise` to one side of it.
+
+    It finds a new level that is still too short for a test of ranks. None if there is no such run.
+    """
+    last = residuals[: -_FRESH_LONGEST - 1 : -1].tolist()[: len(residuals) - SHORTEST_LEVEL]
     side = math.copysign(1, residuals[-2])
     best, most, nearest = None, 0.0, math.inf
     for count, residual in enumerate(last, 1):
         nearest = min(nearest, side * residual)
         if nearest <= noise:
             break
-        if count >= SHORTEST and nearest * nearest * count > most:
+        if count >= SHORTEST_LEVEL and nearest * nearest * count > most:
             best, most = count, nearest * nearest * count
     return best
 
@@ -61,68 +68,75 @@ def _cached_weights(count: int) -> Floats:
 
 
 def _split_weights(count: int) -> Floats:
-    """What gives each partial sum of centred noise the deviation of one point."""
+    """Return, for each cut of `count` points, the factor that makes its partial sum a z-score."""
     return (_cached_weights if count <= 2048 else _cached_weights.__wrapped__)(count)
 
 
-def dense_ranks(values: Floats) -> Codes:
-    """0 for the lowest value, 1 for the next and so on: any stretch's ranks follow from these."""
+def dense_ranks(values: Floats) -> Ranks:
+    """Return 0 for the lowest value, 1 for the next and so on, with equal values ranked alike.
+
+    The ranks within any stretch follow from these without sorting again.
+    """
     order = values.argsort()
     ordered = values[order]
-    codes = np.zeros(len(values), np.intp)
-    codes[order[1:]] = (ordered[1:] != ordered[:-1]).cumsum()
-    return codes
+    ranks = np.zeros(len(values), np.intp)
+    ranks[order[1:]] = (ordered[1:] != ordered[:-1]).cumsum()
+    return ranks
 
 
-def _jumps(values: Floats, least: float) -> list[int]:
-    """Edges where three points all lie far from the three before."""
+def _jump_edges(values: Floats, least: float) -> list[int]:
+    """Return both ends, and each place where three points lie over `least` from the last three."""
     lows = np.minimum(np.minimum(values[:-2], values[1:-1]), values[2:])
     highs = np.maximum(np.maximum(values[:-2], values[1:-1]), values[2:])
     clearance = np.maximum(lows[3:] - highs[:-3], lows[:-3] - highs[3:])
     edges = [0]
     for at in (clearance > least).nonzero()[0].tolist():
         if at >= edges[-1]:
-            edges.append(at + SHORTEST)
+            edges.append(at + SHORTEST_LEVEL)
     return [*edges, len(values)]
 
 
-def best_cut(codes: Codes) -> int:
-    """Where the ranks of a stretch differ most between before and after."""
-    return _best_cut(_ranks(codes).cumsum())[0]
+def best_cut(ranks: Ranks) -> int:
+    """Return the position at which the ranks of a stretch differ most between before and after."""
+    return _best_cut_and_score(_centred_ranks(ranks).cumsum())[0]
 
 
-def _ranks(codes: Codes) -> Floats:
-    """Centred on zero, and equal for equal values."""
-    if codes.item(0) > 2048:
-        codes = codes - codes.min()
-    tied = np.bincount(codes)
-    ranks: Floats = (np.add.accumulate(tied) - (tied + len(codes)) * 0.5).take(codes)
-    return ranks
+def _centred_ranks(ranks: Ranks) -> Floats:
+    """Return the ranks within a stretch, centred on zero, from its part of the dense ranks."""
+    if ranks.item(0) > 2048:
+        ranks = ranks - ranks.min()
+    tied = np.bincount(ranks)
+    centred: Floats = (np.add.accumulate(tied) - (tied + len(ranks)) * 0.5).take(ranks)
+    return centred
 
 
-def _best_cut(sums: Floats) -> tuple[int, float]:
-    scores = np.abs(sums[:-1] * _split_weights(len(sums)))[SHORTEST - 1 : 1 - SHORTEST]
+def _best_cut_and_score(sums: Floats) -> tuple[int, float]:
+    """Return the best cut and its score, from the running sums of a stretch's centred ranks."""
+    scores = np.abs(sums[:-1] * _split_weights(len(sums)))[SHORTEST_LEVEL - 1 : 1 - SHORTEST_LEVEL]
     best = int(scores.argmax())
-    return best + SHORTEST, scores.item(best)
+    return best + SHORTEST_LEVEL, scores.item(best)
 
 
-def _rank_cuts(codes: Codes, faint: float) -> tuple[int, ...]:
-    """The best cut of a stretch by its ranks, or else the two ends of an excursion in it."""
-    count = len(codes)
-    if count < 2 * SHORTEST:
+def _cuts_by_rank(ranks: Ranks, faint: float) -> tuple[int, ...]:
+    """Return the best cut of a stretch, or else the two ends of an excursion in it, or nothing.
+
+    A shift of less than `faint` deviations is not proposed.
+    """
+    count = len(ranks)
+    if count < 2 * SHORTEST_LEVEL:
         return ()
-    ranks = _ranks(codes)
-    deviation = math.sqrt(ranks.dot(ranks) / count)
+    centred = _centred_ranks(ranks)
+    deviation = math.sqrt(centred.dot(centred) / count)
     if not deviation:
         return ()
-    sums = np.add.accumulate(ranks)
-    cut, score = _best_cut(sums)
+    sums = np.add.accumulate(centred)
+    cut, score = _best_cut_and_score(sums)
     # Ranks cap the score of a short stretch, however wide its step.
     needed = min(_SPLIT_SCORE**2 + faint**2 * cut * (count - cut) / count, _SHORT_SHARE * count)
     if score > math.sqrt(needed) * deviation:
         return (cut,)
     cuts: tuple[int, ...] = ()
-    most, inner = _EXCURSION_SCORE**2, sums[SHORTEST - 1 : -SHORTEST]
+    most, inner = _EXCURSION_SCORE**2, sums[SHORTEST_LEVEL - 1 : -SHORTEST_LEVEL]
     for width in _EXCURSION_WIDTHS:
         if 3 * width > count:
             break
@@ -131,5 +145,5 @@ def _rank_cuts(codes: Codes, faint: float) -> tuple[int, ...]:
         spread = width * (1 - width / count)
         score = (windows.item(best) / deviation) ** 2 / spread - faint**2 * spread
         if score > most:
-            cuts, most = (best + SHORTEST, best + SHORTEST + width), score
+            cuts, most = (best + SHORTEST_LEVEL, best + SHORTEST_LEVEL + width), score
     return cuts

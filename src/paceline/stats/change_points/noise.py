@@ -1,4 +1,4 @@
-"""The shape of a series' noise, and how well a stretch of points fits a level under it."""
+"""Estimates the shape of a series' noise, and how well some points fit a level under it."""
 
 import functools
 import math
@@ -38,11 +38,12 @@ _FIRST_OFFSET = np.exp(-0.5 * (_OFFSETS / 0.4) ** 2)
 
 
 def _bins(scores: Floats) -> NDArray[np.intp]:
+    """Return the bin of a density that each score, in deviations, falls into."""
     return (np.arcsinh(scores) / _BIN + (_HALF + 0.5)).clip(0, 2 * _HALF).astype(np.intp)
 
 
 def _shape(skew: float, tails: tuple[int, int], centre: float = 0.0, scale: float = 1.0) -> Floats:
-    """Halves of two Student's distributions, joined at their peak. The mass of each bin."""
+    """Return each bin's mass under halves of two Student's distributions, joined at their peak."""
     scores = (_SCORES - centre) / scale
     freedom = np.where(scores < 0, *tails)
     scores = np.where(scores < 0, scores, scores / skew)
@@ -53,7 +54,10 @@ def _shape(skew: float, tails: tuple[int, int], centre: float = 0.0, scale: floa
 
 @functools.cache
 def _shapes() -> tuple[Floats, Floats]:
-    """Each with a median of 0 and a deviation near 1, as residuals have; and their logarithms."""
+    """Return a table of smooth shapes that noise may have, and a table of their logarithms.
+
+    Each has a median of 0 and a deviation near 1, as scaled residuals have.
+    """
     shapes = []
     for skew in _SKEWS:
         for tails in _TAILS:
@@ -69,7 +73,11 @@ def _shapes() -> tuple[Floats, Floats]:
 
 
 def log_density(scores: Floats) -> Floats:
-    """Smooth shapes are surer with few points; the points themselves show a second mode."""
+    """Estimate the logarithm of the noise's density, by bin, from residuals in deviations.
+
+    It blends smooth shapes, which are surer with few points, and the points themselves, which can
+    show a second mode.
+    """
     counts = np.bincount(_bins(scores), minlength=len(_GRID)).astype(np.float64)
     shapes, logs = _shapes()
     fits = logs @ counts
@@ -83,7 +91,10 @@ def log_density(scores: Floats) -> Floats:
 
 
 def running_fits(density: Floats, window: Floats, centre: float, width: float) -> Floats:
-    """The log-likelihood that the first one, two, three... points are of this level."""
+    """Return the log-likelihood that the first one, two, three... points belong to a level.
+
+    The level is at `centre`, with a noise of `width`, and may wander a little.
+    """
     count = len(window)
     each = np.zeros((len(_OFFSETS), -(-count // _BLOCK) * _BLOCK))
     each[:, :count] = density.take(_bins((window - centre) / width - _OFFSETS[:, None]))

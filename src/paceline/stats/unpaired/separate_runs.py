@@ -1,7 +1,7 @@
-"""The verdict on two sets of processes that were measured apart, with no history behind them.
+"""Judges two sets of processes that were measured apart and have no history, for `compare --files`.
 
-A process is one piece of evidence, however many iterations it timed. The files cannot show how
-the machine differed between them, so that is allowed for beyond the scatter that they do show.
+A process is one piece of evidence, however many iterations it timed. The files cannot show how the
+machine differed between them, so an allowance for that is added to the scatter that they show.
 """
 
 import math
@@ -11,30 +11,37 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from paceline.model.results import Verdict
-from paceline.stats.paired.decision import JUST_UNDER, SHOWN_ALPHA, Rule, zone_verdict
+from paceline.stats.paired.decision import SHOWN_ALPHA, Rule, zone_verdict
 from paceline.stats.paired.sequential import FALSE_BLOCK_RATE
 from paceline.stats.student import upper_quantile
+from paceline.stats.unpaired.threshold import MEDIAN_ERROR, scaled_threshold
 
 Processes = Sequence[Sequence[float]]  # the samples of each
 
-ONE_PROCESS_DOUBT = 0.45  # what two timings of the same code differ by on a shared machine
-LEAST_DOUBT = 0.1  # more processes do not average out what lasts for the whole of a file
-_FEWEST_FREEDOM = 8  # the doubt already stands for what a few values cannot show
+_ONE_PROCESS_ALLOWANCE = 0.45  # what two timings of the same code differ by on a shared machine
+_LEAST_ALLOWANCE = 0.1  # more processes do not average out what lasts for the whole of a file
+_FEWEST_FREEDOM = 8  # degrees; the allowance already covers what a few values cannot show
 
 
 class Difference(Struct, frozen=True):
+    """The verdict on two sets of processes, with the numbers behind it."""
+
     verdict: Verdict
     base: float
     head: float
     ratio: float | None = None
     interval: tuple[float, float] | None = None
-    doubt: float = 0.0  # as a share of the level
+    allowance: float = 0.0  # for the difference between the machines, as a share of the level
 
 
-def difference(
+def compare_processes(
     base: Processes, head: Processes, rule: Rule, timed: bool, family: int
 ) -> Difference:
-    """`timed` says that the metric depends on the machine's speed."""
+    """Judge whether head's processes differ from base's.
+
+    `timed` says that the metric depends on the machine's speed. `family` is the number of metrics
+    that are compared, which share the rate of false blocks.
+    """
     sides = base, head
     before, after = (statistics.median(map(statistics.median, side)) for side in sides)
     ratio = after / before if before else None
@@ -48,25 +55,26 @@ def difference(
     def scaled(value: float) -> float:
         return math.log(value) if logarithmic else value / size
 
-    def width(share: float) -> float:
+    def scaled_share(share: float) -> float:
         return math.log1p(share) if logarithmic else share
 
-    evidence = [[*map(scaled, _independent(side))] for side in sides]
+    evidence = [[*map(scaled, _independent_values(side))] for side in sides]
     error = math.hypot(
-        *(_error(each, len(side)) for each, side in zip(evidence, sides, strict=True))
+        *(_median_error(each, len(side)) for each, side in zip(evidence, sides, strict=True))
     )
-    doubt = width(LEAST_DOUBT)
+    allowance = scaled_share(_LEAST_ALLOWANCE)
     if timed:
-        lone = statistics.fmean(1 / len(side) for side in sides)
-        doubt = max(doubt, width(ONE_PROCESS_DOUBT) * math.sqrt(lone))
+        one_over_count = statistics.fmean(1 / len(side) for side in sides)
+        allowance = max(allowance, scaled_share(_ONE_PROCESS_ALLOWANCE) * math.sqrt(one_over_count))
     elif not error and min(map(len, evidence)) > 1:  # a count that repeats exactly
-        doubt = 0.0
+        allowance = 0.0
     freedom = max(_FEWEST_FREEDOM, min(map(len, sides)) - 1)
     shown, sure = (
-        math.hypot(doubt, upper_quantile(freedom, alpha) * error)
+        math.hypot(allowance, upper_quantile(freedom, alpha) * error)
         for alpha in (SHOWN_ALPHA, FALSE_BLOCK_RATE / family)
     )
-    shift, threshold = scaled(after) - scaled(before), width(rule.threshold) * JUST_UNDER
+    shift = scaled(after) - scaled(before)
+    threshold = scaled_threshold(rule, size, logarithmic) / (1 if logarithmic else size)
 
     worsening = -shift if rule.better == "higher" else shift
     verdict = zone_verdict(worsening, abs(shift) - sure, abs(shift) + shown, threshold)
@@ -74,20 +82,30 @@ def difference(
     if logarithmic:
         interval = math.exp(min(shift - shown, 700)), math.exp(min(shift + shown, 700))
     return Difference(
-        verdict, before, after, ratio, interval, math.expm1(doubt) if logarithmic else doubt
+        verdict, before, after, ratio, interval, math.expm1(allowance) if logarithmic else allowance
     )
 
 
-def _independent(side: Processes) -> Sequence[float]:
-    """One value a process; for a lone one, its samples, which can only add to the doubt."""
+def _independent_values(side: Processes) -> Sequence[float]:
+    """Return the median of each process, or the samples of a side that has only one process.
+
+    Those samples can only widen the interval, since the allowance is added in any case.
+    """
     return [*map(statistics.median, side)] if len(side) > 1 else side[0]
 
 
-def _error(values: Sequence[float], processes: int) -> float:
-    """Of their median. A lone process's samples count as a few at most, and outliers as none."""
+def _median_error(values: Sequence[float], processes: int) -> float:
+    """Return the standard error of the median of `values`, ignoring outliers.
+
+    The samples of a single process count as a few independent values at most.
+    """
     if len(values) < 2:
         return 0.0
     centre = statistics.median(values)
     scatter = 1.4826 * statistics.median(abs(value - centre) for value in values)
     count = processes if processes > 1 else min(len(values), _FEWEST_FREEDOM)
-    return 1.25 * (scatter or statistics.fmean(abs(v - centre) for v in values)) / math.sqrt(count)
+    return (
+        MEDIAN_ERROR
+        * (scatter or statistics.fmean(abs(v - centre) for v in values))
+        / math.sqrt(count)
+    )

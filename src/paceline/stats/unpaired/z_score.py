@@ -1,4 +1,4 @@
-"""The z test of a mean/sigma baseline file."""
+"""Tests a mean against a baseline file that has a mean and a sigma."""
 
 from decimal import Decimal
 
@@ -6,7 +6,7 @@ from paceline.model.baseline import Z_LIMIT, Spread
 
 
 def z_test(baseline: Spread, mean: float) -> tuple[float | None, bool]:
-    """z, and whether it fails. With no spread z is undefined, and any higher mean fails."""
+    """Return z, and whether it fails. With a sigma of 0, z is None and any higher mean fails."""
     if not baseline.sigma:
         return None, mean > baseline.mean
     # In decimal, as the numbers were written: exactly two sigmas must not round to just under.

@@ -1,4 +1,4 @@
-"""A series cut into levels, and the noise that is left within them."""
+"""A series cut into levels, with the noise that is left within them."""
 
 import itertools
 
@@ -14,30 +14,39 @@ _SMOOTH = 0.85
 _MOST_MEMORY = 0.92
 
 
-def middle(ordered: Floats) -> float:
-    """The median of sorted values."""
+def sorted_median(ordered: Floats) -> float:
+    """Return the median of values that are already sorted."""
     count = len(ordered)
     low, high = ordered.item((count - 1) // 2), ordered.item(count // 2)
     return low if low == high else low / 2 + high / 2
 
 
-def quartile_width(ordered: Floats) -> float:
-    """The deviation of sorted values, from their quartiles."""
+def quartile_deviation(ordered: Floats) -> float:
+    """Estimate the standard deviation of sorted values from their quartiles."""
     quarter = len(ordered) // 4
     return (ordered.item(-1 - quarter) - ordered.item(quarter)) / _QUARTILES_APART
 
 
 def deviation(residuals: Floats) -> float:
-    """The noise's width, whatever its outliers. Zero only if nearly every residual is."""
+    """Estimate the standard deviation of residuals, ignoring outliers.
+
+    It is zero only if nearly every residual is.
+    """
     sizes = np.abs(residuals)
     sizes.sort()
     # Most residuals of coarsely rounded values are zero.
     kept = len(sizes) - len(sizes) // 10
-    return MAD_TO_DEVIATION * middle(sizes) or _MEAN_TO_DEVIATION * float(sizes[:kept].mean())
+    return MAD_TO_DEVIATION * sorted_median(sizes) or _MEAN_TO_DEVIATION * float(
+        sizes[:kept].mean()
+    )
 
 
-class CutSeries:
-    """Level `i` holds the points from `edges[i]` up to `edges[i + 1]`."""
+class Segmentation:
+    """A series cut into levels. Level `i` has the points from `edges[i]` up to `edges[i + 1]`.
+
+    `ordered` has each level's sorted values, `centres` their medians, and `residuals` each point's
+    distance from its level's median.
+    """
 
     def __init__(self, values: Floats, edges: list[int], wander: float) -> None:
         self.values = values
@@ -51,7 +60,7 @@ class CutSeries:
         self.cut(edges)
 
     def cut(self, edges: list[int]) -> None:
-        """Use other edges. Levels that stay as they are cost nothing."""
+        """Cut the series at these edges instead. Levels that stay the same are not fitted again."""
         known, self._known = self._known, {}
         for span in itertools.pairwise(edges):
             self._known[span] = known.get(span) or self._fit(*span)
@@ -70,31 +79,32 @@ class CutSeries:
         self.ordered[edge - 1 : edge + 1] = [ordered]
         self.centres[edge - 1 : edge + 1] = [centre]
 
-    def lead(self, edge: int) -> tuple[float, float]:
-        """The Mann-Whitney lead of the levels at an edge, and its variance if they are alike.
+    def separation(self, edge: int) -> tuple[float, float]:
+        """Return how far apart the two levels at an edge are, and its variance if they are alike.
 
-        It goes from 0 for levels that are alike to 1 for levels that do not overlap.
+        It is the Mann-Whitney statistic, from 0 for levels that are alike to 1 for no overlap.
         """
         key = tuple(self.edges[edge - 1 : edge + 2])
         if key not in self._leads:
             few, many = sorted(self.ordered[edge - 1 : edge + 1], key=len)
-            pairs, lead = len(few) * len(many), 1.0
+            pairs, separation = len(few) * len(many), 1.0
             if few.item(0) <= many.item(-1) and few.item(-1) >= many.item(0):
                 below = np.add.reduce(many.searchsorted(few) + many.searchsorted(few, "right"))
-                lead = abs(int(below) / pairs - 1)
-            self._leads[key] = lead, (len(few) + len(many) + 1) / (3 * pairs)
+                separation = abs(int(below) / pairs - 1)
+            self._leads[key] = separation, (len(few) + len(many) + 1) / (3 * pairs)
         return self._leads[key]
 
     def _fit(self, start: int, stop: int) -> tuple[Floats, float]:
+        """Update the residuals of one level, and return its sorted values and its median."""
         values = self.values[start:stop]
         ordered = values.copy()
         ordered.sort()
-        centre = middle(ordered)
+        centre = sorted_median(ordered)
         np.subtract(values, centre, out=self.residuals[start:stop])
         return ordered, centre
 
     def inflation(self, noise: float) -> float:
-        """How many points are worth one independent point, given how neighbours agree."""
+        """Return how many points are worth one independent point, given their autocorrelation."""
         if not noise:
             return 1.0
         count, edges = len(self.values), np.array(self.edges)
@@ -117,6 +127,6 @@ class CutSeries:
         return (1 + memory) / (1 - memory)
 
     def _is_smooth(self) -> bool:
-        """Whether nearly every move goes the way of the last: a curve, and no noise at all."""
+        """Return whether nearly every move goes the same way as the last, as on an exact curve."""
         moves = self.values[1:] - self.values[:-1]
         return bool(np.count_nonzero(moves[1:] * moves[:-1] > 0) > _SMOOTH * (len(moves) - 1))
