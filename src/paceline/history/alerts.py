@@ -28,7 +28,9 @@ from paceline.sources.authors import Span, distinct_people
 from paceline.sources.revisions import ACCEPT_TRAILER
 
 BLAMING = (Kind.STEP, Kind.FAILURE)  # the kinds of alert that name authors
-_MOSTLY_RECOVERED = 0.8  # the share of an alert's series after which the rest are checked directly
+# Once this share of an alert's series has recovered, the rest are judged by their latest points.
+# That halves the large slowdowns whose alert is still open ten commits after they were undone.
+_MOSTLY_RECOVERED = 0.8
 _SHORTEST_ID = 3  # digits
 
 

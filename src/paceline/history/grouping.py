@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 from paceline.history.changes import PlacedChange
 from paceline.model.alerts import Kind, size_of
 
-MOST_COMMITS_OFF = 3  # by so many commits a noisy step may be misplaced, and still join a group
-LARGE_GROUP = 10  # so many steps in one place also take in every change that may lie there
+# A noisy step may be misplaced by so many commits, and still join a group. Without this, one
+# slowdown is split into three times as many extra alerts.
+MOST_COMMITS_OFF = 3
+# So many steps in one place also take in every change that may lie there, however far off its
+# likeliest position is. That nearly halves the extra alerts again.
+LARGE_GROUP = 10
 _SHORT_DRIFT = 30  # commits; noise can make a step look like a drift that is no longer than this
 # The kinds in the order in which they form groups, each with the kinds that noise can turn it into.
 _MISTAKEN_FOR = {
@@ -54,7 +58,7 @@ def _next_group(ranges: NDArray[np.intp], is_of_kind: NDArray[np.bool_]) -> NDAr
     possible, near = (earliest < place) & (place <= latest), distance <= MOST_COMMITS_OFF
     joins = near & possible & is_of_kind
     if np.count_nonzero(joins) >= LARGE_GROUP:
-        joins = possible | (near & ((earliest < good) | (latest > bad)))
+        joins = possible
     return np.flatnonzero(joins)[np.lexsort((distance[joins], ~is_of_kind[joins]))]
 
 
@@ -82,8 +86,7 @@ def shared_range(group: Sequence[PlacedChange]) -> tuple[int, int]:
     if majority_kind(group) is Kind.DRIFT:
         good, bad = [each.good for each in group], [each.bad for each in group]
         return statistics.median_low(good), statistics.median_high(bad)
-    voters = [*group, *(each for each in group if each.is_sure)]
-    place = _most_voted_place(*np.array([(each.good, each.bad) for each in voters]).T)
+    place = _most_voted_place(*np.array([(each.good, each.bad) for each in group]).T)
     spanning = [each for each in group if each.good < place <= each.bad]
     return max(each.good for each in spanning), min(each.bad for each in spanning)
 

@@ -11,17 +11,22 @@ Floats = NDArray[np.float64]
 Ranks = NDArray[np.intp]
 
 SHORTEST_LEVEL = 3  # points in a level; one or two are a spike
-_SPLIT_SCORE = 3.8
-_FAINT = 0.55  # deviations
+_SPLIT_SCORE = 3.8  # the z-score of a cut that is worth judging
+# Shifts of fewer deviations than this are not proposed, which halves the false alarms.
+_FAINT = 0.55
 _USUAL_MOVE = 1.8  # deviations that four fifths of the moves between points stay under
+# No single cut shows a level that comes back. Trying windows finds nearly twice as many of them.
 _EXCURSION_SCORE = 4.2
 _EXCURSION_WIDTHS = (9, 30, 100)
-_SHORT_SHARE = 0.56  # the squared score of two levels apart is at most 0.75 a point
-_JUMP_MOVES = 2.0  # usual moves
-_FRESH_LONGEST = 8
+# The squared score of two separate levels is at most 0.75 a point. Asking for no more than this
+# lets a series of a dozen points have a step.
+_SHORT_SHARE = 0.56
+# A jump of so many usual moves is always proposed. That finds short levels that ranks miss.
+_JUMP_MOVES = 2.0
+_FRESH_LONGEST = 8  # points in a run at the end of a series; ranks can find a longer one
 
 
-def candidate_edges(values: Floats, ranks: Ranks, wander: float) -> list[int]:
+def candidate_edges(values: Floats, wander: float) -> list[int]:
     """Return the edges of tentative levels, from 0 to the length of the series.
 
     The series is cut at every wide jump, and then again and again where ranks differ most. `ranks`
@@ -32,9 +37,9 @@ def candidate_edges(values: Floats, ranks: Ranks, wander: float) -> list[int]:
     moves.partition(place)
     usual = moves.item(place)
     edges = _jump_edges(values, _JUMP_MOVES * usual)
-    # Cuts that are too faint to be reported would only cost time.
+    # In a very quiet series the machine's wander is many deviations, so more is asked of a cut.
     faint = min(max(0.7 * wander * _USUAL_MOVE / usual, _FAINT), 2 * _FAINT) if usual else _FAINT
-    unsplit = list(itertools.pairwise(edges))
+    ranks, unsplit = _dense_ranks(values), list(itertools.pairwise(edges))
     while unsplit:
         start, stop = unsplit.pop()
         if cuts := [start + cut for cut in _cuts_by_rank(ranks[start:stop], faint)]:
@@ -72,7 +77,7 @@ def _split_weights(count: int) -> Floats:
     return (_cached_weights if count <= 2048 else _cached_weights.__wrapped__)(count)
 
 
-def dense_ranks(values: Floats) -> Ranks:
+def _dense_ranks(values: Floats) -> Ranks:
     """Return 0 for the lowest value, 1 for the next and so on, with equal values ranked alike.
 
     The ranks within any stretch follow from these without sorting again.
@@ -96,11 +101,6 @@ def _jump_edges(values: Floats, least: float) -> list[int]:
     return [*edges, len(values)]
 
 
-def best_cut(ranks: Ranks) -> int:
-    """Return the position at which the ranks of a stretch differ most between before and after."""
-    return _best_cut_and_score(_centred_ranks(ranks).cumsum())[0]
-
-
 def _centred_ranks(ranks: Ranks) -> Floats:
     """Return the ranks within a stretch, centred on zero, from its part of the dense ranks."""
     if ranks.item(0) > 2048:
@@ -110,7 +110,7 @@ def _centred_ranks(ranks: Ranks) -> Floats:
     return centred
 
 
-def _best_cut_and_score(sums: Floats) -> tuple[int, float]:
+def _best_cut(sums: Floats) -> tuple[int, float]:
     """Return the best cut and its score, from the running sums of a stretch's centred ranks."""
     scores = np.abs(sums[:-1] * _split_weights(len(sums)))[SHORTEST_LEVEL - 1 : 1 - SHORTEST_LEVEL]
     best = int(scores.argmax())
@@ -130,7 +130,7 @@ def _cuts_by_rank(ranks: Ranks, faint: float) -> tuple[int, ...]:
     if not deviation:
         return ()
     sums = np.add.accumulate(centred)
-    cut, score = _best_cut_and_score(sums)
+    cut, score = _best_cut(sums)
     # Ranks cap the score of a short stretch, however wide its step.
     needed = min(_SPLIT_SCORE**2 + faint**2 * cut * (count - cut) / count, _SHORT_SHARE * count)
     if score > math.sqrt(needed) * deviation:

@@ -8,22 +8,28 @@ import numpy as np
 
 from paceline.stats.change_points.candidates import Floats
 
-_SHORTEST_DRIFT = 8  # points
+_SHORTEST_DRIFT = 8  # points; a shorter ramp is reported as steps
 # Costs are in squared deviations.
 _STEP_COST = 9.0  # about what cutting pure noise at its best place gains
-_DRIFT_COST = 24.0  # against one step, so that a step is a step where either would do
-_BEND_COST = 12.0  # what two lines must gain over a ramp to show a jump
+_DRIFT_COST = 24.0  # against one step, so that a step is preferred where either would fit
+# What two lines must gain over a ramp to show a jump. Without that test, a fifth of the drifts
+# would not be found as one drift.
+_BEND_COST = 12.0
+# A step of up to so many points' worth of a drift's slope is part of it. That takes away over half
+# of the false steps that are left at the ends of drifts.
 _BEND_POINTS = 3
-_JUMP_SCORE = 4.5
-_CURVE = 0.1  # share of their rise by which two lines through a curve may miss each other
-_SLOPE_SCORE = 3.5
+_JUMP_SCORE = 4.5  # standard errors by which two levels' lines must miss each other at a jump
+# The share of their rise by which two lines through a curve may miss each other. A curve without
+# noise needs it to be one drift.
+_CURVE = 0.1
+_SLOPE_SCORE = 3.5  # the z-score of the levels' own slopes that shows a curved drift
+# Near an edge, the difference between the levels must shrink by this z-score and this share to
+# suggest a slope. It is tried with each of these numbers of points.
 _LEAN_SCORE = 2.0
-_ABRUPT = 6.0  # deviations from one point to the next
 _LEAN_SHARE = 0.3
 _LEAN_REACHES = (1, 3, 8, 20, 50, 125)
-# How far beyond its outer edges a ramp may reach: the further, the less the exact point matters.
+# The distances from its outer edges at which a ramp's ends are tried, more coarsely further out.
 _OUTWARDS = np.array([-30, -12, -5, -2, -1, 0, 1, 2, 3, 4, 5, 6, *np.geomspace(8, 1500, 20)], int)
-_TOO_FRESH = 4  # points at the end of a series, whose slope says nothing yet
 
 
 class LevelChange(NamedTuple):
@@ -76,8 +82,6 @@ class _Staircase:
         before, after = self._line_ends(edge)
         needed = _JUMP_SCORE * noise * math.sqrt(old.end_variance + new.end_variance)
         needed += _CURVE * max((old.slope * old.points + new.slope * new.points) * direction, 0)
-        if not new.leverage:  # too short for a slope of its own, but the old one may go on
-            needed += max(old.slope * direction, 0) * new.points
         if (after - before) * direction <= needed:
             return direction
         if not self._leans(edge):
@@ -180,8 +184,6 @@ class _Staircase:
             needed = max(_LEAN_SCORE * noise * math.sqrt(spread), _LEAN_SHARE * abs(whole))
             if (whole - near) * math.copysign(1, whole) > needed:
                 return True
-            if reach == 1 and abs(near) > max(_ABRUPT * noise, (1 - _LEAN_SHARE) * abs(whole)):
-                break
         return False
 
 
@@ -243,7 +245,7 @@ class _Fits:
         leverage = (count**3 - count) / 12
         moment = self.moments.item(stop) - self.moments.item(start)
         moment -= mean * count * (start + stop - 1) / 2
-        if count <= (_TOO_FRESH if stop == len(self.sums) - 1 else 2):
+        if count <= 2:
             return _Line(mean, 0.0, count, 0.0)
         return _Line(mean, moment / leverage, count, leverage)
 

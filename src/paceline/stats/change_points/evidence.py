@@ -1,35 +1,39 @@
 """Judges whether two neighbouring levels differ by more than noise would make them."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from paceline.stats.change_points.candidates import SHORTEST_LEVEL, Ranks, best_cut
+from paceline.stats.change_points.candidates import SHORTEST_LEVEL
 from paceline.stats.change_points.segmentation import Segmentation, deviation, quartile_deviation
 
-_RANK_SCORE = 3.4  # allows for having tried every position
-_INNER_RANK_SCORE = 5.0  # and for a level between two others, every pair of positions
+_RANK_SCORE = 3.4  # the z-score that an edge needs; it allows for having tried every position
+_INNER_RANK_SCORE = 5.0  # for a level between two others, for which every pair was tried
+# The z-scores at which a faint step is reported. Asking less of a series' only step gains 0.02
+# of F1; beside other steps, the lower score loses a little.
 _ONLY_FAINT_SCORE = 4.0
 _FAINT_SCORE = 6.5
-_CERTAIN_SCORE = 8.0
-# Normal noise that is shifted by d deviations leads by erf(d / 2).
+_CERTAIN_SCORE = 8.0  # at which it is reported even if its position is unsure
+# Normal noise that is shifted by d deviations has a separation of erf(d / 2).
 _WANDER_SEPARATION = math.erf(0.6 / 2)  # a shift that no number of points makes a step
-_CLEAR_SEPARATION = math.erf(1.8 / 2)
-_LEAST_CONFIDENCE = 0.44  # that the place is right to within two points
-_BRIEF = 6  # points: a level this short, and over, may be a burst of outliers
-_RUN_CHANCE = 1.5e-3  # that noise alone ends a series with such a run
-_RUN_SIZE = 2.2  # in deviations
-_HEADROOM = 1.7  # noise may well go this much further than it has so far
+_CLEAR_SEPARATION = math.erf(1.8 / 2)  # a smaller shift is faint
+# The chance that a faint step is placed to within two points. Wander is not abrupt, so asking for
+# this takes away over half of the false alarms.
+_LEAST_CONFIDENCE = 0.44
+
+# These judge a short level as a run of outliers. Without the size, the headroom, the odds or the
+# test of a brief run's scatter, there are 1.5 to 2 times as many false alarms.
+_RUN_CHANCE = 1.5e-3  # the accepted chance that noise alone ends a series with such a run
+_RUN_SIZE = 2.2  # deviations that a run must lie from the longer level
+_HEADROOM = 1.7  # noise may well go this many times as far as it has so far
 _BURST_ODDS = 200  # how much less likely a run must be if it comes back, as a burst does
-_SPIKE = 3.0  # a point this many times as far out as its level is no evidence for it
-_FEWEST_FOR_QUARTILES = 30  # points for quartiles to show the noise
-_NEARBY = 150  # points either side that tell what the noise can do
+_BRIEF = 6  # points; a shorter level that comes back may be a burst of outliers
+_NEARBY = 150  # points on each side of a run that show what the noise can do
 
 
-def prune_edges(levels: Segmentation, ranks: Ranks) -> tuple[float, float]:
+def prune_edges(levels: Segmentation) -> tuple[float, float]:
     """Join levels, the most alike first, until every edge holds.
 
     Returns the noise that is left, and its inflation (see `Segmentation.inflation`).
@@ -43,9 +47,7 @@ def prune_edges(levels: Segmentation, ranks: Ranks) -> tuple[float, float]:
         strengths = [strength(edge) for edge in range(1, len(levels.edges) - 1)]
         if min(strengths) >= 1:
             return noise, inflation
-        before = list(levels.edges)
         join_weakest(strengths, levels.join, strength)
-        _recut_widened(levels, ranks, before)
 
 
 def join_weakest(
@@ -64,17 +66,6 @@ def join_weakest(
             strengths[beside] = strength(beside + 1)
 
 
-def _recut_widened(levels: Segmentation, ranks: Ranks, before_joining: list[int]) -> None:
-    """Move each faint edge beside a joined level to the best cut of its new, wider stretch."""
-    edges = list(levels.edges)
-    new_levels = set(itertools.pairwise(edges)) - set(itertools.pairwise(before_joining))
-    widened = set(itertools.chain(*new_levels))
-    for edge in range(1, len(edges) - 1):
-        if edges[edge] in widened and levels.separation(edge)[0] < _CLEAR_SEPARATION:
-            edges[edge] = edges[edge - 1] + best_cut(ranks[edges[edge - 1] : edges[edge + 1]])
-    levels.cut(edges)
-
-
 def edge_strength(levels: Segmentation, edge: int, inflation: float) -> float:
     """Return the evidence for an edge as a share of what it needs, so that 1 or more holds.
 
@@ -91,7 +82,7 @@ def edge_strength(levels: Segmentation, edge: int, inflation: float) -> float:
     )
     if by_ranks >= 1 or separation < _CLEAR_SEPARATION:
         return by_ranks
-    if min(at - start, stop - at) >= 2 * _BRIEF and _is_beyond_memory(levels, edge, inflation):
+    if min(at - start, stop - at) >= 2 * _BRIEF and _is_beyond_correlation(levels, edge, inflation):
         return 1.0
     return max(by_ranks, _strength_as_run(levels, edge, inflation))
 
@@ -114,7 +105,7 @@ def is_beyond_wander(
     return score >= _CERTAIN_SCORE or (score >= needed and confidence >= _LEAST_CONFIDENCE)
 
 
-def _is_beyond_memory(levels: Segmentation, edge: int, inflation: float) -> bool:
+def _is_beyond_correlation(levels: Segmentation, edge: int, inflation: float) -> bool:
     """Return whether two levels are further apart than autocorrelated noise could take them.
 
     A steep drift looks like strong autocorrelation, and would otherwise fail the test of ranks.
@@ -132,15 +123,12 @@ def _strength_as_run(levels: Segmentation, edge: int, inflation: float) -> float
     distance = levels.centres[short] - levels.centres[long]
     side, distance = math.copysign(1, distance), abs(distance)
     run, centre = levels.ordered[short], levels.centres[long]
-    limits = sorted((centre + side * distance / 2, centre + side * distance * _SPIKE))
-    low, high = run.searchsorted(limits).tolist()
-    far = high - low
+    halfway = int(run.searchsorted(centre + side * distance / 2))
+    far = len(run) - halfway if side > 0 else halfway  # points nearer to their own level
     if far < SHORTEST_LEVEL:
         return 0.0
     residuals = levels.residuals
-    noise = quartile_deviation(levels.ordered[long])
-    if not noise or stop - start < _FEWEST_FOR_QUARTILES:
-        noise = deviation(residuals[start:stop])
+    noise = quartile_deviation(levels.ordered[long]) or deviation(residuals[start:stop])
     if distance <= _RUN_SIZE * noise + min(levels.wander, 2 * noise):
         return 0.0
     # Outliers come in bursts, but unlike the points of a level they do not agree.
@@ -152,18 +140,18 @@ def _strength_as_run(levels: Segmentation, edge: int, inflation: float) -> float
     others = np.concatenate(
         (residuals[max(first - _NEARBY, 0) : first], residuals[last : last + _NEARBY])
     )
-    nearest = abs(run.item(low if side > 0 else high - 1) - centre)
+    nearest = abs(run.item(halfway if side > 0 else halfway - 1) - centre)
     as_far = np.count_nonzero(others >= nearest if side > 0 else others <= -nearest)
-    # Beyond all that was seen the tail is as heavy as Cauchy's, or lighter once much was seen.
+    # Beyond the furthest point that was seen, the tail is taken to be as heavy as Cauchy's.
     seen = max(
         others.item(others.argmax()), -others.item(others.argmin()), quartile_deviation(run) / 2
     )
-    unseen = min(1.0, _HEADROOM * seen / nearest) ** min(1 + len(others) / 30, 3)
+    unseen = min(1.0, _HEADROOM * seen / nearest)
     chance = max((as_far + unseen) / (len(others) + 1), 1e-12)
     surprise = -math.log(chance) * (1 + (far - 1) / inflation)
     ways = math.lgamma(len(run) + 1) - math.lgamma(far + 1)
     ways -= math.lgamma(len(run) - far + 1)
-    # A run that ends the series had one place to be; any other had every place.
+    # A run at the end could only be there; any other could have turned up at any position.
     places = len(run) / SHORTEST_LEVEL * (1 if last == len(residuals) else len(others))
     places *= _BURST_ODDS if is_excursion else 1
     return float(surprise - ways / inflation) / math.log(places / _RUN_CHANCE)

@@ -7,11 +7,11 @@ import numpy as np
 from paceline.stats.change_points.candidates import Floats
 from paceline.stats.estimate import MAD_TO_DEVIATION
 
-_MEAN_TO_DEVIATION = 1.25
-_QUARTILES_APART = 1.35
-_CLIP = 2.0  # deviations beyond which a point says no more about the noise's memory
-_SMOOTH = 0.85
-_MOST_MEMORY = 0.92
+_MEAN_TO_DEVIATION = 1.25  # for the mean absolute residual of normal noise
+_QUARTILES_APART = 1.35  # deviations, in normal noise
+_CLIP = 2.0  # deviations beyond which a point says no more about the autocorrelation
+_SMOOTH = 0.85  # the share of moves that follow the last in a curve without noise, which is a drift
+_MOST_CORRELATION = 0.92  # an autocorrelation nearer to 1 would leave no evidence for any step
 
 
 def sorted_median(ordered: Floats) -> float:
@@ -50,7 +50,7 @@ class Segmentation:
 
     def __init__(self, values: Floats, edges: list[int], wander: float) -> None:
         self.values = values
-        self.wander = wander  # how far a machine moves by itself
+        self.wander = wander  # how far a machine's speed moves by itself
         self.residuals = np.empty_like(values)
         self.edges = [0, len(values)]
         self.ordered: list[Floats] = []
@@ -110,7 +110,7 @@ class Segmentation:
         count, edges = len(self.values), np.array(self.edges)
         starts, lengths = edges[:-1], edges[1:] - edges[:-1]
         scores = np.tanh(self.residuals / (_CLIP * noise))
-        # Take a line out of each level, or a drift would pass for memory.
+        # Take a line out of each level, or a quarter of the drifts would pass for autocorrelation.
         times = np.arange(count) - (starts + (lengths - 1) / 2).repeat(lengths)
         slopes = np.add.reduceat(scores * times, starts) * 12 / (lengths**3.0 - lengths)
         means = np.add.reduceat(scores, starts) / lengths
@@ -118,13 +118,14 @@ class Segmentation:
         total = float(scores.dot(scores))
         if total < 1e-9:
             return 1.0
-        memory = float(scores[1:].dot(scores[:-1])) / total
-        # Fitting levels hides some memory, the more the more there is.
-        memory += len(starts) * (2 + 8 * max(memory, 0)) / count - 0.5 / count**0.5
-        if memory > 0.25 and self._is_smooth():
+        correlation = float(scores[1:].dot(scores[:-1])) / total
+        # Fitting levels hides part of the autocorrelation. Correcting for that halves the false
+        # alarms in short series of autocorrelated noise.
+        correlation += len(starts) * (2 + 8 * max(correlation, 0)) / count - 0.5 / count**0.5
+        if correlation > 0.25 and self._is_smooth():
             return 1.0
-        memory = min(max(memory, 0.0), _MOST_MEMORY)
-        return (1 + memory) / (1 - memory)
+        correlation = min(max(correlation, 0.0), _MOST_CORRELATION)
+        return (1 + correlation) / (1 - correlation)
 
     def _is_smooth(self) -> bool:
         """Return whether nearly every move goes the same way as the last, as on an exact curve."""
