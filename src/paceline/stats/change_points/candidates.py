@@ -29,8 +29,8 @@ _FRESH_LONGEST = 8  # points in a run at the end of a series; ranks can find a l
 def candidate_edges(values: Floats, wander: float) -> list[int]:
     """Return the edges of tentative levels, from 0 to the length of the series.
 
-    The series is cut at every wide jump, and then again and again where ranks differ most. `ranks`
-    are from `dense_ranks`, and `wander` is how far a machine's speed moves by itself.
+    The series is cut at every wide jump, and then again and again where ranks differ most. `wander`
+    is how far a machine's speed moves by itself.
     """
     moves = np.abs(values[1:] - values[:-1])
     place = (len(moves) - 1) * 4 // 5
@@ -67,6 +67,7 @@ def trailing_run_length(residuals: Floats, noise: float) -> int | None:
 
 @functools.lru_cache(maxsize=1024)
 def _cached_weights(count: int) -> Floats:
+    """Compute the result of `_split_weights`, which only uses this cache for short stretches."""
     left = np.arange(1.0, count)
     weights: Floats = np.sqrt(count / (left * (count - left)))
     return weights

@@ -92,6 +92,7 @@ class _WeightedMeans:
         self.sums = np.concatenate(([0.0], (weights * values).cumsum()))
 
     def weight(self, start: int, stop: int) -> float:
+        """Return the summed weight of a stretch, which is one over the variance of its mean."""
         return float(self.weights.item(stop) - self.weights.item(start))
 
     def mean(self, start: int, stop: int) -> float:

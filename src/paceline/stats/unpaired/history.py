@@ -142,6 +142,7 @@ class _AdjustedRuns:
         self.level_start = first + max([step, *restarts])
 
     def _scaled(self, value: float) -> float:
+        """Convert a value to the scale that is judged: its logarithm, or else itself."""
         return math.log(value) if self._logarithmic else value
 
     def _unscaled(self, value: float) -> float:
@@ -152,6 +153,7 @@ class _AdjustedRuns:
         return abs(base) or abs(self._head.value) or 1.0
 
     def _threshold(self, base: float) -> float:
+        """Return the smallest shift from `base` that counts, on the scale that is judged."""
         return scaled_threshold(self._rule, self._magnitude(base), self._logarithmic)
 
     def judge_against(self, baseline: range) -> Judgement:
