@@ -43,7 +43,7 @@ class Record:
         """
 
         def precedence(finding: Finding) -> tuple[bool, bool]:
-            """Return a sort key that prefers a confirmed finding, and among those a finished one."""
+            """Return a sort key that prefers a confirmed finding, and then a finished one."""
             confirmed = finding.outcome is Outcome.CONFIRMED
             return confirmed, confirmed and finding.finished
 
