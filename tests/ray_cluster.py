@@ -25,7 +25,7 @@ node.Node.start_api_server = lambda *arguments, **options: None
 main()
 """
 _START = (sys.executable, "-c", _RAY, "start", "--block", "--disable-usage-stats")
-_NOTICE_SOON = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
+_QUICK_HEALTH_CHECKS = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
 SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # which keeps it to loopback
@@ -40,8 +40,8 @@ def free_port():
         return server.getsockname()[1]
 
 
-def _hiding(folder):
-    """The start of a command that sees `folder` as empty; none where the system has no such way."""
+def _command_prefix_that_hides(folder):
+    """Return a prefix with which a command sees `folder` as empty, if the system allows that."""
     prefix = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', str(folder)]
     works = (
         shutil.which("unshare")
@@ -50,12 +50,12 @@ def _hiding(folder):
     return prefix if works else []
 
 
-def _family(pid):
+def _process_tree(pid):
     found = [pid]
     for children in Path(f"/proc/{pid}/task").glob("*/children"):
         with contextlib.suppress(OSError):
             found += [
-                each for child in children.read_text().split() for each in _family(int(child))
+                each for child in children.read_text().split() for each in _process_tree(int(child))
             ]
     return found
 
@@ -66,17 +66,17 @@ class Cluster:
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.flags = "--engine", "ray", "--address", self.address
-        self.hiding = _hiding(hidden)
+        self.hiding = _command_prefix_that_hides(hidden)
         self._nodes = {}
 
     def start(self, number):
-        """Node 1 is the head."""
+        """Start a node unless it is running. Node 1 is the head."""
         if number in self._nodes:
             return
         home = self.folder / str(number)
         home.mkdir(exist_ok=True)
         head = ["--head", f"--port={self.port}", "--include-dashboard=false", "--no-monitor"]
-        head.append(f"--system-config={json.dumps(_NOTICE_SOON)}")
+        head.append(f"--system-config={json.dumps(_QUICK_HEALTH_CHECKS)}")
         flags = [
             *(head if number == 1 else [f"--address={self.address}"]),
             *("--node-ip-address=127.0.0.1", f"--temp-dir={home}", "--labels=testbed=box"),
@@ -103,9 +103,9 @@ class Cluster:
         assert node.poll() is None, log.read_text()
 
     def kill(self, number):
-        """As a power cut does."""
+        """Kill every process of a node at once, as a power cut would."""
         node = self._nodes.pop(number)
-        for pid in _family(node.pid):
+        for pid in _process_tree(node.pid):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         node.wait()

@@ -12,8 +12,8 @@ try:
 except OSError:
     _IMPORTED_IN = os.sep
 
-# Names resolve on first use: a worker has this file and worker/, and nothing else.
-_HOMES = {
+# Each public name is imported on first use, because a worker has only this file and worker/.
+_MODULE_OF = {
     "benchmark": "worker.definition",
     "fresh": "worker.definition",
     "skip": "worker.definition",
@@ -24,7 +24,7 @@ _HOMES = {
     "run": "api",
     "check": "api",
     "query": "api",
-    "find_changes": "api",
+    "find_changes": "history.find_changes",
     "PacelineError": "model.errors",
 }
 
@@ -45,7 +45,8 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from paceline.api import check, compare, find_changes, list_cases, query, run
+    from paceline.api import check, compare, list_cases, query, run
+    from paceline.history.find_changes import find_changes
     from paceline.model.errors import PacelineError
     from paceline.suites.opperf import run_performance_test
     from paceline.worker.definition import benchmark, fresh, skip
@@ -53,11 +54,11 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'paceline' has no attribute {name!r}")
         from importlib import import_module
 
-        value = globals()[name] = getattr(import_module(f"paceline.{_HOMES[name]}"), name)
+        value = globals()[name] = getattr(import_module(f"paceline.{_MODULE_OF[name]}"), name)
         return value
 
     def __dir__() -> list[str]:

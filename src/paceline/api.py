@@ -1,10 +1,82 @@
-"""The functions that Python programs call, such as `paceline.compare`."""
+"""The functions that Python programs call, such as `paceline.compare`.
 
-from paceline.gate.check import check
-from paceline.gate.compare import compare
-from paceline.gate.list_cases import list_cases
-from paceline.history.find_changes import find_changes
-from paceline.record.query import query
-from paceline.record.run import run
+Each takes the fields of its record in `model/options.py` as its arguments. Each imports its use
+case when it is called, so that reading a store does not load what only measuring needs.
+"""
 
-__all__ = ["check", "compare", "find_changes", "list_cases", "query", "run"]
+from typing import Any
+
+from paceline.model.listing import CaseList
+from paceline.model.options import (
+    CheckOptions,
+    CompareOptions,
+    ListOptions,
+    QueryOptions,
+    RunOptions,
+    takes_keywords,
+)
+from paceline.model.results import Comparison
+from paceline.model.stored import Recording
+
+
+@takes_keywords(CompareOptions)
+def compare(options: CompareOptions) -> Comparison:
+    """Measure `head` against `base`, two revisions of the project at `path`, and judge it.
+
+    `head` defaults to the working tree. Without `base`, both sides are the working tree, and they
+    differ in their interpreters or environment variables.
+
+    Raises `PacelineError` for wrong input, or when nothing can be measured. If a signal ends the
+    measuring, `on_interrupt` is called with the results so far, and the signal's exception is
+    raised again.
+    """
+    from paceline.gate.compare import compare
+
+    return compare(options)
+
+
+@takes_keywords(CheckOptions)
+def check(options: CheckOptions) -> Comparison:
+    """Measure the working tree at `path`, and judge it against stored runs of its ancestors.
+
+    Raises `PacelineError` for wrong input, or when nothing can be measured.
+    """
+    from paceline.gate.check import check
+
+    return check(options)
+
+
+@takes_keywords(RunOptions)
+def run(options: RunOptions) -> Recording:
+    """Measure the project at `path`, and store a run for each commit that was measured.
+
+    `revisions` is one revision or a range `A..B`, and defaults to the working tree. Raises
+    `PacelineError` for wrong input, or when nothing can be measured.
+    """
+    from paceline.record.run import run
+
+    return run(options)
+
+
+@takes_keywords(ListOptions)
+def list_cases(options: ListOptions) -> CaseList:
+    """Return the cases that `compare` would select in the working tree at `path`.
+
+    The project is built first if it cannot be imported otherwise. Raises `PacelineError` for wrong
+    input, or when no case is selected.
+    """
+    from paceline.gate.list_cases import list_cases
+
+    return list_cases(options)
+
+
+@takes_keywords(QueryOptions)
+def query(options: QueryOptions) -> dict[str, Any]:
+    """Return stored points, oldest first, as columns for `pandas.DataFrame` or `polars.DataFrame`.
+
+    `store` is a path, `git:BRANCH`, `git:URL#BRANCH` or `s3://BUCKET/PREFIX`, and defaults to the
+    store of the project at `path`. Results that are left out are reported through `warnings`.
+    """
+    from paceline.record.query import query
+
+    return query(options)

@@ -12,8 +12,8 @@ import pytest
 from click.shell_completion import ShellComplete
 from projects import PROGRAM, linux_only
 
+from paceline.cli.completion import attach_suggestions
 from paceline.cli.main import program
-from paceline.cli.suggestions import attach
 
 pytestmark = linux_only
 
@@ -123,7 +123,7 @@ def test_fish(project):
     ],
 )
 def test_values(project, line, offered):
-    attach(program)
+    attach_suggestions(program)
     *words, last = line.split(" ")
     items = ShellComplete(program, {}, "paceline", "").get_completions(words, last)
     assert [item.value or f"<{item.type}>" for item in items] == offered

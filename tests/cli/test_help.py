@@ -16,13 +16,13 @@ PAGE = Path(__file__).parents[2] / "docs/commands.md"
 SYNONYMS = {"--output", "--reason", "--machine", "--rev", "--filter", "--framework", "--device"}
 
 
-def below(command, words=()):
+def walk_commands(command, words=()):
     yield words, command
     for name, each in getattr(command, "commands", {}).items():
-        yield from below(each, (*words, name))
+        yield from walk_commands(each, (*words, name))
 
 
-COMMANDS = dict(below(program))
+COMMANDS = dict(walk_commands(program))
 OPTIONS = [p for c in COMMANDS.values() for p in c.params if isinstance(p, click.Option)]
 
 
@@ -30,8 +30,8 @@ def help_of(*words):
     return CliRunner().invoke(program, [*words, "--help"], prog_name="paceline").output
 
 
-def parsed(line):
-    """The words that name the command, once its flags and arguments have been accepted."""
+def parse_example(line):
+    """Parse an example with its command's parser, and return the words that name the command."""
     rest = shlex.split(re.sub(r" > \S+", "", line), comments=True)[1:]
     words = max((w for w in COMMANDS if list(w) == rest[: len(w)]), key=len)
     assert words, line
@@ -52,7 +52,7 @@ def test_the_first_page_lists_each_command_once_under_a_task():
 def test_every_command_has_examples_that_it_accepts(words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"(?m)^ +(paceline .*)", help_of(*words))
-    assert any(found[: len(words)] == words for found in [*map(parsed, examples)])
+    assert any(found[: len(words)] == words for found in [*map(parse_example, examples)])
 
 
 def kind_of_value(option):

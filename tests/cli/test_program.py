@@ -19,9 +19,9 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
 
 
 def test_reading_a_store_loads_nothing_that_only_measuring_needs():
-    loaded = modules_after("import paceline.record.show, paceline.record.export")
+    loaded = modules_after("import paceline.record.show; paceline.query")
     assert "paceline.sources.projects" in loaded
-    assert not loaded & {"importlib.metadata", "paceline.system.interpreter"}
+    assert not loaded & {"importlib.metadata", "paceline.system.interpreter", "paceline.measure"}
 
 
 def test_the_demo_blocks_its_slow_pull_request_and_finds_the_slow_commit(tmp_path, isolated):

@@ -9,6 +9,7 @@ from projects import linux_only, wait_until
 from ray_cluster import SETTINGS, Cluster, free_port
 
 from paceline.execution.cluster.nodes import Node, choose_nodes
+from paceline.execution.cluster.progress import Event, Mailbox
 from paceline.model.errors import UsageError
 
 pytestmark = [
@@ -180,10 +181,11 @@ def test_without_an_address_it_starts_a_cluster_of_its_own(project, monkeypatch)
     assert (run.code, run.report["testbed"]) == (0, "a b"), run.err
     assert values(run.report["points"], "node") == [9, 9]
     assert values(run.report["points"], "secrets") == [0, 0]
+    assert "Measuring 2 cases" in run.err
 
 
 @pytest.mark.parametrize(
-    ("flags", "said"),
+    ("flags", "message"),
     [
         (("--engine", "rya"), "did you mean 'ray'"),
         (("--address", "127.0.0.1:1"), "add --engine ray"),
@@ -191,9 +193,9 @@ def test_without_an_address_it_starts_a_cluster_of_its_own(project, monkeypatch)
         (("--engine", "ray", "--address", "127.0.0.1"), "write HOST:PORT"),
     ],
 )
-def test_wrong_flags(project, flags, said):
+def test_wrong_flags(project, flags, message):
     run = project.plain("run", *flags)
-    assert run.code == 2 and said in run.only_line()
+    assert run.code == 2 and message in run.only_line()
 
 
 def test_an_address_that_does_not_answer(project):
@@ -230,3 +232,13 @@ def test_nodes_are_chosen_by_label():
         choose_nodes([small, large], None)
     with pytest.raises(UsageError, match="ray start --labels testbed=t4"):
         choose_nodes([plain], "t4")
+
+
+def test_the_mailbox_repeats_events_until_they_have_been_read():
+    mailbox, (first, second) = Mailbox(), (Event(1, "warn", text) for text in "ab")
+    mailbox.post(first)
+    assert mailbox.read(0) == [first]
+    mailbox.post(second)
+    assert mailbox.read(0) == [first, second]
+    assert mailbox.read(1) == [second]
+    assert mailbox.read(2) == []

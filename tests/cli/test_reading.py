@@ -178,3 +178,8 @@ def test_a_run_that_arrives_whole_replaces_its_imported_rows(repo):
     repo.plain("import", "-", "--store", "other", feed=repo.plain("export").out)
     repo.plain("store", "copy", ".paceline/store", "other")
     assert repo.export("--store", "other") == repo.export()
+
+
+def test_json_before_a_subcommand_of_alerts_may_go_to_standard_output(repo):
+    run = repo.plain("alerts", "--json", "-", "list")
+    assert run.code == 0 and json.loads(run.out)["alerts"] == []

@@ -1,42 +1,32 @@
-"""The `paceline` program: its commands, and one message and exit code for every way out."""
+"""The `paceline` program: its list of commands, and the message and exit code for each error."""
 
 import os
 import signal
 import sys
-from typing import NoReturn
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
 import click
 
 from paceline import __version__
-from paceline.cli.alerts import alerts
-from paceline.cli.baseline import baseline
-from paceline.cli.bisect import bisect
-from paceline.cli.check import check
-from paceline.cli.compare import compare
-from paceline.cli.completion import completion, prepare_completion
-from paceline.cli.demo import demo
-from paceline.cli.detect import detect
-from paceline.cli.doctor import doctor
-from paceline.cli.explain import explain
-from paceline.cli.export import export
-from paceline.cli.help_page import ByTask
-from paceline.cli.import_files import import_files
-from paceline.cli.init import init
-from paceline.cli.list_cases import list_cases
-from paceline.cli.log import log
-from paceline.cli.nightly import nightly
-from paceline.cli.note import note
-from paceline.cli.notify import notify
-from paceline.cli.ops import ops
-from paceline.cli.report import report
-from paceline.cli.run import run
-from paceline.cli.serve import serve
-from paceline.cli.show import show
-from paceline.cli.site import site
+from paceline.cli.finding_causes import bisect, explain
+from paceline.cli.getting_started import (
+    COMPLETION_VARIABLE,
+    completion,
+    demo,
+    doctor,
+    init,
+    list_cases,
+)
+from paceline.cli.history import export, note, serve, show, site
+from paceline.cli.judging import baseline, check, compare, report
+from paceline.cli.recording import import_files, log, ops, run
 from paceline.cli.store import store
+from paceline.cli.watching import alerts, detect, nightly, notify
 from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_USAGE, PacelineError
 
 _SIGNAL_EXIT = 128
+_SUMMARY_LENGTH = 200  # long enough that click never cuts the first sentence of a help page
 _EXAMPLES = """\b
 paceline demo                          # see it work on a small project
 paceline init --ci github              # set up yours
@@ -49,11 +39,34 @@ paceline ops --backend torch           # measure every operator
 
 \b
 Exit codes: 0 fine, 1 regression, 2 wrong usage or input, 3 could not measure.
+Progress goes to standard error.
 """
 
 
+class GroupByTask(click.Group):
+    """A group whose help page lists the commands under the tasks that they serve."""
+
+    def __init__(self, tasks: Mapping[str, Sequence[click.Command]], **settings: Any) -> None:
+        settings["commands"] = [command for commands in tasks.values() for command in commands]
+        super().__init__(**settings)
+        self.tasks = tasks
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for task, commands in self.tasks.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    (f"{command.name:{width}}", command.get_short_help_str(_SUMMARY_LENGTH))
+                    for command in commands
+                )
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            formatter.write_text(self.epilog or "")
+
+
 @click.group(
-    cls=ByTask,
+    cls=GroupByTask,
     tasks={
         "Get started": (demo, init, list_cases, doctor, completion),
         "Judge a change": (compare, check, baseline, report),
@@ -67,10 +80,11 @@ Exit codes: 0 fine, 1 regression, 2 wrong usage or input, 3 could not measure.
 )
 @click.version_option(__version__, prog_name="paceline")
 def program() -> None:
-    """Blocks the pull request that slows something down."""
+    """Benchmark a project, block the pull requests that slow it down, and find out why they do."""
 
 
 def _fail(message: str, code: int) -> NoReturn:
+    """Print an error to standard error, and exit with `code`."""
     from paceline.report.wording import plain_lines
 
     click.echo("paceline: " + "\n".join(plain_lines(message)), err=True)
@@ -78,6 +92,7 @@ def _fail(message: str, code: int) -> NoReturn:
 
 
 def _exit_on_termination() -> None:
+    """Make termination signals raise `SystemExit`, so that clean-up code runs."""
     from paceline.system.platform import termination_signals
 
     for number in termination_signals():
@@ -86,9 +101,13 @@ def _exit_on_termination() -> None:
 
 
 def main() -> NoReturn:
+    """Run the command line, and turn any exception into one message and an exit code."""
     _exit_on_termination()
     try:
-        prepare_completion(program)
+        if COMPLETION_VARIABLE in os.environ:
+            from paceline.cli.completion import prepare_completion
+
+            prepare_completion(program)
         sys.exit(program.main(prog_name="paceline", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -100,12 +119,12 @@ def main() -> NoReturn:
     except click.Abort:
         _fail("interrupted", _SIGNAL_EXIT + signal.SIGINT)
     except MemoryError:
-        pass  # reported below, once the traceback has let go of what filled the memory
+        pass  # reported below, once the traceback has released the memory
     except OSError as error:
         _fail(f"{error.filename or 'cannot go on'}: {error.strerror or error}", EXIT_NOT_MEASURED)
     except Exception as error:
         # Python's own exit code for this is 1, which would read as a regression.
         if os.environ.get("PACELINE_DEBUG"):
             raise
-        _fail(f"internal error: {error!r}; PACELINE_DEBUG=1 shows where", EXIT_NOT_MEASURED)
+        _fail(f"internal error: {error!r}; set PACELINE_DEBUG=1 for a traceback", EXIT_NOT_MEASURED)
     _fail("ran out of memory; give Paceline more, or select less with -k", EXIT_NOT_MEASURED)

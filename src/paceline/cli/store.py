@@ -1,9 +1,11 @@
-from pathlib import Path
+"""The `store` command, whose subcommands maintain a store of results."""
+
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from paceline.cli import options
+from paceline.cli.flags import store_flag
+from paceline.cli.outputs import STDOUT, Outputs, output_flags
 from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, EXIT_USAGE
 
 if TYPE_CHECKING:
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def store() -> None:
-    """Look after a store: list, sync, copy, verify, retract, schema.
+    """List, copy, verify or retract the runs in a store.
 
     \b
       paceline store list
@@ -21,52 +23,59 @@ def store() -> None:
 
 
 @store.command("list")
-@click.option("--last", default=40, type=click.IntRange(1), metavar="N", help="List so many runs.")
-@options.store
-@options.output("json", "all the runs as JSON")
-def list_runs(json_file: Path | None, last: int, **arguments: Any) -> int:
-    """Show the latest runs, with their ids.
+@click.option(
+    "--last",
+    default=40,
+    type=click.IntRange(1),
+    metavar="N",
+    help="List this many runs. The default is 40.",
+)
+@store_flag
+@output_flags(json="all the runs as JSON")
+def list_runs(outputs: Outputs, last: int, **arguments: Any) -> int:
+    """List the latest runs, with their ids.
 
     \b
       paceline store list --last 10
     """
     from paceline.model.units import plural
     from paceline.record.store_commands import list_runs
-    from paceline.report.json_report import render_json
     from paceline.report.stored import run_lines
-    from paceline.report.streams import Notices, print_lines
+    from paceline.report.streams import Notices
 
     runs = list_runs(**arguments, progress=Notices())
-    options.write(json_file, lambda: render_json({"runs": runs}))
+    outputs.write_json({"runs": runs})
     count = plural(len(runs), "run") + "; --last shows more" * (len(runs) > last)
-    print_lines([*run_lines(runs[-last:]), count], stderr=options.takes_stdout(json_file))
+    outputs.print([*run_lines(runs[-last:]), count])
     return EXIT_FINE
 
 
 @store.command()
-@options.store
+@store_flag
 @click.option("--at-exit", is_flag=True, hidden=True)  # how `log_data` calls it
-@options.output("json", "what was sent as JSON")
-def sync(json_file: Path | None, at_exit: bool, **arguments: Any) -> int:
-    """Send what was kept locally to the store that it was meant for.
+@output_flags(json="what was sent as JSON")
+def sync(outputs: Outputs, at_exit: bool, **arguments: Any) -> int:
+    """Send results that are still waiting on this machine.
+
+    Results wait in .paceline when their store cannot be reached, or when a script that logs values
+    is killed. Each goes to the store that it was meant for. It exits with 3 if any still wait.
 
     \b
       paceline store sync
     """
     from paceline.model.units import plural
     from paceline.record.store_commands import sync
-    from paceline.report.json_report import render_json
     from paceline.report.stored import undelivered
     from paceline.report.streams import Notices, print_lines
 
     notices = Notices()
     deliveries = sync(**arguments, others=not at_exit, progress=notices)
-    options.write(json_file, lambda: render_json({"deliveries": deliveries}))
+    outputs.write_json({"deliveries": deliveries})
     lines = [f"Sent {plural(d.sent, 'file')} to {d.store}." for d in deliveries if d.sent]
     problems = [line for delivery in deliveries for line in undelivered(delivery)]
     lines += ["Nothing is waiting."] * (not problems and not notices.warned)
     if not at_exit:
-        print_lines(lines, stderr=options.takes_stdout(json_file))
+        outputs.print(lines)
     print_lines(problems, stderr=True)
     return EXIT_NOT_MEASURED if problems or notices.warned else EXIT_FINE
 
@@ -78,29 +87,30 @@ def schema() -> int:
     \b
       paceline store schema > store.schema.json
     """
-    from paceline.report.json_report import render_json
     from paceline.store.schema import json_schema
 
-    options.write(Path("-"), lambda: render_json(json_schema()))
+    Outputs(json=STDOUT).write_json(json_schema())
     return EXIT_FINE
 
 
-def _report(inventory: "Inventory", json_file: Path | None, copied: bool) -> int:
-    from paceline.report.json_report import render_json
+def _report_inventory(inventory: "Inventory", outputs: Outputs, copied: bool) -> int:
+    """Write and print what `copy` or `verify` read, and return the exit code."""
     from paceline.report.stored import inventory_lines
-    from paceline.report.streams import print_lines
 
-    options.write(json_file, lambda: render_json(inventory))
-    print_lines(inventory_lines(inventory, copied), stderr=options.takes_stdout(json_file))
+    outputs.write_json(inventory)
+    outputs.print(inventory_lines(inventory, copied))
     return EXIT_FINE if all(file.newer for file in inventory.skipped) else EXIT_USAGE
 
 
 @store.command()
 @click.argument("source")
 @click.argument("target")
-@options.output("json", "the counts as JSON")
-def copy(json_file: Path | None, **arguments: Any) -> int:
-    """Add to TARGET what SOURCE has and it lacks. Each may be any kind of store.
+@output_flags(json="the counts as JSON")
+def copy(outputs: Outputs, **arguments: Any) -> int:
+    """Copy the files that TARGET lacks from SOURCE.
+
+    Each may be any kind of store, and the command can be run again. It leaves damaged files
+    behind, and then exits with 2.
 
     \b
       paceline store copy git:paceline-log s3://BUCKET/PREFIX
@@ -108,14 +118,16 @@ def copy(json_file: Path | None, **arguments: Any) -> int:
     from paceline.record.store_commands import copy
     from paceline.report.streams import Notices
 
-    return _report(copy(**arguments, progress=Notices()), json_file, copied=True)
+    return _report_inventory(copy(**arguments, progress=Notices()), outputs, copied=True)
 
 
 @store.command()
-@options.store
-@options.output("json", "the findings as JSON")
-def verify(json_file: Path | None, **arguments: Any) -> int:
-    """Read every file, and name the damaged ones. It exits with 2 if there are any.
+@store_flag
+@output_flags(json="the findings as JSON")
+def verify(outputs: Outputs, **arguments: Any) -> int:
+    """Read every file, and name the damaged ones.
+
+    It also prints the store's size. It exits with 2 if a file is damaged.
 
     \b
       paceline store verify --store git:paceline-log
@@ -123,16 +135,25 @@ def verify(json_file: Path | None, **arguments: Any) -> int:
     from paceline.record.store_commands import verify
     from paceline.report.streams import Notices
 
-    return _report(verify(**arguments, progress=Notices()), json_file, copied=False)
+    return _report_inventory(verify(**arguments, progress=Notices()), outputs, copied=False)
 
 
 @store.command()
 @click.argument("run")
-@click.option("--note", "reason", default="", metavar="TEXT", help="Why, for those who come later.")
+@click.option(
+    "--note",
+    "reason",
+    default="",
+    metavar="TEXT",
+    help="Your reason, which is stored with the decision.",
+)
 @click.option("--undo", is_flag=True, help="Bring a retracted run back.")
-@options.store
+@store_flag
 def retract(**arguments: Any) -> int:
-    """Take a bad run out of the history. Its file stays.
+    """Take a bad run out of the history.
+
+    RUN is an id from `store list`, or the start of one. The run no longer counts in exports,
+    queries, alerts or baselines, and `run A..B` measures its commit again. Its file is kept.
 
     \b
       paceline store retract 8be41c02 --note "A fan had failed"

@@ -1,4 +1,4 @@
-"""Two commits as the sides of an experiment, both with the working tree's benchmarks."""
+"""Runs a function on two commits as base and head, both with the working tree's benchmarks."""
 
 import contextlib
 import functools
@@ -21,17 +21,21 @@ T = TypeVar("T")
 
 
 class CommitBuildError(Exception):
+    """One commit of a pair cannot be checked out or built. `role` says which."""
+
     def __init__(self, role: Role, reason: str) -> None:
         super().__init__(reason)
         self.role, self.reason = role, reason
 
 
-class _Unprepared(Exception):
-    """Before it is known which side is at fault."""
+class _PrepareError(Exception):
+    """A commit cannot be checked out or built, and it is not yet known which one."""
 
 
 class CommitPairRunner(Struct, frozen=True):
-    """What stays the same from one pair of commits to the next."""
+    """Builds pairs of commits and runs functions on them, with one engine and one set of
+    benchmarks.
+    """
 
     engine: Engine
     suite: Tree
@@ -49,19 +53,20 @@ class CommitPairRunner(Struct, frozen=True):
         return self.engine.progress
 
     def once(self, base: str, head: str, work: Callable[[TaskContext], T]) -> T:
-        """As the engine's, with the sides built. Raises `CommitBuildError`."""
-        with self._blaming(base), self._order([base, head]) as order:
-            return self.engine.once(order, functools.partial(_when_built, work))
+        """Build both commits and run `work` on one machine. Raises `CommitBuildError`."""
+        with self._attribute_build_error(base), self._check_out([base, head]) as sides:
+            return self.engine.once(sides, functools.partial(_build_then_run, work))
 
     def spread(self, base: str, head: str, work: Callable[[TaskContext], T]) -> list[T]:
-        """As the engine's, with the sides built. Raises `CommitBuildError`."""
-        with self._blaming(base), self._order([base, head]) as order:
-            return self.engine.spread(order, functools.partial(_when_built, work))
+        """Build both commits and run `work` on each machine. Raises `CommitBuildError`."""
+        with self._attribute_build_error(base), self._check_out([base, head]) as sides:
+            return self.engine.spread(sides, functools.partial(_build_then_run, work))
 
     @contextlib.contextmanager
-    def _order(self, commits: Sequence[str]) -> Iterator[SidesToBuild]:
+    def _check_out(self, commits: Sequence[str]) -> Iterator[SidesToBuild]:
+        """Copy the commits' trees into a temporary workspace, with the last one as head."""
         with open_workspace() as workspace:
-            with _preparing():
+            with _as_prepare_error():
                 trees = [
                     commit_tree_with_suite(self.project, commit, self.suite, workspace, role)
                     for commit, role in zip(commits, ROLES[-len(commits) :], strict=True)
@@ -69,31 +74,38 @@ class CommitPairRunner(Struct, frozen=True):
             yield SidesToBuild(trees, workspace)
 
     @contextlib.contextmanager
-    def _blaming(self, base: str) -> Iterator[None]:
+    def _attribute_build_error(self, base: str) -> Iterator[None]:
+        """Turn a failure to prepare into a `CommitBuildError`, by testing whether base builds
+        alone.
+        """
         try:
             yield
-        except _Unprepared as problem:
-            raise CommitBuildError("head" if self._builds(base) else "base", str(problem)) from None
+        except _PrepareError as problem:
+            raise CommitBuildError(
+                "head" if self._can_build(base) else "base", str(problem)
+            ) from None
 
-    def _builds(self, commit: str) -> bool:
-        with contextlib.suppress(_Unprepared), self._order([commit]) as order:
-            return self.engine.once(order, functools.partial(_when_built, bool))
+    def _can_build(self, commit: str) -> bool:
+        with contextlib.suppress(_PrepareError), self._check_out([commit]) as sides:
+            return self.engine.once(sides, functools.partial(_build_then_run, bool))
         return False
 
 
-def _when_built(work: Callable[[TaskContext], T], scene: TaskContext) -> T:
-    with _preparing():
-        scene.prepare()
-    return work(scene)
+def _build_then_run(work: Callable[[TaskContext], T], context: TaskContext) -> T:
+    with _as_prepare_error():
+        context.prepare()
+    return work(context)
 
 
 @contextlib.contextmanager
-def _preparing() -> Iterator[None]:
+def _as_prepare_error() -> Iterator[None]:
+    """Turn the errors of checking out or building in the block into `_PrepareError`."""
     try:
         yield
     except (MeasurementError, UsageError) as error:
-        raise _Unprepared(first_line(error)) from None
+        raise _PrepareError(first_line(error)) from None
 
 
 def first_line(error: Exception) -> str:
+    """Return the first line of an error's message, in a form that can be stored."""
     return storable(str(error).partition("\n")[0])

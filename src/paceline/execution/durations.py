@@ -1,7 +1,7 @@
-"""The recorded durations that balance shards.
+"""Reads how long each case took in stored runs, in order to balance shards.
 
-The jobs of a matrix start at different times, while other jobs add to the store. They have HEAD in
-common, so they go by what had been measured when HEAD was committed.
+The jobs of a matrix start at different times, while other jobs add to the store. They must all
+divide the cases alike, so they use only what had been measured when HEAD was committed.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -16,26 +16,27 @@ from paceline.store.backend import StoreError
 from paceline.store.by_commit import ByCommit
 from paceline.store.store import Store
 
-_ANCESTORS = 1_000
-_MEASURED_COMMITS = 25  # which usually reach back to a weekly run
+_MAX_ANCESTORS = 1_000
+_MAX_MEASURED_COMMITS = 25  # these usually reach back to a weekly run
 
 
-def recorded_durations(project: Project, log: Store, progress: Progress) -> dict[str, float]:
-    """Seconds, by case. They only balance, so a store that cannot be read stops nothing."""
+def recorded_durations(project: Project, store: Store, progress: Progress) -> dict[str, float]:
+    """Return the seconds that each case took, by name. A store that cannot be read only warns."""
     try:
-        return _read(project, log, progress)
+        return _read_durations(project, store, progress)
     except StoreError as error:
-        progress.warn(f"all cases count as equally long, since {log.address} is unread: {error}")
+        progress.warn(f"cannot read {store.address}, so all cases count as equally long: {error}")
         return {}
 
 
-def _read(project: Project, log: Store, progress: Progress) -> dict[str, float]:
+def _read_durations(project: Project, store: Store, progress: Progress) -> dict[str, float]:
+    """Find the timed runs of HEAD's nearest measured ancestors, and return their durations."""
     git = project.git
     head = git and describe_commit(git, git.commit_of("HEAD"))
     if not (git and head and head.date):
         return {}
-    listing, waiting = log.list(), log.waiting()  # which the other jobs cannot see
-    stored = ByCommit(log, {name: each for name, each in listing.items() if name not in waiting})
+    listing, waiting = store.list(), store.waiting()  # the other jobs cannot see waiting files
+    stored = ByCommit(store, {name: each for name, each in listing.items() if name not in waiting})
     committed, measured = head.date, stored.commits()
     if not measured:
         return {}
@@ -44,37 +45,47 @@ def _read(project: Project, log: Store, progress: Progress) -> dict[str, float]:
         return run.measured < committed and not (run.shard and run.commit_hash == head.hash)
 
     runs: list[Run] = []
-    for ancestors in Revisions(git, progress).ancestries(head.hash, _ANCESTORS):
+    for ancestors in Revisions(git, progress).ancestries(head.hash, _MAX_ANCESTORS):
         found = stored.each_commit(commit for commit in ancestors if commit in measured)
-        # Retracted runs too, or a retraction would change the division between two jobs.
-        runs = _nearest(([each.run for each in at] for _, at in found), is_earlier)
+        # Retracted runs count too, or two jobs on either side of a retraction would disagree.
+        runs = _nearest_timed_runs(([each.run for each in at] for _, at in found), is_earlier)
         if any(map(is_earlier, runs)):
             break
-    return durations_of(runs, is_earlier)
+    return _latest_durations(runs, is_earlier)
 
 
-def _nearest(by_commit: Iterable[list[Run]], is_earlier: Callable[[Run], bool]) -> list[Run]:
-    """Only earlier runs count towards the limit, or a new one would push an old one out."""
+def _nearest_timed_runs(
+    by_commit: Iterable[list[Run]], is_earlier: Callable[[Run], bool]
+) -> list[Run]:
+    """Return the runs that have durations, from the first `_MAX_MEASURED_COMMITS` commits with any.
+
+    Only runs that pass `is_earlier` count towards that limit, or a new run would push an old one
+    out.
+    """
     runs, commits = [], 0
     for each in by_commit:
         timed = [run for run in each if any(point.duration for point in run.points)]
         runs += timed
         commits += any(map(is_earlier, timed))
-        if commits == _MEASURED_COMMITS:
+        if commits == _MAX_MEASURED_COMMITS:
             break
     return runs
 
 
-def durations_of(runs: Sequence[Run], is_earlier: Callable[[Run], bool]) -> dict[str, float]:
-    """Each case's latest. A store with no earlier run gives its first, which stays its first."""
+def _latest_durations(runs: Sequence[Run], is_earlier: Callable[[Run], bool]) -> dict[str, float]:
+    """Return each case's latest duration among the runs that pass `is_earlier`.
 
-    def age(run: Run) -> tuple[datetime, str]:
+    If none passes, use the oldest run that is not a shard, since later runs cannot change which
+    that is.
+    """
+
+    def sort_key(run: Run) -> tuple[datetime, str]:
         return run.measured, run.testbed
 
-    whole = sorted((run for run in runs if not run.shard), key=age)
+    unsharded = sorted((run for run in runs if not run.shard), key=sort_key)
     return {
         point.case or point.name: point.duration
-        for run in sorted(filter(is_earlier, runs), key=age) or whole[:1]
+        for run in sorted(filter(is_earlier, runs), key=sort_key) or unsharded[:1]
         for point in run.points
         if point.duration
     }

@@ -1,4 +1,4 @@
-"""Opens the engine that a command was told to use."""
+"""Opens the local engine or the Ray engine, whichever the user asked for."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -7,6 +7,7 @@ from paceline.builds.testbeds import named_testbed
 from paceline.config.settings import Config
 from paceline.execution.durations import recorded_durations
 from paceline.execution.engines import Engine
+from paceline.model.options import RecordingOptions
 from paceline.model.progress import Progress
 from paceline.sources.projects import Project
 from paceline.store.store import ProjectStore, Store
@@ -16,15 +17,18 @@ from paceline.store.store import ProjectStore, Store
 def open_engine(
     project: Project,
     config: Config,
-    log: Callable[[], Store],
+    get_store: Callable[[], Store],
     testbed: str | None,
     python: str | None,
     progress: Progress,
 ) -> Iterator[Engine]:
-    """`log` is opened only if cases have to be divided."""
+    """Yield the engine for the project's placement, joined to its cluster if it has one.
+
+    `get_store` is called only if cases have to be divided by their recorded durations.
+    """
 
     def durations() -> dict[str, float]:
-        return recorded_durations(project, log(), progress)
+        return recorded_durations(project, get_store(), progress)
 
     if not project.placement.on_ray:
         yield Engine(project, config, testbed, python, progress, durations)
@@ -37,8 +41,10 @@ def open_engine(
         yield RayEngine(cluster, project, config, python, progress, durations)
 
 
-def engine_for(
-    opened: ProjectStore, testbed: str | None, python: str | None
+def open_engine_for(
+    options: RecordingOptions, project_store: ProjectStore
 ) -> contextlib.AbstractContextManager[Engine]:
-    log = opened.log
-    return open_engine(opened.project, opened.config, lambda: log, testbed, python, log.progress)
+    """Open the engine that `options` ask for, in a command that has already opened its store."""
+    project, config, store = project_store.project, project_store.config, project_store.log
+    testbed, python = options.testbed, options.python
+    return open_engine(project, config, lambda: store, testbed, python, store.progress)

@@ -28,21 +28,21 @@ Durations = Callable[[], Mapping[str, float]]
 
 
 class SidesToBuild(Struct, frozen=True):
-    """The sides that are wanted, with head last."""
+    """The source trees, interpreters and variables of the sides, with head last."""
 
     trees: Sequence[Tree]
     workspace: Workspace  # where the trees are
-    pythons: Sequence[str | None] = ()  # for each, where that is not the engine's
+    pythons: Sequence[str | None] = ()  # for each side; None stands for the engine's
     envs: Sequence[dict[str, str]] = ()
     same_tree: bool = False
 
 
 class TaskContext:
-    """What a function is given, where it runs."""
+    """What an engine passes to the function that it runs: the sides, and its share of the cases."""
 
-    def __init__(self, engine: "Engine", order: SidesToBuild, portion: Portion) -> None:
-        self._engine, self._order, self._portion = engine, order, portion
-        self.workspace, self.progress = order.workspace, engine.progress
+    def __init__(self, engine: "Engine", request: SidesToBuild, portion: Portion) -> None:
+        self._engine, self._request, self._portion = engine, request, portion
+        self.workspace, self.progress = request.workspace, engine.progress
         self.began = time.monotonic()
         self.taken: Taken | None = None
         self._sides: list[PreparedSide] = []
@@ -53,31 +53,32 @@ class TaskContext:
 
     @property
     def sides(self) -> list[PreparedSide]:
+        """The built sides, with head last. The first use builds them."""
         return self._sides or self.prepare()
 
     def prepare(self) -> list[PreparedSide]:
-        """Builds the sides, as the first use of `sides` does."""
-        order, count = self._order, len(self._order.trees)
-        configured = order.trees[-1].config.python
-        each = order.trees, order.pythons or [None] * count, order.envs or [{}] * count
+        """Build and return the sides. Waiting for the machine's lock postpones `began`."""
+        request, count = self._request, len(self._request.trees)
+        configured = request.trees[-1].config.python
+        each = request.trees, request.pythons or [None] * count, request.envs or [{}] * count
         sources = [
             Source(tree, self._engine.interpreter(python, configured), env)
             for tree, python, env in zip(*each, strict=True)
         ]
-        same_tree = order.same_tree or count == 1
+        same_tree = request.same_tree or count == 1
         waited = self.workspace.job.waited
         self._sides = prepare_sides(sources, same_tree, self.workspace, self.progress)
         self.began += self.workspace.job.waited - waited
         return self._sides
 
     def take(self, cases: Collection[Case]) -> Taken:
-        """Which of the suite's cases are to be measured here."""
+        """Return which of the suite's cases this machine has to measure, and remember it."""
         self.taken = self._portion.take(cases)
         return self.taken
 
 
 class Engine:
-    """The one for this machine."""
+    """Runs functions in this process. `RayEngine` overrides it to run them on a cluster."""
 
     def __init__(
         self,
@@ -90,49 +91,59 @@ class Engine:
     ) -> None:
         """`testbed` and `python` are as the user typed them."""
         self.project, self.config, self.progress = project, config, progress
-        self._named, self._python = testbed, python
+        self._testbed_name, self._python = testbed, python
         self._durations = functools.cache(durations)
         self._interpreters: dict[tuple[str | None, str | None], Interpreter] = {}
 
     @functools.cached_property
     def testbed(self) -> Testbed:
-        """Of the machines that measure."""
-        found = choose_testbed(self._named, self._python, self.project, self.config)
+        """The testbed of the machines that measure."""
+        found = choose_testbed(self._testbed_name, self._python, self.project, self.config)
         self._interpreters[self._python, self.config.python] = found.interpreter
         return found
 
     def interpreter(self, typed: str | None, configured: str | None) -> Interpreter:
+        """Return the interpreter that a side names, or else the engine's, or else the config's."""
         key = typed or self._python, configured
         if key not in self._interpreters:
             self._interpreters[key] = self.project.interpreter(*key)
         return self._interpreters[key]
 
     def take_turn(self, workspace: Workspace) -> float:
-        """At once, for a command whose budget covers its builds. Returns the seconds it waited."""
+        """Take the machine's lock now, and return the seconds spent waiting for it.
+
+        A command whose budget covers its builds calls this first, to leave the wait out of its
+        budget.
+        """
         if not self.project.placement.on_ray:  # where each node takes its own
             workspace.job.take_turn(self.testbed.interpreter.target, self.progress)
         return workspace.job.waited
 
-    def once(self, order: SidesToBuild, work: Callable[[TaskContext], T]) -> T:
-        """On one machine, which has the sides and nothing else to do."""
-        return self._perform(order, work, [Portion()])[0]
+    def once(self, request: SidesToBuild, work: Callable[[TaskContext], T]) -> T:
+        """Run `work` on one machine, with all the cases, and return its result."""
+        return self._run_portions(request, work, [Portion()])[0]
 
     def spread(
-        self, order: SidesToBuild, work: Callable[[TaskContext], T], shard: Shard | None = None
+        self, request: SidesToBuild, work: Callable[[TaskContext], T], shard: Shard | None = None
     ) -> list[T]:
-        """On each machine. `work` measures only the cases that `TaskContext.take` gives it."""
-        width, first = self._width(), (shard,) if shard else ()
-        cuts = [(*first, Shard(index + 1, width)) for index in range(width)]
-        durations = self._durations() if width > 1 or (shard and shard.count > 1) else {}
-        return self._perform(order, work, [Portion(each, durations) for each in cuts])
+        """Run `work` on each machine, and return their results.
+
+        `work` must measure only the cases that `TaskContext.take` gives it.
+        """
+        machines, outer = self._machine_count(), (shard,) if shard else ()
+        divisions = [(*outer, Shard(index + 1, machines)) for index in range(machines)]
+        durations = self._durations() if machines > 1 or (shard and shard.count > 1) else {}
+        return self._run_portions(request, work, [Portion(each, durations) for each in divisions])
 
     def portion(self, shard: Shard) -> Portion:
+        """Return a shard's part of the suite, balanced by the recorded durations."""
         return Portion((shard,), self._durations())
 
-    def _width(self) -> int:
+    def _machine_count(self) -> int:
         return 1
 
-    def _perform(
-        self, order: SidesToBuild, work: Callable[[TaskContext], T], portions: Sequence[Portion]
+    def _run_portions(
+        self, request: SidesToBuild, work: Callable[[TaskContext], T], portions: Sequence[Portion]
     ) -> list[T]:
-        return [work(TaskContext(self, order, portion)) for portion in portions]
+        """Run `work` once for each portion of the cases, and return the results in that order."""
+        return [work(TaskContext(self, request, portion)) for portion in portions]

@@ -1,4 +1,4 @@
-"""A tree as bytes, for a machine that has neither the checkout nor the repository."""
+"""Packs source trees as bytes, for a node that has neither the checkout nor the repository."""
 
 import contextlib
 import dataclasses
@@ -17,18 +17,20 @@ from paceline.sources.trees import Tree
 from paceline.system.folders import remove
 from paceline.system.workspace import Workspace
 
-_MOST_SHARED_BYTES = 2 * 2**30
+_MAX_SHARED_BYTES = 2 * 2**30
 
 Files = list[tuple[str, int, bytes]]  # path, mode, and the content or where a link leads
 
 
 class SourceArchive(Struct, frozen=True):
+    """A side's tree, with the contents of its files."""
+
     tree: Tree
     files: Files
 
 
-class Surroundings(Struct, frozen=True):
-    """What sides take from the user's checkout: shared files, and enough for `git describe`."""
+class CheckoutArchive(Struct, frozen=True):
+    """What builds need of the user's checkout: shared files, and the history for `git describe`."""
 
     files: Files
     object_format: str = ""
@@ -37,46 +39,55 @@ class Surroundings(Struct, frozen=True):
     shallow: bytes = b""
 
 
-def pack(tree: Tree) -> SourceArchive:
-    # The copy leaves behind what the tree has cached, which has this machine's paths.
-    return SourceArchive(dataclasses.replace(tree), _read(tree.snapshot, _below(tree.snapshot)))
+def pack_tree(tree: Tree) -> SourceArchive:
+    """Read a tree's files into an archive."""
+    # Copying the tree drops its cached properties, which hold this machine's paths.
+    return SourceArchive(
+        dataclasses.replace(tree), _read_files(tree.snapshot, _walk(tree.snapshot))
+    )
 
 
-def unpack(parcel: SourceArchive, checkout: Path, workspace: Workspace) -> Tree:
-    snapshot = workspace.scratch / parcel.tree.role / "tree"
-    _write(parcel.files, snapshot)
-    return dataclasses.replace(parcel.tree, checkout=checkout, snapshot=snapshot)
+def unpack_tree(archive: SourceArchive, checkout: Path, workspace: Workspace) -> Tree:
+    """Write an archive's files into the workspace, and return the tree at its new place."""
+    snapshot = workspace.scratch / archive.tree.role / "tree"
+    _write_files(archive.files, snapshot)
+    return dataclasses.replace(archive.tree, checkout=checkout, snapshot=snapshot)
 
 
-def pack_surroundings(project: Project, trees: Sequence[Tree]) -> Surroundings:
-    files = _read(project.checkout, _shared(project, trees[-1]), follow=True)
+def pack_checkout(project: Project, trees: Sequence[Tree]) -> CheckoutArchive:
+    """Pack the config's shared files and, if a tree may be built, the history of its commit."""
+    files = _read_files(project.checkout, _list_shared_paths(project, trees[-1]), follow=True)
     commits = sorted({tree.commit for tree in trees if tree.commit})
     if project.git and commits and any(map(_may_be_built, trees)):
-        with contextlib.suppress(GitError):  # most builds never ask
-            return _with_history(files, project.git, commits)
-    return Surroundings(files)
+        with contextlib.suppress(GitError):  # most builds never run `git describe`
+            return _pack_history(files, project.git, commits)
+    return CheckoutArchive(files)
 
 
-def unpack_surroundings(surroundings: Surroundings, checkout: Path) -> None:
+def unpack_checkout(archive: CheckoutArchive, checkout: Path) -> None:
+    """Replace the folder `checkout` with the archive's shared files and a minimal repository."""
     remove(checkout)
-    _write(surroundings.files, checkout)
-    if not surroundings.objects:
+    _write_files(archive.files, checkout)
+    if not archive.objects:
         return
     git = Git(checkout)
     with contextlib.suppress(GitError):
-        git.run("init", "--quiet", "--template=", f"--object-format={surroundings.object_format}")
-        git.call("index-pack", "--stdin", feed=surroundings.objects)
-        (checkout / ".git/packed-refs").write_bytes(os.fsencode(surroundings.tags))
-        if surroundings.shallow:
-            (checkout / ".git/shallow").write_bytes(surroundings.shallow)
+        git.run("init", "--quiet", "--template=", f"--object-format={archive.object_format}")
+        git.call("index-pack", "--stdin", feed=archive.objects)
+        (checkout / ".git/packed-refs").write_bytes(os.fsencode(archive.tags))
+        if archive.shallow:
+            (checkout / ".git/shallow").write_bytes(archive.shallow)
 
 
 def _may_be_built(tree: Tree) -> bool:
     return tree.config.build != Build() or tree.layout.build != Build() or tree.facts.installable
 
 
-def _with_history(files: Files, git: Git, commits: Sequence[str]) -> Surroundings:
-    """Every earlier commit and its tags, but the folders of these commits only, and no file."""
+def _pack_history(files: Files, git: Git, commits: Sequence[str]) -> CheckoutArchive:
+    """Return an archive of `files`, plus these commits' ancestors and their tags.
+
+    Git's tree objects are included only for `commits` themselves, and no file's content is.
+    """
     merged = (f"--merged={commit}" for commit in commits)
     tags = git.run("for-each-ref", "--format=%(objectname) %(refname)", *merged, "refs/tags")
     wanted = [
@@ -87,7 +98,7 @@ def _with_history(files: Files, git: Git, commits: Sequence[str]) -> Surrounding
     names = {line.partition(" ")[0] for line in "\n".join(wanted).split("\n") if line}
     feed = "".join(f"{name}\n" for name in sorted(names)).encode()
     shallow = git.path_of("shallow")
-    return Surroundings(
+    return CheckoutArchive(
         files,
         git.run("rev-parse", "--show-object-format"),
         git.call("pack-objects", "--quiet", "--stdout", feed=feed),
@@ -96,31 +107,36 @@ def _with_history(files: Files, git: Git, commits: Sequence[str]) -> Surrounding
     )
 
 
-def _shared(project: Project, head: Tree) -> list[Path]:
+def _list_shared_paths(project: Project, head: Tree) -> list[Path]:
+    """Return the paths under the config's `share`, and ONNX models that are not in head's tree."""
     models = (n for n in head.config.suite_settings.onnx if not (head.root / n).exists())
     paths, size = [], 0
     for name in dict.fromkeys([*head.config.share, *models]):
         original = Path(os.path.normpath(project.root / name))
         if name == "." or not (original.exists() and original.is_relative_to(project.checkout)):
-            continue  # preparing the side says so
-        for path in [original, *_below(original)]:
+            continue  # this is reported when the side is prepared
+        for path in [original, *_walk(original)]:
             paths.append(path)
             size += path.stat().st_size if path.is_file() else 0
-            if size > _MOST_SHARED_BYTES:
+            if size > _MAX_SHARED_BYTES:
                 raise UsageError(
-                    f"share: {name!r} makes more than 2 GiB, too much to send to each node; put "
-                    "it on the nodes, and name its place in [env]"
+                    f"share: {name!r} brings the total above 2 GiB, too much to send to each "
+                    "node; copy it to the nodes, and name its path in [env]"
                 )
     return list(dict.fromkeys(paths))
 
 
-def _below(folder: Path) -> Iterator[Path]:
+def _walk(folder: Path) -> Iterator[Path]:
+    """Yield every file and folder below `folder`."""
     for parent, folders, files in os.walk(folder):
         yield from (Path(parent, name) for name in (*folders, *files))
 
 
-def _read(root: Path, paths: Iterable[Path], follow: bool = False) -> Files:
-    """Not as a tar file, whose unpacking refuses the links that a repository may hold."""
+def _read_files(root: Path, paths: Iterable[Path], follow: bool = False) -> Files:
+    """Return the name, mode and content of each path. With `follow`, links are read through.
+
+    A tar file would not do, because unpacking one refuses some links that a repository may hold.
+    """
     files = []
     for path in paths:
         mode = (path.stat() if follow and path.exists() else path.lstat()).st_mode
@@ -132,7 +148,8 @@ def _read(root: Path, paths: Iterable[Path], follow: bool = False) -> Files:
     return files
 
 
-def _write(files: Files, root: Path) -> None:
+def _write_files(files: Files, root: Path) -> None:
+    """Create the files, folders and links that `_read_files` read, below `root`."""
     root.mkdir(parents=True, exist_ok=True)
     for name, mode, content in files:
         path = root / name

@@ -1,190 +1,201 @@
-"""`check`: judge the working tree against stored runs."""
+"""The `check` command: measure the working tree, and judge it against stored runs."""
 
 import time
 from collections.abc import Sequence
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from paceline.builds.requested_sides import summarise
 from paceline.builds.side_notes import environment_notes
 from paceline.builds.sides import Source, prepare_sides
 from paceline.builds.testbeds import Testbed, choose_testbed
+from paceline.config.settings import Config
 from paceline.gate.check_sampling import Checking
+from paceline.gate.rules import collect_acceptances, ignored_trailer_notes, limit_discovery_time
 from paceline.gate.stored_baselines import Baselines
-from paceline.gate.terms import (
-    acceptances_from,
-    config_overrides,
-    finding_cases,
-    ignored_trailer_notes,
-)
 from paceline.measure.comparison import unmatched_acceptances
 from paceline.measure.plan import config_edits
+from paceline.measure.points import Findings
 from paceline.measure.single_side import SingleSideRun, run_of
 from paceline.measure.verdict import overall, with_base_definition, worst_first
-from paceline.model.cases import Selection, as_tuple
+from paceline.model.cases import Selection
 from paceline.model.errors import EXIT_NOT_MEASURED, UsageError
+from paceline.model.options import CheckOptions
+from paceline.model.patterns import Acceptance
 from paceline.model.progress import Progress
-from paceline.model.results import Comparison, Gap, Result, SideSummary, Skip
-from paceline.model.runs import Environment
-from paceline.model.suites import request_suites
-from paceline.record.recording import DIRTY
-from paceline.record.stores import Location, open_store
+from paceline.model.results import Comparison, Edit, Gap, Result, SideSummary, Skip
+from paceline.model.runs import Commit, Environment, Run
+from paceline.record.recording import DIRTY_NOTE
+from paceline.record.stores import open_store
 from paceline.report.reproduction import suite_flags, with_command
 from paceline.sources.commits import describe_commit
+from paceline.sources.projects import Project
 from paceline.sources.revisions import Revisions
 from paceline.sources.trees import commit_tree, working_tree
 from paceline.store.files import pack
 from paceline.system.disturbance import disturbance_notes
 from paceline.system.workspace import open_workspace
 
-_MOST_NAMED = 3
+_MAX_TESTBEDS_NAMED = 3
 
 
-def check(
-    *,
-    path: Location = ".",
-    store: Location | None = None,
-    testbed: str | None = None,
-    python: str | None = None,
-    keywords: Sequence[str] = (),
-    level: str | None = None,
-    tier: str | None = None,
-    suites: Sequence[str] = (),
-    dtype: str | None = None,
-    ctx: str | None = None,
-    imports: Sequence[str] = (),
-    threshold: str | float | None = None,
-    budget: str | float | None = None,
-    samples: int | None = None,
-    bound: str | float | None = None,
-    accept: Sequence[str] = (),
-    trailers: bool = True,
-    strict: bool = False,
-    update: bool = False,
-    progress: Progress | None = None,
-) -> Comparison:
-    """Judge the working tree against its nearest measured ancestors on the same testbed.
+class _Measured(Struct, frozen=True):
+    """What measuring the working tree gave."""
 
-    With `update`, a result that passes is stored. Raises `PacelineError` for wrong input, or when
-    nothing can be measured.
-    """
-    began = time.monotonic()
-    overrides = {
-        **config_overrides(threshold, budget, bound),
-        **({} if samples is None else {"samples": max(1, samples)}),
-    }
-    selection = Selection(as_tuple(keywords), level, tier or "pr")
-    opened = open_store(
-        path, store, progress, True, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
-    )
-    project, progress, git = opened.project, opened.log.progress, opened.project.git
+    results: list[Result]
+    edits: list[Edit]  # to benchmarks, since the baseline
+    findings: Findings  # what --update would store
+    environment: Environment
+    summary: SideSummary
+    dirty: bool
+    disturbed: tuple[str, ...]
+    known_cases: list[str]
+    notes: list[str]
+
+
+def check(options: CheckOptions) -> Comparison:
+    """Judge the working tree against its nearest measured ancestors on the same testbed."""
+    began, strict = time.monotonic(), options.strict
+    overrides, request = options.config_overrides(), options.suite_request()
+    project_store = open_store(options.path, options.store, options.progress, True, request)
+    project, store, git = project_store.project, project_store.log, project_store.project.git
     head = git and git.commit_of("HEAD")
     if not (git and head):
-        raise UsageError("this repository has no commit yet, so nothing can be its baseline")
-    chosen = choose_testbed(testbed, python, project, opened.config)
-    revisions = Revisions(git, progress)
-    baselines = Baselines(opened, revisions, head, chosen)
-    governing = baselines.config()
-    config = structs.replace(governing, **overrides)
-    stated = revisions.accept_trailers(baselines.nearest, head) if baselines.nearest else []
-    acceptances = acceptances_from(accept, stated if trailers else ())
+        raise UsageError("this repository has no commit yet, so there is no baseline; commit first")
+    testbed = choose_testbed(options.testbed, options.python, project, project_store.config)
+    revisions = Revisions(git, store.progress)
+    baselines = Baselines(project_store, revisions, head, testbed)
+    base_config = baselines.config()
+    config = structs.replace(base_config, **overrides)
+    trailers = revisions.accept_trailers(baselines.nearest, head) if baselines.nearest else []
+    acceptances = collect_acceptances(options, trailers)
+    selection = options.selection(config.tier)
 
-    with open_workspace() as workspace:
-        selection = structs.replace(selection, tier=tier or config.tier)
-        source = Source(working_tree(project, "head", workspace), chosen.interpreter)
-        [side] = prepare_sides([source], True, workspace, progress)
-        with workspace.within(config.budget):
-            with finding_cases(workspace, config.budget):
-                surveyor = SingleSideRun(
-                    side, chosen, selection, workspace, progress, config.memory
-                )
-            checking = Checking(surveyor, baselines, config, selection, acceptances)
-            checking.measure()
-            environment, found = surveyor.environment(), checking.to_store(head)
-            results, edited = checking.results(), checking.edits()
-            if edited and baselines.nearest:
-                base = commit_tree(project, "base", "the baseline", baselines.nearest, workspace)
-                by_base = checking.by_base_definition(base, {each.name for each in edited})
-                results = with_base_definition(results, by_base)
-        disturbed = workspace.disturbance()
-    if update:  # to store the first baseline is all that can be asked of it
-        results = _without(Gap.NO_BASELINE, results)
-    edits = config_edits(governing, opened.config) + edited
+    measured = _measure(
+        project, head, testbed, baselines, config, selection, acceptances, store.progress
+    )
+    results = measured.results
+    if options.update:  # without a baseline, the job is to store the first one
+        results = _clear_gap(Gap.NO_BASELINE, results)
+    edits = config_edits(base_config, project_store.config) + measured.edits
     verdict, exit_code = overall(results, edits, strict)
-    notes = [*_notes(baselines, chosen, environment, str(opened.log.address)), *surveyor.notes]
-    notes += disturbance_notes(disturbed, paired=False)
-    notes += [] if trailers else ignored_trailer_notes(stated)
-    if not (selection.keywords or level):
-        known = [*surveyor.listing.cases, *surveyor.listing.known]
-        notes += unmatched_acceptances(acceptances, known, results)
+    notes = _baseline_notes(baselines, testbed, measured.environment, str(store.address))
+    notes += measured.notes + ignored_trailer_notes(options, trailers)
+    if not (options.keywords or options.level):
+        notes += unmatched_acceptances(acceptances, measured.known_cases, results)
 
     delivery = None
-    # A history learns its noise, and a machine's new speed, from the runs that it cannot judge.
-    if update and not overall(_without(Gap.SUSPECT, results), edits, strict)[1]:
-        dirty = surveyor.tree.has_tracked_edits
-        run = run_of(found, chosen.name, environment, describe_commit(git, head), dirty, disturbed)
-        delivery = opened.log.add([pack(structs.replace(run, source="check"))])
+    # Undecided runs are stored too: from them the history learns its noise, and a new speed.
+    if options.update and not overall(_clear_gap(Gap.SUSPECT, results), edits, strict)[1]:
+        delivery = store.add([pack(_as_run(measured, testbed, describe_commit(git, head)))])
         exit_code = EXIT_NOT_MEASURED if delivery.waiting else exit_code
-        notes += [DIRTY] * dirty
-    elif update:
+        notes += [DIRTY_NOTE] * measured.dirty
+    elif options.update:
         notes.append("Nothing was stored, since the check did not pass.")
 
-    command = (
-        ["paceline", "compare", baselines.nearest[:12], *suite_flags(project.request)]
-        if baselines.nearest
-        else None
-    )
-    summary = summarise(surveyor.prepared)
+    if baselines.nearest:
+        command = ["paceline", "compare", baselines.nearest[:12], *suite_flags(request)]
+        results = [with_command(result, command) for result in results]
+    python = measured.summary.python, measured.summary.python_version
     return Comparison(
         verdict=verdict,
         exit_code=exit_code,
-        results=tuple(with_command(r, command) if command else r for r in worst_first(results)),
-        base=SideSummary(
-            f"stored runs on {chosen.name}",
-            baselines.nearest,
-            summary.python,
-            summary.python_version,
-        ),
-        head=summary,
+        results=tuple(worst_first(results)),
+        base=SideSummary(f"stored runs on {testbed.name}", baselines.nearest, *python),
+        head=measured.summary,
         threshold=config.threshold,
         budget=config.budget,
         seconds=time.monotonic() - began,
         strict=strict,
         edits=tuple(edits),
-        skipped=tuple(Skip(miss.name, miss.reason) for miss in found.skipped),
+        skipped=tuple(Skip(miss.name, miss.reason) for miss in measured.findings.skipped),
         notes=tuple(notes),
-        testbed=chosen.name,
+        testbed=testbed.name,
         delivery=delivery,
         bound=config.bound,
     )
 
 
-def _without(gap: Gap, results: Sequence[Result]) -> list[Result]:
+def _measure(
+    project: Project,
+    head: str,
+    testbed: Testbed,
+    baselines: Baselines,
+    config: Config,
+    selection: Selection,
+    acceptances: Sequence[Acceptance],
+    progress: Progress,
+) -> _Measured:
+    """Build the working tree, measure its cases, and compare each with its stored baseline.
+
+    A case that was edited or removed is also measured as the baseline's commit defined it.
+    """
+    with open_workspace() as workspace:
+        source = Source(working_tree(project, "head", workspace), testbed.interpreter)
+        [side] = prepare_sides([source], True, workspace, progress)
+        with workspace.within(config.budget):
+            with limit_discovery_time(workspace, config.budget):
+                run = SingleSideRun(side, testbed, selection, workspace, progress, config.memory)
+            checking = Checking(run, baselines, config, selection, acceptances)
+            checking.measure()
+            environment, findings = run.environment(), checking.to_store(head)
+            results, edits = checking.results(), checking.edits()
+            if edits and baselines.nearest:
+                base = commit_tree(project, "base", "the baseline", baselines.nearest, workspace)
+                by_base = checking.by_base_definition(base, {each.name for each in edits})
+                results = with_base_definition(results, by_base)
+        disturbed = workspace.disturbance()
+    return _Measured(
+        results=results,
+        edits=edits,
+        findings=findings,
+        environment=environment,
+        summary=summarise(run.prepared),
+        dirty=run.tree.has_tracked_edits,
+        disturbed=disturbed,
+        known_cases=[*run.listing.cases, *run.listing.known],
+        notes=[*run.notes, *disturbance_notes(disturbed, paired=False)],
+    )
+
+
+def _as_run(measured: _Measured, testbed: Testbed, commit: Commit | None) -> Run:
+    """Return the run that `--update` stores."""
+    environment, dirty = measured.environment, measured.dirty
+    run = run_of(measured.findings, testbed.name, environment, commit, dirty, measured.disturbed)
+    return structs.replace(run, source="check")
+
+
+def _clear_gap(gap: Gap, results: Sequence[Result]) -> list[Result]:
+    """Return the results with this kind of gap removed, so that it does not prevent a pass."""
     return [structs.replace(each, gap=None) if each.gap is gap else each for each in results]
 
 
-def _notes(baselines: Baselines, testbed: Testbed, now: Environment, store: str) -> list[str]:
+def _baseline_notes(
+    baselines: Baselines, testbed: Testbed, now: Environment, store: str
+) -> list[str]:
+    """Return notes on how the baseline's environment differs, or on why there is no baseline."""
     if baselines.runs:
         then = baselines.runs[-1].environment
         return environment_notes(then, now) if then.python else []
     if baselines.other_threads is not None:
-        before, after = (_threads(each) for each in (baselines.other_threads, now.threads))
+        before, after = (_format_threads(each) for each in (baselines.other_threads, now.threads))
         return [f"No baseline with these thread settings: the runs had {before}, not {after}."]
-    how = "`paceline check --update` or `paceline run` on the main branch makes one."
+    advice = "`paceline check --update` or `paceline run` on the main branch makes one."
     if baselines.is_empty:
         return [
             f"No baseline for the testbed {testbed.name}: {store} is empty or absent. In a "
-            f"fork, name the original's store with --store git:URL#BRANCH. Otherwise {how}"
+            f"fork, name the original's store with --store git:URL#BRANCH. Otherwise {advice}"
         ]
-    notes = [f"No baseline: {store} has no run of an ancestor on the testbed {testbed.name}. {how}"]
+    problem = f"No baseline: {store} has no run of an ancestor on the testbed {testbed.name}."
+    notes = [f"{problem} {advice}"]
     others = [name for name, _ in baselines.elsewhere.most_common()]
     if others:
         notes.append(
-            f"It has runs on {', '.join(others[:_MOST_NAMED])}, but unlike machines are not "
-            "compared. `paceline compare` needs no baseline."
+            f"It has runs on {', '.join(others[:_MAX_TESTBEDS_NAMED])}, but different kinds of "
+            "machine are not compared. `paceline compare` needs no baseline."
         )
     return notes
 
 
-def _threads(settings: dict[str, str]) -> str:
+def _format_threads(settings: dict[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in settings.items()) or "none"

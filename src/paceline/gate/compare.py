@@ -1,159 +1,168 @@
-"""`compare`: judge head against base."""
+"""The `compare` command: measure head against base, and decide whether head may pass."""
 
+import dataclasses
 import functools
-import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct, structs
 
-from paceline.builds.requested_sides import Request, requested_trees, summarise
+from paceline.builds.requested_sides import requested_trees, require_two_sides, summarise
 from paceline.builds.side_notes import side_notes
 from paceline.cases.sharding import Taken
 from paceline.execution.engine_choice import open_engine
 from paceline.execution.engines import SidesToBuild, TaskContext
 from paceline.gate import shards
-from paceline.gate.terms import (
-    acceptances_from,
-    config_overrides,
-    finding_cases,
-    ignored_trailer_notes,
-)
+from paceline.gate.rules import collect_acceptances, ignored_trailer_notes, limit_discovery_time
 from paceline.measure import outcomes
 from paceline.measure.comparison import Terms, find_cases, make_scheduler, unmatched_acceptances
 from paceline.measure.plan import ComparisonPlan, config_edits, dropped
 from paceline.measure.verdict import overall, worst_first
-from paceline.model.cases import Selection, as_tuple
 from paceline.model.causes import Digest, in_order
 from paceline.model.errors import UsageError
-from paceline.model.patterns import unmatched
-from paceline.model.placement import Placement, parse_shard
+from paceline.model.options import CompareOptions
+from paceline.model.patterns import Acceptance, unmatched
+from paceline.model.placement import Shard, parse_shard
 from paceline.model.progress import Progress
-from paceline.model.results import Comparison, ShardFacts, SideSummary
-from paceline.model.suites import request_suites
-from paceline.model.units import format_threshold, plural
-from paceline.record.stores import Location, open_log
-from paceline.report.reproduction import comparison_command, suite_flags, with_command
-from paceline.sources.projects import open_project
+from paceline.model.results import Comparison, Result, ShardFacts, SideSummary
+from paceline.model.units import plural
+from paceline.record.stores import connect_store
+from paceline.report.reproduction import comparison_command, with_command
+from paceline.sources.projects import Project, open_project
+from paceline.sources.trees import Tree
 from paceline.system.disturbance import disturbance_notes
 from paceline.system.folders import digest
-from paceline.system.workspace import open_workspace
+from paceline.system.workspace import Workspace, open_workspace
 from paceline.worker import compile_caches
 
 
-class _Part(Struct, frozen=True):
-    """What one machine found."""
+class _Setup(Struct, frozen=True):
+    """What is settled before anything is built or measured."""
 
-    lineup: ComparisonPlan
+    options: CompareOptions
+    project: Project
+    trees: Sequence[Tree]  # base's and head's
+    terms: Terms
+    shard: Shard | None
+    trailers: Sequence[str]  # the Paceline-Accept lines of the commits between the sides
+    acceptances: Sequence[Acceptance]
+
+
+class _Part(Struct, frozen=True):
+    """What one machine measured."""
+
+    plan: ComparisonPlan
     taken: Taken
     summaries: tuple[SideSummary, SideSummary]
     notes: list[str]
-    sides: str  # a digest, for a shard
+    sides_digest: str  # only for a shard
     explanations: list[Digest]
-    seconds_short: float  # of what a pass would have needed
+    seconds_short: float  # how much more time a pass would have needed
     interruption: BaseException | None
 
 
-def compare(
-    base: str | None = None,
-    head: str | None = None,
-    *,
-    path: str | os.PathLike[str] = ".",
-    python: str | None = None,
-    base_python: str | None = None,
-    head_python: str | None = None,
-    base_env: Mapping[str, str] | None = None,
-    head_env: Mapping[str, str] | None = None,
-    keywords: Sequence[str] = (),
-    level: str | None = None,
-    tier: str | None = None,
-    suites: Sequence[str] = (),
-    dtype: str | None = None,
-    ctx: str | None = None,
-    imports: Sequence[str] = (),
-    threshold: str | float | None = None,
-    budget: str | float | None = None,
-    bound: str | float | None = None,
-    accept: Sequence[str] = (),
-    trailers: bool = True,
-    strict: bool = False,
-    explain: bool = False,
-    shard: str | None = None,
-    store: Location | None = None,
-    testbed: str | None = None,
-    engine: str | None = None,
-    address: str | None = None,
-    target: str | None = None,
-    progress: Progress | None = None,
-    on_interrupt: Callable[[Comparison], None] | None = None,
-) -> Comparison:
-    """Judge `head` (default: the working tree) against `base`, for the project at `path`.
-
-    Without `base`, both sides are the working tree, and differ in interpreter or settings.
-    Raises `PacelineError` for wrong input, or when nothing can be measured. If a signal ends the
-    measuring, `on_interrupt` gets what is known so far, before the signal takes its course.
-    """
-    began, progress = time.monotonic(), progress or Progress()
-    request = Request(
-        base, head, (base_python, head_python), (dict(base_env or {}), dict(head_env or {}))
-    )
-    overrides = config_overrides(threshold, budget, bound)
-    selection = Selection(as_tuple(keywords), level, tier or "pr")
-    cut, placement = parse_shard(shard), Placement(engine, address, target)
-    if testbed and not placement.on_ray:
-        raise UsageError("in `compare`, --testbed chooses a cluster's nodes; add --engine ray")
-    suite_request = request_suites(suites, dtype, ctx, imports=as_tuple(imports))
-    project = open_project(Path(path), base is not None, suite_request, placement)
+def compare(options: CompareOptions) -> Comparison:
+    """Copy the two sides, measure the selected cases on both, and return the verdict."""
+    began, progress = time.monotonic(), options.progress or Progress()
     with open_workspace() as workspace:
-        trees, stated = requested_trees(request, project, workspace, progress)
-        config = structs.replace(trees[0].config, **overrides)
-        terms = Terms(config, structs.replace(selection, tier=tier or config.tier), is_gate=True)
-        order = SidesToBuild(
-            trees, workspace, request.pythons, request.envs, same_tree=base is None
-        )
-        log = functools.partial(open_log, project, trees[1].config, store, progress)
-        with open_engine(project, trees[1].config, log, testbed, python, progress) as chosen:
-            parts = chosen.spread(
-                order, functools.partial(_judge_part, terms, bool(cut), explain), cut
-            )
+        setup = _set_up(options, workspace, progress)
+        parts = _measure(setup, workspace, progress)
+    comparison = _judge(setup, parts, began)
+    if interruption := next((part.interruption for part in parts if part.interruption), None):
+        if options.on_interrupt is not None:
+            options.on_interrupt(comparison)
+        raise interruption
+    return comparison
 
-    first, acceptances = parts[0], acceptances_from(accept, stated if trailers else ())
-    contests = [contest for part in parts for contest in part.lineup.states]
-    results = worst_first([r for c in contests for r in outcomes.results_of(c, acceptances)])
-    edits = config_edits(trees[0].config, trees[1].config) + first.lineup.edits + dropped(contests)
-    verdict, exit_code = overall(results, edits, strict, bool(cut and cut.count > 1))
-    notes, idle = list(dict.fromkeys(note for part in parts for note in part.notes)), []
-    if not (selection.keywords or level):
-        notes += unmatched("[thresholds]", config.thresholds, first.lineup.known)
-        idle = unmatched_acceptances(acceptances, first.lineup.known, results)
-    notes += [] if trailers else ignored_trailer_notes(stated)
-    notes += _cache_notes(config.env, *request.envs)
-    facts = None
-    if cut:
-        envs = [each.env for each in first.summaries]
-        limits = config.threshold, config.bound
-        asked = terms.selection, suite_request, limits, acceptances, strict, envs
-        digests = digest(first.sides, asked), first.taken.suite, first.taken.partition
-        facts = ShardFacts(cut.index, cut.count, *digests, tuple(idle))
-    notes += [shards.shard_note(facts, len(contests), first.taken.total)] if facts else idle
-    if left_out := first.lineup.left_out:
-        notes.append(f"{plural(left_out, 'operator')} left out; `paceline list` says why.")
 
-    flags = {
-        "--python": python,
-        "--base-python": base_python,
-        "--head-python": head_python,
-        "--threshold": format_threshold(config.threshold) if threshold else None,
-        "--bound": format_threshold(config.bound) if bound else None,
-        "--tier": tier,
-        "--target": target,
-    }
-    command = comparison_command([] if base is None else trees, first.summaries, flags)
-    command += suite_flags(project.request)
-    interruption = next(filter(None, (part.interruption for part in parts)), None)
+def _set_up(options: CompareOptions, workspace: Workspace, progress: Progress) -> _Setup:
+    """Check the options, copy the sides' trees, and combine the options with base's config."""
+    require_two_sides(options, "compare")
+    overrides = options.config_overrides()
+    shard, placement = parse_shard(options.shard), options.placement()
+    if options.testbed and not placement.on_ray:
+        raise UsageError("in `compare`, --testbed chooses a cluster's nodes; add --engine ray")
+    needs_git = options.base is not None
+    project = open_project(Path(options.path), needs_git, options.suite_request(), placement)
+    trees, trailers = requested_trees(options, project, workspace, progress)
+    # Base's config decides, so that a change cannot loosen its own gate.
+    config = structs.replace(trees[0].config, **overrides)
+    terms = Terms(config, options.selection(config.tier), is_gate=True)
+    acceptances = collect_acceptances(options, trailers)
+    return _Setup(options, project, trees, terms, shard, trailers, acceptances)
+
+
+def _measure(setup: _Setup, workspace: Workspace, progress: Progress) -> list[_Part]:
+    """Run `_measure_part` on this machine, or on each node of a cluster."""
+    options, project, config = setup.options, setup.project, setup.trees[1].config
+    sides = SidesToBuild(
+        setup.trees, workspace, options.pythons, options.envs, same_tree=options.base is None
+    )
+    # Nodes are sent a pickled copy. Callbacks may not pickle, a store's URL may hold a password,
+    # and the variables travel with the sides.
+    portable = dataclasses.replace(
+        options, progress=None, on_interrupt=None, store=None, base_env=None, head_env=None
+    )
+    work = functools.partial(_measure_part, portable, setup.terms)
+    store = functools.partial(connect_store, project, config, options.store, progress)
+    with open_engine(project, config, store, options.testbed, options.python, progress) as engine:
+        return engine.spread(sides, work, setup.shard)
+
+
+def _measure_part(options: CompareOptions, terms: Terms, context: TaskContext) -> _Part:
+    """Build the sides on one machine, and measure its share of the cases.
+
+    A signal ends the measuring early. Its exception is returned with the results so far.
+    """
+    (base, head), workspace, budget = context.sides, context.workspace, terms.config.budget
+    explanations: list[Digest] = []
+    interruption = None
+    with workspace.within(budget):
+        notes = side_notes(base, head)
+        sides_digest = shards.digest_sides(base, head) if options.shard else ""
+        with limit_discovery_time(workspace, budget):
+            plan, sides = find_cases(base, head, terms, workspace, context.progress)
+        scheduler = make_scheduler(plan, sides, context.take, budget, workspace, context.progress)
+        try:
+            scheduler.run()
+        except (KeyboardInterrupt, SystemExit) as signalled:
+            interruption = signalled
+    notes += disturbance_notes(workspace.disturbance(), paired=True)
+    if options.explain and interruption is None:
+        from paceline.profiling.explainer import Explainer  # slow to import
+
+        try:
+            explanations = Explainer(context, plan, sides).regressions(budget)
+        except (KeyboardInterrupt, SystemExit) as signalled:
+            interruption = signalled
+    assert context.taken is not None
+    return _Part(
+        plan=plan,
+        taken=context.taken,
+        summaries=(summarise(base), summarise(head)),
+        notes=notes,
+        sides_digest=sides_digest,
+        explanations=explanations,
+        seconds_short=scheduler.seconds_short,
+        interruption=interruption,
+    )
+
+
+def _judge(setup: _Setup, parts: Sequence[_Part], began: float) -> Comparison:
+    """Combine the machines' measurements into results, a verdict and an exit code."""
+    options, config, first = setup.options, setup.terms.config, parts[0]
+    states = [state for part in parts for state in part.plan.states]
+    results = worst_first([r for s in states for r in outcomes.results_of(s, setup.acceptances)])
+    edits = config_edits(setup.trees[0].config, setup.trees[1].config)
+    edits += first.plan.edits + dropped(states)
+    is_one_of_several = bool(setup.shard and setup.shard.count > 1)
+    verdict, exit_code = overall(results, edits, options.strict, is_one_of_several)
+    shard = _describe_shard(setup, first, results)
+    command = comparison_command(options, config, setup.trees, first.summaries)
+    interrupted = any(part.interruption for part in parts)
     short = max(part.seconds_short for part in parts)
-    comparison = Comparison(
+    return Comparison(
         verdict=verdict,
         exit_code=exit_code,
         results=tuple(with_command(result, command) for result in results),
@@ -162,53 +171,65 @@ def compare(
         threshold=config.threshold,
         budget=config.budget,
         seconds=time.monotonic() - began,
-        strict=strict,
+        strict=options.strict,
         edits=tuple(edits),
-        skipped=tuple(filter(None, map(outcomes.skip_of, contests))),
-        notes=tuple(notes),
-        shard=facts,
+        skipped=tuple(filter(None, map(outcomes.skip_of, states))),
+        notes=tuple(_collect_notes(setup, parts, results, shard)),
+        shard=shard,
         explanations=in_order(
-            (d for part in parts for d in part.explanations), (r.case for r in results)
+            (each for part in parts for each in part.explanations), (r.case for r in results)
         ),
         bound=config.bound,
-        # The slowest cases come last, so what is left takes longer than what was seen.
-        needed_budget=config.budget + 2 * short if short and not interruption else None,
-        interrupted=interruption is not None,
+        # The slowest cases come last, so the rest takes longer than the estimate says.
+        needed_budget=config.budget + 2 * short if short and not interrupted else None,
+        interrupted=interrupted,
     )
-    if interruption is not None:
-        if on_interrupt is not None:
-            on_interrupt(comparison)
-        raise interruption
-    return comparison
 
 
-def _cache_notes(*envs: Mapping[str, str]) -> list[str]:
-    named = sorted({name for env in envs for name in env if name in compile_caches.VARIABLES})
-    return [f"{name} has no effect: each process gets empty compile caches." for name in named]
+def _describe_shard(setup: _Setup, part: _Part, results: Sequence[Result]) -> ShardFacts | None:
+    """Return what `paceline report` needs to check that shards belong together and merge them."""
+    if setup.shard is None:
+        return None
+    config = setup.terms.config
+    settings = (
+        setup.terms.selection,
+        setup.project.request,
+        (config.threshold, config.bound),
+        setup.acceptances,
+        setup.options.strict,
+        [summary.env for summary in part.summaries],
+    )
+    digests = digest(part.sides_digest, settings), part.taken.suite, part.taken.partition
+    unused = tuple(_unused_acceptance_notes(setup, part, results))
+    return ShardFacts(setup.shard.index, setup.shard.count, *digests, unused)
 
 
-def _judge_part(terms: Terms, is_shard: bool, explain: bool, scene: TaskContext) -> _Part:
-    (before, after), workspace, budget = scene.sides, scene.workspace, terms.config.budget
-    digests: list[Digest] = []
-    interruption = None
-    with workspace.within(budget):
-        notes = side_notes(before, after)
-        sides = shards.sides_digest(before, after) if is_shard else ""
-        with finding_cases(workspace, budget):
-            lineup, both = find_cases(before, after, terms, workspace, scene.progress)
-        experiment = make_scheduler(lineup, both, scene.take, budget, workspace, scene.progress)
-        try:
-            experiment.run()
-        except (KeyboardInterrupt, SystemExit) as signalled:
-            interruption = signalled
-    notes += disturbance_notes(workspace.disturbance(), paired=True)
-    if explain and interruption is None:
-        from paceline.profiling.explainer import Explainer  # slow to import
+def _collect_notes(
+    setup: _Setup, parts: Sequence[_Part], results: Sequence[Result], shard: ShardFacts | None
+) -> list[str]:
+    """Return the sentences for a report's reader, such as which settings had no effect."""
+    options, config, first = setup.options, setup.terms.config, parts[0]
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    if not (options.keywords or options.level):
+        notes += unmatched("[thresholds]", config.thresholds, first.plan.known)
+    notes += ignored_trailer_notes(options, setup.trailers)
+    variables = {name for env in (config.env, *options.envs) for name in env}
+    notes += [
+        f"{name} has no effect: each process gets empty compile caches."
+        for name in sorted(variables.intersection(compile_caches.VARIABLES))
+    ]
+    if shard:
+        measured = sum(len(part.plan.states) for part in parts)
+        notes.append(shards.shard_note(shard, measured, first.taken.total))
+    else:  # a pattern that matches nothing in one shard may match in another
+        notes += _unused_acceptance_notes(setup, first, results)
+    if left_out := first.plan.left_out:
+        notes.append(f"{plural(left_out, 'operator')} left out; `paceline list` says why.")
+    return notes
 
-        try:
-            digests = Explainer(scene, lineup, both).regressions(budget)
-        except (KeyboardInterrupt, SystemExit) as signalled:
-            interruption = signalled
-    assert scene.taken is not None
-    summaries, short = (summarise(before), summarise(after)), experiment.seconds_short
-    return _Part(lineup, scene.taken, summaries, notes, sides, digests, short, interruption)
+
+def _unused_acceptance_notes(setup: _Setup, part: _Part, results: Sequence[Result]) -> list[str]:
+    """Return notes on accepted patterns that match no case, unless a filter may have hidden it."""
+    if setup.options.keywords or setup.options.level:
+        return []
+    return unmatched_acceptances(setup.acceptances, part.plan.known, results)

@@ -1,6 +1,5 @@
-"""`compare --files`: judge one result file against another."""
+"""The command `compare --files`: judge one file of results against another."""
 
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,58 +10,56 @@ from paceline.config.settings import load_config
 from paceline.formats.input_files import naming_if_out_of_memory, read_at_most
 from paceline.formats.reading import read_results
 from paceline.formats.source import MAX_BYTES
-from paceline.gate.terms import acceptances_from, config_overrides
+from paceline.gate.rules import parse_accept_flags
 from paceline.history import file_sides
 from paceline.history.file_sides import FileSide
 from paceline.measure.verdict import bounded_unpaired, overall, worst_first
 from paceline.model.cases import Selection, as_tuple
 from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, MeasurementError, UsageError
+from paceline.model.options import CompareFilesOptions, takes_keywords
 from paceline.model.patterns import unmatched
 from paceline.model.progress import Progress
 from paceline.model.results import Comparison, Result, SideSummary, Verdict
 from paceline.sources.projects import open_project
 
-_UNPAIRED = (
+_UNPAIRED_NOTE = (
     "The evidence is unpaired: the files were measured apart, and one process counts once, however "
     "many iterations it timed. So only a large change can be told from noise."
 )
 
 
-def compare_files(
-    base: str,
-    head: str,
-    *,
-    path: str | os.PathLike[str] = ".",
-    format: str | None = None,
-    keywords: Sequence[str] = (),
-    threshold: str | float | None = None,
-    bound: str | float | None = None,
-    accept: Sequence[str] = (),
-    strict: bool = False,
-    progress: Progress | None = None,
-) -> Comparison:
-    """Thresholds are those of the project at `path`, if there is one. Raises `PacelineError`."""
-    began, progress = time.monotonic(), progress or Progress()
-    config = load_config(open_project(Path(path), False).root)
-    config = structs.replace(config, **config_overrides(threshold, None, bound))
-    selection, acceptances = Selection(as_tuple(keywords)), acceptances_from(accept, ())
-    before, after = (_read(name, format, selection, progress) for name in (base, head))
+@takes_keywords(CompareFilesOptions)
+def compare_files(options: CompareFilesOptions) -> Comparison:
+    """Judge the results in the file `head` against those in the file `base`.
+
+    Thresholds come from the project at `path`, if there is one. Raises `PacelineError` if a file
+    cannot be read, or if neither has a selected result.
+    """
+    began, progress = time.monotonic(), options.progress or Progress()
+    base, head, strict = options.base, options.head, options.strict
+    config = load_config(open_project(Path(options.path), False).root)
+    config = structs.replace(config, **options.config_overrides())
+    selection = Selection(as_tuple(options.keywords))
+    acceptances = parse_accept_flags(options.accept)
+    before, after = (_read_side(name, options.format, selection, progress) for name in (base, head))
     judged = file_sides.judged(before, after, config, acceptances)
     results = [bounded_unpaired(each, config.bound, acceptances) for each in judged]
     if not results:
-        chosen = f" with {selection.keywords[0]!r} in its name" if selection.keywords else ""
-        raise MeasurementError(f"neither {base} nor {head} has a result{chosen}")
+        filtered = f" with {selection.keywords[0]!r} in its name" if selection.keywords else ""
+        raise MeasurementError(f"neither {base} nor {head} has a result{filtered}")
 
-    notes = [_UNPAIRED, *before.notes, *after.notes]
+    notes = [_UNPAIRED_NOTE, *before.notes, *after.notes]
     if before.machines and after.machines and before.machines != after.machines:
-        named = " and ".join(min(side.machines) for side in (before, after))
-        notes.append(f"They come from different machines, {named}, which may explain any change.")
+        machines = " and ".join(min(side.machines) for side in (before, after))
+        notes.append(
+            f"They come from different machines, {machines}, which may explain any change."
+        )
     if not any(result.stored_runs or result.failure for result in results):
         notes.append("The files have no case and metric in common.")
     if not selection.keywords:
         names = {result.case for result in results}
         notes += unmatched("what is accepted", [each.parts[0] for each in acceptances], names)
-    verdict, exit_code = _overall(results, strict)
+    verdict, exit_code = _overall_verdict(results, strict)
     return Comparison(
         verdict=verdict,
         exit_code=exit_code,
@@ -80,7 +77,8 @@ def compare_files(
     )
 
 
-def _read(name: str, format: str | None, selection: Selection, progress: Progress) -> FileSide:
+def _read_side(name: str, format: str | None, selection: Selection, progress: Progress) -> FileSide:
+    """Read a file in any known format, and return its selected results as one side."""
     try:
         with naming_if_out_of_memory(name), open(name, "rb") as file:
             reading = read_results(read_at_most(file, MAX_BYTES + 1), Path(name), format)
@@ -92,7 +90,12 @@ def _read(name: str, format: str | None, selection: Selection, progress: Progres
         return file_sides.file_side(name, reading.results, selection)
 
 
-def _overall(results: Sequence[Result], strict: bool) -> tuple[Verdict, int]:
+def _overall_verdict(results: Sequence[Result], strict: bool) -> tuple[Verdict, int]:
+    """Return the verdict and exit code of two files' results.
+
+    It is a failure if the files share no result, or if values changed but none has a known
+    direction.
+    """
     compared = [result for result in results if result.stored_runs]
     if not compared:
         return Verdict.FAILED, EXIT_NOT_MEASURED

@@ -1,115 +1,89 @@
-"""`explain`: say where the time went."""
+"""The `explain` command: profile a case on both sides, and name what got slower."""
 
 import functools
-import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import structs
 
-from paceline.builds.requested_sides import Request, requested_trees
+from paceline.builds.requested_sides import requested_trees, require_two_sides
 from paceline.builds.side_notes import side_notes
 from paceline.execution.engines import Engine, SidesToBuild, TaskContext
-from paceline.gate.terms import config_overrides
 from paceline.measure import outcomes
 from paceline.measure.case_state import CaseState, Focus
 from paceline.measure.comparison import Terms, find_cases
-from paceline.measure.scheduler import Scheduler, Sides
-from paceline.model.cases import Selection, as_tuple
+from paceline.measure.scheduler import Scheduler
 from paceline.model.explanations import Explanation
 from paceline.model.naming import TIERS
-from paceline.model.placement import Placement
+from paceline.model.options import ExplainOptions
 from paceline.model.progress import Progress
 from paceline.model.spelling import composed
-from paceline.model.suites import request_suites
 from paceline.model.units import plural
 from paceline.profiling.explainer import BUDGET, EXPLAINED, Explainer
 from paceline.sources.projects import open_project
 from paceline.system.workspace import open_workspace
 
-_MOST_FAILURES = 5
-_TO_CHOOSE = 0.4  # of the budget, where several cases are selected
+_MAX_FAILURE_NOTES = 5
+_CHOOSING_SHARE = 0.4  # of the budget goes to finding the worst case, if several are selected
 
 
-def explain(
-    base: str | None = None,
-    head: str | None = None,
-    *,
-    path: str | os.PathLike[str] = ".",
-    python: str | None = None,
-    base_python: str | None = None,
-    head_python: str | None = None,
-    base_env: Mapping[str, str] | None = None,
-    head_env: Mapping[str, str] | None = None,
-    keywords: Sequence[str] = (),
-    level: str | None = None,
-    tier: str | None = None,
-    suites: Sequence[str] = (),
-    dtype: str | None = None,
-    ctx: str | None = None,
-    imports: Sequence[str] = (),
-    threshold: str | float | None = None,
-    budget: str | float | None = None,
-    target: str | None = None,
-    progress: Progress | None = None,
-) -> Explanation:
-    """Of several selected cases, the one that got slowest. The sides are as in `compare`.
+def explain(options: ExplainOptions) -> Explanation:
+    """Profile a case on both sides, and return the causes of its slowdown.
 
-    Raises `PacelineError` for wrong input, or when the case does not run on both sides.
+    Of several selected cases, it takes the one that slowed down most. Raises `PacelineError` for
+    wrong input, or when the case does not run on both sides.
     """
-    began, progress = time.monotonic(), progress or Progress()
-    envs = dict(base_env or {}), dict(head_env or {})
-    request = Request(base, head, (base_python, head_python), envs, "explain")
-    overrides = config_overrides(threshold, budget)
-    selection = Selection(as_tuple(keywords), level, tier or TIERS[-1])
-    suite_request = request_suites(suites, dtype, ctx, imports=as_tuple(imports))
-    project = open_project(Path(path), base is not None, suite_request, Placement(target=target))
+    began, progress = time.monotonic(), options.progress or Progress()
+    require_two_sides(options, "explain")
+    overrides, same_tree = options.config_overrides(), options.base is None
+    project = open_project(
+        Path(options.path), not same_tree, options.suite_request(), options.placement()
+    )
     with open_workspace() as workspace:
-        trees, _ = requested_trees(request, project, workspace, progress)
+        trees, _ = requested_trees(options, project, workspace, progress)
         config = structs.replace(trees[0].config, **overrides)
-        selection = selection if keywords or tier else structs.replace(selection, tier=config.tier)
+        selection = options.selection(TIERS[-1] if options.keywords else config.tier)
         terms = Terms(config, selection, Focus(EXPLAINED))
-        order = SidesToBuild(trees, workspace, request.pythons, envs, same_tree=base is None)
-        work = functools.partial(_explain, terms, overrides.get("budget", BUDGET))
-        found = Engine(project, trees[1].config, None, python, progress).once(order, work)
-    return structs.replace(found, seconds=time.monotonic() - began)
+        sides = SidesToBuild(trees, workspace, options.pythons, options.envs, same_tree)
+        work = functools.partial(_explain_worst_case, terms, overrides.get("budget", BUDGET))
+        engine = Engine(project, trees[1].config, None, options.python, progress)
+        explanation = engine.once(sides, work)
+    return structs.replace(explanation, seconds=time.monotonic() - began)
 
 
-def _explain(terms: Terms, budget: float, scene: TaskContext) -> Explanation:
-    base, head = scene.sides
+def _explain_worst_case(terms: Terms, budget: float, context: TaskContext) -> Explanation:
+    """Build the sides, and profile the case that `-k` names exactly, or else the worst one."""
+    base, head = context.sides
     notes = [note for note in side_notes(base, head) if not note.startswith("Versions differ")]
     began = time.monotonic()
-    lineup, sides = find_cases(base, head, terms, scene.workspace, scene.progress)
-    words = set(map(composed, terms.selection.keywords))
-    contests = [c for c in lineup.states if composed(c.case.name) in words] or lineup.states
-    contest = contests[0]
-    if len(contests) > 1:
-        contest = _slowest(contests, sides, _TO_CHOOSE * budget, scene)
-        notes.append(f"Of {plural(len(contests), 'selected case')}, this one looked worst.")
-        results = (r for each in contests for r in outcomes.results_of(each, ()))
-        failures = {r.case: r.failure for r in results if r.failure}
-        notes += [f"{case} fails on {f.side}: {f.cause}" for case, f in failures.items()][
-            :_MOST_FAILURES
-        ]
+    plan, sides = find_cases(base, head, terms, context.workspace, context.progress)
+    keywords = set(map(composed, terms.selection.keywords))
+    states = [each for each in plan.states if composed(each.case.name) in keywords] or plan.states
+    worst = states[0]
+    if len(states) > 1:
+        context.progress.stage(f"Finding the slowest of {plural(len(states), 'case')}")
+        seconds = _CHOOSING_SHARE * budget
+        Scheduler(states, sides, seconds, context.workspace, context.progress).run()
+        worst = max(states, key=_rank_slowdown)
+        notes.append(f"Of {plural(len(states), 'selected case')}, this one looked worst.")
+        notes += _failure_notes(states)[:_MAX_FAILURE_NOTES]
     spent = time.monotonic() - began
-    explainer = Explainer(scene, lineup, sides)
-    most = max(terms.config.budget - spent, (1 - _TO_CHOOSE) * terms.config.budget)
-    found = explainer.explain(contest, min(budget - spent, most), most, deep=True)
-    return structs.replace(found, notes=(*notes, *found.notes))
+    explainer = Explainer(context, plan, sides)
+    limit = max(terms.config.budget - spent, (1 - _CHOOSING_SHARE) * terms.config.budget)
+    explanation = explainer.explain(worst, min(budget - spent, limit), limit, deep=True)
+    return structs.replace(explanation, notes=(*notes, *explanation.notes))
 
 
-def _slowest(
-    contests: list[CaseState], sides: Sides, budget: float, scene: TaskContext
-) -> CaseState:
-    scene.progress.stage(f"Finding the slowest of {plural(len(contests), 'case')}")
-    Scheduler(contests, sides, budget, scene.workspace, scene.progress).run()
+def _rank_slowdown(state: CaseState) -> tuple[bool, float]:
+    """Return a sort key by which confirmed regressions rank highest, and then larger ratios."""
+    results = [r for r in outcomes.results_of(state, ()) if r.metric in EXPLAINED]
+    relevant = [r for r in results if r.metric == EXPLAINED[0] or r.blocks]
+    return max(((r.blocks and bool(r.ratio), r.ratio or 0.0) for r in relevant), default=(False, 0))
 
-    def worsening(contest: CaseState) -> tuple[bool, float]:
-        results = [r for r in outcomes.results_of(contest, ()) if r.metric in EXPLAINED]
-        moved = [r for r in results if r.metric == EXPLAINED[0] or r.blocks]
-        return max(
-            ((r.blocks and bool(r.ratio), r.ratio or 0.0) for r in moved), default=(False, 0)
-        )
 
-    return max(contests, key=worsening)
+def _failure_notes(states: Sequence[CaseState]) -> list[str]:
+    """Return a sentence for each case that failed, with the side and the cause."""
+    results = (result for state in states for result in outcomes.results_of(state, ()))
+    failures = {result.case: result.failure for result in results if result.failure}
+    return [f"{case} fails on {each.side}: {each.cause}" for case, each in failures.items()]

@@ -1,4 +1,4 @@
-"""`report`: a saved result of the gate, or its shards as one, on its pull request."""
+"""The `report` command: load a saved verdict or its shards, and post it to the pull request."""
 
 import contextlib
 import os
@@ -26,19 +26,23 @@ from paceline.system.output_files import append_output
 _SUMMARY_VARIABLE = "GITHUB_STEP_SUMMARY"
 
 
-def load(files: Sequence[Location]) -> tuple[Comparison | str, bool]:
-    """The result, or why there is none; and whether it was merged from shards."""
+def load_results(files: Sequence[Location]) -> tuple[Comparison | str, bool]:
+    """Read saved results, and return them as one, with whether shards were merged to make it.
+
+    A string in place of the result is the saved reason why nothing could be measured.
+    """
     saved = []
     for file in files:
         with naming_if_out_of_memory(file):
             saved.append((str(file), read_saved(Path(file))))
-    only = saved[0][1]
-    if len(saved) == 1 and (isinstance(only, str) or only.shard is None):
-        return only, False
+    first = saved[0][1]
+    if len(saved) == 1 and (isinstance(first, str) or first.shard is None):
+        return first, False
     return merge(saved), True
 
 
-def add_to_summary(rendered: Rendered) -> None:
+def add_to_job_summary(rendered: Rendered) -> None:
+    """Append the Markdown report to the job's summary, if this runs in GitHub Actions."""
     if file := os.environ.get(_SUMMARY_VARIABLE):
         append_output(Path(file), f"\n{rendered.markdown}".encode())
 
@@ -53,20 +57,20 @@ def publish(
     dry_run: bool = False,
     path: Location = ".",
 ) -> Iterator[str]:
-    """Lines that say what was done, each as soon as it is."""
+    """Post the report as a comment, a commit status or both, and yield a line after each."""
     job = current_job(os.environ)
     job = structs.replace(job, key=key or job.key, number=pull_request or job.number)
     commit = job.commit or rendered.commit
     if dry_run:
-        yield from _rehearsal(rendered, job, commit, post, status)
+        yield from _dry_run_lines(rendered, job, commit, post, status)
         return
     if post and job.number is None and job.source is None:
         raise UsageError("this job runs for no pull request; name one with --pull-request N")
     project = open_project(Path(path), needs_git=False)
-    forge = _connect(job, project)
+    forge = _connect_to_forge(job, project)
     with contextlib.closing(forge.api):
         if post:
-            done, commit = keep_comment(forge, job, rendered, _measured(rendered, project))
+            done, commit = keep_comment(forge, job, rendered, _measured_commits(rendered, project))
             yield done
         if status:
             if commit is None:
@@ -75,19 +79,23 @@ def publish(
             yield f"Set the status of {commit[:10]}."
 
 
-def _rehearsal(
+def _dry_run_lines(
     rendered: Rendered, job: Job, commit: str | None, post: bool, status: bool
 ) -> Iterator[str]:
+    """Yield the lines that show what `publish` would post."""
     if post:
         yield f"Would comment on {f'request {job.number}' if job.number else 'the pull request'}:"
         yield from comment_body(rendered, job, commit).splitlines()
     if status and commit:
-        would = gate_status(rendered, job, commit)
-        yield f"Would set {would.context} on {commit[:10]} to {would.standing}."
+        planned = gate_status(rendered, job, commit)
+        yield f"Would set {planned.context} on {commit[:10]} to {planned.standing}."
 
 
-def _measured(rendered: Rendered, project: Project) -> list[str]:
-    """Jenkins measures a merge of its own making, with the pull request's head as a parent."""
+def _measured_commits(rendered: Rendered, project: Project) -> list[str]:
+    """Return the commits that a report is about: its own and, for a merge, the parents.
+
+    Jenkins measures a merge that it makes itself, which has the pull request's head as a parent.
+    """
     if rendered.commit is None:
         return []
     listed = project.git and project.git.attempt("rev-parse", f"{rendered.commit}^@")
@@ -95,7 +103,8 @@ def _measured(rendered: Rendered, project: Project) -> list[str]:
     return [rendered.commit, *(parents if len(parents) > 1 else ())]
 
 
-def _connect(job: Job, project: Project) -> Forge:
+def _connect_to_forge(job: Job, project: Project) -> Forge:
+    """Return a client for GitHub or GitLab, whichever the CI job or the config names."""
     notify = load_config(project.root).notify
     configured = [name for name in FORGES if getattr(notify, name)]
     name = job.forge or (configured[0] if len(configured) == 1 else None)
@@ -105,6 +114,6 @@ def _connect(job: Job, project: Project) -> Forge:
             "[notify.github] and [notify.gitlab] to the config"
         )
     settings = getattr(notify, name) or ForgeSettings()
-    # The job's word goes first, since the config may be the pull request's own.
+    # The job's variables take precedence, because the pull request may have edited the config.
     repository, api_url = job.repository or settings.repository, job.api_url or settings.api_url
     return FORGES[name](structs.replace(settings, repository=repository, api_url=api_url))

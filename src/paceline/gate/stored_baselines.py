@@ -1,4 +1,4 @@
-"""Fetches the runs of a commit's nearest measured ancestors, and the terms that those had."""
+"""Finds the stored runs that `check` compares with, and the config that they were judged by."""
 
 import collections
 import tempfile
@@ -17,55 +17,63 @@ from paceline.store.by_commit import ByCommit
 from paceline.store.store import ProjectStore
 from paceline.system.platform import CONFIG_FILE
 
-_COMMITS = 60  # measured on this testbed
+_WINDOW_COMMITS = 60  # measured on this testbed
 _ENOUGH_COMMITS = 20  # to stop deepening a shallow clone
-_MOST_FETCHED = 1_000
-_MOST_ANCESTORS = 20_000
-_LOGGED = ("log", "log_data")
+_MAX_FETCHED_COMMITS = 1_000
+_MAX_ANCESTORS = 20_000
+_LOGGED_SOURCES = ("log", "log_data")
 
 
 class Baselines:
+    """The runs of HEAD's nearest measured ancestors on one testbed.
+
+    `runs` has them, oldest first, and `nearest` is the latest of their commits. If there are none,
+    `is_empty`, `elsewhere` and `other_threads` help to say why.
+    """
+
     def __init__(
-        self, opened: ProjectStore, revisions: Revisions, head: str, testbed: Testbed
+        self, project_store: ProjectStore, revisions: Revisions, head: str, testbed: Testbed
     ) -> None:
-        self._opened, self._testbed = opened, testbed
-        self._stored = ByCommit(opened.log, opened.log.list())
+        self._project_store, self._testbed = project_store, testbed
+        self._stored = ByCommit(project_store.log, project_store.log.list())
         self._by_commit: dict[str, list[Run]] = {}
         self._measured: list[str] = []  # nearest first
         self.elsewhere = collections.Counter[str]()  # runs on other testbeds
-        stored, git = self._stored.commits(), opened.project.git
+        stored, git = self._stored.commits(), project_store.project.git
         assert git is not None
         self.is_empty = not stored
         self.other_threads: dict[str, str] | None = None
-        for ancestors in revisions.ancestries(head, _MOST_ANCESTORS):
+        for ancestors in revisions.ancestries(head, _MAX_ANCESTORS):
             self._measured = [commit for commit in ancestors if commit in stored]
             # A run on a side branch was never gated, even if that branch has been merged.
             line = set(main_line(git, self._measured))
             self._measured = [c for c in self._measured if c in line] or self._measured
-            window = self._window()
+            window = self._fetch_window()
             if len(window) >= _ENOUGH_COMMITS or len(self._measured) == len(stored):
                 break
         self.runs = [run for commit in reversed(window) for run in self._by_commit[commit]]
-        # Held against a run of itself, a commit would always pass.
+        # Compared with a run of itself, a commit would always pass.
         others = [run for run in self.runs if run.commit_hash != head or run.source == "check"]
-        if any(run.source not in _LOGGED for run in others) and not has_tracked_edits(git):
+        if any(run.source not in _LOGGED_SOURCES for run in others) and not has_tracked_edits(git):
             self.runs = others
-        measured = [run for run in self.runs if run.source not in _LOGGED] or self.runs
+        measured = [run for run in self.runs if run.source not in _LOGGED_SOURCES] or self.runs
         self.nearest = measured[-1].commit_hash if measured else None
 
-    def _window(self) -> list[str]:
+    def _fetch_window(self) -> list[str]:
+        """Fetch runs until enough commits have comparable ones. Return those, nearest first."""
         window: list[str] = []
-        candidates, counted = self._measured[:_MOST_FETCHED], 0
-        while candidates and counted < _COMMITS:
-            batch, candidates = candidates[:_COMMITS], candidates[_COMMITS:]
+        candidates, counted = self._measured[:_MAX_FETCHED_COMMITS], 0
+        while candidates and counted < _WINDOW_COMMITS:
+            batch, candidates = candidates[:_WINDOW_COMMITS], candidates[_WINDOW_COMMITS:]
             self._fetch(batch)
             for commit in (commit for commit in batch if self._by_commit[commit]):
-                window += [commit] * (counted < _COMMITS)
+                window += [commit] * (counted < _WINDOW_COMMITS)
                 # A script that logs at every commit must not crowd the benchmarks' runs out.
-                counted += any(run.source not in _LOGGED for run in self._by_commit[commit])
+                counted += any(run.source not in _LOGGED_SOURCES for run in self._by_commit[commit])
         return window
 
     def _fetch(self, commits: Collection[str]) -> None:
+        """Load these commits' runs, keep the comparable ones, and note why the others are not."""
         missing = [commit for commit in commits if commit not in self._by_commit]
         for commit, found in self._stored.each_commit(missing):
             runs = (stored.run for stored in found if not stored.withdrawn)
@@ -79,17 +87,19 @@ class Baselines:
                     self.elsewhere[run.testbed] += 1
 
     def anchored_at(self, commit: str) -> Sequence[Run]:
-        """The runs of an older commit and of the next few, oldest first."""
-        place = self._measured.index(commit) if commit in self._measured else None
-        commits = [commit] if place is None else self._measured[: place + 1][::-1][:LEVEL_RUNS]
+        """Return the runs of an older commit and of the next few measured ones, oldest first."""
+        position = self._measured.index(commit) if commit in self._measured else None
+        commits = (
+            [commit] if position is None else self._measured[: position + 1][::-1][:LEVEL_RUNS]
+        )
         self._fetch(commits)
         return [run for each in commits for run in self._by_commit[each]]
 
     def config(self) -> Config:
-        """The nearest measured commit's, so that a change cannot loosen its own gate."""
-        project = self._opened.project
+        """Return the nearest measured commit's config, so that a change cannot loosen its gate."""
+        project = self._project_store.project
         if project.git is None or self.nearest is None:
-            return self._opened.config
+            return self._project_store.config
         with tempfile.TemporaryDirectory() as folder:
             for name in (CONFIG_FILE, "pyproject.toml"):
                 [(_, content)] = project.git.objects([f"{self.nearest}:{project.prefix}{name}"])
@@ -97,5 +107,5 @@ class Baselines:
                     Path(folder, name).write_bytes(content)
             try:
                 return load_config(Path(folder)).with_request(project.request)
-            except UsageError:  # it was measured with another config, which is not to be had
-                return self._opened.config
+            except UsageError:  # that commit was measured with some other config, now unknown
+                return self._project_store.config

@@ -1,4 +1,4 @@
-"""Where measuring happens, when that is not simply on this machine, and which part of a suite."""
+"""Where to measure, and which part of a suite."""
 
 import re
 
@@ -12,6 +12,8 @@ MOST_SHARDS = 10_000
 
 
 class Placement(Struct, frozen=True):
+    """Where to measure: on a Ray cluster, on a device through ssh, or else on this machine."""
+
     engine: str | None = None
     address: str | None = None  # of the engine's cluster
     target: str | None = None
@@ -30,6 +32,8 @@ class Placement(Struct, frozen=True):
 
 
 class Shard(Struct, frozen=True):
+    """One of `count` parts of a suite."""
+
     index: int  # from 1
     count: int
 
@@ -38,6 +42,7 @@ class Shard(Struct, frozen=True):
 
 
 def parse_shard(typed: str | None) -> Shard | None:
+    """Parse the `I/N` of `--shard`. None stays None."""
     if typed is None:
         return None
     found = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", str(typed))

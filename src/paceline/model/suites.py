@@ -16,7 +16,7 @@ _ALIASES = {"pytorch": "torch", "np": "numpy", "onnx": "onnxruntime", "ort": "on
 
 
 class SuiteSettings(Struct, frozen=True):
-    """The same on both sides."""
+    """The settings of built-in suites, which are the same on both sides."""
 
     dtype: str = "float32"
     ctx: str = "cpu"
@@ -30,29 +30,34 @@ class SuiteSettings(Struct, frozen=True):
 
 
 def suite_name(typed: str) -> str:
-    """An outside package may supply the framework, so only the worker can refuse that part."""
+    """Return the canonical `FRAMEWORK.KIND` for a suite's name, or raise `UsageError`.
+
+    Another package may supply the framework, so only the worker can refuse that part of the name.
+    """
     framework, _, kind = typed.strip().casefold().rpartition(".")
     if kind not in KINDS or not re.fullmatch(r"[\w.-]+", framework):
         known = [f"{name}.{each}" for name in BUILT_IN for each in KINDS]
         forms = "write FRAMEWORK.ops, FRAMEWORK.kernels or FRAMEWORK.models"
-        near = f"{kind}.ops" if kind in BUILT_IN else typed
-        raise UsageError(f"unknown suite {typed!r}; {suggestion(near, known, forms)}")
+        guess = f"{kind}.ops" if kind in BUILT_IN else typed
+        raise UsageError(f"unknown suite {typed!r}; {suggestion(guess, known, forms)}")
     return f"{_ALIASES.get(framework, framework)}.{kind}"
 
 
 def built_in_suite(case: str) -> str | None:
-    """The one that a case of this name is from, as `--suite` takes it."""
+    """Return the name of the built-in suite that a case belongs to, or None."""
     framework, kind, *_ = *case.split("."), ""
     return f"{framework}.{kind}" if framework in BUILT_IN and kind in KINDS else None
 
 
 def dtype_name(typed: str) -> str:
+    """Return the canonical name of a dtype, such as `float32` for `torch.float32`."""
     name = typed.strip().casefold().rpartition(".")[2]
     require_one_of("dtype", name, DTYPES)
     return name
 
 
 def ctx_name(typed: str) -> str:
+    """Return the canonical form of a `--ctx` value, or raise `UsageError`."""
     try:
         return normal_ctx(typed)
     except Unavailable as error:
@@ -60,7 +65,7 @@ def ctx_name(typed: str) -> str:
 
 
 class SuiteRequest(Struct, frozen=True):
-    """What the command line puts over the config."""
+    """The suites and settings from the command line, which override the config's."""
 
     suites: tuple[str, ...] = ()  # if any, only these are measured
     settings: dict[str, Any] = {}
@@ -69,6 +74,7 @@ class SuiteRequest(Struct, frozen=True):
 def request_suites(
     suites: Sequence[str], dtype: str | None, ctx: str | None, **others: Any
 ) -> SuiteRequest:
+    """Check and normalise the suites and settings that a user named. Unset ones are dropped."""
     settings = {"dtype": dtype and dtype_name(dtype), "ctx": ctx and ctx_name(ctx), **others}
     names = tuple(dict.fromkeys(map(suite_name, as_tuple(suites))))
     return SuiteRequest(names, {key: v for key, v in settings.items() if v not in (None, ())})

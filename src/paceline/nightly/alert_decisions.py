@@ -1,4 +1,4 @@
-"""`alerts`: a person's decision on an alert."""
+"""The commands `alerts accept`, `dismiss` and `reopen`: store a person's decision on alerts."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ from paceline.nightly.detect import analyse_and_record, annotate
 from paceline.record.stores import Location, open_store
 from paceline.sources.authors import current_user
 
-_MAX_NOTE = 2_000
+_MAX_NOTE_LENGTH = 2_000
 
 
 def decide(
@@ -27,12 +27,21 @@ def decide(
     store: Location | None = None,
     progress: Progress | None = None,
 ) -> tuple[list[str], Delivery]:
-    """Returns the whole ids. If one is unknown, none is changed."""
-    if len(note) > _MAX_NOTE:
-        raise UsageError(f"a note may have at most {_MAX_NOTE:,} characters; link to the rest")
-    opened = open_store(path, store, progress)
-    alerts = analyse_and_record(opened).detection.alerts
-    found = list(dict.fromkeys(find_alert(alerts, typed).id for typed in ids))
-    now, text, by = datetime.now(UTC), storable(note.strip()), current_user(opened.project.git)
-    notes = [Annotation(1, DECIDED, now, key, text, by, state=state) for key in found]
-    return found, annotate(opened, notes)
+    """Put the alerts whose ids start with `ids` into `state`. Return the ids and the delivery.
+
+    If one id is unknown, no alert is changed.
+    """
+    if len(note) > _MAX_NOTE_LENGTH:
+        raise UsageError(
+            f"a note may have at most {_MAX_NOTE_LENGTH:,} characters; link to the rest"
+        )
+    project_store = open_store(path, store, progress)
+    alerts = analyse_and_record(project_store).detection.alerts
+    whole_ids = list(dict.fromkeys(find_alert(alerts, typed).id for typed in ids))
+    now, text, by = (
+        datetime.now(UTC),
+        storable(note.strip()),
+        current_user(project_store.project.git),
+    )
+    annotations = [Annotation(1, DECIDED, now, key, text, by, state=state) for key in whole_ids]
+    return whole_ids, annotate(project_store, annotations)

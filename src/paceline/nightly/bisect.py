@@ -1,4 +1,4 @@
-"""`bisect`: find the commit behind a step."""
+"""The `bisect` command: find the commit that caused a slowdown."""
 
 import dataclasses
 import time
@@ -8,21 +8,17 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from paceline.execution.commit_pairs import CommitPairRunner
-from paceline.execution.engine_choice import engine_for
-from paceline.gate.terms import config_overrides
+from paceline.execution.engine_choice import open_engine_for
 from paceline.history.records import INVESTIGATED
 from paceline.model.alerts import WHOLE_TREE, Bisection, Finding, Outcome, State
-from paceline.model.cases import Selection, as_tuple
 from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, MeasurementError
 from paceline.model.naming import TIERS
-from paceline.model.placement import Placement
-from paceline.model.progress import Progress
+from paceline.model.options import BisectOptions
 from paceline.model.runs import Annotation
-from paceline.model.suites import request_suites
 from paceline.model.units import parse_duration
 from paceline.nightly.detect import Analysis, analyse_and_record, annotate
 from paceline.nightly.investigation import Question, first_parents, investigate
-from paceline.record.stores import Location, open_store
+from paceline.record.stores import open_store_for
 from paceline.sources.commits import describe_commit
 from paceline.sources.revisions import Revisions
 from paceline.sources.trees import working_tree
@@ -31,63 +27,40 @@ from paceline.store.store import ProjectStore
 from paceline.system.workspace import open_workspace
 
 
-def bisect(
-    good: str,
-    bad: str,
-    *,
-    path: Location = ".",
-    store: Location | None = None,
-    testbed: str | None = None,
-    python: str | None = None,
-    keywords: Sequence[str] = (),
-    metric: str | None = None,
-    level: str | None = None,
-    tier: str | None = None,
-    suites: Sequence[str] = (),
-    dtype: str | None = None,
-    ctx: str | None = None,
-    imports: Sequence[str] = (),
-    threshold: str | float | None = None,
-    budget: str | float | None = None,
-    restart: bool = False,
-    engine: str | None = None,
-    address: str | None = None,
-    target: str | None = None,
-    progress: Progress | None = None,
-) -> Bisection:
-    """Raises `PacelineError` for wrong input, or when an end of the range cannot be measured."""
-    began = time.monotonic()
-    request = request_suites(suites, dtype, ctx, imports=as_tuple(imports))
-    opened = open_store(path, store, progress, True, request, Placement(engine, address, target))
-    project, progress = opened.project, opened.log.progress
+def bisect(options: BisectOptions) -> Bisection:
+    """Confirm that `bad` is worse than `good`, find the commits that caused it, and update alerts.
+
+    Raises `PacelineError` for wrong input, or when an end of the range cannot be measured.
+    """
+    began, good, bad = time.monotonic(), options.good, options.bad
+    project_store = open_store_for(options, needs_git=True)
+    project = project_store.project
     assert project.git is not None
-    config = structs.replace(opened.config, **config_overrides(threshold, None))
-    deadline = began + (config.nightly.budget if budget is None else parse_duration(budget))
-    selection = Selection(
-        as_tuple(keywords), level, tier or (TIERS[-1] if keywords else config.tier)
-    )
-    question = Question(selection, None if metric is None else [metric])
-    revisions = Revisions(project.git, progress)
+    config = structs.replace(project_store.config, **options.config_overrides())
+    seconds = config.nightly.budget if options.budget is None else parse_duration(options.budget)
+    selection = options.selection(TIERS[-1] if options.keywords else config.tier)
+    question = Question(selection, None if options.metric is None else [options.metric])
+    revisions = Revisions(project.git, project_store.log.progress)
     commits = first_parents(project.git, revisions, revisions.resolve(good), revisions.resolve(bad))
-    with engine_for(opened, testbed, python) as chosen, open_workspace() as workspace:
-        deadline += chosen.take_turn(workspace)
+    with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
+        deadline = began + seconds + engine.take_turn(workspace)
         suite = dataclasses.replace(working_tree(project, "head", workspace), config=config)
-        finding = investigate(
-            CommitPairRunner(chosen, suite), commits, question, deadline, restart=restart
-        )
+        runner = CommitPairRunner(engine, suite)
+        finding = investigate(runner, commits, question, deadline, restart=options.restart)
     if finding.outcome is Outcome.UNMEASURABLE:
         raise MeasurementError(f"cannot compare {good} with {bad}: {finding.reason}")
 
     worst = next(iter(finding.culprits), None)
-    named = worst and describe_commit(project.git, worst.commit)
+    described = worst and describe_commit(project.git, worst.commit)
+    author = None
+    if worst and described:
+        author = worst.people[0].name if worst.people else described.author
     decided = finding.finished and finding.outcome is not Outcome.UNDECIDED
-    # A looser threshold than the one that raised an alert says nothing against it.
-    counts = decided and (bool(worst) or config.threshold <= opened.config.threshold)
+    # Finding nothing at a looser threshold than the one that raised an alert does not refute it.
+    settles_alerts = decided and (bool(worst) or config.threshold <= project_store.config.threshold)
     return Bisection(
         commit=worst.commit if worst else None,
-        author=(worst.people[0].name if worst.people else named.author)
-        if worst and named
-        else None,
+        author=author,
         ratio=worst.slowdowns[0].ratio if worst else None,
         outcome=finding.outcome,
         good=worst.good if worst else finding.good,
@@ -96,35 +69,43 @@ def bisect(
         reason=worst.reason if worst else finding.reason,
         finished=finding.finished,
         exit_code=EXIT_FINE if decided else EXIT_NOT_MEASURED,
-        alerts=_tell_alerts(opened, commits, question, finding) if counts else (),
+        alerts=_update_alerts(project_store, commits, question, finding) if settles_alerts else (),
         seconds=time.monotonic() - began,
     )
 
 
-def _tell_alerts(
-    opened: ProjectStore, commits: Sequence[str], question: Question, finding: Finding
+def _update_alerts(
+    project_store: ProjectStore, commits: Sequence[str], question: Question, finding: Finding
 ) -> tuple[str, ...]:
+    """Store the finding on the open alerts that it covers, and return their ids.
+
+    A store that fails only causes a warning.
+    """
     try:
-        if not opened.log.list():
+        if not project_store.log.list():
             return ()
-        notes = list(_notes(analyse_and_record(opened), commits, question, finding))
-        problem = annotate(opened, notes).problem if notes else None
+        annotations = list(
+            _annotations_for_alerts(analyse_and_record(project_store), commits, question, finding)
+        )
+        problem = annotate(project_store, annotations).problem if annotations else None
     except StoreError as error:
-        notes, problem = [], str(error)
+        annotations, problem = [], str(error)
     if problem:
-        opened.log.progress.warn(f"the alerts in {opened.log.address} are not updated: {problem}")
-    return tuple(note.target for note in notes)
+        project_store.log.progress.warn(
+            f"the alerts in {project_store.log.address} are not updated: {problem}"
+        )
+    return tuple(annotation.target for annotation in annotations)
 
 
-def _notes(
+def _annotations_for_alerts(
     analysis: Analysis, commits: Sequence[str], question: Question, finding: Finding
 ) -> Iterator[Annotation]:
-    """For the open alerts whose worst change this experiment has covered."""
-    places: dict[str | None, int] = {commit: place for place, commit in enumerate(commits)}
+    """Yield an annotation with the finding for each open alert whose worst change it covers."""
+    positions: dict[str | None, int] = {commit: position for position, commit in enumerate(commits)}
     for alert in analysis.detection.alerts:
-        if alert.state is not State.OPEN or not {alert.good, alert.bad} <= places.keys():
+        if alert.state is not State.OPEN or not {alert.good, alert.bad} <= positions.keys():
             continue
-        worst, (earliest, latest) = alert.changes[0], analysis.leeway[alert.id]
+        worst, (earliest, latest) = alert.changes[0], analysis.widest_ranges[alert.id]
         if not question.selection.names(worst.case):
             continue
         if worst.metric not in (question.metrics or [worst.metric]):
@@ -132,10 +113,10 @@ def _notes(
         culprits = tuple(
             culprit
             for culprit in finding.culprits
-            if places[culprit.bad] > places.get(earliest, 0)
-            and places[culprit.good] < places.get(latest, len(commits))
+            if positions[culprit.bad] > positions.get(earliest, 0)
+            and positions[culprit.good] < positions.get(latest, len(commits))
             and any(each.case in (worst.case, WHOLE_TREE) for each in culprit.slowdowns)
         )
         if culprits or finding.outcome is Outcome.NOT_REPRODUCED:
-            own = structs.replace(finding, culprits=culprits)
-            yield Annotation(1, INVESTIGATED, datetime.now(UTC), alert.id, finding=own)
+            of_alert = structs.replace(finding, culprits=culprits)
+            yield Annotation(1, INVESTIGATED, datetime.now(UTC), alert.id, finding=of_alert)

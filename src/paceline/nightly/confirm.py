@@ -1,4 +1,4 @@
-"""The part of a nightly job that confirms and bisects its testbed's open alerts."""
+"""The stage of the nightly job that confirms and bisects its testbed's open alerts."""
 
 import time
 from datetime import UTC, datetime
@@ -13,63 +13,71 @@ from paceline.nightly.investigation import Question, first_parents, investigate
 from paceline.sources.revisions import Revisions
 from paceline.store.store import ProjectStore
 
-_MOST_CHANGES = 50  # of one alert, worst first
-_SHARED_AMONG = 3  # no alert gets less than this part of the time that is left
+_MAX_CHANGES = 50  # of one alert, worst first
+_MAX_TIME_SHARES = 3  # the time left is divided among at most this many alerts
 
 
 def investigate_alerts(
-    opened: ProjectStore, bench: CommitPairRunner, analysis: Analysis, deadline: float
+    project_store: ProjectStore, runner: CommitPairRunner, analysis: Analysis, deadline: float
 ) -> int:
-    """Newest first. Each finding is stored at once. Returns how many there are."""
-    testbed = bench.testbed.name
-    wanted = [
+    """Confirm and bisect unsettled alerts, newest first, until the deadline.
+
+    Each finding is stored at once. Returns the number of findings.
+    """
+    testbed = runner.testbed.name
+    unsettled = [
         alert
         for alert in analysis.detection.alerts
         if alert.state is State.OPEN
-        and not alert.is_older_than(opened.config.notify.max_age, analysis.detection.latest)
+        and not alert.is_older_than(project_store.config.notify.max_age, analysis.detection.latest)
         and alert.good
         and alert.bad
         and any(change.testbed == testbed and not change.recovered for change in alert.changes)
         and not analysis.records[alert.id].is_settled_on(testbed)
     ]
-    for done, alert in enumerate(wanted):
+    for done, alert in enumerate(unsettled):
         now = time.monotonic()
         if now >= deadline:
             return done
-        bench.progress.stage(f"Alert {alert.id}: {alert.changes[0].name}")
-        own_deadline = now + (deadline - now) / min(len(wanted) - done, _SHARED_AMONG)
-        finding = _investigate(bench, analysis, alert, own_deadline)
-        note = Annotation(
+        runner.progress.stage(f"Alert {alert.id}: {alert.changes[0].name}")
+        alert_deadline = now + (deadline - now) / min(len(unsettled) - done, _MAX_TIME_SHARES)
+        finding = _investigate_alert(runner, analysis, alert, alert_deadline)
+        annotation = Annotation(
             1, INVESTIGATED, datetime.now(UTC), alert.id, testbed=testbed, finding=finding
         )
-        annotate(opened, [note])
-    return len(wanted)
+        annotate(project_store, [annotation])
+    return len(unsettled)
 
 
-def _investigate(
-    bench: CommitPairRunner, analysis: Analysis, alert: Alert, deadline: float
+def _investigate_alert(
+    runner: CommitPairRunner, analysis: Analysis, alert: Alert, deadline: float
 ) -> Finding:
-    git, testbed = bench.project.git, bench.testbed.name
+    """Confirm and bisect one alert, resuming an earlier night's search if there is one.
+
+    If the step does not reproduce in the alert's own range, the widest range that it may lie in is
+    tried too.
+    """
+    git, testbed = runner.project.git, runner.testbed.name
     assert git is not None and alert.good and alert.bad
     only: dict[str, set[str]] = {}
     changes = [each for each in alert.changes if each.testbed == testbed and not each.recovered]
-    for change in changes[:_MOST_CHANGES]:
+    for change in changes[:_MAX_CHANGES]:
         only.setdefault(change.case, set()).add(change.metric)
-    revisions = Revisions(git, bench.progress)
+    revisions = Revisions(git, runner.progress)
     earlier = [f for f in analysis.records[alert.id].findings_for(testbed)[-1:] if not f.finished]
 
-    def between(good: str, bad: str) -> Finding:
+    def investigate_range(good: str, bad: str) -> Finding:
         try:
             commits = first_parents(git, revisions, *map(revisions.resolve, (good, bad)))
         except UsageError as error:
             return Finding(Outcome.UNMEASURABLE, good, bad, testbed, reason=first_line(error))
         known = earlier[0].probes if earlier else ()
-        return investigate(bench, commits, Question(only=only), deadline, known)
+        return investigate(runner, commits, Question(only=only), deadline, known)
 
     ends = (earlier[0].good, earlier[0].bad) if earlier else (alert.good, alert.bad)
-    finding = between(*ends)
-    good, bad = analysis.leeway[alert.id]
+    finding = investigate_range(*ends)
+    good, bad = analysis.widest_ranges[alert.id]
     if finding.outcome is Outcome.NOT_REPRODUCED and good and bad and (good, bad) != ends:
-        wider = between(good, bad)
+        wider = investigate_range(good, bad)
         return wider if wider.outcome is Outcome.CONFIRMED or not wider.finished else finding
     return finding

@@ -1,4 +1,4 @@
-"""`detect`: find the changes in a store's history, and group them into alerts."""
+"""The `detect` command: find the changes in a store's history, and group them into alerts."""
 
 import functools
 import itertools
@@ -30,7 +30,7 @@ from paceline.model.progress import Progress
 from paceline.model.runs import Annotation
 from paceline.model.stored import Delivery
 from paceline.model.units import parse_threshold, plural
-from paceline.record.query import line_of
+from paceline.record.query import main_line_of
 from paceline.record.stores import Location, open_store
 from paceline.report.reproduction import alert_command
 from paceline.sources.authors import Span, describe_span
@@ -47,13 +47,15 @@ _GIT_CALLS_AT_ONCE = 4
 
 @dataclass(frozen=True)
 class Analysis:
+    """A store's history, with the steps and alerts that were found in it."""
+
     history: History
     steps: list[dict[int, list[Shift]]]  # for each grid, by row
     detection: Detection
     annotations: dict[str, Annotation]
-    records: dict[str, Record]  # by the alert's id, as are the next two
+    records: dict[str, Record]  # by alert id, as are the next two
     unrecorded: dict[str, AlertSnapshot]
-    leeway: dict[str, tuple[str | None, str | None]]  # the widest range that its step may be in
+    widest_ranges: dict[str, tuple[str | None, str | None]]  # that its step may lie in
 
 
 def detect(
@@ -63,56 +65,63 @@ def detect(
     threshold: str | float | None = None,
     progress: Progress | None = None,
 ) -> Detection:
-    opened = open_store(path, store, progress)
+    """Find the store's alerts, and store the new ones. `threshold` replaces the config's."""
+    project_store = open_store(path, store, progress)
     if threshold is not None:
-        config = structs.replace(opened.config, threshold=parse_threshold(threshold))
-        opened = structs.replace(opened, config=config)
-    return detect_in(opened)
+        config = structs.replace(project_store.config, threshold=parse_threshold(threshold))
+        project_store = structs.replace(project_store, config=config)
+    return analyse_and_record(project_store).detection
 
 
-def detect_in(opened: ProjectStore) -> Detection:
-    return analyse_and_record(opened).detection
+def analyse_and_record(project_store: ProjectStore) -> Analysis:
+    """Analyse the store, and store the new alerts so that they keep their ids.
 
-
-def analyse_and_record(opened: ProjectStore) -> Analysis:
-    """Store the new alerts, so that they keep their ids. Someone who may only read goes on."""
-    analysis, now = analyse(opened), datetime.now(UTC)
+    A store that cannot be written only causes a warning, since the user may have read access alone.
+    """
+    analysis, now = analyse(project_store), datetime.now(UTC)
     notes = [Annotation(1, SIGHTED, now, key, sighting=s) for key, s in analysis.unrecorded.items()]
     try:
-        problem = annotate(opened, notes).problem if notes else None
+        problem = annotate(project_store, notes).problem if notes else None
     except StoreError as error:
         problem = str(error)
     if problem:
-        opened.log.progress.warn(f"new alerts are not yet in {opened.log.address}: {problem}")
+        project_store.log.progress.warn(
+            f"new alerts are not yet in {project_store.log.address}: {problem}"
+        )
     return analysis
 
 
-def annotate(opened: ProjectStore, notes: Iterable[Annotation]) -> Delivery:
-    return opened.log.add(map(pack, notes))
+def annotate(project_store: ProjectStore, notes: Iterable[Annotation]) -> Delivery:
+    """Add annotations to the store."""
+    return project_store.log.add(map(pack, notes))
 
 
-def analyse(opened: ProjectStore) -> Analysis:
-    """Writes nothing to the store."""
-    index, git = open_index(opened.log), opened.project.git
-    line = line_of(opened, index)
+def analyse(project_store: ProjectStore) -> Analysis:
+    """Read the store's history, and find its steps and alerts. Nothing is written to the store."""
+    index, git = open_index(project_store.log), project_store.project.git
+    line = main_line_of(project_store, index)
     usable = [n for n in in_order(index.runs, line) if Filter().admits_run(index.runs[n])]
-    aside = off_line(git, index.commits(), line) if git else set()
-    ordered = [number for number in usable if index.runs[number].commit not in aside]
+    off_main_line = off_line(git, index.commits(), line) if git else set()
+    ordered = [number for number in usable if index.runs[number].commit not in off_main_line]
     history = history_of(index, ordered, len(usable) - len(ordered))
-    nightly = {index.runs[number].testbed for number in ordered if index.runs[number].selection}
+    nightly_testbeds = {
+        index.runs[number].testbed for number in ordered if index.runs[number].selection
+    }
     annotations = index.annotations
     del index  # its mapped files would count against the memory of all that follows
 
-    thresholds = functools.partial(_thresholds, opened.config)
+    thresholds = functools.partial(_thresholds_for, project_store.config)
     steps = [shifts_of(grid, history.texts, thresholds) for grid in history.grids]
     changes, records = list(placed_changes(history, steps)), records_of(annotations)
     events = events_of(history, [each for each in changes if each.worse], records)
-    alerts = _alerts(opened, history, events, Recoveries(history, changes), nightly)
+    alerts = _build_alerts(
+        project_store, history, events, Recoveries(history, changes), nightly_testbeds
+    )
     # An alert that nobody heard of before it was merged need not be shown.
     hidden = {e.id for e in events if e.merged_into and not (e.record.told or e.record.decision)}
     alerts = [alert for alert in alerts if alert.id not in hidden]
     unrecorded = {event.id: sighting_of(history, event) for event in events if event.new}
-    silent = silences(history, _unmeasured(git, history, line), datetime.now(UTC))
+    silent = silences(history, _first_unmeasured_dates(git, history, line), datetime.now(UTC))
     for alert, sighting in silence_alerts(history, silent, records):
         alerts.append(alert)
         unrecorded |= {alert.id: sighting} if sighting else {}
@@ -120,7 +129,9 @@ def analyse(opened: ProjectStore) -> Analysis:
     alerts.sort(key=lambda alert: (alert.state is State.OPEN, alert.date, alert.id), reverse=True)
     gains = sorted((each for each in changes if not each.worse), key=lambda each: -each.bad)
     left_out = f"Left out {plural(history.off_line, 'run')} off the first-parent line."
-    empty = f"The store {opened.log.address} has no history; see --store, or `paceline nightly`."
+    empty = (
+        f"The store {project_store.log.address} has no history; see --store, or `paceline nightly`."
+    )
     detection = Detection(
         tuple(alerts),
         tuple(each.change for each in gains),
@@ -129,16 +140,17 @@ def analyse(opened: ProjectStore) -> Analysis:
         latest=max((slot.date for slot in history.slots), default=None),
         notes=(left_out,) * bool(history.off_line) + (empty,) * (not history.grids),
     )
-    leeway = {
+    widest_ranges = {
         event.id: (history.slots[good].commit, history.slots[bad].commit)
         for event in events
         for good, bad in [widest_range(event.seen or event.lost, len(history.slots))]
     }
     records |= {event.id: event.record for event in events}
-    return Analysis(history, steps, detection, annotations, records, unrecorded, leeway)
+    return Analysis(history, steps, detection, annotations, records, unrecorded, widest_ranges)
 
 
-def _thresholds(config: Config, label: Label) -> dict[str, float]:
+def _thresholds_for(config: Config, label: Label) -> dict[str, float]:
+    """Return a stored series' thresholds by metric, with "*" for any other metric."""
     own = parse_thresholds(label.thresholds)
     if config.thresholds:
         benchmark = label.logged_by.partition("[")[0] or label.benchmark
@@ -148,20 +160,21 @@ def _thresholds(config: Config, label: Label) -> dict[str, float]:
     return {"*": config.threshold, **own}
 
 
-def _alerts(
-    opened: ProjectStore,
+def _build_alerts(
+    project_store: ProjectStore,
     history: History,
     events: list[Event],
     recoveries: Recoveries,
-    nightly: set[str],
+    nightly_testbeds: set[str],
 ) -> list[Alert]:
-    git = opened.project.git
-    alerts = [alert_of(history, event, recoveries, nightly) for event in events]
+    """Return an alert for each event, with its authors, owners and command to reproduce it."""
+    git = project_store.project.git
+    alerts = [alert_of(history, event, recoveries, nightly_testbeds) for event in events]
     ends = {commit for alert in alerts for commit in (alert.good, alert.bad) if commit}
-    at_hand = resolve_commits(git, ends) if git and ends else {}
+    resolved = resolve_commits(git, ends) if git and ends else {}
 
     def span_of(alert: Alert) -> Span | None:
-        good, bad = at_hand.get(alert.good or ""), at_hand.get(alert.bad or "")
+        good, bad = resolved.get(alert.good or ""), resolved.get(alert.bad or "")
         return describe_span(git, good, bad) if git and good and bad else None
 
     with ThreadPoolExecutor(_GIT_CALLS_AT_ONCE) as pool:
@@ -169,19 +182,25 @@ def _alerts(
     found = []
     for event, alert, span in zip(events, alerts, spans, strict=True):
         slots = history.slots[event.good : event.bad + 1]
-        # Commits that nobody measured have authors too, whom the runs do not name.
-        whole = all(b.parent in (None, a.commit) for a, b in itertools.pairwise(slots))
-        known = [Person(slot.author) for slot in slots[1:] if slot.author and whole]
-        owners = owners_of(alert.changes, opened.config.repositories)
+        # Runs name only their own commit's author, so those are complete only without gaps.
+        is_gapless = all(b.parent in (None, a.commit) for a, b in itertools.pairwise(slots))
+        known = [Person(slot.author) for slot in slots[1:] if slot.author and is_gapless]
+        owners = owners_of(alert.changes, project_store.config.repositories)
         alert = structs.replace(with_span(alert, span, known), owners=owners)
-        found.append(structs.replace(alert, reproduce=alert_command(alert, opened.config)))
+        found.append(structs.replace(alert, reproduce=alert_command(alert, project_store.config)))
     return found
 
 
-def _unmeasured(git: Git | None, history: History, line: list[str]) -> Mapping[str, datetime]:
-    """By testbed, the date of the commit that follows the last one that it measured."""
+def _first_unmeasured_dates(
+    git: Git | None, history: History, line: list[str]
+) -> Mapping[str, datetime]:
+    """Return, for each testbed, the date of the commit after the last one that it measured."""
     following: dict[str | None, str] = dict(itertools.pairwise(line))
-    lasts = {grid.testbed: history.slots[grid.slots[-1]].commit for grid in history.grids}
-    nexts = {name: following[last] for name, last in lasts.items() if last in following}
-    described = describe_commits(git, set(nexts.values())) if git else {}
-    return {name: date for name, commit in nexts.items() if (date := described[commit].date)}
+    last_measured = {grid.testbed: history.slots[grid.slots[-1]].commit for grid in history.grids}
+    first_unmeasured = {
+        name: following[last] for name, last in last_measured.items() if last in following
+    }
+    described = describe_commits(git, set(first_unmeasured.values())) if git else {}
+    return {
+        name: date for name, commit in first_unmeasured.items() if (date := described[commit].date)
+    }

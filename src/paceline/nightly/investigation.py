@@ -20,7 +20,7 @@ from paceline.store.journal import open_journal
 
 
 class Question(Struct, frozen=True):
-    """What is said to have got worse: `only` these, or else anything that is selected."""
+    """Which cases and metrics to investigate: those in `only`, or else any that are selected."""
 
     selection: Selection = Selection()
     metrics: Collection[str] | None = None
@@ -28,7 +28,7 @@ class Question(Struct, frozen=True):
 
 
 def first_parents(git: Git, revisions: Revisions, good: str, bad: str) -> list[str]:
-    """The good commit, and then the line up to the bad one."""
+    """Return the commits to bisect: `good`, and then the first-parent line up to `bad`."""
     commits = revisions.span(f"{good}..{bad}")
     if good == bad:
         raise UsageError("GOOD and BAD are the same commit; name one before the step and one after")
@@ -45,15 +45,19 @@ def first_parents(git: Git, revisions: Revisions, good: str, bad: str) -> list[s
 
 
 def investigate(
-    bench: CommitPairRunner,
+    runner: CommitPairRunner,
     commits: Sequence[str],
     question: Question,
     deadline: float,
     known: Sequence[Probe] = (),
     restart: bool = False,
 ) -> Finding:
-    """`known` are the probes of an earlier try, perhaps on another machine."""
-    suite, testbed = bench.suite, bench.testbed
+    """Confirm that the last commit is worse than the first, and search for the culprits.
+
+    Measurements are kept in a journal, so an unfinished search resumes unless `restart` is set.
+    `known` are the measurements of an earlier try, perhaps on another machine.
+    """
+    suite, testbed = runner.suite, runner.testbed
     files = sorted(suite.suite_files.items())
     settings = structs.replace(suite.config, budget=0.0)
     key = identity_of(commits[0], commits[-1], testbed.name, testbed.environment, files, settings)
@@ -62,8 +66,8 @@ def investigate(
             journal.discard()
         if journal.probes:
             count = plural(len(journal.probes), "measurement")
-            bench.progress.stage(f"Resuming, with {count} of this range at hand")
-        prober = Prober(bench, commits, deadline, journal)
+            runner.progress.stage(f"Resuming, with {count} of this range already made")
+        prober = Prober(runner, commits, deadline, journal)
         try:
             first = prober.ends(question.selection, question.metrics, question.only)
             found = search(len(commits) - 1, first, prober)
@@ -71,14 +75,14 @@ def investigate(
             found = Search(Outcome.UNDECIDED, reason="the budget ended first", finished=False)
         if found.finished:
             journal.discard()
-    assert bench.project.git is not None
+    assert runner.project.git is not None
     reasons = {Outcome.NOT_REPRODUCED: f"not reproduced on {testbed.name}: {found.reason}"}
     return Finding(
         found.outcome,
         commits[0],
         commits[-1],
         testbed.name,
-        tuple(_culprit(bench.project.git, commits, each) for each in found.found),
+        tuple(_describe_culprit(runner.project.git, commits, each) for each in found.found),
         reasons.get(found.outcome, found.reason),
         found.finished,
         tuple(journal.probes.values()),
@@ -86,7 +90,8 @@ def investigate(
     )
 
 
-def _culprit(git: Git, commits: Sequence[str], found: Found) -> Culprit:
+def _describe_culprit(git: Git, commits: Sequence[str], found: Found) -> Culprit:
+    """Return the commit or range that a search found, with its subject and authors."""
     good, bad = commits[found.good], commits[found.bad]
     span, described = describe_span(git, good, bad), describe_commit(git, bad)
     return Culprit(

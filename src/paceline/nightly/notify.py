@@ -1,4 +1,4 @@
-"""`notify`: each open alert, once on each channel."""
+"""The `notify` command: send each open alert once on each channel."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from paceline.model.cases import as_tuple
 from paceline.model.errors import EXIT_FINE, PacelineError, UsageError
 from paceline.model.messages import Held, Notified, Preview, Sent, Unsent
 from paceline.model.progress import Progress
-from paceline.nightly.detect import detect_in
+from paceline.nightly.detect import analyse_and_record
 from paceline.notify.channel import Channel, Send, named
 from paceline.notify.choice import Terms, addressees, choose
 from paceline.notify.configured import channels_in
@@ -30,108 +30,134 @@ def notify(
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> Notified:
-    opened = open_store(path, store, progress)
-    return notify_of(opened, detect_in(opened), ids=ids, dry_run=dry_run)
+    """Open the store, find its alerts, and send those that are due, or only those in `ids`."""
+    project_store = open_store(path, store, progress)
+    return send_alerts(
+        project_store, analyse_and_record(project_store).detection, ids=ids, dry_run=dry_run
+    )
 
 
-def notify_of(
-    opened: ProjectStore, detection: Detection, *, ids: Sequence[str] = (), dry_run: bool = False
+def send_alerts(
+    project_store: ProjectStore,
+    detection: Detection,
+    *,
+    ids: Sequence[str] = (),
+    dry_run: bool = False,
 ) -> Notified:
-    """A channel or a store that fails is in the result, and raises nothing."""
-    settings, site = opened.config.notify, opened.config.site.url
+    """Send the alerts that are due on each configured channel, or with `dry_run` preview them.
+
+    A channel or a store that fails is reported in the result, and raises nothing.
+    """
+    settings, site = project_store.config.notify, project_store.config.site.url
     wanted = {find_alert(detection.alerts, typed).id for typed in as_tuple(ids)}
     terms = Terms(wanted, detection.latest, settings.max_age)
-    sending = _Sending([*channels_in(settings, site)], detection.alerts, terms, Ledger(opened.log))
+    dispatcher = _Dispatcher(
+        [*channels_in(settings, site)], detection.alerts, terms, Ledger(project_store.log)
+    )
     if dry_run:
-        return sending.preview(site)
-    return sending.send() if sending.channels else Notified()
+        return dispatcher.preview(site)
+    return dispatcher.send() if dispatcher.channels else Notified()
 
 
-class _Sending:
+class _Dispatcher:
+    """Sends alerts on several channels, and collects what was sent, held back and failed."""
+
     def __init__(
         self, channels: list[Channel], alerts: Sequence[Alert], terms: Terms, ledger: Ledger
     ) -> None:
         self.channels = channels
         self._names = tuple(channel.name for channel in channels)
         self._alerts, self._terms, self._ledger = alerts, terms, ledger
-        self._due: dict[str, list[Alert]] = {}  # by channel; each leaves once it is dealt with
+        self._due: dict[str, list[Alert]] = {}  # by channel; removed once sent or failed
         self._held: dict[str, list[Held]] = {}
         self._sent: list[Sent] = []
         self._failed: list[Unsent] = []
         self._notes: list[str] = []
         self._exit_code = EXIT_FINE
 
-    def _choose(self, name: str, reaches: Callable[[Alert], str]) -> None:
+    def _choose_due_alerts(self, name: str, recipients: Callable[[Alert], str]) -> None:
+        """Work out which alerts a channel has yet to get, and which are held back from it."""
         told = {alert.id: frozenset[str]() for alert in self._alerts if name in alert.told}
         told |= self._ledger.told(name)
-        self._due[name], self._held[name] = choose(self._alerts, name, reaches, told, self._terms)
+        self._due[name], self._held[name] = choose(
+            self._alerts, name, recipients, told, self._terms
+        )
 
     def preview(self, site: str | None) -> Notified:
-        with contextlib.suppress(StoreError):  # detection has warned of it
+        """Return the messages that `send` would send, with their recipients."""
+        with contextlib.suppress(StoreError):  # detection has already warned of it
             self._ledger.refresh()
         recipients: dict[str, Callable[[Alert], str]] = {
             channel.name: channel.recipients for channel in self.channels
         } or {"": lambda alert: named(addressees(alert)) or "nobody in particular"}
         previews: dict[str, Preview] = {}
         for name, describe in recipients.items():
-            self._choose(name, describe)
+            self._choose_due_alerts(name, describe)
             for alert in self._due[name]:
-                words = alert_message.title(alert), alert_message.as_text(alert, site)
-                preview = previews.setdefault(alert.id, Preview(alert.id, *words, {}))
+                message = alert_message.title(alert), alert_message.as_text(alert, site)
+                preview = previews.setdefault(alert.id, Preview(alert.id, *message, {}))
                 preview.to[name] = describe(alert)
         return self._result(tuple(previews.values()), dry_run=True)
 
     def send(self) -> Notified:
+        """Open every channel, send the alerts that are due, and return the outcome."""
         for channel in self.channels:
-            self._choose(channel.name, channel.recipients)
+            self._choose_due_alerts(channel.name, channel.recipients)
         with contextlib.ExitStack() as stack:
-            senders = [(channel, self._open(channel, stack)) for channel in self.channels]
+            senders = [(channel, self._open_channel(channel, stack)) for channel in self.channels]
             try:
                 if any(self._due.values()):
-                    self._send_in_turn([(channel, send) for channel, send in senders if send])
+                    self._send_exclusively([(channel, send) for channel, send in senders if send])
             except StoreError as error:
                 if not any(self._due.values()):
                     self._notes.append(redact(str(error)))
                 for name in self._names:
-                    self._fail(name, error)
+                    self._record_failure(name, error)
         return self._result()
 
-    def _open(self, channel: Channel, stack: contextlib.ExitStack) -> Send | None:
+    def _open_channel(self, channel: Channel, stack: contextlib.ExitStack) -> Send | None:
+        """Return the channel's function for sending, or record why it cannot be used."""
         try:
             return stack.enter_context(channel.open())
         except UsageError as error:
             if self._due[channel.name]:
-                self._fail(channel.name, error)
+                self._record_failure(channel.name, error)
             else:
-                self._notes.append(f"{channel.name} could not send, were there anything: {error}")
+                self._notes.append(
+                    f"{channel.name} has nothing to send, but could not if it had: {error}"
+                )
             return None
 
-    def _send_in_turn(self, senders: Sequence[tuple[Channel, Send]]) -> None:
+    def _send_exclusively(self, senders: Sequence[tuple[Channel, Send]]) -> None:
+        """Send the due alerts under a claim in the store, so that no other job sends them."""
+
         def choose_again() -> None:
             for channel, _ in senders:
-                self._choose(channel.name, channel.recipients)
+                self._choose_due_alerts(channel.name, channel.recipients)
 
-        # Only now do the commits told of count, and with nothing due the store gets no claim.
+        # Read what other jobs have sent first, so that no claim is stored if nothing is due.
         self._ledger.refresh()
         choose_again()
         if any(self._due.values()):
             with self._ledger.turn():
                 choose_again()
                 for channel, send in senders:
-                    self._drain(channel.name, send)
+                    self._send_due_alerts(channel.name, send)
 
-    def _drain(self, name: str, send: Send) -> None:
+    def _send_due_alerts(self, name: str, send: Send) -> None:
+        """Send one channel's due alerts, and record each in the ledger as soon as it is sent."""
         due = self._due[name]
         while due:
             self._ledger.require_turn()
             try:
                 self._sent.append(send(due[0]))
             except SendError as error:
-                self._fail(name, error, count=1 if isinstance(error, Refused) else None)
+                self._record_failure(name, error, count=1 if isinstance(error, Refused) else None)
             else:
                 self._ledger.record(due.pop(0), name)
 
-    def _fail(self, name: str, error: PacelineError, count: int | None = None) -> None:
+    def _record_failure(self, name: str, error: PacelineError, count: int | None = None) -> None:
+        """Mark the channel's first `count` due alerts as failed, or all of them if it is None."""
         due = self._due[name]
         self._failed += [Unsent(alert.id, name, redact(str(error))) for alert in due[:count]]
         del due[:count]

@@ -1,4 +1,4 @@
-"""The `site` and `serve` commands."""
+"""The `site` and `serve` commands: write the dashboard, and serve it."""
 
 import contextlib
 import tempfile
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 
 class Dashboard(Struct, frozen=True):
+    """A summary of a dashboard that was written."""
+
     index: str  # the page to open
     series: int
     commits: int
@@ -45,30 +47,39 @@ def site(
     progress: Progress | None = None,
 ) -> Dashboard:
     """Write the dashboard to the folder `out`. The store is only read."""
-    opened = open_store(path, store, progress)
-    check_destination(Path(out), opened)
-    return write_site(opened, analyse(opened), Path(out))
+    project_store = open_store(path, store, progress)
+    check_destination(Path(out), project_store)
+    return write_site(project_store, analyse(project_store), Path(out))
 
 
-def check_destination(out: Path, opened: ProjectStore | None = None) -> None:
-    """Refuses before any slow work; with `opened`, also a panel that cannot be used."""
+def check_destination(out: Path, project_store: ProjectStore | None = None) -> None:
+    """Refuse a folder that cannot take the dashboard, before any slow work is done.
+
+    With `project_store`, also refuse a custom panel of the config that cannot be used.
+    """
     folder.check(out)
-    if opened:
-        _panels(opened)
+    if project_store:
+        _read_panels(project_store)
 
 
-def _panels(opened: ProjectStore) -> list[Panel]:
-    return [read_panel(opened.project.root, source) for source in opened.config.site.panels]
+def _read_panels(project_store: ProjectStore) -> list[Panel]:
+    return [
+        read_panel(project_store.project.root, source)
+        for source in project_store.config.site.panels
+    ]
 
 
-def write_site(opened: ProjectStore, analysis: Analysis, out: Path) -> Dashboard:
-    project, settings, history = opened.project, opened.config.site, analysis.history
+def write_site(project_store: ProjectStore, analysis: Analysis, out: Path) -> Dashboard:
+    """Write the dashboard of an analysed history to the folder `out`."""
+    project, settings, history = project_store.project, project_store.config.site, analysis.history
     repository = settings.repository or origin_address(project.git)
     line = Line(project.git, [slot.commit for slot in history.slots])
-    written = notes.standing(analysis.annotations).values()
-    placed = [(slot, n) for n in written if (slot := line.first_containing(n.target)) is not None]
-    if left_out := len(written) - len(placed):
-        opened.log.progress.warn(
+    current_notes = notes.standing(analysis.annotations).values()
+    placed = [
+        (slot, n) for n in current_notes if (slot := line.first_containing(n.target)) is not None
+    ]
+    if left_out := len(current_notes) - len(placed):
+        project_store.log.progress.warn(
             f"left out {plural(left_out, 'note')} on commits that no measured commit contains yet"
         )
     name = repository.rpartition("/")[2] if repository else storable(project.root.name)
@@ -78,11 +89,11 @@ def write_site(opened: ProjectStore, analysis: Analysis, out: Path) -> Dashboard
         history=history,
         steps=analysis.steps,
         detection=analysis.detection,
-        threshold=opened.config.threshold,
+        threshold=project_store.config.threshold,
         repository=repository,
         releases=line.releases(settings.tags),
         notes=placed,
-        panels=_panels(opened),
+        panels=_read_panels(project_store),
     )
     files, size = writing.write(subject, out)
     return Dashboard(
@@ -96,7 +107,7 @@ def write_site(opened: ProjectStore, analysis: Analysis, out: Path) -> Dashboard
 
 
 @contextlib.contextmanager
-def serving(
+def open_server(
     built: Location | None,
     *,
     host: str,
@@ -105,7 +116,7 @@ def serving(
     store: Location | None = None,
     progress: Progress | None = None,
 ) -> Iterator["Server"]:
-    """A listening server: of a dashboard that was `built` earlier, or else of a fresh one."""
+    """Yield a listening server for the dashboard in the folder `built`, or for a fresh one."""
     from paceline.site.server import Server
 
     if built is not None and store is not None:

@@ -1,4 +1,4 @@
-"""The `note` command: a person's words on a commit, which the dashboard's charts show."""
+"""The `note` command: add, list and remove the notes on the dashboard's charts."""
 
 from datetime import UTC, datetime
 
@@ -19,11 +19,13 @@ from paceline.store import files
 from paceline.store.index import Index, open_index
 from paceline.store.store import ProjectStore
 
-MOST_CHARACTERS = 2_000
-_SHORTEST_ID = 4
+_MAX_NOTE_LENGTH = 2_000
+_MIN_ID_LENGTH = 4
 
 
 class Note(Struct, frozen=True):
+    """A person's remark on a commit. An empty `case` or `testbed` stands for all."""
+
     id: str
     commit: str
     text: str
@@ -33,20 +35,23 @@ class Note(Struct, frozen=True):
     date: datetime
 
 
-def _note(identity: str, a: Annotation) -> Note:
-    return Note(identity, a.target, a.text, a.case, a.testbed, a.by, a.date)
+def _as_note(identity: str, stored: Annotation) -> Note:
+    return Note(
+        identity, stored.target, stored.text, stored.case, stored.testbed, stored.by, stored.date
+    )
 
 
-def _standing(opened: ProjectStore) -> list[Note]:
-    annotations = opened.log.annotations(opened.log.list())
-    return [_note(*each) for each in notes.standing(annotations).items()]
+def _current_notes(project_store: ProjectStore) -> list[Note]:
+    """Return the store's notes that have not been removed, oldest first."""
+    annotations = project_store.log.annotations(project_store.log.list())
+    return [_as_note(*each) for each in notes.standing(annotations).items()]
 
 
 def list_notes(
     *, path: Location = ".", store: Location | None = None, progress: Progress | None = None
 ) -> list[Note]:
-    """Oldest first."""
-    return _standing(open_store(path, store, progress))
+    """Open the store, and return its notes, oldest first."""
+    return _current_notes(open_store(path, store, progress))
 
 
 def add_note(
@@ -59,46 +64,47 @@ def add_note(
     store: Location | None = None,
     progress: Progress | None = None,
 ) -> tuple[Note, Delivery | None]:
-    """There is no delivery if the store has that note already."""
+    """Store a note, and return it with its delivery, which is None if the store already had it."""
     text, case, testbed = (storable((each or "").strip()) for each in (text, case, testbed))
-    if not 0 < len(text) <= MOST_CHARACTERS:
-        raise UsageError(f"a note has 1 to {MOST_CHARACTERS:,} characters, not {len(text):,}")
-    opened = open_store(path, store, progress)
-    index = open_index(opened.log)
+    if not 0 < len(text) <= _MAX_NOTE_LENGTH:
+        raise UsageError(f"a note has 1 to {_MAX_NOTE_LENGTH:,} characters, not {len(text):,}")
+    project_store = open_store(path, store, progress)
+    index = open_index(project_store.log)
     _require_known(index, case, testbed)
-    target = _commit(opened, index, commit)
-    for note in _standing(opened):
+    target = _resolve_commit(project_store, index, commit)
+    for note in _current_notes(project_store):
         if (note.commit, note.text, note.case, note.testbed) == (target, text, case, testbed):
             return note, None
-    by = current_user(opened.project.git)
+    by = current_user(project_store.project.git)
     annotation = Annotation(1, notes.NOTE, datetime.now(UTC), target, text, by, testbed, case)
     record = files.pack(annotation)
-    return _note(record.id, annotation), opened.log.add([record])
+    return _as_note(record.id, annotation), project_store.log.add([record])
 
 
 def _require_known(index: Index, case: str, testbed: str) -> None:
-    """A misspelt note would never be shown."""
+    """Refuse a case or testbed that the store does not have, as its note would never be shown."""
     testbeds = sorted({run.testbed for run in index.runs.values()})
     if testbed and testbed not in testbeds:
-        way_out = suggestion(testbed, testbeds, "`paceline store list` shows the testbeds")
-        raise UsageError(f"the store has no testbed {testbed!r}; {way_out}")
+        advice = suggestion(testbed, testbeds, "`paceline store list` shows the testbeds")
+        raise UsageError(f"the store has no testbed {testbed!r}; {advice}")
     if case and not any(contains(label.case.lower(), case.lower()) for label in index.labels):
         names = {label.benchmark for label in index.labels}
-        way_out = suggestion(case, names, "leave -k out for a note on every chart")
-        raise UsageError(f"no stored case has {case!r} in its name; {way_out}")
+        advice = suggestion(case, names, "leave -k out for a note on every chart")
+        raise UsageError(f"no stored case has {case!r} in its name; {advice}")
 
 
-def _commit(opened: ProjectStore, index: Index, typed: str | None) -> str:
-    git = opened.project.git
+def _resolve_commit(project_store: ProjectStore, index: Index, typed: str | None) -> str:
+    """Return the whole hash of a revision, from git or else from the commits in the store."""
+    git = project_store.project.git
     typed = "HEAD" if typed is None else typed.strip()
     if git and (found := git.commit_of(typed)):
         return found
     stored = index.commits()
-    matches = [c for c in stored if len(typed) >= _SHORTEST_ID and c.startswith(typed.lower())]
+    matches = [c for c in stored if len(typed) >= _MIN_ID_LENGTH and c.startswith(typed.lower())]
     if len(matches) == 1:
         return matches[0]
     if git and not matches:
-        return Revisions(git, opened.log.progress).resolve(typed)
+        return Revisions(git, project_store.log.progress).resolve(typed)
     problem = "several measured commits start" if matches else "no measured commit starts"
     raise UsageError(f"{problem} with {typed!r}; give --commit a hash from `paceline store list`")
 
@@ -110,10 +116,14 @@ def remove_note(
     store: Location | None = None,
     progress: Progress | None = None,
 ) -> tuple[Note, Delivery]:
-    """`identity` is an id or its start."""
-    opened, start = open_store(path, store, progress), identity.strip().lower()
-    found = [n for n in _standing(opened) if len(start) >= _SHORTEST_ID and n.id.startswith(start)]
+    """Remove the note whose id starts with `identity`, and return it with the delivery."""
+    project_store, start = open_store(path, store, progress), identity.strip().lower()
+    found = [
+        n
+        for n in _current_notes(project_store)
+        if len(start) >= _MIN_ID_LENGTH and n.id.startswith(start)
+    ]
     note = only_match(found, "note", identity, "note --list")
-    by = current_user(opened.project.git)
+    by = current_user(project_store.project.git)
     removal = Annotation(1, notes.REMOVAL, datetime.now(UTC), note.id, by=by)
-    return note, opened.log.add([files.pack(removal)])
+    return note, project_store.log.add([files.pack(removal)])

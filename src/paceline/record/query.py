@@ -1,12 +1,13 @@
-"""Reading a store: `query`, and the selection that `export` and `show` share with it."""
+"""Reads stored results through the user's filters, for `paceline.query`, `export` and `show`."""
 
 import re
-from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import Any
 
 from msgspec import structs
 
+from paceline.formats import exports
 from paceline.formats.dates import parse_date
 from paceline.history.frames import as_columns
 from paceline.history.order import in_order
@@ -14,82 +15,94 @@ from paceline.history.selection import Filter, Selected
 from paceline.model.cases import as_tuple, require_one_of
 from paceline.model.errors import UsageError, suggestion
 from paceline.model.naming import LEVELS
-from paceline.model.progress import Progress
+from paceline.model.options import FilterOptions, QueryOptions
 from paceline.model.spelling import composed, contains
+from paceline.model.stored import FailureRow, Row
 from paceline.model.units import plural
-from paceline.record.stores import Location, open_store
+from paceline.record.stores import open_store
 from paceline.sources.commits import main_line, named_commit
 from paceline.sources.revisions import Revisions
 from paceline.store.index import Index, open_index
 from paceline.store.store import ProjectStore
 
-Day = str | date | datetime
+
+def query(options: QueryOptions) -> dict[str, Any]:
+    """Return the stored points that pass the filters, oldest first, as a dict of columns."""
+    return as_columns(_select(options))
 
 
-def query(
-    store: Location | None = None,
-    *,
-    path: Location = ".",
-    keywords: Sequence[str] = (),
-    metric: str | None = None,
-    level: str | None = None,
-    testbed: str | None = None,
-    since: Day | None = None,
-    until: Day | None = None,
-    commit: str | None = None,
-    dirty: bool = False,
-    progress: Progress | None = None,
-) -> dict[str, Any]:
-    """Stored points, oldest first, as columns for `pandas.DataFrame` or `polars.DataFrame`."""
-    opened = open_store(path, store, progress)
-    wanted = Filter(as_tuple(keywords), metric, level, testbed, dirty=dirty)
-    return as_columns(select(opened, *read_index(opened, wanted, since, until, commit)))
+def export(options: QueryOptions, format: str, failures: bool) -> Iterator[bytes]:
+    """Return the stored points, or the failures, as chunks of CSV or JSON Lines in UTF-8.
+
+    Any error is raised before the first chunk.
+    """
+    selected = _select(options)
+    batches = selected.failures() if failures else selected.points()
+    if format == "csv":
+        return exports.as_csv(FailureRow if failures else Row, batches)
+    return exports.as_json_lines(batches)
 
 
 def read_index(
-    opened: ProjectStore, wanted: Filter, since: Day | None, until: Day | None, commit: str | None
+    project_store: ProjectStore, options: FilterOptions, keywords: Sequence[str]
 ) -> tuple[Index, Filter]:
-    """The index, and the filter with the dates and commits that the user typed."""
-    if wanted.level is not None:
-        require_one_of("level", wanted.level, LEVELS)
-    end = None if until is None else parse_date(str(until))
-    if end and not re.search(r":|\d{9}|T\d", str(until)):  # a day is meant to its end
-        end += timedelta(days=1, microseconds=-1)
-    wanted = structs.replace(
-        wanted, since=None if since is None else parse_date(str(since)), until=end
+    """Open the store's index, and return it with the filter that `options` describe."""
+    if options.level is not None:
+        require_one_of("level", options.level, LEVELS)
+    since = None if options.since is None else parse_date(str(options.since))
+    until = None if options.until is None else parse_date(str(options.until))
+    if until and not re.search(r":|\d{9}|T\d", str(options.until)):
+        until += timedelta(days=1, microseconds=-1)  # a date without a time includes the whole day
+    index = open_index(project_store.log)
+    return index, Filter(
+        keywords=as_tuple(keywords),
+        metric=options.metric,
+        level=options.level,
+        testbed=options.testbed,
+        since=since,
+        until=until,
+        commits=None
+        if options.commit is None
+        else _resolve_commit_filter(project_store, index, options.commit),
+        dirty=options.dirty,
     )
-    index = open_index(opened.log)
-    commits = None if commit is None else _commits(opened, index, commit)
-    return index, structs.replace(wanted, commits=commits)
 
 
-def _commits(opened: ProjectStore, index: Index, typed: str) -> frozenset[str]:
-    git, stored = opened.project.git, index.commits()
+def _resolve_commit_filter(project_store: ProjectStore, index: Index, typed: str) -> frozenset[str]:
+    """Return the commits that `--commit` selects: a revision, the start of a hash, or a range."""
+    git, stored = project_store.project.git, index.commits()
     if ".." not in typed:
         name = typed if typed in stored else named_commit(git, typed)
         return frozenset([name] if name in stored else (c for c in stored if c.startswith(name)))
     if git is None:
         raise UsageError(f"the range {typed} needs the project's checkout; or use --since")
-    return frozenset(Revisions(git, opened.log.progress).span(typed))
+    return frozenset(Revisions(git, project_store.log.progress).span(typed))
 
 
-def line_of(opened: ProjectStore, index: Index) -> list[str]:
-    git = opened.project.git
+def main_line_of(project_store: ProjectStore, index: Index) -> list[str]:
+    """Return the first-parent line of commits that orders the history, or nothing without git."""
+    git = project_store.project.git
     return main_line(git, index.commits()) if git else []
 
 
-def select(opened: ProjectStore, index: Index, wanted: Filter) -> Selected:
+def _select(options: QueryOptions) -> Selected:
+    """Return the stored results that pass the filters, and say why if there are none."""
+    project_store = open_store(options.path, options.store, options.progress)
+    index, wanted = read_index(project_store, options, options.keywords)
     labels = [number for number, label in enumerate(index.labels) if wanted.admits_label(label)]
-    ordered = in_order(index.runs, line_of(opened, index))
+    ordered = in_order(index.runs, main_line_of(project_store, index))
     selected = Selected(index, labels, [n for n in ordered if wanted.admits_run(index.runs[n])])
-    for note in left_out(selected, wanted):
-        opened.log.progress.warn(note)
+    for note in dirty_run_notes(selected, wanted):
+        project_store.log.progress.warn(note)
     if not selected.count(selected.runs):
-        opened.log.progress.stage(why_empty(index, wanted, str(opened.log.address)))
+        project_store.log.progress.stage(
+            explain_empty_result(index, wanted, str(project_store.log.address))
+        )
     return selected
 
 
-def left_out(selected: Selected, wanted: Filter) -> list[str]:
+def dirty_run_notes(selected: Selected, wanted: Filter) -> list[str]:
+    """Return a note on how many results `--dirty` would add, or no note if it would add none."""
     with_dirty = structs.replace(wanted, dirty=True)
     runs = selected.index.runs.items()
     edited = [n for n, run in runs if with_dirty.admits_run(run) and not wanted.admits_run(run)]
@@ -97,7 +110,8 @@ def left_out(selected: Selected, wanted: Filter) -> list[str]:
     return [f"left out {plural(count, 'result')} from trees with edits; see --dirty"] * bool(count)
 
 
-def why_empty(index: Index, wanted: Filter, address: str) -> str:
+def explain_empty_result(index: Index, wanted: Filter, address: str) -> str:
+    """Return a message that says why no result passed the filter, and what to try."""
     if not index.runs:
         return f"the store {address} is empty, or does not exist; see --store, or `paceline run`"
     cases = {form for label in index.labels for form in (label.benchmark, label.case)}
@@ -106,8 +120,8 @@ def why_empty(index: Index, wanted: Filter, address: str) -> str:
     ):
         names = {label.benchmark for label in index.labels}
         names |= {name.rpartition(".")[2] for name in names}
-        way_out = suggestion(wanted.keywords[0], names, "`paceline export` lists everything")
-        return f"no stored case has {wanted.keywords[0]!r} in its name; {way_out}"
+        advice = suggestion(wanted.keywords[0], names, "`paceline export` lists everything")
+        return f"no stored case has {wanted.keywords[0]!r} in its name; {advice}"
     for what, typed, known in (
         ("metric", wanted.metric, {label.metric for label in index.labels}),
         ("testbed", wanted.testbed, {run.testbed for run in index.runs.values()}),

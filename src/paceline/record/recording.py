@@ -1,4 +1,4 @@
-"""The result of a command that stored runs."""
+"""Builds the result that `run`, `ops` and `log` return."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ from paceline.model.stored import Delivery, Recording
 from paceline.store.rows import failure_rows_of, rows_of, summary_of
 from paceline.system.disturbance import disturbance_notes
 
-DIRTY = "Tracked files have edits, so this run is marked and kept out of the history."
+DIRTY_NOTE = "Tracked files have edits, so this run is marked and kept out of the history."
 
 
 def recording_of(
@@ -18,22 +18,26 @@ def recording_of(
     already_measured: int = 0,
     notes: Sequence[str] = (),
 ) -> Recording:
-    """`runs` are by id."""
-    each = runs.items()
-    points = tuple(row for key, run in each for row in rows_of(key, run))
-    failures = tuple(row for key, run in each for row in failure_rows_of(key, run, run.failures))
-    whole = not (failures or delivery.waiting) and bool(points or already_measured or not runs)
+    """Summarise the runs that were stored, given by id, with their notes and the exit code."""
+    by_id = runs.items()
+    points = tuple(row for key, run in by_id for row in rows_of(key, run))
+    failures = tuple(row for key, run in by_id for row in failure_rows_of(key, run, run.failures))
+    is_complete = not (failures or delivery.waiting) and bool(
+        points or already_measured or not runs
+    )
     disturbed = [run.disturbed for run in runs.values() if run.disturbed]
     notes = [*notes, *disturbance_notes(disturbed[-1] if disturbed else (), paired=False)]
-    notes += [f"So were {len(disturbed) - 1:,} more of these runs."] * (len(disturbed) > 1)
+    notes += [f"The same holds for {len(disturbed) - 1:,} more of these runs."] * (
+        len(disturbed) > 1
+    )
     return Recording(
-        exit_code=EXIT_FINE if whole else EXIT_NOT_MEASURED,
+        exit_code=EXIT_FINE if is_complete else EXIT_NOT_MEASURED,
         testbed=testbed,
-        runs=tuple(summary_of(key, run) for key, run in each),
+        runs=tuple(summary_of(key, run) for key, run in by_id),
         points=points,
         failures=failures,
         delivery=delivery,
-        skipped=tuple(row for key, run in each for row in failure_rows_of(key, run, run.skipped)),
+        skipped=tuple(row for key, run in by_id for row in failure_rows_of(key, run, run.skipped)),
         already_measured=already_measured,
-        notes=(*dict.fromkeys(notes), *[DIRTY] * any(run.dirty for run in runs.values())),
+        notes=(*dict.fromkeys(notes), *[DIRTY_NOTE] * any(run.dirty for run in runs.values())),
     )

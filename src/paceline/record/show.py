@@ -1,55 +1,50 @@
-"""`show`: the history of a case."""
+"""The `show` command: read the stored history of a case."""
 
 from paceline.history.order import in_order
-from paceline.history.selection import Filter, Selected
+from paceline.history.selection import Selected
 from paceline.history.series import series_of
 from paceline.model.errors import UsageError
-from paceline.model.progress import Progress
+from paceline.model.options import ShowOptions, takes_keywords
 from paceline.model.series import Shown
 from paceline.model.spelling import composed
 from paceline.model.units import plural
-from paceline.record.query import left_out, line_of, read_index, why_empty
-from paceline.record.stores import Location, open_store
+from paceline.record.query import dirty_run_notes, explain_empty_result, main_line_of, read_index
+from paceline.record.stores import open_store
 from paceline.sources.commits import off_line
 
-_MOST_CASES = 30
+_MAX_CASES = 30
 
 
-def show(
-    case: str,
-    *,
-    path: Location = ".",
-    store: Location | None = None,
-    metric: str | None = None,
-    level: str | None = None,
-    testbed: str | None = None,
-    since: str | None = None,
-    until: str | None = None,
-    commit: str | None = None,
-    dirty: bool = False,
-    everything: bool = False,
-    progress: Progress | None = None,
-) -> Shown:
-    """The case of that name, or else those with `case` in theirs."""
-    opened = open_store(path, store, progress)
-    wanted = Filter((case,), metric, level, testbed, dirty=dirty)
-    index, wanted = read_index(opened, wanted, since, until, commit)
+@takes_keywords(ShowOptions)
+def show(options: ShowOptions) -> Shown:
+    """Return the stored series of the case named `case`, or else of those that contain the name."""
+    case, everything, commit = options.case, options.everything, options.commit
+    project_store = open_store(options.path, options.store, options.progress)
+    index, wanted = read_index(project_store, options, [case])
     found = {n: composed(e.case) for n, e in enumerate(index.labels) if wanted.admits_label(e)}
     names = [composed(case)] if composed(case) in found.values() else sorted(set(found.values()))
-    shown = set(names if everything else names[:_MOST_CASES])
+    shown = set(names if everything else names[:_MAX_CASES])
 
-    line, git = line_of(opened, index), opened.project.git
+    line, git = main_line_of(project_store, index), project_store.project.git
     ordered = [n for n in in_order(index.runs, line) if wanted.admits_run(index.runs[n])]
-    aside = off_line(git, index.commits(), line) if git and not (everything or commit) else set()
+    off_main_line = (
+        off_line(git, index.commits(), line) if git and not (everything or commit) else set()
+    )
     labels = [number for number, name in found.items() if name in shown]
-    selected = Selected(index, labels, [n for n in ordered if index.runs[n].commit not in aside])
+    selected = Selected(
+        index, labels, [n for n in ordered if index.runs[n].commit not in off_main_line]
+    )
     if not selected.count(selected.runs):  # it was measured only on other branches
-        selected.runs, aside = ordered, set()
+        selected.runs, off_main_line = ordered, set()
 
-    notes = left_out(selected, wanted)
-    if elsewhere := selected.count([n for n in ordered if index.runs[n].commit in aside]):
+    notes = dirty_run_notes(selected, wanted)
+    if elsewhere := selected.count([n for n in ordered if index.runs[n].commit in off_main_line]):
         notes.append(f"left out {plural(elsewhere, 'result')} off the first-parent line; see --all")
     series = series_of(selected)
     if not series:
-        raise UsageError(notes[0] if notes else why_empty(index, wanted, str(opened.log.address)))
+        raise UsageError(
+            notes[0]
+            if notes
+            else explain_empty_result(index, wanted, str(project_store.log.address))
+        )
     return Shown(tuple(series), len(names) - len(shown), tuple(notes))

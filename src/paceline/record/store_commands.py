@@ -19,13 +19,13 @@ from paceline.store.outbox import waiting_addresses
 from paceline.store.rows import summary_of
 from paceline.store.store import Store, in_batches
 
-_SHORTEST_ID = 4
+_MIN_ID_LENGTH = 4
 
 
 def list_runs(
     *, path: Location = ".", store: Location | None = None, progress: Progress | None = None
 ) -> list[RunSummary]:
-    """In the order that they were measured."""
+    """Return summaries of the store's runs, in the order that they were measured."""
     from paceline.store.index import open_index  # NumPy is slow to import, and only this needs it
 
     runs = open_index(open_store(path, store, progress).log).runs.values()
@@ -39,36 +39,40 @@ def sync(
     others: bool = True,
     progress: Progress | None = None,
 ) -> list[Delivery]:
-    """Send what waits for this store and, with `others`, for any that it was meant for."""
-    opened = open_store(path, store, progress)
-    deliveries, root = [opened.log.send_waiting()], opened.project.root
+    """Send the files that wait for this store and, with `others`, those that wait for any other."""
+    project_store = open_store(path, store, progress)
+    deliveries, root = [project_store.log.send_waiting()], project_store.project.root
     for address in waiting_addresses(root) if others else ():
-        if address != str(opened.log.address):
+        if address != str(project_store.log.address):
             try:
-                log = Store(parse_address(address, root), opened.project, opened.log.progress)
-                deliveries.append(log.send_waiting())
+                opened_store = Store(
+                    parse_address(address, root), project_store.project, project_store.log.progress
+                )
+                deliveries.append(opened_store.send_waiting())
             except UsageError as error:
                 deliveries.append(Delivery(address, waiting=1, problem=str(error)))
     return deliveries
 
 
-class _Inspection:
-    """Reads files, and keeps count of what they were."""
+class _FileChecker:
+    """Reads a store's files, counts their contents, and lists those that are damaged."""
 
-    def __init__(self, log: Store) -> None:
-        self._log, self.listing = log, log.list()
+    def __init__(self, opened_store: Store) -> None:
+        self._store, self.listing = opened_store, opened_store.list()
         self._counts = collections.Counter[str]()
         self._skipped: list[Skipped] = []
         if (
             not self.listing
-            and log.address.kind == "directory"
-            and not Path(log.address.place).exists()
+            and opened_store.address.kind == "directory"
+            and not Path(opened_store.address.place).exists()
         ):
-            raise UsageError(f"there is no store at {log.address}; check the path, or see --store")
+            raise UsageError(
+                f"there is no store at {opened_store.address}; check the path, or see --store"
+            )
 
-    def sound(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        """With those of a newer format, which are sound to whoever can read them."""
-        for name, content in self._log.read(sorted(names)):
+    def read_intact(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """Yield the name and content of each undamaged file, even one of a newer format."""
+        for name, content in self._store.read(sorted(names)):
             try:
                 if files.is_run(name):
                     self._counts.update(
@@ -85,38 +89,41 @@ class _Inspection:
             self._counts.update(bytes=len(content))
             yield name, content
 
-    def inventory(self, of: Store, already_stored: int = 0) -> Inventory:
+    def inventory(self, store: Store, already_stored: int = 0) -> Inventory:
+        """Return the counts of what has been read so far."""
         counts = {kind: self._counts[kind] for kind in ("runs", "annotations", "points", "bytes")}
         return Inventory(
-            store=str(of.address),
+            store=str(store.address),
             **counts,
             skipped=tuple(self._skipped),
             already_stored=already_stored,
-            waiting=len(of.waiting()),
+            waiting=len(store.waiting()),
         )
 
 
 def verify(
     *, path: Location = ".", store: Location | None = None, progress: Progress | None = None
 ) -> Inventory:
-    """Reads every file itself, trusting no index."""
-    log = open_store(path, store, progress).log
-    inspection = _Inspection(log)
-    collections.deque(inspection.sound(inspection.listing), maxlen=0)
-    return inspection.inventory(log)
+    """Read every file of the store without using the index, and report the damaged ones."""
+    opened_store = open_store(path, store, progress).log
+    checker = _FileChecker(opened_store)
+    collections.deque(checker.read_intact(checker.listing), maxlen=0)
+    return checker.inventory(opened_store)
 
 
 def copy(
     source: Location, target: Location, *, path: Location = ".", progress: Progress | None = None
 ) -> Inventory:
-    """Byte for byte, and only what the target lacks, so it can be run again."""
-    opened = open_store(path, source, progress)
-    into = Store(parse_address(str(target), Path()), opened.project, opened.log.progress)
-    inspection = _Inspection(opened.log)
-    missing = inspection.listing.keys() - (into.list().keys() - into.waiting().keys())
-    for batch in in_batches(inspection.sound(missing)):
-        into.write_through(batch)
-    return inspection.inventory(into, len(inspection.listing) - len(missing))
+    """Copy the files that the target store lacks from the source, byte for byte."""
+    project_store = open_store(path, source, progress)
+    destination = Store(
+        parse_address(str(target), Path()), project_store.project, project_store.log.progress
+    )
+    checker = _FileChecker(project_store.log)
+    missing = checker.listing.keys() - (destination.list().keys() - destination.waiting().keys())
+    for batch in in_batches(checker.read_intact(missing)):
+        destination.write_through(batch)
+    return checker.inventory(destination, len(checker.listing) - len(missing))
 
 
 def retract(
@@ -128,19 +135,26 @@ def retract(
     store: Location | None = None,
     progress: Progress | None = None,
 ) -> tuple[RunSummary, Delivery | None]:
-    """`run` is an id or its start. There is no delivery if the run already was as asked."""
-    log = open_store(path, store, progress).log
-    listing, start = log.list(), run.strip().lower()
+    """Retract the run whose id starts with `run`, or with `undo` restore it.
+
+    Returns the run and the delivery, which is None if the run already was in that state.
+    """
+    opened_store = open_store(path, store, progress).log
+    listing, start = opened_store.list(), run.strip().lower()
     names = [n for n in listing if files.is_run(n) and (files.id_in(n) or start).startswith(start)]
     found = {
         identity: summary_of(identity, each)
-        for identity, each in log.records(names if len(start) >= _SHORTEST_ID else [], Run)
+        for identity, each in opened_store.records(
+            names if len(start) >= _MIN_ID_LENGTH else [], Run
+        )
         if identity.startswith(start)
     }
     identity, summary = only_match([*found.items()], "run", run, "store list")
-    standing = retractions.standing(log.annotations(listing))
-    against = [key for key, each in standing.items() if each.target == identity]
+    in_force = retractions.standing(opened_store.annotations(listing))
+    retraction_ids = [key for key, each in in_force.items() if each.target == identity]
     kind = retractions.RESTORE if undo else retractions.RETRACT
-    targets = against if undo else [] if against else [identity]
-    notes = [Annotation(1, kind, datetime.now(UTC), target, storable(reason)) for target in targets]
-    return summary, log.add(map(files.pack, notes)) if notes else None
+    targets = retraction_ids if undo else [] if retraction_ids else [identity]
+    annotations = [
+        Annotation(1, kind, datetime.now(UTC), target, storable(reason)) for target in targets
+    ]
+    return summary, opened_store.add(map(files.pack, annotations)) if annotations else None

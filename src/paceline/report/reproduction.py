@@ -1,32 +1,61 @@
-"""The command that measures a result or an alert again."""
+"""Builds the command with which a reader can measure a result or an alert again."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Sequence
 
 from msgspec import structs
 
 from paceline.config.settings import Config
 from paceline.model.alerts import Alert, Kind
 from paceline.model.naming import TIERS
+from paceline.model.options import CompareOptions, list_flags
 from paceline.model.results import ROLES, Result, SideSummary, Verdict
 from paceline.model.suites import SuiteRequest, built_in_suite
+from paceline.model.units import format_threshold
 from paceline.sources.trees import Tree
 from paceline.system.platform import quote
 
 
 def comparison_command(
-    trees: Sequence[Tree], summaries: Sequence[SideSummary], flags: Mapping[str, str | None]
+    options: CompareOptions, config: Config, trees: Sequence[Tree], summaries: Sequence[SideSummary]
 ) -> list[str]:
-    """With commits by hash, since a branch moves. `trees` is empty where no revision was named."""
+    """Return the words of a command that repeats a comparison, without its `-k`.
+
+    Commits are named by hash, since a branch moves. Variables are taken from `summaries`, in which
+    secrets are hidden.
+    """
     words = ["paceline", "compare"]
-    words += [tree.commit[:12] for tree in trees if tree.commit and not tree.uncommitted]
-    words += [word for flag, value in flags.items() if value for word in (flag, value)]
+    if options.base is not None:
+        words += [tree.commit[:12] for tree in trees if tree.commit and not tree.uncommitted]
+    normalised = dataclasses.replace(
+        options,
+        threshold=options.threshold and format_threshold(config.threshold),
+        bound=options.bound and format_threshold(config.bound),
+    )
+    words += _reproduced_flags(normalised)
     for role, summary in zip(ROLES, summaries, strict=True):
         for name, value in summary.env.items():
             words += [f"--{role}-env", f"{name}={value}"]
+    return words + suite_flags(options.suite_request())
+
+
+def _reproduced_flags(options: CompareOptions) -> list[str]:
+    """Return the flags that the user set and that are declared with `reproduce=True`, as words."""
+    words = []
+    for field, flag in list_flags(CompareOptions):
+        value = getattr(options, field.name)
+        if not flag.reproduce or value in (field.default, ""):
+            continue
+        if isinstance(value, bool):
+            words.append(flag.names[-1].split("/")[0 if value else -1])
+        else:
+            for each in value if isinstance(value, list | tuple) else [value]:
+                words += [flag.names[-1], str(each)]
     return words
 
 
 def suite_flags(request: SuiteRequest) -> list[str]:
+    """Return the flags that select the same built-in suites and settings, as words."""
     settings = request.settings
     flags = [("--suite", name) for name in request.suites]
     flags += [(f"--{key}", settings[key]) for key in ("dtype", "ctx") if key in settings]
@@ -35,13 +64,14 @@ def suite_flags(request: SuiteRequest) -> list[str]:
 
 
 def with_command(result: Result, command: Sequence[str]) -> Result:
+    """Add the command that measures its case alone to a regressed, failed or undecided result."""
     if result.verdict not in (Verdict.REGRESSED, Verdict.FAILED, Verdict.INCONCLUSIVE):
         return result
     return structs.replace(result, reproduce=" ".join(map(quote, [*command, "-k", result.case])))
 
 
 def alert_command(alert: Alert, config: Config) -> str:
-    """Compares one commit with its parent, bisects a range, or else shows the series."""
+    """Return an alert's command: `compare` for one commit, `bisect` for a range, else `show`."""
     change = alert.changes[0]
     case, good, bad = change.case, alert.good, alert.bad
     for culprit in alert.culprits[:1]:

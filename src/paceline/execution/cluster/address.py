@@ -1,4 +1,4 @@
-"""Whether a cluster's head answers. Ray itself waits for minutes, and then exits with 1."""
+"""Checks that a cluster's head answers. Ray itself would wait for minutes, and exit with 1."""
 
 import os
 import socket
@@ -7,18 +7,18 @@ from urllib.parse import urlsplit
 from paceline.model.errors import ClusterError, UsageError
 
 _ANSWER_SECONDS = 10
-# The opening of HTTP/2, which Ray speaks: a greeting, and a frame of settings that gets one back.
-_SETTINGS = b"\x04"
-_OPENING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0" + _SETTINGS + b"\0" * 5
+# Ray speaks HTTP/2, whose server answers this greeting and settings frame with a settings frame.
+_SETTINGS_FRAME_TYPE = b"\x04"
+_HTTP2_OPENING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0" + _SETTINGS_FRAME_TYPE + b"\0" * 5
 
 
-def reach(address: str) -> bool:
-    """Returns whether it is on loopback."""
+def check_head(address: str) -> bool:
+    """Raise `ClusterError` unless a Ray head answers there. Return whether it is on loopback."""
     try:
         with _connect(address) as connection:
             if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
-                connection.sendall(_OPENING)
-                if connection.recv(4, socket.MSG_WAITALL)[3:] != _SETTINGS:
+                connection.sendall(_HTTP2_OPENING)
+                if connection.recv(4, socket.MSG_WAITALL)[3:] != _SETTINGS_FRAME_TYPE:
                     raise OSError("another kind of server does")
             return connection.getpeername()[0] in ("127.0.0.1", "::1")
     except (OSError, UnicodeError) as error:
@@ -29,6 +29,7 @@ def reach(address: str) -> bool:
 
 
 def is_listening(address: str) -> bool:
+    """Return whether anything accepts a connection at the address."""
     try:
         _connect(address).close()
     except OSError:
@@ -37,11 +38,14 @@ def is_listening(address: str) -> bool:
 
 
 def _connect(address: str) -> socket.socket:
+    """Open a TCP connection to `HOST:PORT` or `ray://HOST:PORT`."""
     try:
         parts = urlsplit(address if address.startswith("ray://") else f"//{address}")
         host, port = parts.hostname, parts.port
     except ValueError:
         host = port = None
     if not (host and port):
-        raise UsageError(f"{address!r} is no address of a Ray cluster; write HOST:PORT, or auto")
+        raise UsageError(
+            f"{address!r} is not the address of a Ray cluster; write HOST:PORT, or auto"
+        )
     return socket.create_connection((host, port), _ANSWER_SECONDS)

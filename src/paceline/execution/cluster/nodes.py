@@ -1,4 +1,4 @@
-"""Which of a cluster's nodes measure."""
+"""Chooses the nodes of a Ray cluster that measure."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,42 +24,43 @@ class Cluster(Struct, frozen=True):
     """The nodes of one testbed."""
 
     testbed: str | None  # their label, or the name that the user gave this machine
-    is_own: bool  # started here, for this command
-    first_nodes: tuple[Node, ...]
+    is_private: bool  # started here, for this command
+    initial_nodes: tuple[Node, ...]
     head: str  # its address
 
     @property
     def _label(self) -> str | None:
-        return self.first_nodes[0].label
+        return self.initial_nodes[0].label
 
-    def nodes(self) -> list[Node]:
-        """Those alive now. With a label, also those that have joined since."""
+    def live_nodes(self) -> list[Node]:
+        """Return the nodes that are alive now. With a label, that includes new ones."""
         if not is_listening(self.head):
             raise ClusterError(f"the head of the Ray cluster at {self.head} no longer answers")
         if self._label:
-            return [node for node in living_nodes() if node.label == self._label]
-        return [node for node in living_nodes() if node in self.first_nodes]
+            return [node for node in list_live_nodes() if node.label == self._label]
+        return [node for node in list_live_nodes() if node in self.initial_nodes]
 
-    def reservation(self) -> dict[str, Any]:
-        """The options of a task that has one of the nodes to itself."""
-        ids = ",".join(node.id for node in self.first_nodes)
+    def task_options(self) -> dict[str, Any]:
+        """Return Ray's options for a task that has one of these nodes to itself."""
+        ids = ",".join(node.id for node in self.initial_nodes)
         return {
-            "num_cpus": min(node.cpus for node in self.first_nodes),
-            "num_gpus": min(node.gpus for node in self.first_nodes),
+            "num_cpus": min(node.cpus for node in self.initial_nodes),
+            "num_gpus": min(node.gpus for node in self.initial_nodes),
             "label_selector": {LABEL: self._label} if self._label else {_NODE_ID: f"in({ids})"},
         }
 
 
 def choose_nodes(nodes: Sequence[Node], testbed: str | None) -> list[Node]:
+    """Return the nodes labelled `testbed`. With none named, take the only label, or else all."""
     labels = sorted({node.label for node in nodes if node.label})
     if not nodes:
         raise ClusterError("no node of the Ray cluster has a CPU; start one with --num-cpus")
     if testbed and testbed not in labels:
-        how = f"start its nodes with `ray start --labels {LABEL}={testbed}`"
-        others = f"the labels are {', '.join(labels)}" if labels else how
+        advice = f"start its nodes with `ray start --labels {LABEL}={testbed}`"
+        fallback = f"the labels are {', '.join(labels)}" if labels else advice
         raise UsageError(
             f"no node of the Ray cluster has the label {LABEL}={testbed}; "
-            + suggestion(testbed, labels, others)
+            + suggestion(testbed, labels, fallback)
         )
     if not testbed and len(labels) > 1:
         raise UsageError(
@@ -69,7 +70,8 @@ def choose_nodes(nodes: Sequence[Node], testbed: str | None) -> list[Node]:
     return [node for node in nodes if node.label == wanted]
 
 
-def living_nodes() -> list[Node]:
+def list_live_nodes() -> list[Node]:
+    """Ask Ray for its live nodes that have a CPU."""
     import ray
 
     return [

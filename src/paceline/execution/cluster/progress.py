@@ -1,82 +1,120 @@
-"""Carries the nodes' progress to the command, through the cluster's key-value store."""
+"""Carries progress and warnings from the nodes to the command, through a Ray actor.
 
+Neither end waits with `ray.get`. In a task, that would release the node's cores to other jobs
+while it waits. In the command, it would turn the exit code after a signal into 1.
+"""
+
+import contextlib
 import time
-from collections.abc import Sequence
-
-import msgspec
-from msgspec import Struct
+from typing import Any, Literal, NamedTuple
 
 from paceline.model.progress import Progress
 from paceline.model.texts import storable
 
-_EVERY_SECONDS = 1.0
-_WAIT_SECONDS = 30.0
+_COUNT_INTERVAL_SECONDS = 1.0
+_ANSWER_SECONDS = 5.0  # after which either end goes on without the mailbox's answer
+_START_SECONDS = 30.0  # without a sign of any task, after which the user is told why
 
 
-class _Status(Struct):
-    began: float  # tells a task's tries apart
-    lines: list[tuple[bool, str]] = []  # whether it is a warning, and the text
-    measuring: tuple[int, int, str] | None = None
+class Event(NamedTuple):
+    """One call of a `Progress` method on a node."""
+
+    part: int  # which of the command's tasks made it, from 1
+    kind: Literal["start", "stage", "warn", "measuring"]
+    text: str = ""
+    decided: int = 0
+    total: int = 0
 
 
-class Reporter(Progress):
-    """A node's end."""
+class Mailbox:
+    """Holds the nodes' events until the command has read them. It runs as a Ray actor."""
 
-    def __init__(self, key: str) -> None:
-        self._key, self._status, self._sent = key, _Status(time.time()), 0.0
-        self._send()
+    def __init__(self) -> None:
+        self._events: list[Event] = []
+        self._discarded = 0
+
+    def post(self, event: Event) -> None:
+        self._events.append(event)
+
+    def read(self, already_read: int) -> list[Event]:
+        """Return the events after the first `already_read`, and discard those before.
+
+        So an answer that comes too late loses nothing: the next call returns its events again.
+        """
+        del self._events[: already_read - self._discarded]
+        self._discarded = already_read
+        return self._events
+
+
+def _wait_for(reference: Any) -> Any:
+    """Return the result of a call to the mailbox, or None if it fails or is late."""
+    from ray.exceptions import RayError
+
+    with contextlib.suppress(RayError, TimeoutError):
+        return reference.future().result(_ANSWER_SECONDS)
+    return None
+
+
+class ProgressSender(Progress):
+    """A task's `Progress`, which posts to the mailbox."""
+
+    def __init__(self, mailbox: Any, part: int) -> None:
+        self._mailbox, self._part = mailbox, part
+        self._post(Event(part, "start"))
 
     def stage(self, text: str) -> None:
-        self._status.lines.append((False, storable(text)))
-        self._send()
+        self._post(Event(self._part, "stage", storable(text)))
 
     def warn(self, text: str) -> None:
-        self._status.lines.append((True, storable(text)))
-        self._send()
+        self._post(Event(self._part, "warn", storable(text)))
 
     def measuring(self, decided: int, total: int, case: str) -> None:
-        self._status.measuring = decided, total, storable(case)
-        if time.monotonic() - self._sent > _EVERY_SECONDS:
-            self._send()
+        if time.monotonic() - self._last_post > _COUNT_INTERVAL_SECONDS:
+            self._post(Event(self._part, "measuring", storable(case), decided, total))
 
-    def _send(self) -> None:
-        from ray.experimental.internal_kv import _internal_kv_put
-
-        _internal_kv_put(self._key, msgspec.json.encode(self._status))
-        self._sent = time.monotonic()
+    def _post(self, event: Event) -> None:
+        # Waiting keeps the mailbox's work out of the next measurement, and before the task's end.
+        _wait_for(self._mailbox.post.remote(event))
+        self._last_post = time.monotonic()
 
 
-class Watcher:
-    """The command's end."""
+class ProgressReceiver:
+    """Starts the mailbox, and shows its events on the command's `Progress`."""
 
-    def __init__(self, keys: Sequence[str], progress: Progress) -> None:
-        self._keys, self._progress = keys, progress
-        self._shown: dict[tuple[str, float], int] = {}
-        self._patience = time.monotonic() + _WAIT_SECONDS
+    def __init__(self, progress: Progress) -> None:
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    def close(self) -> None:
-        from ray.experimental.internal_kv import _internal_kv_del
+        # On the command's own node, the mailbox survives the loss of any other.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        actor: Any = ray.remote(Mailbox)
+        self.mailbox = actor.options(num_cpus=0, scheduling_strategy=here).remote()
+        self._progress, self._events_read = progress, 0
+        self.expect(parts=0)
 
-        for key in self._keys:
-            _internal_kv_del(key)
+    def expect(self, parts: int) -> None:
+        """Prepare for the events of a new set of so many tasks."""
+        self._parts = parts
+        self._counts: dict[int, Event] = {}
+        self._start_deadline: float | None = time.monotonic() + _START_SECONDS
 
-    def look(self) -> None:
-        from ray.experimental.internal_kv import _internal_kv_get
-
-        counts = []
-        for number, key in enumerate(self._keys, start=1):
-            if sent := _internal_kv_get(key):
-                status = msgspec.json.decode(sent, type=_Status)
-                self._show(key, status, f"Part {number}: " * (len(self._keys) > 1))
-                counts += [status.measuring] if status.measuring else []
-        if counts:
-            decided, total = (sum(int(each[index]) for each in counts) for index in (0, 1))
-            self._progress.measuring(decided, total, counts[-1][2])
-        if not self._shown and time.monotonic() > self._patience:
-            self._patience = float("inf")
+    def show_new_events(self) -> None:
+        """Pass on the stages and warnings since the last call, and the total of cases decided."""
+        for event in _wait_for(self.mailbox.read.remote(self._events_read)) or ():
+            self._events_read += 1
+            self._start_deadline = None
+            text = f"Part {event.part}: {event.text}" if self._parts > 1 else event.text
+            if event.kind == "stage":
+                self._progress.stage(text)
+            elif event.kind == "warn":
+                self._progress.warn(text)
+            else:
+                self._counts.pop(event.part, None)  # a task that starts again counts from zero
+                if event.kind == "measuring":
+                    self._counts[event.part] = event
+        if counts := list(self._counts.values()):
+            decided, total = sum(e.decided for e in counts), sum(e.total for e in counts)
+            self._progress.measuring(decided, total, counts[-1].text)
+        if self._start_deadline is not None and time.monotonic() > self._start_deadline:
+            self._start_deadline = None
             self._progress.stage("Waiting for a node to have all its cores free")
-
-    def _show(self, key: str, status: _Status, prefix: str) -> None:
-        for is_warning, text in status.lines[self._shown.get((key, status.began), 0) :]:
-            (self._progress.warn if is_warning else self._progress.stage)(prefix + text)
-        self._shown[key, status.began] = len(status.lines)

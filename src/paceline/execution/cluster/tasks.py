@@ -1,4 +1,4 @@
-"""What a node of a Ray cluster does with its task."""
+"""The task that is sent to a node of a Ray cluster, and the code that runs it there."""
 
 import contextlib
 import os
@@ -14,8 +14,9 @@ from paceline.builds.testbeds import Testbed
 from paceline.cases.sharding import Portion
 from paceline.config.settings import Config
 from paceline.execution import source_archives
-from paceline.execution.cluster.connect import environment
-from paceline.execution.cluster.progress import Reporter
+from paceline.execution.cluster.connect import replaced_environment
+from paceline.execution.cluster.progress import ProgressSender
+from paceline.execution.cluster.ray_internals import deserialize, is_added_by_ray, serialize
 from paceline.execution.engines import Engine, SidesToBuild, TaskContext
 from paceline.model.errors import ClusterError, UsageError
 from paceline.model.progress import Progress
@@ -24,12 +25,16 @@ from paceline.system.secrets import without_secrets
 from paceline.system.workspace import open_workspace
 from paceline.worker.logged import TESTBED_VARIABLE
 
-_THREADS = "OMP_NUM_THREADS"
-_OF_RAY = ("RAY_", "_RAY", "SPT_NOENV", "PYTHONBREAKPOINT")
+_THREADS_VARIABLE = "OMP_NUM_THREADS"  # Ray sets it unless the user has
+_RAY_VARIABLE_PREFIXES = ("RAY_", "_RAY", "SPT_NOENV", "PYTHONBREAKPOINT")
 
 
-class Home(Struct, frozen=True):
-    """For a cluster that the command started itself, so that it measures as it would without."""
+class CallerState(Struct, frozen=True):
+    """The command's project, folder and variables.
+
+    A cluster that the command started for itself takes these over, so that it measures as the
+    command would without Ray.
+    """
 
     project: Project
     folder: Path
@@ -37,80 +42,80 @@ class Home(Struct, frozen=True):
 
 
 class RemoteTask(Struct, frozen=True):
-    """Everything that a node needs, and no secret."""
+    """Everything that a node needs to run a function on the sides. It holds no secret."""
 
-    work: Callable[[TaskContext], object]
-    project: str  # a key, under which the node keeps what outlasts a task
+    work: Callable[[TaskContext], object] | None  # None only asks for the node's testbed
+    project_key: str  # under which the node keeps what outlasts a task
     config: Config
     testbed: str | None
     python: str | None
-    describes: bool  # the testbed is all that is asked
-    expected: str | None  # the testbed that the results will be stored under
-    home: Home | None
+    expected_testbed: str | None  # the one that the results will be stored under
+    caller: CallerState | None
     trees: Sequence[source_archives.SourceArchive]
-    surroundings: source_archives.Surroundings | None
+    checkout: source_archives.CheckoutArchive | None
     pythons: Sequence[str | None]
     envs: Sequence[dict[str, str]]
     same_tree: bool
 
 
 class Reply(Struct, frozen=True):
-    key: str
+    """What a node sends back: the function's result or its exception, and facts about the node."""
+
     value: Any = None
     error: Exception | None = None
     testbed: Testbed | None = None
     suite: str | None = None  # a digest of the cases that the node found
 
 
-def no_work(scene: TaskContext) -> None:
-    pass
+def run_on_node(version: str, pickled: bytes, portion: Portion, part: int, mailbox: Any) -> bytes:
+    """Run a pickled `RemoteTask` on this node's portion of the cases, and return a pickled `Reply`.
 
-
-def perform(version: str, packed: bytes, portion: Portion, key: str) -> bytes:
-    """Its errors are part of the reply, so that Ray's own mean that it never got to run."""
-    from ray import cloudpickle
-
+    The task's exceptions go into the reply, so an error from Ray means that it could not run.
+    """
     if version != __version__:
         raise RuntimeError(f"{socket.gethostname()} has Paceline {__version__}")
-    errand: RemoteTask = cloudpickle.loads(packed)
-    home = errand.home
+    task: RemoteTask = deserialize(pickled)
+    caller = task.caller
     try:
+        progress = ProgressSender(mailbox, part)
         with (
-            environment(home.env if home else _own_environment()),
-            contextlib.chdir(home.folder if home else os.sep),
+            replaced_environment(caller.env if caller else _node_environment()),
+            contextlib.chdir(caller.folder if caller else os.sep),
         ):
-            reply = _perform(errand, portion, key, Reporter(key))
+            reply = _run_task(task, portion, progress)
     except Exception as error:
-        reply = Reply(key, error=error)
-    return bytes(cloudpickle.dumps(reply))  # type: ignore[no-untyped-call]
+        reply = Reply(error=error)
+    return serialize(reply)
 
 
-def _perform(errand: RemoteTask, portion: Portion, key: str, progress: Progress) -> Reply:
+def _run_task(task: RemoteTask, portion: Portion, progress: Progress) -> Reply:
+    """Unpack the task's trees into a workspace, and call its function on them."""
     with open_workspace() as workspace:
-        if errand.home:
-            project = errand.home.project
+        if task.caller:
+            project = task.caller.project
         else:
-            folder = workspace.held.enter_context(workspace.entry("checkouts", errand.project))
+            folder = workspace.held.enter_context(workspace.entry("checkouts", task.project_key))
             project = Project(folder / "checkout", None)
-        engine = Engine(project, errand.config, errand.testbed, errand.python, progress)
-        testbed = _testbed(engine, errand.expected) if errand.describes or errand.expected else None
-        if errand.describes:
-            return Reply(key, testbed=testbed)
-        if errand.surroundings:
-            source_archives.unpack_surroundings(errand.surroundings, project.checkout)
-        trees = [source_archives.unpack(each, project.checkout, workspace) for each in errand.trees]
-        order = SidesToBuild(trees, workspace, errand.pythons, errand.envs, errand.same_tree)
-        scene = TaskContext(engine, order, portion)
-        value = errand.work(scene)
-        return Reply(key, value, testbed=testbed, suite=scene.taken.suite if scene.taken else None)
+        engine = Engine(project, task.config, task.testbed, task.python, progress)
+        if task.work is None:
+            return Reply(testbed=_check_testbed(engine, task.expected_testbed))
+        testbed = _check_testbed(engine, task.expected_testbed) if task.expected_testbed else None
+        if task.checkout:
+            source_archives.unpack_checkout(task.checkout, project.checkout)
+        trees = [source_archives.unpack_tree(t, project.checkout, workspace) for t in task.trees]
+        sides = SidesToBuild(trees, workspace, task.pythons, task.envs, task.same_tree)
+        context = TaskContext(engine, sides, portion)
+        value = task.work(context)
+        return Reply(value, testbed=testbed, suite=context.taken.suite if context.taken else None)
 
 
-def _testbed(engine: Engine, expected: str | None) -> Testbed:
+def _check_testbed(engine: Engine, expected: str | None) -> Testbed:
+    """Return this node's testbed, and raise `ClusterError` if it is not the expected one."""
     host = socket.gethostname()
     try:
         found = engine.testbed
     except UsageError as error:
-        # Once another node has answered, the fault is this one's, and not a commit's.
+        # Once another node has answered, the fault lies with this node, and not with a commit.
         raise (ClusterError if expected else UsageError)(f"on {host}: {error}") from None
     if expected not in (None, found.name):
         raise ClusterError(
@@ -120,13 +125,10 @@ def _testbed(engine: Engine, expected: str | None) -> Testbed:
     return found
 
 
-def _own_environment() -> dict[str, str]:
-    """That of `ray start`, without what Ray adds, its token included."""
-    import psutil  # type: ignore[import-untyped]  # Ray brings it
-
-    own = {n: value for n, value in os.environ.items() if not n.startswith(_OF_RAY)}
-    own.pop(TESTBED_VARIABLE, None)  # the label names it
-    with contextlib.suppress(psutil.Error):
-        if _THREADS not in psutil.Process().parent().environ():
-            own.pop(_THREADS, None)
-    return without_secrets(own)
+def _node_environment() -> dict[str, str]:
+    """Return the variables that `ray start` was run with, without secrets or Ray's own."""
+    env = {n: value for n, value in os.environ.items() if not n.startswith(_RAY_VARIABLE_PREFIXES)}
+    env.pop(TESTBED_VARIABLE, None)  # the node's label names the testbed
+    if is_added_by_ray(_THREADS_VARIABLE):
+        env.pop(_THREADS_VARIABLE, None)
+    return without_secrets(env)

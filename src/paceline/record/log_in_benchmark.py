@@ -1,4 +1,7 @@
-"""`log` within a command benchmark, where a value is the measurement's and not the store's."""
+"""The `log` command inside a command benchmark, where values join the running measurement.
+
+This module imports little, because its time counts as the benchmark's.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,7 +15,7 @@ from paceline.worker.logged import log_data
 from paceline.worker.protocol import LOG_VARIABLE
 
 
-def log_measured(
+def log_in_benchmark(
     benchmark: str,
     metric: str,
     values: Sequence[str],
@@ -20,7 +23,7 @@ def log_measured(
     better: Direction | None,
     params: Mapping[str, Any],
 ) -> bool:
-    """Whether the values are kept. It imports little, since its time counts as the command's."""
+    """Add the values to the running measurement, and return whether it collects any."""
     samples, unit = parse_samples(values, unit or "")
     name = benchmark.strip() and case_name(benchmark.strip(), stable(params))
     if LOG_VARIABLE not in os.environ:

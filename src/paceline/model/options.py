@@ -1,0 +1,603 @@
+"""The options of the commands, each declared once for both the command line and Python.
+
+There is one record for each concern: selection, sides, gate, store and placement. A command's
+record inherits those that it needs. A field that is made with `flag` is a flag of every command
+whose record has it, and a keyword of that command's Python function. So to add a flag, add a field
+here, and read it where it takes effect.
+
+The fields hold values as the user typed them, and the methods parse them. `paceline --help` loads
+this module, so the methods import what they need only when they are called.
+"""
+
+# ruff: noqa: RUF009  # `flag` returns a `dataclasses.field`, not a default that instances share
+
+import dataclasses
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from datetime import date
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, cast
+
+from paceline.model.progress import Progress
+
+if TYPE_CHECKING:
+    from paceline.model.cases import Selection
+    from paceline.model.placement import Placement
+    from paceline.model.results import Comparison
+    from paceline.model.suites import SuiteRequest
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+
+class Flag(NamedTuple):
+    """How a field of an options record appears on the command line."""
+
+    names: tuple[str, ...]
+    metavar: str | None
+    help: str
+    minimum: int | None  # of a whole number
+    reproduce: bool  # whether a report's command to measure a result again repeats it
+
+
+def flag(
+    usage: str,
+    help: str,
+    *,
+    default: Any = None,
+    minimum: int | None = None,
+    reproduce: bool = False,
+) -> Any:
+    """Declare a field that is also a flag, whose `usage` reads as in "-r --runs N".
+
+    The field's type decides how the flag is parsed. A `bool` is a switch, a `Sequence` may be
+    repeated, a `Mapping` takes NAME=VALUE, and an `int` or a `float` takes a number.
+    """
+    names = tuple(word for word in usage.split() if word.startswith("-"))
+    metavar = " ".join(usage.split()[len(names) :]) or None
+    declared = Flag(names, metavar, help, minimum, reproduce)
+    return dataclasses.field(default=default, metadata={Flag: declared})
+
+
+def list_flags(record: type[Any]) -> list[tuple[dataclasses.Field[Any], Flag]]:
+    """Return a record's flags with their fields: first those of its bases, in order."""
+
+    def field_names(cls: type) -> list[str]:
+        inherited = [name for base in cls.__bases__ for name in field_names(base)]
+        return [*inherited, *inspect.get_annotations(cls)]
+
+    flagged = {field.name: field for field in dataclasses.fields(record) if Flag in field.metadata}
+    ordered = [flagged[name] for name in dict.fromkeys(field_names(record)) if name in flagged]
+    return [(field, field.metadata[Flag]) for field in ordered]
+
+
+def takes_keywords(record: Callable[P, R]) -> Callable[[Callable[[R], T]], Callable[P, T]]:
+    """Make a function of one options record take that record's fields as its arguments instead.
+
+    Type checkers and `help()` show the fields as the function's parameters, and its docstring
+    gains the help of each flag.
+    """
+
+    def decorate(function: Callable[[R], T]) -> Callable[P, T]:
+        returned = inspect.signature(function).return_annotation
+        signature = inspect.signature(record).replace(return_annotation=returned)
+
+        @functools.wraps(function, assigned=("__module__", "__name__", "__qualname__"))
+        def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+            try:
+                signature.bind(*args, **kwargs)
+            except TypeError as error:  # the record's own error would name an internal class
+                raise TypeError(f"{function.__name__}() {error}") from None
+            return function(record(*args, **kwargs))
+
+        keywords = [
+            textwrap.fill(f"{field.name} ({each.names[-1]}): {each.help}", subsequent_indent="    ")
+            for field, each in list_flags(cast(type, record))
+        ]
+        wrapper.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *keywords])
+        vars(wrapper)["__signature__"] = signature
+        return wrapper
+
+    return decorate
+
+
+# One record for each concern
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectOptions:
+    """Which project to work on, and where to report progress. Only Python callers set these."""
+
+    path: str | PathLike[str] = "."
+    progress: Progress | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionOptions:
+    """Which cases to measure."""
+
+    keywords: Sequence[str] = flag(
+        "-k TEXT",
+        "Select only cases with this text in their name. Repeat it to select more.",
+        default=(),
+    )
+    level: str | None = flag(
+        "--level LEVEL", "Select only cases of this level: kernel, operator or model."
+    )
+    tier: str | None = flag(
+        "--tier TIER",
+        "Select the cases of this tier and of those before it: pr, nightly or weekly. Unless the "
+        "command says otherwise, the default is the config's tier, or pr.",
+        reproduce=True,
+    )
+    suites: Sequence[str] = flag(
+        "--suite NAME",
+        "Use this built-in suite instead of the project's benchmarks: FRAMEWORK.ops, "
+        "FRAMEWORK.kernels or FRAMEWORK.models, such as torch.ops. Repeat it for more.",
+        default=(),
+    )
+    dtype: str | None = flag(
+        "--dtype float32",
+        "The type of the tensors in built-in suites: float32 (default), float64, float16, "
+        "bfloat16, int32, int64, int8 or uint8.",
+    )
+    ctx: str | None = flag(
+        "--ctx cpu", "Where built-in suites compute: cpu (default), cuda or cuda:N."
+    )
+    imports: Sequence[str] = flag(
+        "--import MODULE",
+        "Import this module first, so that built-in suites find the operators that it registers. "
+        "Repeat it for more.",
+        default=(),
+    )
+
+    def selection(self, default_tier: str) -> "Selection":
+        """Return the filter on cases, with `default_tier` if the user named no tier."""
+        from paceline.model.cases import Selection, as_tuple
+
+        return Selection(as_tuple(self.keywords), self.level, self.tier or default_tier)
+
+    def suite_request(self) -> "SuiteRequest":
+        """Return the built-in suites and their settings that override the config's."""
+        from paceline.model.cases import as_tuple
+        from paceline.model.suites import request_suites
+
+        return request_suites(self.suites, self.dtype, self.ctx, imports=as_tuple(self.imports))
+
+
+@dataclass(frozen=True, kw_only=True)
+class InterpreterOptions:
+    """Which Python runs the benchmarks."""
+
+    python: str | None = flag(
+        "--python PATH",
+        "The interpreter that runs the benchmarks, or its environment's folder. The default is the "
+        "config's python, or else that of the active environment.",
+        reproduce=True,
+    )
+
+
+@dataclass(frozen=True)
+class SideOptions(InterpreterOptions):
+    """What base and head are: two revisions, two interpreters or two sets of variables."""
+
+    base: str | None = None
+    head: str | None = None
+    _: KW_ONLY
+    base_python: str | None = flag(
+        "--base-python PATH", "Like --python, but only for base.", reproduce=True
+    )
+    head_python: str | None = flag(
+        "--head-python PATH", "Like --python, but only for head.", reproduce=True
+    )
+    base_env: Mapping[str, str] | None = flag(
+        "--base-env NAME=VALUE", "Set an environment variable for base. Repeat it for more."
+    )
+    head_env: Mapping[str, str] | None = flag(
+        "--head-env NAME=VALUE", "Set an environment variable for head. Repeat it for more."
+    )
+
+    @property
+    def pythons(self) -> tuple[str | None, str | None]:
+        return self.base_python, self.head_python
+
+    @property
+    def envs(self) -> tuple[dict[str, str], dict[str, str]]:
+        return dict(self.base_env or {}), dict(self.head_env or {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdOptions:
+    """How large a change has to be to count."""
+
+    threshold: str | float | None = flag(
+        "--threshold 2%",
+        "The smallest change that counts. The default is the config's threshold, or 2%. A "
+        "benchmark with a threshold of its own keeps it.",
+        reproduce=True,
+    )
+
+    def config_overrides(self) -> dict[str, float]:
+        """Return the parsed values that replace the config's, by config key."""
+        from paceline.model.units import parse_threshold
+
+        return {} if self.threshold is None else {"threshold": parse_threshold(self.threshold)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerdictOptions(ThresholdOptions):
+    """Which results pass and which block, wherever the numbers come from."""
+
+    bound: str | float | None = flag(
+        "--bound 25%",
+        "An inconclusive case passes only if a slowdown of this size is ruled out. The default is "
+        "the config's bound, or 25%.",
+        reproduce=True,
+    )
+    accept: Sequence[str] = flag(
+        "--accept PATTERN",
+        "Report the regressions of these cases, but do not block on them. PATTERN is the name of a "
+        "case, benchmark, function or module, in which * stands for any text. Repeat it for more.",
+        default=(),
+    )
+    strict: bool = flag(
+        "--strict",
+        "Also fail on inconclusive results, on edits to benchmarks or to the gate's settings, and "
+        "on cases that fail on both sides.",
+        default=False,
+    )
+
+    def config_overrides(self) -> dict[str, float]:
+        from paceline.model.units import parse_threshold
+
+        own = {} if self.bound is None else {"bound": parse_threshold(self.bound)}
+        return super().config_overrides() | own
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions(VerdictOptions):
+    """How `compare` and `check` judge a change, and how long they may take."""
+
+    trailers: bool = flag(
+        "--trailers/--no-trailers",
+        "Whether Paceline-Accept lines in commit messages accept regressions, as they do by "
+        "default. If not, the report lists them as waiting for a maintainer.",
+        default=True,
+    )
+    budget: str | float | None = flag(
+        "--budget 10m",
+        "The time limit for finding and measuring the cases. Builds do not count. The default is "
+        "the config's budget, or 10m.",
+    )
+
+    def config_overrides(self) -> dict[str, float]:
+        from paceline.model.units import parse_duration
+
+        own = {} if self.budget is None else {"budget": parse_duration(self.budget)}
+        return super().config_overrides() | own
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoreOptions(ProjectOptions):
+    """Where results are kept, and under which testbed's name."""
+
+    store: str | PathLike[str] | None = flag(
+        "--store STORE",
+        "The store of results: a path, git:BRANCH, git:URL#BRANCH or s3://BUCKET/PREFIX. The "
+        "default is PACELINE_STORE, or the config's store, or .paceline/store.",
+    )
+    testbed: str | None = flag(
+        "--testbed NAME",
+        "The name under which this kind of machine's results are stored. The default is "
+        "PACELINE_TESTBED, or the config's testbed, or a name made from the hardware and the "
+        "runtime. On a Ray cluster, it selects the nodes with this label.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceOptions:
+    """Whether to measure on another machine, through ssh."""
+
+    target: str | None = flag(
+        "--target ssh://HOST",
+        "Measure on this device, through ssh. Interpreters are then paths on the device.",
+        reproduce=True,
+    )
+
+    def placement(self) -> "Placement":
+        """Return where to measure, after checking that the flags for that fit together."""
+        from paceline.model.placement import Placement
+
+        return Placement(target=self.target)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacementOptions(DeviceOptions):
+    """Where to measure: on this machine, on a device or on a Ray cluster."""
+
+    engine: str | None = flag(
+        "--engine ray",
+        "With ray, divide the cases among the nodes of a Ray cluster. The default is local.",
+    )
+    address: str | None = flag(
+        "--address HOST:PORT",
+        "The Ray cluster to join. The default is RAY_ADDRESS. Without either, or with local, a "
+        "cluster of one node is started on this machine.",
+    )
+
+    def placement(self) -> "Placement":
+        from paceline.model.placement import Placement
+
+        return Placement(self.engine, self.address, self.target)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardOptions:
+    """Which part of the suite this job measures."""
+
+    shard: str | None = flag(
+        "--shard I/N",
+        "Measure only part I of N, counted from 1. The parts are balanced by the durations in the "
+        "store, and each has the whole budget.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilterOptions(StoreOptions):
+    """Which stored results to read."""
+
+    testbed: str | None = flag("--testbed NAME", "Keep only results of this testbed.")
+    metric: str | None = flag("--metric NAME", "Keep only this metric, such as time.")
+    level: str | None = flag(
+        "--level LEVEL", "Keep only cases of this level: kernel, operator or model."
+    )
+    since: str | date | None = flag("--since DATE", "Keep only results of this date or later.")
+    until: str | date | None = flag("--until DATE", "Keep only results of this date or earlier.")
+    commit: str | None = flag(
+        "--commit REV", "Keep only results of this commit, or of the commits in the range A..B."
+    )
+    dirty: bool = flag(
+        "--dirty", "Include runs of working trees that had uncommitted edits.", default=False
+    )
+
+
+# One record for each command
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions(
+    SideOptions, GateOptions, SelectionOptions, ShardOptions, StoreOptions, PlacementOptions
+):
+    """The options of `compare`."""
+
+    testbed: str | None = flag(
+        "--testbed NAME", "With --engine ray, measure on the nodes that have this label."
+    )
+    explain: bool = flag(
+        "--explain",
+        "Profile each regression, and add its causes to the reports. That may take one more "
+        "budget, up to 10 minutes, and never changes the verdict.",
+        default=False,
+    )
+    on_interrupt: "Callable[[Comparison], None] | None" = None
+
+
+@dataclass(frozen=True)
+class CompareFilesOptions(VerdictOptions, ProjectOptions):
+    """The options of `compare --files`, whose `base` and `head` are paths."""
+
+    base: str
+    head: str
+    _: KW_ONLY
+    format: str | None = None
+    keywords: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions(InterpreterOptions, GateOptions, SelectionOptions, StoreOptions):
+    """The options of `check`."""
+
+    samples: int | None = flag(
+        "--samples 5",
+        "How many fresh processes measure each case. The default is the config's samples, or 5.",
+        minimum=1,
+    )
+    update: bool = flag(
+        "--update",
+        "If the check passes, store this run as a baseline for later commits. If there is no "
+        "baseline yet, store the first one.",
+        default=False,
+    )
+
+    def config_overrides(self) -> dict[str, float]:
+        own = {} if self.samples is None else {"samples": max(1, self.samples)}
+        return super().config_overrides() | own
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainOptions(
+    SideOptions, ThresholdOptions, SelectionOptions, DeviceOptions, ProjectOptions
+):
+    """The options of `explain`."""
+
+    budget: str | float | None = flag(
+        "--budget 40s",
+        "The time limit for measuring and profiling. Builds do not count. The default is 40s, "
+        "which a slow case may exceed, up to the config's budget, to get three pairs of samples.",
+    )
+
+    def config_overrides(self) -> dict[str, float]:
+        from paceline.model.units import parse_duration
+
+        own = {} if self.budget is None else {"budget": parse_duration(self.budget)}
+        return super().config_overrides() | own
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
+    """The options of `list`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DoctorOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
+    """The options of `doctor`."""
+
+    budget: str | float = flag(
+        "--budget 1m",
+        "The time limit for each measurement: one of the noise, and one for each alignment of "
+        "compiled code. The default is 1m.",
+        default="1m",
+    )
+    alignment: bool = flag(
+        "--alignment/--no-alignment",
+        "Whether to build a compiled project three more times, with its code moved by a few "
+        "bytes, to find the cases that this alone changes. It is on by default, and needs ELF "
+        "binaries and a build that honours LDFLAGS.",
+        default=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordingOptions(InterpreterOptions, SelectionOptions, StoreOptions, PlacementOptions):
+    """What `run`, `ops`, `bisect` and `nightly` share."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplingOptions(RecordingOptions, ShardOptions):
+    """What `run` and `ops` share."""
+
+    samples: int | None = flag(
+        "--samples 5",
+        "How many fresh processes measure each case. The default is the config's samples, or 5.",
+        minimum=1,
+    )
+    budget: str | float | None = flag(
+        "--budget 10m",
+        "The time limit for measuring each commit. Builds do not count. If it runs out, there are "
+        "fewer samples, but every case gets one. The default is the config's budget, or 10m.",
+    )
+
+
+@dataclass(frozen=True)
+class RunOptions(SamplingOptions):
+    """The options of `run`."""
+
+    revisions: str | None = None
+    _: KW_ONLY
+    every: int = flag(
+        "--every N",
+        "Measure only every Nth commit of a range, counted from its start, and the last one.",
+        default=1,
+        minimum=1,
+    )
+    force: bool = flag(
+        "--force", "Measure the commits of a range even if they have results.", default=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpsOptions(SamplingOptions):
+    """The options of `ops`."""
+
+    backend: str | None = flag(
+        "--backend NAME", "The framework to measure: torch, numpy, jax, onnxruntime, tvm or mxnet."
+    )
+    model: str | None = flag(
+        "--from-model CASE",
+        "Write a benchmark file of only the operators that this model calls, and measure it. CASE "
+        "is one of the project's cases, or a built-in model of --backend.",
+    )
+    warmup: int | None = flag(
+        "-w --warmup N",
+        "How many untimed calls start each sample. By default Paceline calibrates this.",
+        minimum=0,
+    )
+    runs: int | None = flag(
+        "-r --runs N",
+        "How many timed calls make each sample. By default Paceline calibrates this.",
+        minimum=1,
+    )
+    profiler: bool = False  # on the command line it takes a value, as it does in opperf
+
+
+@dataclass(frozen=True)
+class BisectOptions(RecordingOptions, ThresholdOptions):
+    """The options of `bisect`."""
+
+    good: str
+    bad: str
+    _: KW_ONLY
+    metric: str | None = flag("--metric NAME", "Bisect only this metric, such as time.")
+    budget: str | float | None = flag(
+        "--budget 1h",
+        "The time limit for the whole search, including builds. The default is the config's "
+        "nightly.budget, or 1h.",
+    )
+    restart: bool = flag(
+        "--restart", "Start again instead of resuming an unfinished search.", default=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class NightlyOptions(RecordingOptions):
+    """The options of `nightly`."""
+
+    budget: str | float | None = flag(
+        "--budget 1h",
+        "The time limit for the whole job, including builds. The default is the config's "
+        "nightly.budget, or 1h.",
+    )
+    commits: int | None = flag(
+        "--commits 8",
+        "How many new commits to measure at most: HEAD first, then others spread evenly. "
+        "Bisection covers the rest. The default is the config's nightly.commits, or 8.",
+        minimum=1,
+    )
+    reference: str | None = flag(
+        "--reference REV",
+        "Measure new commits against this commit from now on. In a testbed's first job, the "
+        "commits after it count as new.",
+    )
+    repin: bool = flag(
+        "--repin", "Make HEAD the reference commit, once it has been measured.", default=False
+    )
+    site: str | PathLike[str] | None = flag(
+        "--site DIR",
+        "The folder to write the dashboard to. The default is the config's nightly.site, or "
+        ".paceline/site.",
+    )
+    dry_run: bool = flag(
+        "--dry-run",
+        "Measure and store as usual, but print the messages instead of sending them.",
+        default=False,
+    )
+
+
+@dataclass(frozen=True)
+class QueryOptions(FilterOptions):
+    """The options of `export` and of `paceline.query`."""
+
+    store: str | PathLike[str] | None = None  # redeclared, to be the positional argument
+    _: KW_ONLY
+    keywords: Sequence[str] = flag(
+        "-k TEXT",
+        "Keep only cases with this text in their name. Repeat it to keep more.",
+        default=(),
+    )
+
+
+@dataclass(frozen=True)
+class ShowOptions(FilterOptions):
+    """The options of `show`."""
+
+    case: str
+    _: KW_ONLY
+    everything: bool = flag(
+        "--all",
+        "Show every matching case instead of the first 30, and commits of other branches too.",
+        default=False,
+    )
