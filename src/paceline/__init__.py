@@ -24,7 +24,7 @@ _MODULE_OF = {
     "run": "api",
     "check": "api",
     "query": "api",
-    "find_changes": "history.find_changes",
+    "find_changes": "api",
     "PacelineError": "model.errors",
 }
 
@@ -45,8 +45,7 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from paceline.api import check, compare, list_cases, query, run
-    from paceline.history.find_changes import find_changes
+    from paceline.api import check, compare, find_changes, list_cases, query, run
     from paceline.model.errors import PacelineError
     from paceline.suites.opperf import run_performance_test
     from paceline.worker.definition import benchmark, fresh, skip

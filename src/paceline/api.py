@@ -1,10 +1,12 @@
 """The functions that Python programs call, such as `paceline.compare`.
 
-Each takes the fields of its record in `model/options.py` as its arguments. Each imports its use
-case when it is called, so that reading a store does not load what only measuring needs.
+Those that mirror a command take the fields of its record in `model/options.py` as their arguments.
+Each imports its use case when it is called, so that reading a store does not load what only
+measuring needs.
 """
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, SupportsFloat
 
 from paceline.model.listing import CaseList
 from paceline.model.options import (
@@ -16,6 +18,7 @@ from paceline.model.options import (
     takes_keywords,
 )
 from paceline.model.results import Comparison
+from paceline.model.steps import Step
 from paceline.model.stored import Recording
 
 
@@ -80,3 +83,14 @@ def query(options: QueryOptions) -> dict[str, Any]:
     from paceline.record.query import query
 
     return query(options)
+
+
+def find_changes(values: Iterable[SupportsFloat | None]) -> list[Step]:
+    """Return the lasting steps and slow drifts in a series of numbers, given oldest first.
+
+    None, NaN and infinities are gaps, which still count as positions. A step's `index` is its first
+    point at the new level. Steps up and down are both returned, however small they are.
+    """
+    from paceline.history.find_changes import find_changes
+
+    return find_changes(values)

@@ -19,7 +19,7 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
 
 
 def test_reading_a_store_loads_nothing_that_only_measuring_needs():
-    loaded = modules_after("import paceline.record.show; paceline.query")
+    loaded = modules_after("import paceline.record.show, paceline.record.query; paceline.query")
     assert "paceline.sources.projects" in loaded
     assert not loaded & {"importlib.metadata", "paceline.system.interpreter", "paceline.measure"}
 

@@ -115,7 +115,7 @@ class Engine:
         A command whose budget covers its builds calls this first, to leave the wait out of its
         budget.
         """
-        if not self.project.placement.on_ray:  # where each node takes its own
+        if not self.project.placement.on_ray:  # on Ray, each node takes its own lock
             workspace.job.take_turn(self.testbed.interpreter.target, self.progress)
         return workspace.job.waited
 

@@ -39,11 +39,7 @@ def nightly(options: NightlyOptions) -> Night:
     """
     began = time.monotonic()
     project_store = open_store_for(options, needs_git=True)
-    project, config, progress = (
-        project_store.project,
-        project_store.config,
-        project_store.log.progress,
-    )
+    project, config, store = project_store.project, project_store.config, project_store.log
     seconds = config.nightly.budget if options.budget is None else parse_duration(options.budget)
     selection = options.selection(default_tier="nightly")
     out = project.root / config.nightly.site if options.site is None else Path(options.site)
@@ -54,7 +50,9 @@ def nightly(options: NightlyOptions) -> Night:
         deadline = began + _MEASURING_SHARE * seconds + engine.take_turn(workspace)
         runner = CommitPairRunner(engine, working_tree(project, "head", workspace))
         if runner.suite.has_tracked_edits:
-            progress.warn("commits are measured without your edits, but with edited benchmarks")
+            store.progress.warn(
+                "commits are measured without your edits, except those to benchmarks"
+            )
         runs = NightRuns(project_store, runner, selection)
         with _collect_errors(problems, MeasurementError, ClusterError, OSError):
             commits = options.commits or config.nightly.commits
@@ -76,7 +74,7 @@ def nightly(options: NightlyOptions) -> Night:
     with _collect_errors(problems, MeasurementError, OSError):
         write_site(project_store, analysis, out)
         site_folder = str(out)
-    delivery = project_store.log.send_waiting()
+    delivery = store.send_waiting()
     for run in runs.runs.values():
         if run.failures and run.commit_hash == runner.suite.commit:
             problems.append(f"{plural(len(run.failures), 'case')} failed: {run.failures[0].reason}")

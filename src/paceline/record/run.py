@@ -38,9 +38,8 @@ def run(options: RunOptions) -> Recording:
     if options.every > 1 and ".." not in (options.revisions or ""):
         raise UsageError("--every picks from a range; name one, as in `paceline run v1.0..main`")
     project_store = open_store_for(options, needs_git=options.revisions is not None)
-    return measure_and_store(
-        options, project_store, options.revisions, options.every, options.force
-    )[0]
+    revisions, every, force = options.revisions, options.every, options.force
+    return measure_and_store(options, project_store, revisions, every, force)[0]
 
 
 def measure_and_store(
@@ -70,11 +69,8 @@ class _Recorder:
         self, project_store: ProjectStore, engine: Engine, sampling: Sampling, shard: Shard | None
     ) -> None:
         self._sampling = sampling
-        self._project, self._store, self._progress = (
-            project_store.project,
-            project_store.log,
-            project_store.log.progress,
-        )
+        self._project, self._store = project_store.project, project_store.log
+        self._progress = self._store.progress
         self._engine, self._shard, self.testbed = engine, shard, engine.testbed
         self.cases: list[Case] = []  # of the last run
         self._left_out: list[LeftOut] = []
@@ -95,9 +91,8 @@ class _Recorder:
                 self._store_run(found, tree.commit, tree.has_tracked_edits)
             elif ".." not in revisions:
                 commit = Revisions(git, progress).resolve(revisions)
-                self._store_run(
-                    self._measure_commit(commit, tree, self._sampling, self._shard), commit
-                )
+                found = self._measure_commit(commit, tree, self._sampling, self._shard)
+                self._store_run(found, commit)
             else:
                 commits = every_nth(Revisions(git, progress).span(revisions), every)
                 if not commits:

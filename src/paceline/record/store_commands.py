@@ -41,14 +41,13 @@ def sync(
 ) -> list[Delivery]:
     """Send the files that wait for this store and, with `others`, those that wait for any other."""
     project_store = open_store(path, store, progress)
-    deliveries, root = [project_store.log.send_waiting()], project_store.project.root
-    for address in waiting_addresses(root) if others else ():
-        if address != str(project_store.log.address):
+    project, own = project_store.project, project_store.log
+    deliveries = [own.send_waiting()]
+    for address in waiting_addresses(project.root) if others else ():
+        if address != str(own.address):
             try:
-                opened_store = Store(
-                    parse_address(address, root), project_store.project, project_store.log.progress
-                )
-                deliveries.append(opened_store.send_waiting())
+                other = Store(parse_address(address, project.root), project, own.progress)
+                deliveries.append(other.send_waiting())
             except UsageError as error:
                 deliveries.append(Delivery(address, waiting=1, problem=str(error)))
     return deliveries
@@ -57,18 +56,13 @@ def sync(
 class _FileChecker:
     """Reads a store's files, counts their contents, and lists those that are damaged."""
 
-    def __init__(self, opened_store: Store) -> None:
-        self._store, self.listing = opened_store, opened_store.list()
+    def __init__(self, store: Store) -> None:
+        self._store, self.listing = store, store.list()
         self._counts = collections.Counter[str]()
         self._skipped: list[Skipped] = []
-        if (
-            not self.listing
-            and opened_store.address.kind == "directory"
-            and not Path(opened_store.address.place).exists()
-        ):
-            raise UsageError(
-                f"there is no store at {opened_store.address}; check the path, or see --store"
-            )
+        address = store.address
+        if not self.listing and address.kind == "directory" and not Path(address.place).exists():
+            raise UsageError(f"there is no store at {address}; check the path, or see --store")
 
     def read_intact(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
         """Yield the name and content of each undamaged file, even one of a newer format."""
@@ -105,10 +99,10 @@ def verify(
     *, path: Location = ".", store: Location | None = None, progress: Progress | None = None
 ) -> Inventory:
     """Read every file of the store without using the index, and report the damaged ones."""
-    opened_store = open_store(path, store, progress).log
-    checker = _FileChecker(opened_store)
+    source = open_store(path, store, progress).log
+    checker = _FileChecker(source)
     collections.deque(checker.read_intact(checker.listing), maxlen=0)
-    return checker.inventory(opened_store)
+    return checker.inventory(source)
 
 
 def copy(
@@ -139,22 +133,20 @@ def retract(
 
     Returns the run and the delivery, which is None if the run already was in that state.
     """
-    opened_store = open_store(path, store, progress).log
-    listing, start = opened_store.list(), run.strip().lower()
+    source = open_store(path, store, progress).log
+    listing, start = source.list(), run.strip().lower()
     names = [n for n in listing if files.is_run(n) and (files.id_in(n) or start).startswith(start)]
     found = {
         identity: summary_of(identity, each)
-        for identity, each in opened_store.records(
-            names if len(start) >= _MIN_ID_LENGTH else [], Run
-        )
+        for identity, each in source.records(names if len(start) >= _MIN_ID_LENGTH else [], Run)
         if identity.startswith(start)
     }
     identity, summary = only_match([*found.items()], "run", run, "store list")
-    in_force = retractions.standing(opened_store.annotations(listing))
+    in_force = retractions.standing(source.annotations(listing))
     retraction_ids = [key for key, each in in_force.items() if each.target == identity]
     kind = retractions.RESTORE if undo else retractions.RETRACT
     targets = retraction_ids if undo else [] if retraction_ids else [identity]
     annotations = [
         Annotation(1, kind, datetime.now(UTC), target, storable(reason)) for target in targets
     ]
-    return summary, opened_store.add(map(files.pack, annotations)) if annotations else None
+    return summary, source.add(map(files.pack, annotations)) if annotations else None
