@@ -1,9 +1,9 @@
 """One field of an options record is both a flag and a Python keyword."""
 
+import dataclasses
 import inspect
 import pydoc
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import click
 import pytest
@@ -13,7 +13,7 @@ import paceline
 from paceline.cli.flags import flags_of
 from paceline.cli.main import program
 from paceline.config.settings import Config
-from paceline.model.options import CompareOptions, flag, takes_keywords
+from paceline.model.options import CompareOptions, Options, flag, takes_keywords
 from paceline.model.results import SideSummary
 from paceline.report.reproduction import comparison_command
 
@@ -37,8 +37,7 @@ PUBLIC = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Example:
+class Example(Options):
     name: str | None = flag("--name TEXT", "A text.")
     count: int | None = flag("-c --count N", "A whole number.", minimum=1)
     share: float = flag("--share X", "A fraction.", default=0.5)
@@ -52,14 +51,14 @@ def parse(line):
     @click.command()
     @flags_of(Example)
     def command(**arguments):
-        return Example(**arguments)
+        return vars(Example(**arguments))
 
     result = CliRunner().invoke(command, line, standalone_mode=False, catch_exceptions=False)
     return result.return_value
 
 
 def test_a_field_is_a_flag_and_a_keyword_with_the_same_value():
-    function = takes_keywords(Example)(lambda options: options)
+    function = takes_keywords(Example)(lambda options: vars(options))
     assert parse("") == function(env={})
     typed = parse("--name a -c 2 --share 0.25 --loud --no-tidy --word x --word y --env A=1")
     assert typed == function(
@@ -73,6 +72,11 @@ def test_a_field_is_a_flag_and_a_keyword_with_the_same_value():
 def test_a_value_of_the_wrong_kind_is_refused(line):
     with pytest.raises(click.BadParameter):
         parse(line)
+
+
+def test_options_cannot_be_changed():
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        Example().loud = True
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
-from paceline.model.options import Flag, StoreOptions, list_flags
+from paceline.model.options import Flag, Options, StoreOptions, list_flags
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
 
 
 def flags_of(
-    record: type[Any], only: Collection[str] | None = None, without: Collection[str] = ()
+    record: type[Options], only: Collection[str] | None = None, without: Collection[str] = ()
 ) -> Decorator:
     """Give a command the flags of an options record. `only` and `without` name its fields."""
     return combine(

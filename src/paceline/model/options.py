@@ -9,17 +9,16 @@ The fields hold values as the user typed them, and the methods parse them. `pace
 this module, so the methods import what they need only when they are called.
 """
 
-# ruff: noqa: RUF009  # `flag` returns a `dataclasses.field`, not a default that instances share
-
 import dataclasses
 import functools
 import inspect
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from datetime import date
+from inspect import Parameter, Signature
 from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, cast, dataclass_transform
 
 from paceline.model.progress import Progress
 
@@ -60,19 +59,60 @@ def flag(
     names = tuple(word for word in usage.split() if word.startswith("-"))
     metavar = " ".join(usage.split()[len(names) :]) or None
     declared = Flag(names, metavar, help, minimum, reproduce)
-    return dataclasses.field(default=default, metadata={Flag: declared})
+    return field(default=default, metadata={Flag: declared})
 
 
-def list_flags(record: type[Any]) -> list[tuple[dataclasses.Field[Any], Flag]]:
-    """Return a record's flags with their fields: first those of its bases, in order."""
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
+class Options:
+    """The base of all records. Each subclass is a frozen dataclass of keyword-only fields.
 
-    def field_names(cls: type) -> list[str]:
-        inherited = [name for base in cls.__bases__ for name in field_names(base)]
-        return [*inherited, *inspect.get_annotations(cls)]
+    They share the methods below, because generating methods for each one would make every start of
+    the program about a quarter slower.
+    """
 
-    flagged = {field.name: field for field in dataclasses.fields(record) if Flag in field.metadata}
-    ordered = [flagged[name] for name in dict.fromkeys(field_names(record)) if name in flagged]
-    return [(field, field.metadata[Flag]) for field in ordered]
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(init=False, repr=False, eq=False, kw_only=True)(cls)
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        bound = _signature_of(type(self)).bind(*args, **kwargs)
+        bound.apply_defaults()
+        vars(self).update(bound.arguments)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise dataclasses.FrozenInstanceError(f"cannot assign to the option {name!r}")
+
+
+def _list_fields(record: type[Any]) -> list[dataclasses.Field[Any]]:
+    """Return a record's fields in the order of its bases, followed by its own."""
+
+    def names(cls: type) -> list[str]:
+        return [
+            *(name for base in cls.__bases__ for name in names(base)),
+            *inspect.get_annotations(cls),
+        ]
+
+    by_name = {each.name: each for each in dataclasses.fields(record)}
+    return [by_name[name] for name in dict.fromkeys(names(record))]
+
+
+def list_flags(record: type[Options]) -> list[tuple[dataclasses.Field[Any], Flag]]:
+    """Return the fields of a record that are flags, each with its `Flag`."""
+    return [(each, each.metadata[Flag]) for each in _list_fields(record) if Flag in each.metadata]
+
+
+def _signature_of(record: type[Options]) -> Signature:
+    """Return the signature of a record's constructor, with a parameter for each field."""
+    return Signature(
+        [
+            Parameter(
+                each.name,
+                Parameter.KEYWORD_ONLY if each.kw_only else Parameter.POSITIONAL_OR_KEYWORD,
+                default=Parameter.empty if each.default is dataclasses.MISSING else each.default,
+                annotation=each.type,
+            )
+            for each in sorted(_list_fields(record), key=lambda each: bool(each.kw_only))
+        ]
+    )
 
 
 def takes_keywords(record: Callable[P, R]) -> Callable[[Callable[[R], T]], Callable[P, T]]:
@@ -82,21 +122,23 @@ def takes_keywords(record: Callable[P, R]) -> Callable[[Callable[[R], T]], Calla
     gains the help of each flag.
     """
 
+    record_class = cast(type[Options], record)
+
     def decorate(function: Callable[[R], T]) -> Callable[P, T]:
         returned = inspect.signature(function).return_annotation
-        signature = inspect.signature(record).replace(return_annotation=returned)
+        signature = _signature_of(record_class).replace(return_annotation=returned)
 
         @functools.wraps(function, assigned=("__module__", "__name__", "__qualname__"))
         def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
             try:
                 signature.bind(*args, **kwargs)
-            except TypeError as error:  # the record's own error would name an internal class
+            except TypeError as error:  # name the function, as Python does
                 raise TypeError(f"{function.__name__}() {error}") from None
             return function(record(*args, **kwargs))
 
         keywords = [
-            textwrap.fill(f"{field.name} ({each.names[-1]}): {each.help}", subsequent_indent="    ")
-            for field, each in list_flags(cast(type, record))
+            textwrap.fill(f"{each.name} ({flag.names[-1]}): {flag.help}", subsequent_indent="    ")
+            for each, flag in list_flags(record_class)
         ]
         wrapper.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *keywords])
         vars(wrapper)["__signature__"] = signature
@@ -108,16 +150,14 @@ def takes_keywords(record: Callable[P, R]) -> Callable[[Callable[[R], T]], Calla
 # One record for each concern
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProjectOptions:
+class ProjectOptions(Options):
     """Which project to work on, and where to report progress. Only Python callers set these."""
 
     path: str | PathLike[str] = "."
     progress: Progress | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class SelectionOptions:
+class SelectionOptions(Options):
     """Which cases to measure."""
 
     keywords: Sequence[str] = flag(
@@ -169,8 +209,7 @@ class SelectionOptions:
         return request_suites(self.suites, self.dtype, self.ctx, imports=as_tuple(self.imports))
 
 
-@dataclass(frozen=True, kw_only=True)
-class InterpreterOptions:
+class InterpreterOptions(Options):
     """Which Python runs the benchmarks."""
 
     python: str | None = flag(
@@ -181,13 +220,11 @@ class InterpreterOptions:
     )
 
 
-@dataclass(frozen=True)
 class SideOptions(InterpreterOptions):
     """What base and head are: two revisions, two interpreters or two sets of variables."""
 
-    base: str | None = None
-    head: str | None = None
-    _: KW_ONLY
+    base: str | None = field(default=None, kw_only=False)
+    head: str | None = field(default=None, kw_only=False)
     base_python: str | None = flag(
         "--base-python PATH", "Like --python, but only for base.", reproduce=True
     )
@@ -210,8 +247,7 @@ class SideOptions(InterpreterOptions):
         return dict(self.base_env or {}), dict(self.head_env or {})
 
 
-@dataclass(frozen=True, kw_only=True)
-class ThresholdOptions:
+class ThresholdOptions(Options):
     """How large a change has to be to count."""
 
     threshold: str | float | None = flag(
@@ -228,7 +264,6 @@ class ThresholdOptions:
         return {} if self.threshold is None else {"threshold": parse_threshold(self.threshold)}
 
 
-@dataclass(frozen=True, kw_only=True)
 class VerdictOptions(ThresholdOptions):
     """Which results pass and which block, wherever the numbers come from."""
 
@@ -258,7 +293,6 @@ class VerdictOptions(ThresholdOptions):
         return super().config_overrides() | own
 
 
-@dataclass(frozen=True, kw_only=True)
 class GateOptions(VerdictOptions):
     """How `compare` and `check` judge a change, and how long they may take."""
 
@@ -281,7 +315,6 @@ class GateOptions(VerdictOptions):
         return super().config_overrides() | own
 
 
-@dataclass(frozen=True, kw_only=True)
 class StoreOptions(ProjectOptions):
     """Where results are kept, and under which testbed's name."""
 
@@ -298,8 +331,7 @@ class StoreOptions(ProjectOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
-class DeviceOptions:
+class DeviceOptions(Options):
     """Whether to measure on another machine, through ssh."""
 
     target: str | None = flag(
@@ -315,7 +347,6 @@ class DeviceOptions:
         return Placement(target=self.target)
 
 
-@dataclass(frozen=True, kw_only=True)
 class PlacementOptions(DeviceOptions):
     """Where to measure: on this machine, on a device or on a Ray cluster."""
 
@@ -335,8 +366,7 @@ class PlacementOptions(DeviceOptions):
         return Placement(self.engine, self.address, self.target)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ShardOptions:
+class ShardOptions(Options):
     """Which part of the suite this job measures."""
 
     shard: str | None = flag(
@@ -346,7 +376,6 @@ class ShardOptions:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class FilterOptions(StoreOptions):
     """Which stored results to read."""
 
@@ -368,7 +397,6 @@ class FilterOptions(StoreOptions):
 # One record for each command
 
 
-@dataclass(frozen=True, kw_only=True)
 class CompareOptions(
     SideOptions, GateOptions, SelectionOptions, ShardOptions, StoreOptions, PlacementOptions
 ):
@@ -386,18 +414,15 @@ class CompareOptions(
     on_interrupt: "Callable[[Comparison], None] | None" = None
 
 
-@dataclass(frozen=True)
 class CompareFilesOptions(VerdictOptions, ProjectOptions):
     """The options of `compare --files`, whose `base` and `head` are paths."""
 
-    base: str
-    head: str
-    _: KW_ONLY
+    base: str = field(kw_only=False)
+    head: str = field(kw_only=False)
     format: str | None = None
     keywords: Sequence[str] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
 class CheckOptions(InterpreterOptions, GateOptions, SelectionOptions, StoreOptions):
     """The options of `check`."""
 
@@ -418,7 +443,6 @@ class CheckOptions(InterpreterOptions, GateOptions, SelectionOptions, StoreOptio
         return super().config_overrides() | own
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExplainOptions(
     SideOptions, ThresholdOptions, SelectionOptions, DeviceOptions, ProjectOptions
 ):
@@ -437,12 +461,10 @@ class ExplainOptions(
         return super().config_overrides() | own
 
 
-@dataclass(frozen=True, kw_only=True)
 class ListOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
     """The options of `list`."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class DoctorOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
     """The options of `doctor`."""
 
@@ -461,12 +483,10 @@ class DoctorOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class RecordingOptions(InterpreterOptions, SelectionOptions, StoreOptions, PlacementOptions):
     """What `run`, `ops`, `bisect` and `nightly` share."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class SamplingOptions(RecordingOptions, ShardOptions):
     """What `run` and `ops` share."""
 
@@ -482,12 +502,10 @@ class SamplingOptions(RecordingOptions, ShardOptions):
     )
 
 
-@dataclass(frozen=True)
 class RunOptions(SamplingOptions):
     """The options of `run`."""
 
-    revisions: str | None = None
-    _: KW_ONLY
+    revisions: str | None = field(default=None, kw_only=False)
     every: int = flag(
         "--every N",
         "Measure only every Nth commit of a range, counted from its start, and the last one.",
@@ -499,7 +517,6 @@ class RunOptions(SamplingOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class OpsOptions(SamplingOptions):
     """The options of `ops`."""
 
@@ -524,13 +541,11 @@ class OpsOptions(SamplingOptions):
     profiler: bool = False  # on the command line it takes a value, as it does in opperf
 
 
-@dataclass(frozen=True)
 class BisectOptions(RecordingOptions, ThresholdOptions):
     """The options of `bisect`."""
 
-    good: str
-    bad: str
-    _: KW_ONLY
+    good: str = field(kw_only=False)
+    bad: str = field(kw_only=False)
     metric: str | None = flag("--metric NAME", "Bisect only this metric, such as time.")
     budget: str | float | None = flag(
         "--budget 1h",
@@ -542,7 +557,6 @@ class BisectOptions(RecordingOptions, ThresholdOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class NightlyOptions(RecordingOptions):
     """The options of `nightly`."""
 
@@ -577,12 +591,10 @@ class NightlyOptions(RecordingOptions):
     )
 
 
-@dataclass(frozen=True)
 class QueryOptions(FilterOptions):
     """The options of `export` and of `paceline.query`."""
 
-    store: str | PathLike[str] | None = None  # redeclared, to be the positional argument
-    _: KW_ONLY
+    store: str | PathLike[str] | None = field(default=None, kw_only=False)
     keywords: Sequence[str] = flag(
         "-k TEXT",
         "Keep only cases with this text in their name. Repeat it to keep more.",
@@ -590,12 +602,10 @@ class QueryOptions(FilterOptions):
     )
 
 
-@dataclass(frozen=True)
 class ShowOptions(FilterOptions):
     """The options of `show`."""
 
-    case: str
-    _: KW_ONLY
+    case: str = field(kw_only=False)
     everything: bool = flag(
         "--all",
         "Show every matching case instead of the first 30, and commits of other branches too.",
