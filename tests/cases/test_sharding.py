@@ -21,14 +21,14 @@ def portions(suite, count, durations=None, *first):
 
 
 @given(st.lists(st.floats(0.01, 100), max_size=30), st.integers(1, 8), st.randoms())
-def test_every_case_has_one_shard_and_no_shard_is_longer_by_more_than_a_case(seconds, count, draw):
+def test_every_case_has_one_shard_and_no_shard_is_longer_by_more_than_a_case(seconds, count, rng):
     suite = cases(len(seconds))
     durations = {case.name: each for case, each in zip(suite, seconds, strict=True)}
     taken = portions(suite, count, durations)
     assert sorted(name for each in taken for name in each.names) == sorted(durations)
     loads = [sum(durations[name] for name in each.names) for each in taken]
     assert max(loads) - min(loads) <= max(seconds, default=0) + 1e-9
-    assert portions(draw.sample(suite, len(suite)), count, durations) == taken
+    assert portions(rng.sample(suite, len(suite)), count, durations) == taken
 
 
 def test_a_case_without_a_duration_counts_as_a_usual_one():
@@ -56,12 +56,12 @@ def test_the_false_block_rate_holds_for_all_shards_together(monkeypatch):
     taken, comparisons = portions(cases(60), 60), 60
 
     def blocked(shared):
-        draw = random.Random(0)
+        rng = random.Random(0)
         return sum(
             any(
                 trial.verdict == "regressed"
                 for each in taken
-                for trial in simulate(draw, [0], 1e-6, 20, share=each.share if shared else 1.0)
+                for trial in simulate(rng, [0], 1e-6, 20, share=each.share if shared else 1.0)
             )
             for _ in range(comparisons)
         )

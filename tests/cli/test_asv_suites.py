@@ -110,8 +110,8 @@ def test_every_kind_of_benchmark_runs_by_asvs_rules(repo, tmp_path):
         }
     )
     calls = tmp_path / "calls"
-    terms = ("--samples", "1", "--budget", "2s")
-    run = repo.paceline("run", *terms, env={"CALLS": str(calls)}, cwd="bench")
+    flags = ("--samples", "1", "--budget", "2s")
+    run = repo.paceline("run", *flags, env={"CALLS": str(calls)}, cwd="bench")
     found = values(run)
     assert found.pop(("sub.kinds.peakmem_block", "peak_memory", "B")) > 102e6
     assert found.pop(("sub.kinds.timeraw_nap", "time", "s")) > 0.001

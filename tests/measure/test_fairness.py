@@ -21,9 +21,9 @@ def test_the_sides_alternate_and_neither_always_goes_first(repo, tmp_path):
     repo.commit({"lib.py": "SIDE = b'b'", "benchmarks/bench_a.py": TURNS.format(folder=folder)})
     repo.write({"lib.py": "SIDE = b'h'"})
     assert repo.compare("main", "--threshold", "900%").code == 0
-    visits = [[side for side, _ in itertools.groupby(f.read_text())] for f in folder.iterdir()]
-    assert len(visits) >= 24 and min(map(len, visits)) >= 8
-    assert {turns[-1] for turns in visits} == {"b", "h"}  # who ends a round went second in it
+    readings = [[side for side, _ in itertools.groupby(f.read_text())] for f in folder.iterdir()]
+    assert len(readings) >= 24 and min(map(len, readings)) >= 8
+    assert {turns[-1] for turns in readings} == {"b", "h"}  # who ends a round went second in it
 
 
 def test_stored_results_never_stand_in_for_base(repo):

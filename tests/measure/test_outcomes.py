@@ -1,6 +1,7 @@
 import pytest
 
 from paceline.measure import outcomes
+from paceline.measure.case_plan import MAIN_TASK, CasePlan
 from paceline.measure.case_state import CaseState
 from paceline.measure.readings import Reading
 from paceline.measure.verdict import overall
@@ -23,25 +24,25 @@ def test_trailers_as_people_write_them(text, patterns, why):
     assert [(each.pattern, each.why) for each in found] == [(pattern, why) for pattern in patterns]
 
 
-def finished(base, head):
+def results_after_deciding(base, head):
     case = Case("train", command=Command("x"))
-    contest = CaseState(case, case, {"*": 0.02}, lent=False)
+    state = CaseState(CasePlan(case, case, {"*": 0.02}))
     for _ in range(20):
-        if contest.tasks():
-            contest.record("time", Reading([base, head]), family=1)
-    assert not contest.tasks()
-    return outcomes.results_of(contest, [])
+        if state.tasks():
+            state.record(MAIN_TASK, Reading([base, head]), family=1)
+    assert not state.tasks()
+    return outcomes.results_of(state, [])
 
 
 @pytest.mark.parametrize(("head_time", "code"), [(0.6, 0), (1.0, 1)])
 def test_more_processor_time_blocks_unless_it_bought_wall_time(head_time, code):
-    results = finished({TIME: 1.0, CPU_TIME: 1.0}, {TIME: head_time, CPU_TIME: 1.2})
+    results = results_after_deciding({TIME: 1.0, CPU_TIME: 1.0}, {TIME: head_time, CPU_TIME: 1.2})
     assert results[1].verdict == "regressed"
     assert overall(results, [], strict=False)[1] == code
 
 
 def test_a_metric_with_no_direction_never_fails_the_gate():
     metric = Metric("widgets", "", None, logged_as="train")
-    results = finished({TIME: 1.0, metric: 1.0}, {TIME: 1.0, metric: 9.0})
+    results = results_after_deciding({TIME: 1.0, metric: 1.0}, {TIME: 1.0, metric: 9.0})
     assert results[1].ratio == pytest.approx(9)
     assert overall(results, [], strict=True) == ("unchanged", 0)

@@ -1,41 +1,29 @@
-"""Finds the cases of a built-in suite, a subject at a time, so that a crash costs only one."""
+"""Finds the cases of a built-in suite.
+
+Workers derive them for one subject at a time, such as an operator or a model, so that a crash costs
+only that subject.
+"""
 
 import contextlib
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from paceline.cases.listing import Listing, while_importing
+from paceline.cases.listing import Listing, as_import_failure
+from paceline.cases.selection import may_be_selected
 from paceline.model.cases import Case, Selection
 from paceline.model.listing import LeftOut
 from paceline.model.sides import Side
-from paceline.model.spelling import composed
 from paceline.system.worker_process import Worker, WorkerError
 from paceline.system.workspace import Workspace
 from paceline.worker import protocol
 
 _SECONDS = {"pr": 60.0, "nightly": 300.0, "weekly": 1800.0}  # for all of one subject's cases
-_OF_PARAMS = re.compile(
-    r"[=,\]]|^(forward|backward|tiny|medium|large|huge|broadcast|strided|training|inference"
-    r"|b?float\d+|u?int\d+|\d+x[\dx+]+)$"
-)
 
 
-def may_be_selected(benchmark: str, selection: Selection) -> bool:
-    """Before its params are known."""
-    benchmark = composed(benchmark)
-    return not selection.keywords or any(
-        benchmark.endswith(word.partition("[")[0])
-        if "[" in word
-        else word in benchmark or _OF_PARAMS.search(word)
-        for word in map(composed, selection.keywords)
-    )
-
-
-class _Deriver:
-    """One side's worker, which is started again when it dies."""
+class _SuiteWorker:
+    """The worker that derives a suite's cases on one side. It is started again when it dies."""
 
     def __init__(self, suite: str, side: Side, listing: Listing, workspace: Workspace) -> None:
         self.suite, self.listing, self._side, self._workspace = suite, listing, side, workspace
@@ -44,21 +32,24 @@ class _Deriver:
         self.start()
 
     def start(self) -> None:
-        self.worker = Worker(self._side, 0, self._workspace)
-        self.worker.send_load(protocol.SUITE_MARK + self.suite)
+        """Start a worker process, and tell it to load the suite."""
+        self.process = Worker(self._side, 0, self._workspace)
+        self.process.send_load(protocol.SUITE_MARK + self.suite)
 
-    def loaded(self) -> bool:
+    def await_load(self) -> bool:
+        """Wait for the suite to load, and return whether it did. The listing gets any failure."""
         try:
-            self.worker.receive(self._side.import_timeout)
-        except WorkerError as failure:
-            self.listing.unloaded[protocol.SUITE_MARK + self.suite] = while_importing(
-                failure.trouble
+            self.process.receive(self._side.import_timeout)
+        except WorkerError as error:
+            self.listing.unloaded[protocol.SUITE_MARK + self.suite] = as_import_failure(
+                error.failure
             )
             self.subjects = {}
         return protocol.SUITE_MARK + self.suite not in self.listing.unloaded
 
     def list_subjects(self, selection: Selection) -> None:
-        reply = self.worker.ask(
+        """Ask for the suite's subjects, and keep those whose cases may be selected."""
+        reply = self.process.ask(
             "subjects", self._side.import_timeout, suite=self.suite, tier=selection.tier
         )
         self.level = reply["level"]
@@ -70,58 +61,69 @@ class _Deriver:
             }
 
     def collect(self, subject: str, tier: str, busy: Sequence[Worker]) -> None:
+        """Wait for the cases of a subject and list them, while the `busy` workers derive theirs."""
         try:
-            found = self.worker.receive(_SECONDS[tier], busy)["found"]
-        except WorkerError:  # measuring this case does it again, and reports how it ends
+            found = self.process.receive(_SECONDS[tier], busy)["found"]
+        except WorkerError:  # measuring this stand-in derives it again, and reports how that fails
             found = [{"recipe": {"again": subject, "tier": tier}, "memory": False}]
         for fields in found:
             self._add(self.subjects[subject], fields)
-        if not self.worker.alive:
+        if not self.process.alive:
             self.start()
-            self.loaded()
+            self.await_load()
 
     def _add(self, benchmark: str, fields: dict[str, Any]) -> None:
+        """List one case that the worker described, or its reason for leaving something out."""
         if "left_out" in fields:
             self.listing.left_out.append(
                 LeftOut(benchmark, fields["left_out"], fields.get("part", ""))
             )
             return
-        own = {
+        identity = {
             "benchmark": benchmark,
             "file": protocol.SUITE_MARK + self.suite,
             "level": self.level,
         }
         case = msgspec.convert(
-            {**fields, **own, "recipe": {**fields["recipe"], "suite": self.suite}}, Case
+            {**fields, **identity, "recipe": {**fields["recipe"], "suite": self.suite}}, Case
         )
         self.listing.cases[case.name] = case
 
 
-def derive(
+def find_built_in_cases(
     suite: str,
     sides: Sequence[tuple[Side, Listing]],
     selection: Selection,
     probe: bool,
     workspace: Workspace,
 ) -> None:
+    """Add the suite's cases that may be selected to each side's listing.
+
+    With `probe`, each model and kernel is run once, to record its outputs.
+    """
     with contextlib.ExitStack() as running:
-        derivers = []
+        workers = []
         for side, listing in sides:
-            derivers.append(_Deriver(suite, side, listing, workspace))
-            running.callback(lambda each: each.worker.close(), derivers[-1])
-        for deriver in derivers:
-            if deriver.loaded():
-                deriver.list_subjects(selection)
-        for subject in dict.fromkeys(name for deriver in derivers for name in deriver.subjects):
-            having = [deriver for deriver in derivers if subject in deriver.subjects]
+            workers.append(_SuiteWorker(suite, side, listing, workspace))
+            running.callback(lambda each: each.process.close(), workers[-1])
+        for worker in workers:
+            if worker.await_load():
+                worker.list_subjects(selection)
+        for subject in dict.fromkeys(name for worker in workers for name in worker.subjects):
+            with_subject = [worker for worker in workers if subject in worker.subjects]
             # A model or a kernel uses all its threads, so two would spin for each other's cores.
-            turns = [having] if having[0].level == "operator" else [[each] for each in having]
+            turns = (
+                [with_subject]
+                if with_subject[0].level == "operator"
+                else [[each] for each in with_subject]
+            )
             for together in turns:
                 _derive_subject(subject, together, selection.tier, probe)
 
 
-def _derive_subject(subject: str, derivers: Sequence[_Deriver], tier: str, probe: bool) -> None:
-    for deriver in derivers:
-        deriver.worker.send("derive", suite=deriver.suite, subject=subject, tier=tier, probe=probe)
-    for place, deriver in enumerate(derivers, start=1):
-        deriver.collect(subject, tier, [each.worker for each in derivers[place:]])
+def _derive_subject(subject: str, workers: Sequence[_SuiteWorker], tier: str, probe: bool) -> None:
+    """Have these workers derive one subject's cases at the same time."""
+    for worker in workers:
+        worker.process.send("derive", suite=worker.suite, subject=subject, tier=tier, probe=probe)
+    for place, worker in enumerate(workers, start=1):
+        worker.collect(subject, tier, [each.process for each in workers[place:]])

@@ -24,79 +24,103 @@ from paceline.worker import protocol
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # What asv and pytest take from a module, though no benchmark names it.
-_IMPLIED = ("setup", "teardown", "setup_cache", "params", "param_names", "number", "pytestmark")
+_IMPLICITLY_USED = (
+    "setup",
+    "teardown",
+    "setup_cache",
+    "params",
+    "param_names",
+    "number",
+    "pytestmark",
+)
 
 
 class _Statement(Struct, frozen=True):
+    """A top-level statement of a benchmark file, with the names that it binds, uses and imports."""
+
     text: str
     binds: frozenset[str]
     uses: frozenset[str]
     imports: frozenset[str]
-    frame: str = ""  # the text without `methods`
+    frame: str = ""  # the text without those of `methods`
     methods: tuple[tuple[str, str], ...] = ()  # of a class: those that are benchmarks, by name
     attributes: frozenset[str] = frozenset()
 
 
 class Definitions:
+    """Computes fingerprints of one folder's benchmarks, which change when their source does."""
+
     def __init__(
         self,
         folder: Path,
         files: Iterable[str] | None = None,
         counts: Mapping[str, int] | None = None,
     ) -> None:
-        """`counts` are the numbers of calls that were asked of built-in cases."""
+        """`files` limits the files that count. `counts` are the fixed calls of built-in cases."""
         self._counts = [counts] if counts else []
         self._folder = folder
         names = files_below(folder) if files is None else files
         self._files = {name for name in names if (folder / name).is_file()}
         self._parsed: dict[str, list[_Statement]] = {}
-        self._known: dict[object, str] = {}
+        self._fingerprints: dict[object, str] = {}
 
     def fingerprint(self, case: Case) -> str:
+        """Return a digest of everything that defines the case."""
         if case.definition:
             return case.definition
         if case.recipe is not None:
             return digest(case.benchmark, case.recipe.get("arguments"), *self._counts)
         if case.command is not None:
-            return digest(case.command, self._mentioned(str(case.command.run)))
-        if case.benchmark not in self._known:
-            self._known[case.benchmark] = self._of_function(
+            return digest(case.command, self._digests_of_files_named_in(str(case.command.run)))
+        if case.benchmark not in self._fingerprints:
+            self._fingerprints[case.benchmark] = self._fingerprint_of_function(
                 case.file, case.benchmark.split(".")[-1]
             )
-        return self._known[case.benchmark]
+        return self._fingerprints[case.benchmark]
 
-    def of_names(self, file: str, names: tuple[str, ...]) -> str:
-        """Of another tool's benchmark: its class or function, its method, and its fixtures."""
-        if (file, names) not in self._known:
-            reached = _reached(self._statements(file), names[0], *names[1:], *_IMPLIED)
+    def fingerprint_of_names(self, file: str, names: tuple[str, ...]) -> str:
+        """Return the digest of an asv or pytest benchmark.
+
+        `names` are its class or function, then its method and its fixtures.
+        """
+        if (file, names) not in self._fingerprints:
+            reached = _statements_reached_from(
+                self._statements(file), names[0], *names[1:], *_IMPLICITLY_USED
+            )
             for above in PurePosixPath(file).parents:
                 conftest = str(above / "conftest.py")
                 fixtures = self._statements(conftest) if conftest in self._files else []
                 for name in {n for each in fixtures for n in each.binds}.intersection(names):
-                    reached += _reached(fixtures, name)
-            whole = self._with_helpers(file, reached)
+                    reached += _statements_reached_from(fixtures, name)
+            whole = self._with_imported_files(file, reached)
             used = {*names, *(name for each in whole for name in each.attributes)}
             texts = {each.frame for each in whole}
             texts |= {text for each in whole for name, text in each.methods if name in used}
-            self._known[file, names] = self._digest(sorted(texts))
-        return self._known[file, names]
+            self._fingerprints[file, names] = self._digest(sorted(texts))
+        return self._fingerprints[file, names]
 
-    def _of_function(self, file: str, function: str) -> str:
-        reached = self._with_helpers(file, _reached(self._statements(file), function))
+    def _fingerprint_of_function(self, file: str, function: str) -> str:
+        """Return the digest of a benchmark function, and of all that it reaches."""
+        reached = self._with_imported_files(
+            file, _statements_reached_from(self._statements(file), function)
+        )
         return self._digest(sorted(statement.text for statement in reached))
 
     def _digest(self, texts: list[str]) -> str:
-        return digest(texts, self._mentioned("".join(texts)))
+        """Return a digest of the statements' texts, and of the files that they name."""
+        return digest(texts, self._digests_of_files_named_in("".join(texts)))
 
-    def _with_helpers(self, file: str, reached: list[_Statement]) -> list[_Statement]:
+    def _with_imported_files(self, file: str, reached: list[_Statement]) -> list[_Statement]:
+        """Extend `reached` by the statements of every file of the folder that it leads to."""
         seen = {file}
         for statement in reached:  # grows as helper files are found
-            for helper in self._helpers(statement.imports) - seen:
+            for helper in self._files_named(statement.imports) - seen:
                 seen.add(helper)
                 reached.extend(self._statements(helper))
         return reached
 
-    def _helpers(self, imported: frozenset[str]) -> set[str]:
+    def _files_named(self, imported: frozenset[str]) -> set[str]:
+        """Return the folder's Python files whose module or package has one of these names."""
         paths = map(PurePosixPath, self._files if imported else ())
         return {
             str(path)
@@ -105,8 +129,8 @@ class Definitions:
             and (path.parent.name if path.stem == "__init__" else path.stem) in imported
         }
 
-    def _mentioned(self, text: str) -> dict[str, str]:
-        """Data files and scripts of the folder that the text names."""
+    def _digests_of_files_named_in(self, text: str) -> dict[str, str]:
+        """Return a digest for each data file or script of the folder that the text names."""
         words = set(re.findall(r"[\w.-]+\.\w+", text))
         return {
             name: hashlib.sha256((self._folder / name).read_bytes()).hexdigest()
@@ -115,19 +139,23 @@ class Definitions:
         }
 
     def _statements(self, file: str) -> list[_Statement]:
+        """Return the top-level statements of a file, which is parsed only once."""
         if file not in self._parsed:
             self._parsed[file] = _parse((self._folder / file).read_bytes())
         return self._parsed[file]
 
 
 def definitions_on(side: Side) -> Definitions:
-    """Of its benchmarks folder, its commands and its built-in suites."""
+    """Return the definitions of a side's benchmarks folder, commands and built-in suites."""
     asked = {"runs": side.suite_settings.runs, "warmup": side.suite_settings.warmup}
     return Definitions(side.suite_folder, counts={k: n for k, n in asked.items() if n is not None})
 
 
 def definitions_of(folder: SuiteFolder) -> Definitions:
-    """pytest's folder is the whole project, whose code is no part of a test's definition."""
+    """Return the definitions of the benchmarks in a suite's folder.
+
+    For pytest that folder is the whole project, so only the tests and their helpers count.
+    """
     if protocol.PYTEST not in folder.files.values():
         return Definitions(folder.path)
     tests = [PurePosixPath(name) for name in folder.files]
@@ -138,7 +166,7 @@ def definitions_of(folder: SuiteFolder) -> Definitions:
 
 
 def import_effects(source: bytes) -> set[str]:
-    """The statements by which importing a file may change a library, and so every benchmark."""
+    """Return the statements by which importing a file may change a library, and so every case."""
     statements = _parse(source)
     imported = {name for each in statements if each.imports for name in each.binds}
     acting = (each for each in statements if not each.binds and each.uses & imported)
@@ -146,6 +174,9 @@ def import_effects(source: bytes) -> set[str]:
 
 
 def _parse(source: bytes) -> list[_Statement]:
+    """Parse a file into top-level statements without docstrings. A file that fails is one
+    statement.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(source)
@@ -154,11 +185,14 @@ def _parse(source: bytes) -> list[_Statement]:
     for node in ast.walk(module):
         if isinstance(node, (ast.Module, *_SCOPES)) and ast.get_docstring(node) is not None:
             del node.body[0]
-    return [_describe(part) for node in module.body for part in _one_name_each(node)]
+    return [_analyse(part) for node in module.body for part in _split_imports(node)]
 
 
-def _one_name_each(node: ast.stmt) -> list[ast.stmt]:
-    """So that importing one more name, for another benchmark, edits no existing one."""
+def _split_imports(node: ast.stmt) -> list[ast.stmt]:
+    """Split an import of several names into one for each.
+
+    That way, importing one more name for another benchmark does not count as an edit.
+    """
     if isinstance(node, ast.ImportFrom):
         return [ast.ImportFrom(node.module, [alias], node.level) for alias in node.names]
     if isinstance(node, ast.Import):
@@ -166,7 +200,8 @@ def _one_name_each(node: ast.stmt) -> list[ast.stmt]:
     return [node]
 
 
-def _describe(statement: ast.stmt) -> _Statement:
+def _analyse(statement: ast.stmt) -> _Statement:
+    """Collect the names that a top-level statement binds, uses and imports."""
     binds: set[str] = set()
     uses: set[str] = set()
     imports: set[str] = set()
@@ -198,7 +233,10 @@ def _describe(statement: ast.stmt) -> _Statement:
     return _Statement(text, *names, frame, tuple(methods), frozenset(attributes))
 
 
-def _reached(statements: list[_Statement], function: str, *others: str) -> list[_Statement]:
+def _statements_reached_from(
+    statements: list[_Statement], function: str, *others: str
+) -> list[_Statement]:
+    """Return the statements that define these names or what they use, and any side effects."""
     binding: dict[str, list[_Statement]] = {}
     for statement in statements:
         for name in statement.binds:

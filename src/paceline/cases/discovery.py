@@ -1,4 +1,4 @@
-"""Finds each side's cases, by importing its benchmark files in a worker."""
+"""Finds each side's cases. Every command that needs cases gets them from `discover`."""
 
 import functools
 import time
@@ -6,10 +6,12 @@ from collections.abc import Callable, Collection, Sequence
 
 import msgspec
 
-from paceline.cases.built_in import derive
+from paceline.cases.built_in import find_built_in_cases
 from paceline.cases.definitions import Definitions, definitions_of
 from paceline.cases.file_filter import files_for
-from paceline.cases.listing import Listing, while_importing
+from paceline.cases.listing import Listing, as_import_failure
+from paceline.cases.programs import expand_programs
+from paceline.config.settings import Config
 from paceline.formats.tool_units import tool_unit
 from paceline.model.cases import Case, Selection
 from paceline.model.directions import implied_direction
@@ -27,48 +29,63 @@ from paceline.worker import protocol
 
 def discover(
     sides: Sequence[Side],
+    configs: Sequence[Config],
     selection: Selection,
     workspace: Workspace,
     progress: Progress,
+    *,
     probe: bool = True,
-    started: dict[str, list[Worker]] | None = None,
+    only: Collection[str] | None = None,
+    adapt_base_command: Callable[[Case], Case] | None = None,
+    keep_slow_workers: dict[str, list[Worker]] | None = None,
 ) -> list[Listing]:
-    """Of built-in suites, only what may be selected. Without `probe`, no model or kernel is run.
+    """List each side's cases: of its files, its built-in suites, its commands and its programs.
 
-    `started` gets the workers of one folder that was slow to import, for a pair to take over.
+    `configs` has each side's own config. `selection` and `only`, the names that the caller wants,
+    serve to skip costly work, so the listings may have other cases too; `select` leaves those out.
+
+    Without `probe`, no built-in model or kernel is run. `adapt_base_command` rewrites a program's
+    command before base runs it. `keep_slow_workers` is given the workers of one folder that was
+    slow to import, by the folder's key, so that a pair can take them over.
     """
     listings, wanted = [Listing() for _ in sides], _wanted_files(sides, selection, progress)
+    both = list(zip(sides, listings, strict=True))
     for key in sorted({key for side in sides for key in side.folders}):
-        both = zip(sides, listings, strict=True)
         serving = [(side.serving(key), listing) for side, listing in both if key in side.folders]
         workers = _load_folder(serving, wanted, workspace)
         is_slow = any(sum(w.loaded.values()) > protocol.SLOW_START_SECONDS for w in workers)
-        if started == {} and is_slow and len(workers) == len(sides):
-            started[key] = workers
+        if keep_slow_workers == {} and is_slow and len(workers) == len(sides):
+            keep_slow_workers[key] = workers
         else:
             for worker in workers:
                 worker.close()
     for suite in dict.fromkeys(name for side in sides for name in side.suites):
         progress.stage(f"Finding the cases of {suite}")
-        having = [
-            (side, listing)
-            for side, listing in zip(sides, listings, strict=True)
-            if suite in side.suites
-        ]
-        derive(suite, having, selection, probe, workspace)
+        with_suite = [(side, listing) for side, listing in both if suite in side.suites]
+        find_built_in_cases(suite, with_suite, selection, probe, workspace)
+    for listing, config in zip(listings, configs, strict=True):
+        listing.cases |= {case.name: case for case in config.commands}
+    expand_programs(listings, sides, selection, workspace, progress, only, adapt_base_command)
     return listings
 
 
 def _wanted_files(sides: Sequence[Side], selection: Selection, progress: Progress) -> set[str]:
+    """Return the benchmark files that may have a selected case on any side.
+
+    A repository that could not be fetched is an error if it may have one, and else a warning.
+    """
     for folder in sides[-1].folders.values():
         if folder.problem:
-            if not selection.keywords or any(_may_name(folder, k) for k in selection.keywords):
+            if not selection.keywords or any(
+                _may_match_folder(folder, k) for k in selection.keywords
+            ):
                 raise MeasurementError(folder.problem)
             progress.warn(folder.problem)
     return set().union(*(files_for(side.folders, selection.keywords) for side in sides))
 
 
-def _may_name(folder: SuiteFolder, keyword: str) -> bool:
+def _may_match_folder(folder: SuiteFolder, keyword: str) -> bool:
+    """Return whether a keyword may select cases of another repository, judging by its prefix."""
     keyword, prefix = composed(keyword), composed(folder.prefix)
     return keyword in prefix or keyword.startswith(prefix)
 
@@ -76,7 +93,10 @@ def _may_name(folder: SuiteFolder, keyword: str) -> bool:
 def _load_folder(
     sides: Sequence[tuple[Side, Listing]], wanted: Collection[str], workspace: Workspace
 ) -> list[Worker]:
-    """Returns the workers, which are still running."""
+    """Import a folder's wanted files in one worker for each side, and list their cases.
+
+    Return the workers, which are still running.
+    """
     folders = [side.folders[side.served] for side, _ in sides]
     key = sides[0][0].served
     files = [{name for name in each.files if file_in(key, name) in wanted} for each in folders]
@@ -92,55 +112,57 @@ def _load_folder(
     definitions = [functools.cache(functools.partial(definitions_of, each)) for each in folders]
     workers: dict[int, Worker] = {}
     for name in sorted(set().union(*files)):
-        having, began = (
-            [index for index, names in enumerate(files) if name in names],
-            time.monotonic(),
-        )
-        for index in having:
+        with_file = [index for index, names in enumerate(files) if name in names]
+        began = time.monotonic()
+        for index in with_file:
             if index not in workers or not workers[index].alive:
                 workers[index] = Worker(sides[index][0], 0, workspace)
                 workspace.held.callback(workers[index].close)
             workers[index].send_load(file_in(key, name))
-        busy = [workers[index] for index in having]
+        busy = [workers[index] for index in with_file]
         try:
-            for index in having:
-                _collect(busy.pop(0), busy, name, sides[index][1], definitions[index])
+            for index in with_file:
+                _receive_cases(busy.pop(0), busy, name, sides[index][1], definitions[index])
         except BudgetEnded:
             raise BudgetEnded(f"the budget ran out while {name} was being imported") from None
-        for index in having:
+        for index in with_file:
             if file_in(key, name) not in sides[index][1].unloaded:
                 workers[index].loaded[file_in(key, name)] = time.monotonic() - began
     return list(workers.values())
 
 
-def _metric(benchmark: str, name: str, unit: str) -> Metric:
-    """As an imported asv result has it, where lower is better unless the names say otherwise."""
+def _tracked_metric(benchmark: str, name: str, unit: str) -> Metric:
+    """Return the metric of an asv benchmark that gives a value, as importing its results would.
+
+    Lower is better, unless the names say otherwise.
+    """
     base, scale = tool_unit(unit)
     better = implied_direction(name, base, benchmark) or "lower"
     return Metric(name, base if scale == 1 else unit, better)
 
 
-def _collect(
+def _receive_cases(
     worker: Worker,
     busy: Sequence[Worker],
     name: str,
     listing: Listing,
     definitions: Callable[[], Definitions],
 ) -> None:
+    """Wait for the worker to import the file `name`, and list its cases or its failure."""
     file = file_in(worker.side.served, name)
     try:
         for fields in worker.receive(worker.side.import_timeout, busy)["cases"]:
             thresholds = {k: parse_threshold(v) for k, v in fields.get("thresholds", {}).items()}
             if worker.side.served or "source_names" in fields:
                 names = fields.get("source_names") or [fields["benchmark"].rpartition(".")[2]]
-                fields["definition"] = definitions().of_names(name, tuple(names))
+                fields["definition"] = definitions().fingerprint_of_names(name, tuple(names))
             if not isinstance(fields.get("check_outputs"), bool | None):
                 fields["check_outputs"] = parse_threshold(fields["check_outputs"])
             if "metric" in fields:
-                fields["metric"] = _metric(fields["benchmark"], *fields["metric"])
+                fields["metric"] = _tracked_metric(fields["benchmark"], *fields["metric"])
             case = msgspec.convert({**fields, "file": file, "thresholds": thresholds}, Case)
             listing.cases[case.name] = case
-    except WorkerError as failure:
-        listing.unloaded[file] = while_importing(failure.trouble)
+    except WorkerError as error:
+        listing.unloaded[file] = as_import_failure(error.failure)
     except UsageError as error:
-        listing.unloaded[file] = while_importing(WorkerFailure(protocol.RAISED, str(error)))
+        listing.unloaded[file] = as_import_failure(WorkerFailure(protocol.RAISED, str(error)))

@@ -1,4 +1,4 @@
-"""Which files of another tool's suite `-k` can concern, so that the others are never imported.
+"""Finds the files of an asv or pytest suite that `-k` may match, so that no others are imported.
 
 Such suites have hundreds of files, and some take long to import or cannot be imported at all.
 """
@@ -17,14 +17,18 @@ _WORD = re.compile(r"\w+")
 
 
 def files_for(folders: Mapping[str, SuiteFolder], keywords: Sequence[str]) -> set[str]:
-    """Those that name all the words of a keyword, themselves or in the files that they import."""
+    """Return the benchmark files to import for these keywords.
+
+    Paceline's own are always among them. Another tool's is if it, or a file that it imports,
+    contains all the words of a keyword.
+    """
     files = {file_in(k, name): style for k, f in folders.items() for name, style in f.files.items()}
     if not keywords:
         return set(files)
     texts = {
         file_in(key, name): text
         for key, folder in folders.items()
-        for name, text in _texts(folder).items()
+        for name, text in _texts_with_imports(folder).items()
     }
     wanted = {file for file, style in files.items() if style == protocol.OWN}
     for keyword in keywords:
@@ -33,35 +37,42 @@ def files_for(folders: Mapping[str, SuiteFolder], keywords: Sequence[str]) -> se
 
 
 def narrowed(texts: Mapping[str, str], keyword: str) -> set[str]:
-    """All of them, unless the keyword reads as a name: params are computed, and may be anything."""
+    """Return the files that a keyword may match, given each file's source text.
+
+    That is all of them unless the keyword looks like a name, since params may be anything.
+    """
     keyword, texts = composed(keyword), {file: composed(text) for file, text in texts.items()}
     words = _WORD.findall(keyword.partition("[")[0])
     modules = {file: composed(module_name(file)) for file in texts}
     names = {f: " ".join([modules[f], *_DEFINED.findall(text)]) for f, text in texts.items()}
-    if "=" in keyword.partition("[")[0] or not any(_has(each, words) for each in names.values()):
+    if "=" in keyword.partition("[")[0] or not any(
+        _has_all(each, words) for each in names.values()
+    ):
         return set(texts)
     starting = {file for file in texts if keyword.startswith(f"{modules[file]}.")}
-    return starting or {f for f, text in texts.items() if _has(f"{names[f]} {text}", words)}
+    return starting or {f for f, text in texts.items() if _has_all(f"{names[f]} {text}", words)}
 
 
-def _has(text: str, words: Sequence[str]) -> bool:
+def _has_all(text: str, words: Sequence[str]) -> bool:
     return all(word in text for word in words)
 
 
-def _texts(folder: SuiteFolder) -> dict[str, str]:
-    """Of each file that is another tool's, with those of the folder that it imports."""
-    others = [name for name, style in folder.files.items() if style != protocol.OWN]
-    beside = {p for n in others for p in (folder.path / n).parent.glob("*.py") if p.is_file()}
-    own = {path: path.read_bytes() for path in beside}
-    imported = {path: imported_words(source) for path, source in own.items()}
+def _texts_with_imports(folder: SuiteFolder) -> dict[str, str]:
+    """Return the text of each asv or pytest file, joined with the neighbours that it imports."""
+    foreign = [name for name, style in folder.files.items() if style != protocol.OWN]
+    beside = {p for n in foreign for p in (folder.path / n).parent.glob("*.py") if p.is_file()}
+    sources = {path: path.read_bytes() for path in beside}
+    imported = {path: imported_words(source) for path, source in sources.items()}
     by_word: dict[str, list[Path]] = {}
-    for path in own:
+    for path in sources:
         by_word.setdefault(module_word(path.as_posix()), []).append(path)
     texts = {}
-    for name in others:
+    for name in foreign:
         reached = [folder.path / name]
         for path in reached:  # grows as imports are followed
             named = (p for word in imported.get(path, ()) for p in by_word.get(word, ()))
             reached += set(named).difference(reached)
-        texts[name] = b"\n".join(own.get(path, b"") for path in reached).decode(errors="replace")
+        texts[name] = b"\n".join(sources.get(path, b"") for path in reached).decode(
+            errors="replace"
+        )
     return texts

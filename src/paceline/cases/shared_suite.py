@@ -1,4 +1,4 @@
-"""Has base run head's benchmark files, and keeps base's own in reach of both sides."""
+"""Copies benchmark files between the sides, so that both can run head's, or both base's."""
 
 import os
 import shutil
@@ -17,46 +17,50 @@ from paceline.worker.protocol import PYTEST
 
 
 def copy_suite_to_base(head: PreparedSide, base: PreparedSide) -> tuple[Side, Side]:
-    """Base with head's benchmark files, and base with its own.
+    """Copy head's benchmark files to base. Return base as it runs those, and as it runs its own.
 
     Head's go to their usual place in base's tree, so that paths relative to them stay on base.
+    Base's own are first copied aside.
     """
     tree, side = head.source.tree, base.side
-    own, packages = dict(side.folders), dict(side.packages)
+    own_folders, packages = dict(side.folders), dict(side.packages)
     for key, folder in side.folders.items():
         if key == PYTEST:
-            lent = {*tree.layout.lent, *base.source.tree.layout.lent}
+            copied = {*tree.layout.lent, *base.source.tree.layout.lent}
             aside = side.snapshot.with_name("_own")
-            _mirror(side.root, aside, lent)
-            packages |= {n: aside for n in lent if packages.get(n) == side.root}
+            _mirror(side.root, aside, copied)
+            packages |= {n: aside for n in copied if packages.get(n) == side.root}
         elif not folder.prefix:
             aside = folder.path.with_name("_" + folder.path.name)
             remove(aside)
             _copy(folder.path, aside)
         else:
             continue
-        own[key] = structs.replace(folder, path=aside)
-    # Only head's sources: what its build left there is head's code.
+        own_folders[key] = structs.replace(folder, path=aside)
+    # Copy only head's sources, since whatever its build left there is head's code.
     copy_over(tree.root, tree.suite_files, side.root)
     heads = side.folders | tree.layout.placed(side.root, side.packages)
     return structs.replace(side, folders=heads), structs.replace(
-        side, folders=own, packages=packages
+        side, folders=own_folders, packages=packages
     )
 
 
 def restore_suite(folders: Mapping[str, SuiteFolder], base: Tree, head: PreparedSide) -> Side:
-    """Head with base's benchmark files, which `folders` has in base's tree or beside it."""
+    """Copy base's benchmark files to head, and return head as it runs those.
+
+    `folders` says where they are now, in base's tree or beside it.
+    """
     side = head.side
     restored, packages = dict(side.folders), dict(side.packages)
     for key, folder in folders.items():
         if key == PYTEST:
-            lent = {*head.source.tree.layout.lent, *base.layout.lent}
+            copied = {*head.source.tree.layout.lent, *base.layout.lent}
             aside = side.snapshot.with_name("_own")
-            _mirror(side.root, aside, lent)
-            for name in lent:
+            _mirror(side.root, aside, copied)
+            for name in copied:
                 remove(aside / name)
                 _copy(folder.path / name, aside / name)
-            packages |= {n: aside for n in lent if packages.get(n) == side.root}
+            packages |= {n: aside for n in copied if packages.get(n) == side.root}
         elif not folder.prefix:
             aside = side.root / os.path.relpath(folder.path, base.root)
             remove(aside)
@@ -67,10 +71,13 @@ def restore_suite(folders: Mapping[str, SuiteFolder], base: Tree, head: Prepared
     return structs.replace(side, folders=restored, packages=packages)
 
 
-def restore_env(side: Side, own: Mapping[str, str], base: Tree, head: Tree) -> Side:
-    """With base's `[env]` in place of head's. `own` are the side's flags, which go over both."""
+def restore_env(side: Side, overrides: Mapping[str, str], base: Tree, head: Tree) -> Side:
+    """Return the side with base's `[env]` in place of head's.
+
+    `overrides` are the variables that the side got from flags, which take precedence over both.
+    """
     env = dict(side.env)
-    for name in (base.config.env.keys() | head.config.env.keys()) - own.keys():
+    for name in (base.config.env.keys() | head.config.env.keys()) - overrides.keys():
         value = base.config.env.get(name, None if side.remote else os.environ.get(name))
         if value is None:
             env.pop(name, None)
@@ -80,19 +87,25 @@ def restore_env(side: Side, own: Mapping[str, str], base: Tree, head: Tree) -> S
 
 
 def edits_every_benchmark(base: Tree, head: Tree) -> bool:
-    """By `[env]`, or by what importing a benchmark file does. Ask before any file is lent."""
+    """Return whether head changes `[env]`, or what importing a benchmark file does to a library.
+
+    Call it before head's files are copied to base.
+    """
     before, after = base.suite_files, head.suite_files
     changed = (n for n in after if n.endswith(".py") and before.get(n) != after[n])
     return base.config.env != head.config.env or any(
-        _effects(head.root / name) - _effects(base.root / name) for name in changed
+        _import_effects_of(head.root / name) - _import_effects_of(base.root / name)
+        for name in changed
     )
 
 
-def _effects(file: Path) -> set[str]:
+def _import_effects_of(file: Path) -> set[str]:
+    """Return the statements of a file that have side effects, or none if it does not exist."""
     return import_effects(file.read_bytes()) if file.is_file() else set()
 
 
 def _copy(source: Path, target: Path) -> None:
+    """Copy a file or a folder, if it exists."""
     if source.is_dir():
         shutil.copytree(source, target, symlinks=True)
     elif source.exists():
@@ -101,7 +114,10 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _mirror(source: Path, target: Path, copied: set[str], below: str = ".") -> None:
-    """pytest wants a test in its place, so this is the whole project: `copied`, and links."""
+    """Recreate a project at `target`, copying the paths in `copied` and linking to all the rest.
+
+    pytest needs each test in its place within the whole project.
+    """
     target.mkdir(exist_ok=True)
     for entry in os.listdir(source):
         name = str(PurePosixPath(below, entry))

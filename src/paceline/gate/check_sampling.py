@@ -1,4 +1,4 @@
-"""The measuring of a check: every case once, then its suspects again, in fresh processes."""
+"""Measures for `paceline check`: every case once, then the suspects again in fresh processes."""
 
 from collections.abc import Collection, Sequence
 
@@ -18,12 +18,12 @@ from paceline.history.baselines import (
 )
 from paceline.history.checks import Held
 from paceline.measure.points import Findings, with_throughputs
-from paceline.measure.sampler import Sampled
+from paceline.measure.sampler import CaseSamples
 from paceline.measure.single_side import SingleSideRun
-from paceline.measure.verdict import bounded_unpaired, excusing_cpu_time
+from paceline.measure.verdict import apply_blocking_rules, bounded_unpaired
 from paceline.model.cases import Case, Selection
 from paceline.model.errors import BudgetEnded, MeasurementError
-from paceline.model.metrics import PEAK_MEMORY, TIME
+from paceline.model.metrics import TIME
 from paceline.model.patterns import Acceptance
 from paceline.model.results import Edit, Gap, Result, Verdict, unseen_note
 from paceline.model.runs import Point, SeriesKey, series_key
@@ -34,50 +34,61 @@ _FIRST_SHARE = 0.7  # of the budget, after which each run takes one sample
 
 
 class Checking:
+    """Samples one side, and judges each series against its stored baseline."""
+
     def __init__(
         self,
-        surveyor: SingleSideRun,
+        run: SingleSideRun,
         baselines: Baselines,
         config: Config,
         selection: Selection,
         acceptances: Sequence[Acceptance],
     ) -> None:
         """`config` is that of the baseline, with the command line's settings."""
-        self._surveyor, self._baselines, self._config = surveyor, baselines, config
+        self._run, self._baselines, self._config = run, baselines, config
         self._selection, self._acceptances = selection, acceptances
-        self._cases = {each.case.name: each for each in surveyor.selected()}
+        self._cases = {each.case.name: each for each in run.selected()}
         self._past = by_series(baselines.runs)
         self._anchors: dict[str, dict[SeriesKey, list[Past]]] = {}
-        self._held: dict[SeriesKey, Held] = {}
+        self._series: dict[SeriesKey, Held] = {}
         self._found = Findings()
 
     def measure(self) -> None:
-        surveyor, count, cases = self._surveyor, self._config.samples, [*self._cases.values()]
-        survey = surveyor.survey(_FIRST_SHARE * surveyor.seconds_left())
-        surveyor.sample(survey, cases, count)
-        self._found = surveyor.findings(cases)
+        """Sample and judge every selected case, then sample the suspects up to twice more."""
+        run, count, cases = self._run, self._config.samples, [*self._cases.values()]
+        sampler = run.make_sampler(_FIRST_SHARE * run.seconds_left())
+        run.sample(sampler, cases, count)
+        self._found = run.findings(cases)
         times = {p.name: p.value for p in self._found.points if p.metric == TIME.name}
         for point in self._found.points:
             if series_key(point) in self._past:
-                self._held[series_key(point)] = self._hold(point, times.get(point.name, 0.0))
-        self._judge(self._found.points)
+                self._series[series_key(point)] = self._start_series(
+                    point, times.get(point.name, 0.0)
+                )
+        self._add_run(self._found.points)
         for _ in range(_CONFIRMING_RUNS):
-            suspects = [held.point for key, held in self._held.items() if self._is_suspect(key)]
+            suspects = [
+                series.point for key, series in self._series.items() if self._is_suspect(key)
+            ]
             names = {point.case or point.name for point in suspects}
             again = [
-                Sampled(each.case, plan=each.plan) for each in map(self._cases.__getitem__, names)
+                CaseSamples(each.case, calibration=each.calibration)
+                for each in map(self._cases.__getitem__, names)
             ]
             if again:
-                surveyor.sample(survey, again, count, "again, to confirm")
-                points = surveyor.findings(again).points
-                self._judge([p for p in points if self._is_suspect(series_key(p))])
+                run.sample(sampler, again, count, "again, to confirm")
+                points = run.findings(again).points
+                self._add_run([p for p in points if self._is_suspect(series_key(p))])
 
     def by_base_definition(self, base: Tree, names: Collection[str]) -> list[Result]:
-        """Of the cases that head has edited or dropped. It overwrites head's benchmark files."""
+        """Measure the named cases, which head has edited or dropped, by base's definitions.
+
+        This overwrites head's benchmark files.
+        """
         selection = structs.replace(self._selection, keywords=tuple(names))
         try:
-            surveyor = self._surveyor.with_suite_of(base, selection)
-            again = Checking(surveyor, self._baselines, self._config, selection, self._acceptances)
+            run = self._run.with_suite_of(base, selection)
+            again = Checking(run, self._baselines, self._config, selection, self._acceptances)
         except MeasurementError:  # base has no such case, as when its series was only logged
             return []
         except BudgetEnded:
@@ -87,24 +98,33 @@ class Checking:
         return [each for each in again.results() if each.case in names and not each.failure]
 
     def _is_suspect(self, key: SeriesKey) -> bool:
-        held = self._held.get(key)
-        return held is not None and (held.is_suspect or self._bounded(held).gap is not None)
+        """Return whether a series seems to have changed, or to be worse than the bound."""
+        series = self._series.get(key)
+        return series is not None and (
+            series.is_suspect or self._bounded_result(series).gap is not None
+        )
 
-    def _bounded(self, held: Held) -> Result:
-        result = checks.judged(held, checks.acceptance_of(held.point, self._acceptances))
-        pace = held.judgement.pace_ratio
+    def _bounded_result(self, series: Held) -> Result:
+        """Return the result for a series so far, checked against the bound for a pass."""
+        result = checks.judged(series, checks.acceptance_of(series.point, self._acceptances))
+        pace = series.judgement.pace_ratio
         return bounded_unpaired(result, self._config.bound, self._acceptances, pace)
 
-    def _judge(self, points: Sequence[Point]) -> None:
+    def _add_run(self, points: Sequence[Point]) -> None:
+        """Judge each series that has a baseline again, with its point from one more run."""
         for point in points:
-            if (key := series_key(point)) in self._held:
-                self._held[key] = self._held[key].with_run(point, family=len(self._held))
+            if (key := series_key(point)) in self._series:
+                self._series[key] = self._series[key].with_run(point, family=len(self._series))
 
-    def _hold(self, point: Point, time: float) -> Held:
+    def _start_series(self, point: Point, time: float) -> Held:
+        """Gather the stored points and the rule by which a new point is judged.
+
+        `time` is the wall time of its case.
+        """
         key = series_key(point)
         past = for_definition(self._past[key], point.definition)
         case = self._cases[point.case or point.name].case
-        if past[-1].point.definition:  # the baseline's own terms, as with the config
+        if past[-1].point.definition:  # use the baseline's settings, as with the config
             point = structs.replace(point, better=past[-1].point.better or point.better)
             case = structs.replace(case, thresholds=past[-1].point.thresholds)
         thresholds = {"*": self._config.threshold, **self._config.thresholds_of(case)}
@@ -115,9 +135,10 @@ class Checking:
         return Held(point, past, older, checks.rule_for(point, thresholds, time))
 
     def results(self) -> list[Result]:
-        results = excusing_cpu_time([self._result(point) for point in self._found.points])
+        """Return a result for each metric that was measured, failed, was not reached or is gone."""
+        results = apply_blocking_rules([self._result_for(point) for point in self._found.points])
         before = failing(self._baselines.runs)
-        details = {name: each.trouble.detail for name, each in self._cases.items() if each.trouble}
+        details = {name: each.failure.detail for name, each in self._cases.items() if each.failure}
         results += [
             checks.failed(miss, details.get(miss.name, ""), (miss.name, miss.metric) in before)
             for miss in self._found.failures
@@ -125,32 +146,37 @@ class Checking:
         results += [
             checks.unmeasured(each.case, metric)
             for each in self._cases.values()
-            for metric in each.unreached()
+            for metric in each.unmeasured_metrics()
         ]
-        return results + [checks.unjudged(point, Verdict.REMOVED) for point in self._removed()]
+        return results + [
+            checks.unjudged(point, Verdict.REMOVED) for point in self._removed_points()
+        ]
 
-    def _result(self, point: Point) -> Result:
-        held = self._held.get(series_key(point))
-        if held is None and self._past:
+    def _result_for(self, point: Point) -> Result:
+        """Return the final result for a measured point, which may have no baseline."""
+        series = self._series.get(series_key(point))
+        if series is None and self._past:
             return checks.unjudged(point, Verdict.ADDED)
-        if held is None:
+        if series is None:
             blank = checks.unjudged(point, Verdict.INCONCLUSIVE)
             return structs.replace(blank, gap=Gap.NO_BASELINE)
-        result = self._bounded(held)
-        unseen = self._cases[result.case].unseen if point.metric == PEAK_MEMORY.name else None
-        if held.is_suspect and len(held.judgements) <= _CONFIRMING_RUNS:
+        result = self._bounded_result(series)
+        gaps = self._cases[result.case].unseen.items()
+        unseen = next((what for metric, what in gaps if metric.name == point.metric), None)
+        if series.is_suspect and len(series.judgements) <= _CONFIRMING_RUNS:
             gap = Gap.SUSPECT if result.blocks else None
             return checks.undecided(result, gap, "it could not be measured again in time")
         if unseen and result.verdict is not Verdict.REGRESSED:
             return checks.undecided(result, Gap.UNSEEN, unseen_note(unseen))
         return result
 
-    def _removed(self) -> list[Point]:
-        listing, found = self._surveyor.listing, self._found
-        ran = {name for name, each in self._cases.items() if each.samples and not each.trouble}
+    def _removed_points(self) -> list[Point]:
+        """Return the baseline's points that the selection covers and that head no longer gives."""
+        listing, found = self._run.listing, self._found
+        ran = {name for name, each in self._cases.items() if each.samples and not each.failure}
         skipped, failed = ({miss.name for miss in part} for part in (found.skipped, found.failures))
         unloaded = tuple(f"{name}." for name in failed)
-        definitions = definitions_on(self._surveyor.prepared.side)
+        definitions = definitions_on(self._run.prepared.side)
         # A program of another tier has not run, so only its definition says which points are its.
         unrun = [
             definitions.fingerprint(c) for c in listing.cases.values() if c.program and not c.file
@@ -162,16 +188,19 @@ class Checking:
             and not any(each.startswith(point.definition) for each in unrun)
             and not point.benchmark.startswith(unloaded)
             and point.benchmark not in listing.known  # it is in another tier, or of another dtype
-            and self._surveyor.tree.config.own_benchmarks
+            and self._run.tree.config.own_benchmarks
             and (point.case or point.name in skipped or point.name not in listing.cases)
             and self._selection.names(point.case or point.name)
             and self._selection.level in (None, point.level)
         ]
 
     def edits(self) -> list[Edit]:
+        """Return the cases and metrics that head has edited or removed since the baseline."""
         versions = {key[:3]: past[-1].point.version for key, past in self._past.items()}
         edits = [
-            Edit(h.point.case or h.point.name, "edited") for h in self._held.values() if h.edited
+            Edit(each.point.case or each.point.name, "edited")
+            for each in self._series.values()
+            if each.edited
         ]
         edits += [
             Edit(point.case or point.name, "edited", "a new version")
@@ -181,21 +210,25 @@ class Checking:
         ]
         edits += [
             Edit(p.case, "removed", f"its metric {p.metric}") if p.case else Edit(p.name, "removed")
-            for p in self._removed()
+            for p in self._removed_points()
         ]
         return list(dict.fromkeys(edits))
 
     def to_store(self, commit: str) -> Findings:
-        """Each point names its anchor, which later checks find there however old it has become."""
+        """Return the points to store for this commit, with their throughputs.
 
-        def anchored(point: Point) -> Point:
-            held = self._held.get(series_key(point))
-            if held is None:
+        Each point names its anchor, so that later checks find that commit however old it has
+        become.
+        """
+
+        def with_anchor(point: Point) -> Point:
+            series = self._series.get(series_key(point))
+            if series is None:
                 return structs.replace(point, anchor=commit)
-            moved = held.judgement.verdict is not Verdict.UNCHANGED
+            moved = series.judgement.verdict is not Verdict.UNCHANGED
             if moved and checks.acceptance_of(point, self._acceptances):
                 return structs.replace(point, anchor=commit, accepted=True)
-            return structs.replace(point, anchor=checks.anchor_commit(held))
+            return structs.replace(point, anchor=checks.anchor_commit(series))
 
-        found = structs.replace(self._found, points=[*map(anchored, self._found.points)])
+        found = structs.replace(self._found, points=[*map(with_anchor, self._found.points)])
         return with_throughputs(found, self._cases.values())

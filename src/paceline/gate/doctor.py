@@ -1,4 +1,4 @@
-"""`doctor`: measure the project against itself, to learn what this machine can resolve."""
+"""`paceline doctor` compares the project with itself, to learn what this machine can resolve."""
 
 import statistics
 import tempfile
@@ -53,7 +53,10 @@ def doctor(
     alignment: bool = True,
     progress: Progress | None = None,
 ) -> Diagnosis:
-    """`budget` bounds each measurement: one for noise, and one for each placement of the code."""
+    """Measure this machine's noise, and how much the placement of compiled code moves each case.
+
+    `budget` limits each measurement: one for the noise, and one for each placement.
+    """
     progress = progress or Progress()
     project = open_project(
         path, False, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
@@ -61,7 +64,7 @@ def doctor(
     config = load_config(project.root).with_request(project.request)
     interpreter = project.interpreter(python, config.python)
     selection = Selection(tuple(keywords), level, tier or config.tier)
-    terms = Terms(
+    settings = Terms(
         structs.replace(config, budget=parse_duration(budget)),
         selection,
         fixed_pairs(_NOISE_PAIRS),
@@ -73,17 +76,18 @@ def doctor(
             notes.append("This folder has no benchmarks, so built-in ones were measured.")
             write_sample("noise", Path(folder))
             project = Project(Path(folder).resolve(), None)
-        base, head = _twins(project, interpreter, {}, workspace, progress)
+        base, head = _prepare_equal_sides(project, interpreter, {}, workspace, progress)
         began = time.monotonic()
-        lineup = judge(base, head, terms, workspace, progress)
-        share = (time.monotonic() - began) * max(1, len(lineup.known) / len(lineup.states))
+        plan = judge(base, head, settings, workspace, progress)
+        seconds_for_suite = (time.monotonic() - began) * max(1, len(plan.known) / len(plan.states))
     cases = [
-        _noise(name, pairs, config.budget / share) for name, pairs in _pairs(lineup.states).items()
+        _case_noise(name, pairs, config.budget / seconds_for_suite)
+        for name, pairs in _timed_pairs(plan.states).items()
     ]
     notes += [
-        f"{contest.case.name} did not run: {trouble.cause}"
-        for contest in lineup.states
-        if (trouble := contest.troubles.get("head"))
+        f"{state.case.name} did not run: {failure.cause}"
+        for state in plan.states
+        if (failure := state.failures.get("head"))
     ]
     if not cases:
         raise MeasurementError(notes[-1] if notes else "too few pairs to tell; raise --budget")
@@ -96,18 +100,19 @@ def doctor(
         notes=tuple(notes),
     )
     if alignment and head.built and (head.built.wheel is None or binaries_of(head.built.wheel)):
-        terms = structs.replace(terms, focus=fixed_pairs(_ALIGNMENT_PAIRS), most_cases=None)
-        return _with_alignment(diagnosis, project, interpreter, terms, progress)
+        settings = structs.replace(settings, goal=fixed_pairs(_ALIGNMENT_PAIRS), most_cases=None)
+        return _with_alignment(diagnosis, project, interpreter, settings, progress)
     return diagnosis
 
 
-def _twins(
+def _prepare_equal_sides(
     project: Project,
     interpreter: Interpreter,
     head_env: dict[str, str],
     workspace: Workspace,
     progress: Progress,
 ) -> list[PreparedSide]:
+    """Prepare the working tree as both base and head, the latter with `head_env`."""
     trees = [working_tree(project, role, workspace) for role in ROLES]
     if head_env:  # a fetched wheel was linked elsewhere
         trees = [tree.without_fetch() for tree in trees]
@@ -115,15 +120,17 @@ def _twins(
     return prepare_sides(sources, True, workspace, progress)
 
 
-def _pairs(contests: Sequence[CaseState]) -> dict[str, Sequence[Pair]]:
+def _timed_pairs(states: Sequence[CaseState]) -> dict[str, Sequence[Pair]]:
+    """Return the pairs of times of each case that has enough of them, by its name."""
     return {
-        contest.case.name: contest.trials[TIME].pairs
-        for contest in contests
-        if TIME in contest.trials and len(contest.trials[TIME].pairs) >= _FEWEST_PAIRS
+        state.case.name: state.trials[TIME].pairs
+        for state in states
+        if TIME in state.trials and len(state.trials[TIME].pairs) >= _FEWEST_PAIRS
     }
 
 
-def _noise(name: str, pairs: Sequence[Pair], repeats_in_budget: float) -> CaseNoise:
+def _case_noise(name: str, pairs: Sequence[Pair], repeats_in_budget: float) -> CaseNoise:
+    """Summarise a case's noise, and the threshold that so many times its pairs would resolve."""
     paired = noise.paired_scatter(pairs)
     return CaseNoise(
         case=name,
@@ -139,9 +146,10 @@ def _with_alignment(
     diagnosis: Diagnosis,
     project: Project,
     interpreter: Interpreter,
-    terms: Terms,
+    settings: Terms,
     progress: Progress,
 ) -> Diagnosis:
+    """Rebuild head with its code moved by several offsets, and add how far the times spread."""
     placements: dict[str, list[Sequence[Pair]]] = {}
     current: dict[str, float] = {}
     for size in PADDINGS:
@@ -149,15 +157,19 @@ def _with_alignment(
         with open_workspace() as workspace:
             flags = padded_link_flags(size, workspace)
             if flags is None:
-                return _noted(diagnosis, "Code alignment was not tried: `cc` makes no ELF objects.")
-            base, head = _twins(project, interpreter, flags, workspace, progress)
+                return _with_note(
+                    diagnosis, "Code alignment was not tried: `cc` makes no ELF objects."
+                )
+            base, head = _prepare_equal_sides(project, interpreter, flags, workspace, progress)
             wheels = [side.built.wheel for side in (base, head) if side.built and side.built.wheel]
             if wheels and binaries_of(wheels[0]) == binaries_of(wheels[1]):
-                return _noted(diagnosis, "Code alignment was not tried: the build ignores LDFLAGS.")
-            contests = judge(base, head, terms, workspace, progress).states
-        for name, pairs in _pairs(contests).items():
+                return _with_note(
+                    diagnosis, "Code alignment was not tried: the build ignores LDFLAGS."
+                )
+            states = judge(base, head, settings, workspace, progress).states
+        for name, pairs in _timed_pairs(states).items():
             placements.setdefault(name, []).append(pairs)
-        current |= {contest.case.name: contest.threshold_of(TIME) for contest in contests}
+        current |= {state.case.name: state.plan.threshold_of(TIME) for state in states}
     spreads = {name: noise.alignment_spread(each) for name, each in placements.items()}
     suggested = {
         name: noise.threshold_above(spread, current[name]) for name, spread in spreads.items()
@@ -169,11 +181,12 @@ def _with_alignment(
     )
 
 
-def _noted(diagnosis: Diagnosis, note: str) -> Diagnosis:
+def _with_note(diagnosis: Diagnosis, note: str) -> Diagnosis:
     return structs.replace(diagnosis, notes=(*diagnosis.notes, note))
 
 
 def _facilities() -> tuple[Facility, ...]:
+    """Check which of the system's aids to measuring are available here."""
     with memory.fixed_addresses() as fixed:
         return (
             Facility("Pinning to a core", bool(scheduling.cores()), "more pairs are needed"),

@@ -1,4 +1,4 @@
-"""`list`: the cases of the working tree."""
+"""Lists the cases of the working tree, for `paceline list`."""
 
 import os
 from collections.abc import Sequence
@@ -6,9 +6,7 @@ from pathlib import Path
 
 from paceline.builds.sides import Source, prepare_sides
 from paceline.cases.discovery import discover
-from paceline.cases.listing import nothing_selected
-from paceline.measure.plan import may_hold_selected
-from paceline.measure.programs import expand_programs
+from paceline.cases.selection import nothing_selected, select
 from paceline.model.cases import Selection, as_tuple
 from paceline.model.listing import CaseList, ListedCase, Unloaded
 from paceline.model.progress import Progress
@@ -33,7 +31,7 @@ def list_cases(
     imports: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> CaseList:
-    """The cases that `compare` would select. Builds the project if importing it needs that."""
+    """Return the cases that `compare` would select. The project is built if it has to be."""
     progress = progress or Progress()
     project = open_project(
         Path(path), False, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
@@ -43,21 +41,20 @@ def list_cases(
         selection = Selection(as_tuple(keywords), level, tier or tree.config.tier)
         interpreter = project.interpreter(python, tree.config.python)
         [head] = prepare_sides([Source(tree, interpreter)], True, workspace, progress)
-        [listing] = discover([head.side], selection, workspace, progress, probe=False)
-        listing.add_commands(tree.config)
-        expand_programs([listing], [head.side], selection, workspace, progress)
+        [listing] = discover(
+            [head.side], [tree.config], selection, workspace, progress, probe=False
+        )
+    selected = select([listing], selection)
+    if not (selected or listing.left_out):
+        raise nothing_selected(listing, selection, tree.config)
     cases = [
         ListedCase(case.name, case.benchmark, case.params, case.level, case.tier)
-        for case in listing.cases.values()
-        if selection.includes(case)
+        for case in (listing.cases[name] for name in selected.names)
     ]
     unloaded = [
-        Unloaded(module_name(file), trouble.cause, trouble.kind == protocol.SKIPPED)
-        for file, trouble in listing.unloaded.items()
-        if may_hold_selected(file, selection)
+        Unloaded(module_name(file), failure.cause, failure.kind == protocol.SKIPPED)
+        for file, failure in selected.unloaded.items()
     ]
-    if not (cases or unloaded or listing.left_out):
-        raise nothing_selected(listing, selection, tree.config)
     return CaseList(
         tuple(cases), tuple(unloaded), len(listing.cases) - len(cases), tuple(listing.left_out)
     )

@@ -1,1 +1,1 @@
-"""The paired experiment: workers, pairs and their schedule."""
+"""Measures cases: in pairs of worker processes for a comparison, or one side alone for a run."""

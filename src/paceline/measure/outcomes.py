@@ -1,4 +1,4 @@
-"""From finished contests to their results."""
+"""Turns the state of a case, once it has been measured, into one result for each of its metrics."""
 
 import math
 from collections.abc import Sequence
@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from paceline.measure.case_state import CaseState
-from paceline.measure.priorities import Need
+from paceline.measure.priorities import Priority
 from paceline.measure.readings import NOT_FINITE, reported_names
-from paceline.measure.verdict import acceptance_of, excusing_cpu_time, with_base_definition
-from paceline.model.metrics import FIRST_CALL, OUTPUTS, PEAK_MEMORY, THROUGHPUTS, TIME, Metric
+from paceline.measure.verdict import acceptance_of, apply_blocking_rules, with_base_definition
+from paceline.model.metrics import OUTPUTS, THROUGHPUTS, TIME, Metric
 from paceline.model.patterns import Acceptance
 from paceline.model.results import (
     NO_DIRECTION,
@@ -24,196 +24,173 @@ from paceline.model.results import (
 )
 from paceline.model.units import plural
 from paceline.stats.agreement import disagreement
-from paceline.stats.paired.sequential import Trial
 from paceline.system.worker_process import WorkerFailure
 from paceline.worker import protocol
 
-_GAPS = {Need.CONFIRM: Gap.SUSPECT, Need.BOUND: Gap.IMPRECISE}
+_GAPS = {Priority.CONFIRM: Gap.SUSPECT, Priority.BOUND: Gap.IMPRECISE}
 
 
-def skip_of(contest: CaseState) -> Skip | None:
-    head, base = contest.troubles.get("head"), contest.troubles.get("base")
+def skip_of(state: CaseState) -> Skip | None:
+    """Return the skip to report if head skips the case and it does not run on base either."""
+    head, base = state.failures.get("head"), state.failures.get("base")
     if head and base and head.kind == protocol.SKIPPED:
-        return Skip(contest.case.name, head.cause)
+        return Skip(state.case.name, head.cause)
     return None
 
 
-def results_of(contest: CaseState, acceptances: Sequence[Acceptance]) -> list[Result]:
-    """One for each metric."""
-    by_base = _by_base_definition(contest.by_base, acceptances)
-    return with_base_definition(_own_results(contest, acceptances), by_base)
+def results_of(state: CaseState, acceptances: Sequence[Acceptance]) -> list[Result]:
+    """Return a result for each metric: the worse of those by head's definition and by base's."""
+    results = _results_by_one_definition(state, acceptances)
+    if state.by_base and _base_definition_counts(state.by_base):
+        return with_base_definition(results, _results_by_one_definition(state.by_base, acceptances))
+    return with_base_definition(results, ())
 
 
-def _by_base_definition(
-    contest: CaseState | None, acceptances: Sequence[Acceptance]
-) -> list[Result]:
-    """It has no say where it no longer runs on head, unless head is so slow that it times out."""
-    if contest is None or contest.is_dormant:
-        return []
-    head = contest.troubles.get("head")
-    if contest.troubles and not (head and head.timed_out):
-        return []
-    return _own_results(contest, acceptances)
+def _base_definition_counts(state: CaseState) -> bool:
+    """Return whether base's definition was run and works, or head is so slow that it times out."""
+    head = state.failures.get("head")
+    return not state.is_dormant and (not state.failures or bool(head and head.timed_out))
 
 
-def _own_results(contest: CaseState, acceptances: Sequence[Acceptance]) -> list[Result]:
-    if contest.troubles:
-        return [] if skip_of(contest) else [_troubled(contest)]
+def _results_by_one_definition(state: CaseState, acceptances: Sequence[Acceptance]) -> list[Result]:
+    """Return the results of this state alone, without regard to its `by_base`."""
+    if state.failures:
+        return [] if skip_of(state) else [_result_of_failures(state)]
+    plan, observed = state.plan, state.observed
     results = [
-        _judged(contest, metric, trial, acceptances)
-        for metric, trial in contest.trials.items()
-        if trial.pairs and metric not in contest.not_finite and not contest.is_quiet(metric)
+        _judged_result(state, metric, acceptances)
+        for metric, trial in state.trials.items()
+        if trial.pairs
+        and metric not in observed.not_finite
+        and not plan.main_kind.is_redundant(state.case, metric, state.trials)
     ]
-    # Whatever the budget did not reach is said, not left out.
-    expected = (
-        [] if contest.case.program and not contest.is_unread else contest.case.expected_metrics
-    )
-    for metric in dict.fromkeys([*expected, *(m for m in contest.trials if m != FIRST_CALL)]):
-        if metric in contest.not_finite or metric in contest.one_sided:
-            continue
-        if metric not in contest.trials or not contest.trials[metric].pairs:
-            results.append(_unmeasured(contest, metric))
-    for metric, roles in contest.not_finite.items():
+    # Whatever the budget did not reach is reported, not left out.
+    unread = (kind for task, kind in plan.kinds.items() if task not in observed.latest)
+    results += [_unmeasured(state, m) for kind in unread for m in kind.expected_metrics(state.case)]
+    for metric, roles in observed.not_finite.items():
         failure = Failure("both" if len(roles) > 1 else min(roles), NOT_FINITE)
-        results.append(_failed(contest, metric, failure))
-    for metric, (role, value) in contest.one_sided.items():
-        if metric not in contest.trials and metric not in contest.not_finite:
-            lone = _blank(contest, metric, Verdict.ADDED if role == "head" else Verdict.REMOVED)
-            results.append(structs.replace(lone, **{role: value if math.isfinite(value) else None}))
-    if outputs := _outputs(contest, acceptances):
-        results = [outputs, *map(_never_improved, results)]
-    return excusing_cpu_time(results)
+        results.append(_failed(state, metric, failure))
+    for metric, (role, value) in observed.one_sided.items():
+        if metric not in state.trials and metric not in observed.not_finite:
+            bare = _bare_result(state, metric, Verdict.ADDED if role == "head" else Verdict.REMOVED)
+            results.append(structs.replace(bare, **{role: value if math.isfinite(value) else None}))
+    if outputs := _result_of_outputs(state, acceptances):
+        results = [outputs, *map(_without_improvement, results)]
+    return apply_blocking_rules(results)
 
 
-def _unmeasured(contest: CaseState, metric: Metric) -> Result:
-    blank = _blank(contest, metric, Verdict.INCONCLUSIVE)
-    return structs.replace(blank, gap=Gap.UNMEASURED, reason=NO_TIME)
-
-
-def _outputs(contest: CaseState, acceptances: Sequence[Acceptance]) -> Result | None:
-    """None where the sides agree. A built-in model's or kernel's outputs have to."""
-    base, head = (contest.on_base or contest.case).outputs, contest.case.outputs
-    setting, found = contest.check_outputs, contest.agreement
-    if base and head:
-        tolerance = setting if isinstance(setting, float) else head.tolerance
-        cause, must_agree = disagreement(base.numbers, head.numbers, tolerance), True
-    else:
-        cause, must_agree = found.cause if found and found.differing else None, bool(setting)
-    if not cause and must_agree and found and found.unread:
-        reason = f"its outputs have to agree, but a value of type {found.unread} cannot be read"
-        blank = _blank(contest, OUTPUTS, Verdict.INCONCLUSIVE)
-        return structs.replace(blank, reason=reason, gap=Gap.UNSEEN)
-    if not cause:
-        return None
-    result = _failed(contest, OUTPUTS, Failure("head", cause))
-    accepted = acceptance_of(result, acceptances) if must_agree else None
-    blocks = must_agree and accepted is None
-    if found and found.is_open:
-        reason = f"{cause}, but it is not yet known whether base agrees with itself"
-        blank = _blank(contest, OUTPUTS, Verdict.INCONCLUSIVE)
-        return structs.replace(blank, reason=reason, gap=Gap.SUSPECT if blocks else None)
-    return structs.replace(result, blocks=blocks, accepted=accepted)
-
-
-def _never_improved(result: Result) -> Result:
-    """Faster and wrong is no gain. A logged metric, such as an accuracy, speaks for itself."""
-    if result.verdict is not Verdict.IMPROVED or result.logged:
-        return result
-    reason = "it does not count as a gain, since the outputs differ"
-    return structs.replace(result, verdict=Verdict.INCONCLUSIVE, reason=reason)
-
-
-def _blank(contest: CaseState, metric: Metric, verdict: Verdict) -> Result:
-    case = contest.case
-    benchmark, name = reported_names(case, metric)
+def _bare_result(state: CaseState, metric: Metric, verdict: Verdict) -> Result:
+    """Return a result that has the names, the unit and the verdict, but no values."""
+    benchmark, name = reported_names(state.case, metric)
     return Result(
         benchmark,
-        case.params,
+        state.case.params,
         name,
         verdict,
-        case=case.name,
+        case=state.case.name,
         logged=bool(metric.logged_as),
         unit=metric.unit,
         better=metric.better,
     )
 
 
-def _failed(contest: CaseState, metric: Metric, failure: Failure) -> Result:
-    return structs.replace(
-        _blank(contest, metric, Verdict.FAILED),
-        failure=failure,
-        reason=failure.cause,
-        blocks=failure.side == "head",
-    )
+def _inconclusive(state: CaseState, metric: Metric, reason: str, gap: Gap | None) -> Result:
+    """Return an inconclusive result without values. With a `gap`, it prevents a pass."""
+    bare = _bare_result(state, metric, Verdict.INCONCLUSIVE)
+    return structs.replace(bare, reason=reason, gap=gap)
 
 
-def _troubled(contest: CaseState) -> Result:
-    """The budget may have ended before the other side was tried."""
-    base, head = contest.troubles.get("base"), contest.troubles.get("head")
-    if "head" not in contest.troubles:
-        return _unmeasured(contest, contest.case.metric or TIME)
-    result = _by_troubles(contest, base, head)
-    if result.failure and "base" not in contest.troubles:
+def _unmeasured(state: CaseState, metric: Metric) -> Result:
+    """Return the result for a metric for which the budget left no time."""
+    return _inconclusive(state, metric, NO_TIME, Gap.UNMEASURED)
+
+
+def _failed(state: CaseState, metric: Metric, failure: Failure) -> Result:
+    """Return a failed result, which blocks if only head fails."""
+    bare = _bare_result(state, metric, Verdict.FAILED)
+    blocks = failure.side == "head"
+    return structs.replace(bare, failure=failure, reason=failure.cause, blocks=blocks)
+
+
+def _result_of_outputs(state: CaseState, acceptances: Sequence[Acceptance]) -> Result | None:
+    """Return the result for outputs that differ or cannot be compared, or None if they agree.
+
+    Those of a built-in model or kernel have to agree. Others have to only if the benchmark says so.
+    """
+    base, head = (state.plan.on_base or state.case).outputs, state.case.outputs
+    setting, agreement = state.plan.check_outputs, state.observed.agreement
+    if base and head:
+        tolerance = setting if isinstance(setting, float) else head.tolerance
+        cause, must_agree = disagreement(base.numbers, head.numbers, tolerance), True
+    else:
+        cause = agreement.cause if agreement and agreement.differing else None
+        must_agree = bool(setting)
+    if not cause and must_agree and agreement and agreement.unread:
+        reason = f"its outputs have to agree, but a value of type {agreement.unread} cannot be read"
+        return _inconclusive(state, OUTPUTS, reason, Gap.UNSEEN)
+    if not cause:
+        return None
+    result = _failed(state, OUTPUTS, Failure("head", cause))
+    accepted = acceptance_of(result, acceptances) if must_agree else None
+    blocks = must_agree and accepted is None
+    if agreement and agreement.is_open:
+        reason = f"{cause}, but it is not yet known whether base agrees with itself"
+        return _inconclusive(state, OUTPUTS, reason, Gap.SUSPECT if blocks else None)
+    return structs.replace(result, blocks=blocks, accepted=accepted)
+
+
+def _without_improvement(result: Result) -> Result:
+    """Turn an improvement into an inconclusive result, for a case whose outputs differ.
+
+    A logged metric, such as an accuracy, keeps its verdict.
+    """
+    if result.verdict is not Verdict.IMPROVED or result.logged:
+        return result
+    reason = "it does not count as a gain, since the outputs differ"
+    return structs.replace(result, verdict=Verdict.INCONCLUSIVE, reason=reason)
+
+
+def _result_of_failures(state: CaseState) -> Result:
+    """Return the one result of a case that fails, is skipped or is missing on some side."""
+    if "head" not in state.failures:  # the budget ended before head was tried
+        return _unmeasured(state, state.plan.main_kind.expected_metrics(state.case)[0])
+    base, head = state.failures.get("base"), state.failures["head"]
+    result = _failed_added_or_removed(state, base, head)
+    if result.failure and "base" not in state.failures:
         return structs.replace(result, reason=f"{result.reason}; there was no time to try base")
     # An import that takes too long is not broken, and hides every case of its file.
     is_slow = any(each and each.timed_out and each.in_import for each in (base, head))
     return structs.replace(result, gap=Gap.UNMEASURED) if is_slow and not result.blocks else result
 
 
-def _by_troubles(
-    contest: CaseState, base: WorkerFailure | None, head: WorkerFailure | None
+def _failed_added_or_removed(
+    state: CaseState, base: WorkerFailure | None, head: WorkerFailure | None
 ) -> Result:
-    base_broken = base is not None and base.kind == protocol.RAISED
+    """Return a failed result if a side raised an error, and else an added or a removed one."""
+    base_raised = base is not None and base.kind == protocol.RAISED
     if head and head.kind == protocol.RAISED:
-        return _failed(
-            contest, TIME, Failure("both" if base_broken else "head", head.cause, head.detail)
-        )
-    if base and base_broken:
-        return _failed(contest, TIME, Failure("base", base.cause, base.detail))
-    trouble = head or base
-    skipped = trouble is not None and trouble.kind == protocol.SKIPPED
-    return structs.replace(
-        _blank(contest, TIME, Verdict.REMOVED if head else Verdict.ADDED),
-        reason=f"skipped on {'head' if head else 'base'}: {trouble.cause}"
-        if trouble and skipped
-        else None,
-    )
+        failure = Failure("both" if base_raised else "head", head.cause, head.detail)
+        return _failed(state, TIME, failure)
+    if base and base_raised:
+        return _failed(state, TIME, Failure("base", base.cause, base.detail))
+    result = _bare_result(state, TIME, Verdict.REMOVED if head else Verdict.ADDED)
+    if (absence := head or base) and absence.kind == protocol.SKIPPED:
+        reason = f"skipped on {'head' if head else 'base'}: {absence.cause}"
+        return structs.replace(result, reason=reason)
+    return result
 
 
-def _judged(
-    contest: CaseState, metric: Metric, trial: Trial, acceptances: Sequence[Acceptance]
-) -> Result:
-    evidence, verdict = trial.evidence(), trial.verdict or Verdict.INCONCLUSIVE
-    standing, reason, gap = contest.standings.get(metric), None, None
-    if metric.better is None and verdict is not Verdict.UNCHANGED:
-        verdict, reason = Verdict.INCONCLUSIVE, NO_DIRECTION
-    elif metric == PEAK_MEMORY and contest.unseen and verdict is not Verdict.REGRESSED:
-        verdict, gap, reason = Verdict.INCONCLUSIVE, Gap.UNSEEN, unseen_note(contest.unseen)
-    elif verdict is Verdict.INCONCLUSIVE:
-        gap = _GAPS.get(standing.need) if standing else None
-        pairs = plural(len(trial.pairs), "pair")
-        if gap is Gap.SUSPECT:
-            reason = f"it reads as much worse, but {pairs} did not confirm that"
-        elif gap:
-            reason = f"{pairs} did not rule out a gross slowdown"
-        elif not contest.is_minor(metric):
-            is_noisy = contest.is_given_up(metric)
-            reason = f"too noisy to decide in {pairs}" if is_noisy else "the budget ended first"
-    elif contest.fell_back and metric == TIME:
-        reason = (
-            f"base ran its own definition, since head's fails there ({contest.fell_back.cause})"
-        )
-    result = _blank(contest, metric, verdict)
-    accepted = acceptance_of(result, acceptances)
+def _judged_result(state: CaseState, metric: Metric, acceptances: Sequence[Acceptance]) -> Result:
+    """Return the result for a metric that both sides gave, with its values and its verdict."""
+    trial = state.trials[metric]
+    evidence, (verdict, gap, reason) = trial.evidence(), _verdict_gap_and_reason(state, metric)
+    bare = _bare_result(state, metric, verdict)
+    accepted = acceptance_of(bare, acceptances)
     is_bounded = verdict in (Verdict.UNCHANGED, Verdict.INCONCLUSIVE) and not (
-        gap or metric.better is None or contest.is_minor(metric)
+        gap or metric.better is None or state.plan.rules_of(metric).minor
     )
-    picked = (contest.on_base or contest.case).implementation, contest.case.implementation
-    if metric == TIME and all(picked) and picked[0] != picked[1]:
-        reason = "; ".join(filter(None, (reason, implementation_note(picked))))
-    base_work = contest.definition("base").work
-    return structs.replace(
-        result,
+    result = structs.replace(
+        bare,
         ratio=evidence.ratio,
         interval=evidence.interval,
         pairs=len(trial.pairs),
@@ -223,18 +200,56 @@ def _judged(
         head=evidence.head,
         threshold=trial.rule.threshold,
         exact=evidence.constant and evidence.rule.exact,
-        throughput={
-            THROUGHPUTS[kind].unit: (
-                base_work.get(kind, count) / evidence.base,
-                count / evidence.head,
-            )
-            for kind, count in contest.case.work.items()
-            if metric == TIME
-        },
         blocks=verdict is Verdict.REGRESSED and accepted is None,
         accepted=accepted if verdict is Verdict.REGRESSED else None,
         gap=None if accepted else gap,
         bound=evidence.bound if is_bounded else None,
-        implementations=picked if metric == TIME and any(picked) else None,
         reason=reason,
+    )
+    if metric == TIME:
+        return _with_details_of_time(result, state, evidence.base, evidence.head)
+    return result
+
+
+def _verdict_gap_and_reason(
+    state: CaseState, metric: Metric
+) -> tuple[Verdict, Gap | None, str | None]:
+    """Return a metric's verdict, why it prevents a pass if it does, and what to tell the user."""
+    trial = state.trials[metric]
+    verdict, pairs = trial.verdict or Verdict.INCONCLUSIVE, plural(len(trial.pairs), "pair")
+    if metric.better is None and verdict is not Verdict.UNCHANGED:
+        return Verdict.INCONCLUSIVE, None, NO_DIRECTION
+    if (unseen := state.observed.unseen.get(metric)) and verdict is not Verdict.REGRESSED:
+        return Verdict.INCONCLUSIVE, Gap.UNSEEN, unseen_note(unseen)
+    if verdict is not Verdict.INCONCLUSIVE:
+        if metric != TIME or not state.fallback_cause:
+            return verdict, None, None
+        cause = state.fallback_cause.cause
+        return verdict, None, f"base ran its own definition, since head's fails there ({cause})"
+    urgency = state.observed.urgencies.get(metric)
+    gap = _GAPS.get(urgency.priority) if urgency else None
+    if gap is Gap.SUSPECT:
+        return verdict, gap, f"it seems much worse, but {pairs} did not confirm that"
+    if gap:
+        return verdict, gap, f"{pairs} did not rule out a large slowdown"
+    if state.plan.rules_of(metric).minor:
+        return verdict, None, None
+    if state.is_given_up(metric):
+        return verdict, None, f"too noisy to decide in {pairs}"
+    return verdict, None, "the budget ran out before it was decided"
+
+
+def _with_details_of_time(result: Result, state: CaseState, base: float, head: float) -> Result:
+    """Add the throughputs that follow from the sides' times, and the kernels that they picked."""
+    base_work, reason = state.definition("base").work, result.reason
+    picked = (state.plan.on_base or state.case).implementation, state.case.implementation
+    if all(picked) and picked[0] != picked[1]:
+        reason = "; ".join(filter(None, (reason, implementation_note(picked))))
+    throughput = {
+        THROUGHPUTS[work].unit: (base_work.get(work, count) / base, count / head)
+        for work, count in state.case.work.items()
+    }
+    implementations = picked if any(picked) else None
+    return structs.replace(
+        result, throughput=throughput, implementations=implementations, reason=reason
     )

@@ -1,21 +1,20 @@
-"""Which cases a comparison judges, and what head does to them.
+"""Decides which cases a comparison judges and by which rules, and lists what head does to them.
 
-A pull request cannot loosen its own gate, so base decides selection and thresholds.
+A pull request cannot loosen its own gate, so base decides the selection and the thresholds.
 """
 
-import collections
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct, structs
 
 from paceline.cases.listing import Listing
+from paceline.cases.selection import Selected, placeholder_for
 from paceline.config.settings import Config
-from paceline.measure.case_state import MISSING, CaseState
-from paceline.model.cases import Case, Selection
+from paceline.measure.case_plan import CasePlan
+from paceline.measure.case_state import CaseState
+from paceline.model.cases import Case
 from paceline.model.results import Edit
-from paceline.model.spelling import composed
-from paceline.model.suite_folders import module_name
-from paceline.system.worker_process import WorkerFailure
+from paceline.system.worker_process import NOT_DEFINED
 from paceline.worker import protocol
 
 _GATE_SETTINGS = (
@@ -37,123 +36,130 @@ _GATE_SETTINGS = (
 
 
 class ComparisonPlan(Struct):
+    """The cases of a comparison. Their states fill up as the scheduler runs."""
+
     states: list[CaseState] = []
     edits: list[Edit] = []
     known: set[str] = set()  # the names of all cases, selected or not
     left_out: int = 0  # operators of built-in suites
-    reported: dict[str, int] = {}  # how many cases each of head's programs reports
+    cases_by_program: dict[str, int] = {}  # how many cases each of head's programs reports
+
+
+class SuiteChanges(Struct, frozen=True):
+    """How head's benchmarks differ from base's."""
+
+    files_differ: bool  # so head's files have been copied to base, and base's own moved aside
+    affect_every_case: bool  # through `[env]`, or through what importing a file does
+    is_edited: Callable[[Case, Case], bool]  # given base's definition and head's
+    moved_aside: Callable[[Case], Case]  # points base's command at where its files are now
 
 
 def plan_comparison(
     base: Listing,
     head: Listing,
-    selection: Selection,
+    selected: Selected,
     config: Config,
-    is_edited: Callable[[Case, Case], bool],
-    lent: bool,
+    changes: SuiteChanges,
     is_gate: bool,
 ) -> ComparisonPlan:
-    """`config` is base's. `lent` says that the two sides' benchmark files differ.
+    """Make a state for each selected case, under the settings of base's `config`.
 
     Only the gate compares outputs, and also runs base's definition of what head has changed.
     """
-    lineup = ComparisonPlan(known={*base.cases, *head.cases, *base.known, *head.known})
-    lineup.left_out = sum(not each.part for each in head.left_out)
-    lineup.reported = collections.Counter(c.file for c in head.cases.values() if c.program)
-    for name in dict.fromkeys([*head.cases, *base.cases]):
+    plan = ComparisonPlan(
+        known={*base.cases, *head.cases, *base.known, *head.known},
+        left_out=sum(not each.part for each in head.left_out),
+        cases_by_program=head.count_cases_by_program(),
+    )
+    for name in selected.names:
         before, after = base.cases.get(name), head.cases.get(name)
-        # Head still has the operator, but it fails there on the inputs that base takes.
         if after is None and before and before.recipe and before.benchmark in head.known:
+            # Head still has the operator, but it fails there on the inputs that base takes.
             after = structs.replace(before, outputs=None, implementation="")
-        if not any(case and selection.includes(case) for case in (before, after)):
-            continue
-        case = after or base.cases[name]
-        governing = before or case
-        memory = config.memory and (case.memory or governing.memory)
-        case = structs.replace(case, memory=memory)
-        thresholds = {"*": config.threshold, **config.thresholds_of(governing)}
-        # A file that does not import on base still has its cases there.
-        on_base = before or (case if case.file in base.unloaded else None)
-        if before and type(before.command) is not type(case.command):
-            on_base = None
-        differs = (lent and not case.recipe) or bool(before and before.command != case.command)
-        contest = CaseState(case, on_base, thresholds, lent=differs, bound=config.bound)
-        contest.check_outputs = config.outputs_of(governing) if is_gate else False
-        edited = bool(before and after and is_edited(before, after))
+        state = CaseState(_plan_case(after or base.cases[name], base, config, changes, is_gate))
+        is_edited = bool(before and after and changes.is_edited(before, after))
         if after is None:
-            contest.troubles = {"base": None, "head": head.unloaded.get(case.file, MISSING)}
+            state.failures = {"base": None, "head": head.unloaded.get(state.case.file, NOT_DEFINED)}
         elif before and before.tier != after.tier:
-            lineup.edits.append(Edit(name, "retiered", f"{before.tier} → {after.tier}"))
-        elif edited:
-            lineup.edits.append(Edit(name, "edited"))
-        if is_gate and before and (differs or edited or after is None):
-            missing = contest.troubles.get("head")
-            is_dropped = missing is not None and missing.kind != protocol.RAISED
-            contest.by_base = _by_base(contest, before, is_dormant=not (edited or is_dropped))
-        lineup.states.append(contest)
-    known = {case.file for case in base.cases.values()}
-    for file, trouble in head.unloaded.items():
-        if file not in known and may_hold_selected(file, selection):
-            lineup.states.append(_unloaded(file, base.unloaded.get(file, MISSING), trouble))
-    return lineup
+            plan.edits.append(Edit(name, "retiered", f"{before.tier} → {after.tier}"))
+        elif is_edited:
+            plan.edits.append(Edit(name, "edited"))
+        if is_gate:
+            state.by_base = _state_by_base(state, before, is_edited, changes)
+        plan.states.append(state)
+    for file, failure in selected.unloaded.items():
+        placeholder = CasePlan(placeholder_for(file), None, {"*": config.threshold})
+        on_base = base.unloaded.get(file, NOT_DEFINED)
+        plan.states.append(CaseState(placeholder, failures={"base": on_base, "head": failure}))
+    return plan
 
 
-def judge_by_base_too(contest: CaseState) -> None:
-    """For an edit that reaches every benchmark, where base has this one and head has loaded it."""
-    if contest.on_base and not contest.troubles:
-        contest.by_base = _by_base(contest, contest.on_base, is_dormant=False)
+def _plan_case(
+    case: Case, base: Listing, config: Config, changes: SuiteChanges, is_gate: bool
+) -> CasePlan:
+    """Plan the measuring of head's `case`, under the settings of base's version if there is one."""
+    before = base.cases.get(case.name)
+    governing = before or case
+    case = structs.replace(case, memory=config.memory and (case.memory or governing.memory))
+    # A file that does not import on base still has its cases there.
+    on_base = before or (case if case.file in base.unloaded else None)
+    if before and type(before.command) is not type(case.command):
+        on_base = None
+    has_other_command = before is not None and before.command != case.command
+    return CasePlan(
+        case,
+        on_base and changes.moved_aside(on_base),
+        thresholds={"*": config.threshold, **config.thresholds_of(governing)},
+        bound=config.bound,
+        check_outputs=config.outputs_of(governing) if is_gate else False,
+        base_runs_heads=(changes.files_differ and not case.recipe) or has_other_command,
+    )
 
 
-def _by_base(contest: CaseState, before: Case, is_dormant: bool) -> CaseState:
-    case = structs.replace(before, memory=before.memory and contest.case.memory, outputs=None)
-    return CaseState(
+def _state_by_base(
+    state: CaseState, before: Case | None, is_edited: bool, changes: SuiteChanges
+) -> CaseState | None:
+    """Return a second state that runs base's definition on both sides, if that may be needed.
+
+    It is dormant if head seems to have left the case alone, in case head then skips it.
+    """
+    plan, on_head = state.plan, state.failures.get("head")
+    if changes.affect_every_case and plan.on_base and not on_head:
+        case, is_dormant = plan.on_base, False
+    elif before and (plan.base_runs_heads or is_edited or on_head):
+        is_dropped = on_head is not None and on_head.kind != protocol.RAISED
+        case, is_dormant = changes.moved_aside(before), not (is_edited or is_dropped)
+    else:
+        return None
+    case = structs.replace(case, memory=case.memory and plan.case.memory, outputs=None)
+    by_base = CasePlan(
         case,
         case,
-        contest.thresholds,
-        lent=False,
-        bound=contest.bound,
-        check_outputs=contest.check_outputs,
+        plan.thresholds,
+        plan.bound,
+        check_outputs=plan.check_outputs,
         is_base_definition=True,
-        is_dormant=is_dormant,
     )
-
-
-def may_hold_selected(file: str, selection: Selection) -> bool:
-    module = composed(module_name(file))
-    if file.startswith(protocol.SUITE_MARK):  # it was asked for by name
-        return True
-    return selection.names(module) or any(
-        composed(word).startswith((f"{module}.", f"{module}::")) for word in selection.keywords
-    )
-
-
-def _unloaded(file: str, on_base: WorkerFailure, on_head: WorkerFailure) -> CaseState:
-    case = Case(module_name(file), file=file)
-    return CaseState(
-        case,
-        None,
-        {"*": Config().threshold},
-        lent=False,
-        troubles={"base": on_base, "head": on_head},
-    )
+    return CaseState(by_base, is_dormant=is_dormant)
 
 
 def config_edits(base: Config, head: Config) -> list[Edit]:
+    """Return an edit that names the gate's settings which head has changed, if there are any."""
     changed = [key for key in _GATE_SETTINGS if getattr(base, key) != getattr(head, key)]
     return [Edit("the config", "edited", ", ".join(changed))] if changed else []
 
 
-def dropped(contests: list[CaseState]) -> list[Edit]:
-    """Cases and logged metrics that base judges and head no longer offers."""
+def dropped(states: Iterable[CaseState]) -> list[Edit]:
+    """Return an edit for each case and logged metric that base has and head no longer offers."""
     edits = []
-    for contest in contests:
-        name, trouble = contest.case.name, contest.troubles.get("head")
-        if trouble and contest.troubles.get("base") is None:
-            if trouble.kind == protocol.MISSING:
+    for state in states:
+        name, failure = state.case.name, state.failures.get("head")
+        if failure and state.failures.get("base") is None:
+            if failure.kind == protocol.MISSING:
                 edits.append(Edit(name, "removed"))
-            elif trouble.kind == protocol.SKIPPED:
-                edits.append(Edit(name, "skipped", trouble.cause))
-        for metric, (role, _) in contest.one_sided.items():
-            if role == "base" and metric not in contest.trials:
+            elif failure.kind == protocol.SKIPPED:
+                edits.append(Edit(name, "skipped", failure.cause))
+        for metric, (role, _) in state.observed.one_sided.items():
+            if role == "base" and metric not in state.trials:
                 edits.append(Edit(name, "removed", f"its metric {metric.name}"))
     return edits

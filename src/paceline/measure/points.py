@@ -1,4 +1,4 @@
-"""From what a survey sampled to the points, failures and skips of a run."""
+"""Turns the samples of one side into the points, failures and skips of a run."""
 
 import math
 import statistics
@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct, structs
 
+from paceline.measure.kinds import main_kind
 from paceline.measure.readings import NOT_FINITE, reported_names
-from paceline.measure.sampler import Sampled
+from paceline.measure.sampler import CaseSamples
 from paceline.model.base_units import in_base_unit
 from paceline.model.cases import Case
-from paceline.model.metrics import FIRST_CALL, FIRST_CALL_FLOOR, THROUGHPUTS, TIME, Metric
+from paceline.model.metrics import THROUGHPUTS, TIME, Metric
 from paceline.model.runs import Miss, Point
 from paceline.worker import protocol
 
@@ -20,44 +21,46 @@ _DEFINITION_DIGITS = 8
 
 
 class Findings(Struct):
+    """The points, failures and skips that make up a run."""
+
     points: list[Point] = []
     failures: list[Miss] = []
     skipped: list[Miss] = []
 
 
-def findings_of(surveyed: Iterable[Sampled], fingerprint: Callable[[Case], str]) -> Findings:
+def findings_of(sampled: Iterable[CaseSamples], fingerprint: Callable[[Case], str]) -> Findings:
+    """Make a point of each sampled metric, and a failure or a skip of each case that did not run.
+
+    `fingerprint` gives the digest of a case's definition.
+    """
     found = Findings()
-    for each in surveyed:
-        case, trouble = each.case, each.trouble
-        if trouble is not None:
-            misses = found.failures if trouble.kind == protocol.RAISED else found.skipped
-            misses.append(Miss(case.benchmark, trouble.cause, case.params, version=case.version))
+    for each in sampled:
+        case, failure = each.case, each.failure
+        if failure is not None:
+            misses = found.failures if failure.kind == protocol.RAISED else found.skipped
+            misses.append(Miss(case.benchmark, failure.cause, case.params, version=case.version))
             continue
+        kind = main_kind(case)
         duration = each.seconds / max([1, *map(len, each.samples.values())])
         for metric, samples in each.samples.items():
-            if metric == FIRST_CALL and not _first_call_stands_out(each):
+            if not kind.is_worth_storing(case, metric, each.samples):
                 continue
             if all(map(math.isfinite, samples)):
-                found.points.append(_point(each, metric, fingerprint(case), duration))
-                duration = 0.0  # once for a case
+                found.points.append(_make_point(each, metric, fingerprint(case), duration))
+                duration = 0.0  # only a case's first point carries it
             else:
                 benchmark, name = reported_names(case, metric)
                 found.failures.append(Miss(benchmark, NOT_FINITE, case.params, name, case.version))
     return found
 
 
-def _first_call_stands_out(sampled: Sampled) -> bool:
-    """Otherwise its series would only repeat the time's."""
-    if sampled.case.is_built_in_model or sampled.case.program:
-        return True
-    first, usual = (statistics.median(sampled.samples[each]) for each in (FIRST_CALL, TIME))
-    return first > 2 * usual + FIRST_CALL_FLOOR
+def with_throughputs(found: Findings, sampled: Iterable[CaseSamples]) -> Findings:
+    """Add a throughput point for each timed case that declares how much work a call does.
 
-
-def with_throughputs(found: Findings, surveyed: Iterable[Sampled]) -> Findings:
-    """For the store. They follow from the times, so there is nothing in them to judge."""
-    work = {each.case.name: each.case.work for each in surveyed}
-    taken = {(point.name, point.metric) for point in found.points}
+    These are only for the store. They follow from the times, so there is nothing in them to judge.
+    """
+    work = {each.case.name: each.case.work for each in sampled}
+    existing = {(point.name, point.metric) for point in found.points}
     rates = [
         Point(
             point.benchmark,
@@ -74,12 +77,13 @@ def with_throughputs(found: Findings, surveyed: Iterable[Sampled]) -> Findings:
         for point in found.points
         if point.metric == TIME.name and not point.case
         for kind, count in work[point.name].items()
-        if (point.name, THROUGHPUTS[kind].name) not in taken
+        if (point.name, THROUGHPUTS[kind].name) not in existing
     ]
     return structs.replace(found, points=[*found.points, *rates])
 
 
-def _point(sampled: Sampled, metric: Metric, fingerprint: str, duration: float) -> Point:
+def _make_point(sampled: CaseSamples, metric: Metric, fingerprint: str, duration: float) -> Point:
+    """Make the point for one metric of a case, rounded and in its base unit."""
     case, samples, pace = sampled.case, sampled.samples[metric], None
     benchmark, name = reported_names(case, metric)
     if metric.unit == "s" and not metric.logged_as:

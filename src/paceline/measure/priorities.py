@@ -8,58 +8,64 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-_QUICK_PAIRS = 4  # a gross suspect goes before all else for so many, which confirm a huge effect
+# A gross suspect goes before all else until it has so many pairs, enough to confirm a huge effect.
+_CONFIRMING_PAIRS = 4
 _HUGE, _LIKELY_REAL = math.log(2), math.log(1.5)  # a smaller suspect is mostly cleared by one pair
-_SPARE_SHARE = 0.02  # of the budget
+_RESERVE_SHARE = 0.02  # of the budget, kept for cases that prevent a pass
+# With a budget of so many seconds, the sweep leaves up to this share of it for huge suspects.
 _LONG_BUDGET, _MOST_FOR_CONFIRMING = 120.0, 0.4
 _SHORTEST_PAIR = 3.0  # seconds of measuring that are always worth a start
 
 
-class Need(enum.IntEnum):
-    """Why a case wants another pair, the most urgent first."""
+class Priority(enum.IntEnum):
+    """Why a case needs another pair, with the most urgent reason first."""
 
-    BLAME = enum.auto()  # it fails on one side, and the exit code depends on the other
+    OTHER_SIDE = enum.auto()  # it fails on one side, and the exit code depends on the other
     SWEEP = enum.auto()  # it has not been measured
     CONFIRM = enum.auto()  # it reads as grossly worse
     BOUND = enum.auto()  # its interval does not yet rule a gross slowdown out
     SUSPECT = enum.auto()  # it reads as worse by the threshold
-    PRECISION = enum.auto()
+    PRECISION = enum.auto()  # it is only undecided
 
     @property
     def prevents_pass(self) -> bool:
-        return self <= Need.BOUND
+        """Whether the comparison cannot pass while a case has this priority."""
+        return self <= Priority.BOUND
 
 
-class Demand(Struct, frozen=True):
-    """One case's wish for a pair."""
+class Candidate(Struct, frozen=True):
+    """A case that is waiting for a pair, with what is needed to rank it among the others."""
 
-    index: int  # the caller's
+    index: int  # of the case, in the caller's list
     group: Hashable  # the cases of a group can share processes
-    need: Need
+    priority: Priority
     file: str = ""
     size: float = 0.0  # how much worse it reads, as the logarithm of a ratio
-    seconds: float = 0.0  # that a visit is likely to take
-    spent: float = 0.0
-    pairs: int = 0
+    seconds: float = 0.0  # that its next reading is likely to take
+    spent: float = 0.0  # seconds, on all its readings so far
+    pairs: int = 0  # that it has had
     benchmark: str = ""
 
 
 class Costs(Struct):
-    """What has been learned about the time that things take."""
+    """What has been learned about how long pairs take to start, and where the time has gone."""
 
-    start: float = 0.0  # of a pair that imports nothing
-    imports: dict[str, float] = {}  # by file
-    spent: dict[Hashable, float] = {}  # by group
+    start: float = 0.0  # seconds, for a pair that imports nothing
+    imports: dict[str, float] = {}  # seconds, by file
+    spent: dict[Hashable, float] = {}  # seconds, by group
 
     def to_start(self, file: str) -> float:
+        """Return the seconds that it takes to start a pair that imports this file."""
         return self.start + self.imports.get(file, 0.0)
 
 
 class Batch(Struct, frozen=True):
-    first: list[Demand]  # in this order
-    rest: list[Demand]  # in any
-    spare: float = 0.0  # seconds of the budget that the rest must leave
-    suspects: list[Demand] = []  # that a sweep may have to leave time for
+    """The cases that one pair is to measure."""
+
+    first: list[Candidate]  # in this order
+    rest: list[Candidate]  # in any order
+    reserve: float = 0.0  # seconds of the budget that the rest must leave
+    suspects: list[Candidate] = []  # that a sweep may have to leave time for
 
     @property
     def group(self) -> Hashable:
@@ -67,45 +73,51 @@ class Batch(Struct, frozen=True):
 
 
 def next_batch(
-    demands: Sequence[Demand], costs: Costs, left: float, budget: float, may_block: bool
+    candidates: Sequence[Candidate], costs: Costs, left: float, budget: float, may_block: bool
 ) -> Batch | None:
-    """None where nothing that is wanted fits into the `left` seconds.
+    """Choose the cases for the next pair, or return None if none fits into the `left` seconds.
 
     `may_block` says that the budget ends in a verdict, and that nothing blocks it yet.
     """
-    is_last_chance = may_block and left <= time_to_confirm(demands, costs, left, budget)
+    is_last_chance = may_block and left <= time_to_confirm(candidates, costs, left, budget)
     # A late pair may reopen a case that had been bounded, so time is kept to settle it again.
-    dearest = max((costs.to_start(each.file) for each in demands), default=0.0)
-    spare = (_SPARE_SHARE * budget + dearest) * may_block
+    slowest_start = max((costs.to_start(each.file) for each in candidates), default=0.0)
+    reserve = (_RESERVE_SHARE * budget + slowest_start) * may_block
     fitting = [
         each
-        for each in demands
-        if each.need <= Need.SWEEP
-        or costs.to_start(each.file) + each.seconds < left - spare * (not each.need.prevents_pass)
+        for each in candidates
+        if each.priority <= Priority.SWEEP
+        or costs.to_start(each.file) + each.seconds
+        < left - reserve * (not each.priority.prevents_pass)
     ]
     if is_last_chance:
-        fitting = list(filter(_is_quick, fitting)) or fitting
+        fitting = list(filter(_is_new_gross_suspect, fitting)) or fitting
     groups = collections.defaultdict(list)
-    for each in sorted(fitting, key=_priority):
+    for each in sorted(fitting, key=_rank_of_case):
         groups[each.group].append(each)
     if not groups:
         return None
-    own = min(groups.values(), key=lambda each: _turn(each, costs.spent))
-    if own[0].need <= Need.SWEEP:
-        suspects = list(filter(_is_quick, demands)) if may_block else []
-        return Batch([each for each in own if each.need <= Need.SWEEP], [], suspects=suspects)
-    chosen = _fitting(own, costs, _limit(own[0], costs, left, spare))
+    group = min(groups.values(), key=lambda each: _rank_of_group(each, costs.spent))
+    if group[0].priority <= Priority.SWEEP:
+        suspects = list(filter(_is_new_gross_suspect, candidates)) if may_block else []
+        return Batch(
+            [each for each in group if each.priority <= Priority.SWEEP], [], suspects=suspects
+        )
+    chosen = _choose_fitting(group, costs, _seconds_for_pair(group[0], costs, left, reserve))
     return Batch(
-        [each for each in chosen if each.need.prevents_pass],
-        [each for each in chosen if not each.need.prevents_pass],
-        spare,
+        [each for each in chosen if each.priority.prevents_pass],
+        [each for each in chosen if not each.priority.prevents_pass],
+        reserve,
     )
 
 
-def sweep_order(demands: Sequence[Demand], clock: Callable[[], float]) -> Iterator[Demand]:
-    """Always a case of the benchmark that has had the least time, so that slow ones come last."""
-    waiting: dict[str, collections.deque[Demand]] = collections.defaultdict(collections.deque)
-    for each in demands:
+def sweep_order(candidates: Sequence[Candidate], clock: Callable[[], float]) -> Iterator[Candidate]:
+    """Yield the cases so that the benchmark that has had the least time always goes next.
+
+    Slow benchmarks thus come last. `clock` is read around each case to learn what it took.
+    """
+    waiting: dict[str, collections.deque[Candidate]] = collections.defaultdict(collections.deque)
+    for each in candidates:
         waiting[each.benchmark].append(each)
     spent = [(0.0, place, name) for place, name in enumerate(waiting)]
     while spent:
@@ -116,57 +128,77 @@ def sweep_order(demands: Sequence[Demand], clock: Callable[[], float]) -> Iterat
             heapq.heappush(spent, (seconds + clock() - began, place, name))
 
 
-def time_to_confirm(demands: Sequence[Demand], costs: Costs, left: float, budget: float) -> float:
-    """The seconds that an unfinished sweep leaves for the huge slowdowns that it has seen.
+def time_to_confirm(
+    candidates: Sequence[Candidate], costs: Costs, left: float, budget: float
+) -> float:
+    """Return the seconds that an unfinished sweep must leave to confirm the huge slowdowns it saw.
 
     A short budget leaves none: its report names the suspects, and to run it again costs little.
     """
-    huge = (each for each in demands if _is_quick(each) and each.size >= _HUGE)
-    needed = (_pairs_to_confirm(d) * (costs.to_start(d.file) + d.seconds) for d in huge)
+    huge = (each for each in candidates if _is_new_gross_suspect(each) and each.size >= _HUGE)
+    needed = (_pairs_to_confirm(c) * (costs.to_start(c.file) + c.seconds) for c in huge)
     most = min(left, _MOST_FOR_CONFIRMING * budget) if budget >= _LONG_BUDGET else 0.0
-    return max((1.3 * each + _SPARE_SHARE * budget for each in needed if each < most), default=0.0)
+    return max(
+        (1.3 * each + _RESERVE_SHARE * budget for each in needed if each < most), default=0.0
+    )
 
 
-def _is_quick(demand: Demand) -> bool:
-    return demand.need is Need.CONFIRM and demand.pairs < _QUICK_PAIRS
+def _is_new_gross_suspect(candidate: Candidate) -> bool:
+    """Return whether a case reads as worse than the bound, and has had only a few pairs."""
+    return candidate.priority is Priority.CONFIRM and candidate.pairs < _CONFIRMING_PAIRS
 
 
-def _pairs_to_confirm(demand: Demand) -> int:
-    return max(1, 3 - demand.pairs)
+def _pairs_to_confirm(candidate: Candidate) -> int:
+    """Return how many more pairs would confirm a huge slowdown, which takes three in all."""
+    return max(1, 3 - candidate.pairs)
 
 
-def _priority(demand: Demand) -> tuple[Need, float]:
-    if demand.need <= Need.SWEEP:  # as they are declared, which usually has large sizes last
-        return demand.need, demand.index
-    if demand.need is Need.PRECISION:  # equal time for each, so that slow cases starve no others
-        return demand.need, demand.spent + demand.seconds
-    return demand.need, -demand.size
+def _rank_of_case(candidate: Candidate) -> tuple[Priority, float]:
+    """Return a sort key that puts the most urgent case first."""
+    if (
+        candidate.priority <= Priority.SWEEP
+    ):  # as they are declared, which usually has large sizes last
+        return candidate.priority, candidate.index
+    if (
+        candidate.priority is Priority.PRECISION
+    ):  # equal time for each, so that slow cases starve no others
+        return candidate.priority, candidate.spent + candidate.seconds
+    return candidate.priority, -candidate.size
 
 
-def _turn(group: Sequence[Demand], spent: Mapping[Hashable, float]) -> tuple[int, float]:
-    """Urgent groups go strictly first. The others share the time, so that none starves."""
+def _rank_of_group(
+    group: Sequence[Candidate], spent: Mapping[Hashable, float]
+) -> tuple[int, float]:
+    """Return a sort key for a group whose cases are sorted. The lowest gets the next pair.
+
+    Urgent groups go strictly first. The others share the time, so that none starves.
+    """
     top = group[0]
-    if top.need <= Need.SWEEP:
-        return top.need, -len(group)
-    if quick := [each.size for each in group if _is_quick(each)]:
-        return Need.CONFIRM, -max(quick)
-    return Need.BOUND, spent.get(top.group, 0.0) / (4 if top.need.prevents_pass else 1)
+    if top.priority <= Priority.SWEEP:
+        return top.priority, -len(group)
+    if sizes := [each.size for each in group if _is_new_gross_suspect(each)]:
+        return Priority.CONFIRM, -max(sizes)
+    return Priority.BOUND, spent.get(top.group, 0.0) / (4 if top.priority.prevents_pass else 1)
 
 
-def _limit(top: Demand, costs: Costs, left: float, spare: float) -> float:
-    """Seconds for one pair beyond its start. Urgent cases need several, which are short."""
+def _seconds_for_pair(top: Candidate, costs: Costs, left: float, reserve: float) -> float:
+    """Return how long the next pair may measure, given its most urgent case.
+
+    An urgent case needs several pairs, so those are kept short.
+    """
     start = costs.to_start(top.file)
-    if top.need is Need.PRECISION:
-        return left - spare - start
+    if top.priority is Priority.PRECISION:
+        return left - reserve - start
     worth_starting = max(4 * start, _SHORTEST_PAIR)
-    if _is_quick(top) and top.size >= _LIKELY_REAL:
+    if _is_new_gross_suspect(top) and top.size >= _LIKELY_REAL:
         pairs = _pairs_to_confirm(top)
         return min(max(worth_starting, left / 10), (left - 1.1 * pairs * start) / (pairs + 1))
-    share = 2 if top.need.prevents_pass else 8
+    share = 2 if top.priority.prevents_pass else 8
     return min(max(worth_starting, left / share), left - start)
 
 
-def _fitting(ordered: Sequence[Demand], costs: Costs, limit: float) -> list[Demand]:
+def _choose_fitting(ordered: Sequence[Candidate], costs: Costs, limit: float) -> list[Candidate]:
+    """Return the first case, and as many of the others as fit into `limit` seconds with it."""
     chosen, files = [ordered[0]], {ordered[0].file}
     limit -= ordered[0].seconds
     for each in ordered[1:]:
@@ -178,12 +210,12 @@ def _fitting(ordered: Sequence[Demand], costs: Costs, limit: float) -> list[Dema
     return chosen
 
 
-def time_to_pass(demands: Sequence[Demand], costs: Costs, usual: float) -> float:
-    """Roughly how much longer it takes to settle whatever prevents a pass.
+def time_to_pass(candidates: Sequence[Candidate], costs: Costs, usual: float) -> float:
+    """Estimate how many more seconds it takes to settle whatever prevents a pass.
 
     `usual` is the seconds that the sweep has taken for a case.
     """
-    urgent = [each for each in demands if each.need.prevents_pass]
+    urgent = [each for each in candidates if each.priority.prevents_pass]
     starts = sum(map(costs.to_start, {each.file for each in urgent}))
-    work = sum(usual if each.need is Need.SWEEP else 2 * each.seconds for each in urgent)
+    work = sum(usual if each.priority is Priority.SWEEP else 2 * each.seconds for each in urgent)
     return 3 * starts + 1.5 * work

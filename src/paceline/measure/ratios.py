@@ -1,50 +1,55 @@
-"""An experiment against a reference commit, as samples of head that carry their ratio."""
+"""Turns a comparison with a reference commit into samples that can be stored with their ratios."""
 
 import math
 
-from paceline.measure.case_state import CaseState, Focus
-from paceline.measure.sampler import Sampled
-from paceline.model.metrics import Metric, is_minor
+from paceline.measure.case_plan import Focus
+from paceline.measure.case_state import CaseState
+from paceline.measure.sampler import CaseSamples
+from paceline.model.metrics import Metric, rules_for
 from paceline.stats.paired import sampling
 from paceline.stats.paired.sequential import Trial, sampled_pairs
 
 
-def _wants_pairs(metric: Metric, trial: Trial) -> bool:
-    return not (is_minor(metric.name, bool(metric.logged_as)) or sampling.is_precise(trial))
+def _needs_another_pair(metric: Metric, trial: Trial) -> bool:
+    """Return whether a metric's ratio is still too imprecise. Minor metrics get no extra pairs."""
+    is_minor = rules_for(metric.name, bool(metric.logged_as)).minor
+    return not (is_minor or sampling.is_precise(trial))
 
 
-FOR_RATIOS = Focus(sampling=_wants_pairs, two_speeds=True)
+PRECISE_RATIOS = Focus(keep_sampling=_needs_another_pair, two_speeds=True)
 
 
-def is_new(contest: CaseState) -> bool:
-    """Whether head gives numbers that the reference cannot."""
-    if contest.troubles:
-        return contest.troubles.get("head") is None
-    lone = (role for m, (role, _) in contest.one_sided.items() if m not in contest.trials)
-    return "head" in lone
+def has_new_values(state: CaseState) -> bool:
+    """Return whether head gives values for the case that the reference commit does not."""
+    if state.failures:
+        return state.failures.get("head") is None
+    only_on = (role for m, (role, _) in state.observed.one_sided.items() if m not in state.trials)
+    return "head" in only_on
 
 
-def on_head(contest: CaseState) -> Sampled:
-    """Without samples where only the reference had trouble, or the budget ended first."""
-    sampled = Sampled(
-        contest.case, trouble=contest.troubles.get("head"), seconds=contest.seconds / 2
-    )
-    if contest.troubles:
+def samples_of_head(state: CaseState) -> CaseSamples:
+    """Return head's values in each pair, with their ratios to the reference commit.
+
+    There are no samples if either side failed, or if the budget ran out first.
+    """
+    sampled = CaseSamples(state.case, failure=state.failures.get("head"), seconds=state.seconds / 2)
+    if state.failures:
         return sampled
-    for metric, (role, value) in contest.one_sided.items():
+    for metric, (role, value) in state.observed.one_sided.items():
         if role == "head":
             sampled.samples[metric] = [value]
-    for metric, trial in contest.trials.items():
+    for metric, trial in state.trials.items():
         sampled.samples[metric] = [head for _, head in sampled_pairs(trial)]
         if ratio := sampling.paired_ratio(trial):
             sampled.ratios[metric] = ratio
-    for metric, roles in contest.not_finite.items():
+    for metric, roles in state.observed.not_finite.items():
         if "head" in roles:
             sampled.samples[metric] = [math.nan]
     return sampled
 
 
-def on_reference(contest: CaseState) -> Sampled:
-    trials = {} if contest.troubles else contest.trials
+def samples_of_reference(state: CaseState) -> CaseSamples:
+    """Return the reference commit's values in each pair, or none if either side failed."""
+    trials = {} if state.failures else state.trials
     samples = {metric: [base for base, _ in sampled_pairs(t)] for metric, t in trials.items()}
-    return Sampled(contest.case, samples)
+    return CaseSamples(state.case, samples)

@@ -1,85 +1,121 @@
-"""What one pair, or one side alone, read from one case."""
+"""A reading is what one pair, or one side alone, measured for one case. A request asks for one."""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from paceline.model.cases import Case
 from paceline.model.directions import implied_direction
-from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric
+from paceline.model.metrics import Metric, counter_metrics, rules_for
+from paceline.model.results import Role
 from paceline.stats.agreement import Summary
 from paceline.stats.paired.calibration import Plan
 from paceline.stats.paired.sequential import ONE_READING_ERROR
 
 LARGEST = 1e100  # beyond this a logged value has diverged, and sums of it would overflow
 NOT_FINITE = "logged NaN, infinity or a value beyond 1e100"
-_OWN_METRICS = (TIME.name, CPU_TIME.name, PEAK_MEMORY.name)
 
 
-class Traits(Struct, frozen=True):
-    """What a coarse visit has learned of a case, in place of a plan."""
+class RoughCalibration(Struct, frozen=True):
+    """What a coarse reading learns about a case, having no time to calibrate it."""
 
-    fresh: bool  # as in `Plan`
-    first_is_typical: bool  # its calls are long, and the first takes what later ones do
-    round_seconds: float
+    fresh: bool  # it has to be set up again before each call
+    first_is_typical: bool  # its calls are long, and the first takes as long as later ones
+    round_seconds: float  # for one round of both sides
+
+
+class ReadingRequest(Struct, frozen=True, kw_only=True):
+    """Which case to measure, for how long, and what earlier readings have learned about it."""
+
+    case: Case  # head's definition
+    base_case: Case | None = None  # the definition that base runs, if that is another one
+    seed: int = 0
+    seconds: float = 0.0  # that are worth spending, given what it cost to start the workers
+    deadline: float = math.inf
+    precision: float = 1.0  # the standard error that is good enough for one pair
+    calibration: Plan | None = None  # None until a reading has calibrated the case
+    calibration_seconds: float = 0.0  # that calibrating may take on each side
+    # If set, the reading is coarse and gets so many seconds, unless calibrating fits into them.
+    coarse_seconds: float | None = None
+    rough: RoughCalibration | None = None  # from an earlier coarse reading
+    first_call_suffices: bool = False  # a suspect needs no more precision than one call gives
+    outputs_seed: int | None = None  # if set, set up with this seed and summarise the outputs
+    share_core: bool = False  # run both sides at once on one core; see `stats.paired.core_sharing`
+    # There is no other side to cancel the machine's speed, so the speed probe is timed as well.
+    unpaired: bool = False
+    # These two are filled in by the pair that serves the request.
+    head_first: bool = False
+    pair_cache: dict[Hashable, Any] = {}  # for a kind to keep what serves several cases
+
+    def case_on(self, role: Role) -> Case:
+        """Return the definition of the case that this side runs."""
+        return self.base_case if role == "base" and self.base_case else self.case
 
 
 class Reading(Struct, frozen=True):
-    values: Sequence[dict[Metric, float]]  # one table a side
-    plan: Plan | None = None
-    totals: Sequence[float] = ()  # a side's time over all its calls, where `values` has the typical
-    pace: float | None = None  # the yardstick's seconds meanwhile, where they matter
+    """The values that one pair gave for one case. Whatever is listed by side has base first."""
+
+    values: Sequence[dict[Metric, float]]  # by side
+    calibration: Plan | None = None  # for the next reading to use
+    totals: Sequence[float] = ()  # each side's mean time per call, where `values` has the typical
+    pace: float | None = None  # the speed probe's seconds, for unpaired work that mostly computes
     error: float = ONE_READING_ERROR  # of the ratio of the times
-    traits: Traits | None = None
-    set_ups: Sequence[float] = ()  # each side's seconds
-    is_cold: bool = False  # the time is that of the first call
+    rough: RoughCalibration | None = None  # set if the reading is coarse
+    set_up_seconds: Sequence[float] = ()  # by side
     outputs: Sequence[Summary | None] = ()  # of each side's first call
-    inputs: int | None = None  # the seed that those came from
-    unseen: str | None = None  # memory that the work uses, and that no value includes
+    outputs_seed: int | None = None  # of the set-up that those came from
+    unseen: dict[Metric, str] = {}  # what a metric leaves out, because it cannot be read here
+    # Set if the case turned out to be of another kind. Measure this instead, and drop the values.
+    corrected_case: Case | None = None
 
     @property
     def is_coarse(self) -> bool:
-        return self.traits is not None
+        return self.rough is not None
 
 
-def joined(sides: Sequence[Reading]) -> Reading:
-    """From readings of one side each."""
-    plans = [each.plan for each in sides if each.plan]
+def join_sides(sides: Sequence[Reading]) -> Reading:
+    """Combine readings of one side each, base first, into the reading of a pair."""
+    calibrations = [each.calibration for each in sides if each.calibration]
     return Reading(
         [each.values[0] for each in sides],
-        max(plans, key=lambda plan: (plan.period, plan.warmup), default=None),
+        max(calibrations, key=lambda each: (each.period, each.warmup), default=None),
         [total for each in sides for total in each.totals],
-        is_cold=any(each.is_cold for each in sides),
         outputs=[summary for each in sides for summary in each.outputs],
-        inputs=sides[0].inputs,
-        unseen=next((each.unseen for each in sides if each.unseen), None),
+        outputs_seed=sides[0].outputs_seed,
+        unseen={metric: what for each in reversed(sides) for metric, what in each.unseen.items()},
+        corrected_case=next(filter(None, (each.corrected_case for each in sides)), None),
     )
 
 
 def logged_values(entries: Sequence[dict[str, Any]]) -> dict[Metric, float]:
-    """The median of what was logged under each name; not a number if any of it was not."""
-    return {
-        Metric(
-            entry["metric"],
-            entry["unit"],
-            entry["better"]
-            or implied_direction(entry["metric"], entry["unit"], entry["benchmark"]),
-            logged_as=entry["benchmark"],
-        ): statistics.median(entry["values"])
-        if all(abs(value) < LARGEST for value in entry["values"])
-        else math.nan
-        for entry in entries
-    }
+    """Return the median of each metric that a worker logged, or NaN if any value is not finite."""
+    values = {}
+    for entry in entries:
+        name, unit, benchmark = entry["metric"], entry["unit"], entry["benchmark"]
+        better = entry["better"] or implied_direction(name, unit, benchmark)
+        is_finite = all(abs(value) < LARGEST for value in entry["values"])
+        median = statistics.median(entry["values"]) if is_finite else math.nan
+        values[Metric(name, unit, better, logged_as=benchmark)] = median
+    return values
+
+
+def counter_values(counts: Mapping[str, float]) -> dict[Metric, float]:
+    """Key a worker's counts by the metrics whose rows name those counters."""
+    metrics = counter_metrics()
+    return {metrics[counter]: count for counter, count in counts.items()}
 
 
 def reported_names(case: Case, metric: Metric) -> tuple[str, str]:
-    """The benchmark and metric that a result goes by. A logged one never hides a measured one."""
+    """Return the benchmark name and the metric name under which a result is reported.
+
+    A logged metric is renamed where it would otherwise hide a measured one.
+    """
     benchmark, name = metric.logged_as or case.benchmark, metric.name
     if benchmark == case.benchmark.rpartition(".")[2]:
         benchmark = case.benchmark
-    if metric.logged_as and benchmark == case.benchmark and name in _OWN_METRICS:
+    if metric.logged_as and benchmark == case.benchmark and rules_for(name).reserves_name:
         name = f"logged_{name}"
     return benchmark, name

@@ -1,290 +1,333 @@
-"""Runs pair after pair, on whatever is still undecided, until nothing is or the budget ends."""
+"""Runs pair after pair on whatever is still undecided, until nothing is or the budget ends.
+
+`priorities` chooses each pair's cases. This module divides the time among them, and keeps track
+of the budget and of the chance of a false block. It touches no process and no clock of its own.
+"""
 
 import collections
 import contextlib
-import functools
 import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from dataclasses import dataclass
 
-from msgspec import Struct, field
+from msgspec import structs
 
-from paceline.measure import bounds, priorities
-from paceline.measure.case_state import CaseState, Task
-from paceline.measure.pairs import Pair
-from paceline.measure.priorities import Batch, Costs, Demand, Need
-from paceline.measure.turns import Visit
-from paceline.measure.visits import Look, Visitor, read_on
+from paceline.measure import first_calls, priorities
+from paceline.measure.case_plan import MAIN_TASK, Task
+from paceline.measure.case_state import CaseState
+from paceline.measure.hosts import Files, Group, PairHost, RunningPair
+from paceline.measure.priorities import Batch, Candidate, Costs, Priority
+from paceline.measure.readings import ReadingRequest
 from paceline.model.errors import BudgetEnded
 from paceline.model.progress import Progress
-from paceline.model.sides import Side
 from paceline.model.units import plural
 from paceline.stats.paired import sequential
-from paceline.system.worker_process import Worker, WorkerError
-from paceline.system.workspace import Workspace
+from paceline.system.worker_process import WorkerError
 
 _SWEEP_SHARE = 0.2  # of the budget, unless calls are longer than that allows
 _CALIBRATION_SHARE = 0.05  # of the budget, for each side
-_SUSPECTS_ALLOWANCE = 0.2  # seconds of calibration, however many cases there are
+_SUSPECT_CALIBRATION_SECONDS = 0.2  # that a suspect gets, however many cases there are
 _LAST_SHARE = 0.1  # of the budget, which the noisiest operators do not get
-_START_SHARE = 0.5  # measure for at least this much of the time that a pair took to start
-_STEADY_START_SHARE = 2.0  # an operator differs more between set-ups than between processes
-_MEMORY_WEIGHT = 3  # a second spent on memory counts as so many, when groups share the time
-_NOTABLE_SECONDS = 10.0  # a sweep that takes longer has shown its progress
+_NOTABLE_SECONDS = 10.0  # the end of a sweep that took longer is announced
 _ISOLATING_SHARE = 0.2  # of the time that is left after the sweep
-_CUT_VISITS = 4  # a visit that was cut short may have been in the first of its four calls
-_USUAL_SECONDS = 0.1  # for a case, where none has been measured
-_COARSE_ROUNDS, _COARSE_SECONDS = 3, 3.0  # at most, in a coarse visit after the sweep
+_CUT_READING_FACTOR = 4  # a reading that was cut short may have been in the first of its four calls
+_USUAL_SECONDS = 0.1  # assumed for a case, where none has been measured
+_COARSE_ROUNDS, _COARSE_SECONDS = 3, 3.0  # at most, in a coarse reading after the sweep
 
 
-class Sides(Struct, frozen=True):
-    base: Side  # with its own benchmark files
-    lent: Side  # base, with head's
-    head: Side
-    restored: tuple[Side, Side]  # base and head, both with base's files and `[env]`
-    # Workers that found the cases and were slow to start, by suite. The first pair takes them over.
-    started: dict[str, list[Worker]] = field(default_factory=dict)
+@dataclass
+class _Sweep:
+    """How the sweep has gone so far."""
 
-
-class _Group(Struct, frozen=True):
-    """Cases that one pair can serve."""
-
-    task: Task
-    files: Literal["head's", "base's", "own"]  # whose benchmark files the sides run
-    alone: str | None  # the name of a case that needs a pair to itself
-    suite: str
+    is_running: bool = True
+    readings: int = 0
+    seconds: float = 0.0  # of those readings, without the starts of their workers
+    saw_slower_set_up: bool = False  # which may be hiding slower first calls
 
 
 class Scheduler:
+    """Measures cases until they are decided. The results end up in their states."""
+
     def __init__(
         self,
-        contests: Sequence[CaseState],
-        sides: Sides,
+        states: Sequence[CaseState],
+        host: PairHost,
         budget: float,
-        workspace: Workspace,
         progress: Progress,
         share: float = 1.0,
+        clock: Callable[[], float] = time.monotonic,
+        rng: random.Random | None = None,
     ) -> None:
-        """`share` is these contests' part of the suite's chance of a false block.
+        """`share` is these cases' part of the whole suite's chance of a false block.
 
-        Where the workspace has a deadline, that ends the budget, even in the middle of a call.
+        If the host enforces a deadline, that ends the budget, even in the middle of a call.
         """
-        self._contests = [each for contest in contests for each in contest.with_base_definition()]
-        self._sides, self._share, self._budget = sides, share, budget
-        self._workspace, self._progress = workspace, progress
-        left = workspace.seconds_left()
-        self._is_enforced, left = left is not None, budget if left is None else left
-        self._deadline, self._visit_seconds = time.monotonic() + left, math.inf
-        self._late = self._deadline - _LAST_SHARE * budget
-        count = max(1, sum(bool(contest.tasks()) for contest in self._contests))
-        self._allowance = _CALIBRATION_SHARE * budget / count
-        self._slot = _SWEEP_SHARE * left / count
-        self._draw, self._costs = random.Random(), Costs()
-        self._started = collections.Counter[_Group]()
-        self._family = sum(contest.open_trials() for contest in self._contests)
+        self._states = [each for state in states for each in state.with_base_definition()]
+        self._host, self._clock, self._rng = host, clock, rng or random.Random()
+        self._budget, self._share, self._progress = budget, share, progress
+
+        enforced = host.seconds_left()
+        left = budget if enforced is None else enforced
+        self._is_enforced, self._deadline = enforced is not None, clock() + left
+        self._late_from = self._deadline - _LAST_SHARE * budget
+        self._most_reading_seconds = math.inf
+        count = max(1, sum(bool(state.tasks()) for state in self._states))
+        self._calibration_seconds = _CALIBRATION_SHARE * budget / count  # for each case
+        self._sweep_seconds_each = _SWEEP_SHARE * left / count
+
+        self._costs = Costs(imports=dict(host.known_import_seconds()))
+        self._sweep = _Sweep()
+        self._pairs_started = collections.Counter[Group]()
+        self._open_trials = sum(state.open_trials() for state in self._states)
         self._done = 0  # for the progress: cases that are decided or, during the sweep, measured
-        self._swept, self._sweep_seconds = 0, 0.0  # visits, and their time without the starts
-        self._is_sweeping, self._has_slower_set_up = True, False
-        self._cut_seconds = 0.0  # the longest visit that the end of the budget has cut short
+        self._cut_seconds = 0.0  # of the longest reading that the end of the budget cut short
         self.seconds_short = 0.0  # after `run`: roughly how many more a pass would have needed
-        for workers in sides.started.values():
-            self._costs.imports |= workers[0].loaded
 
     def run(self) -> None:
+        """Measure until every case is decided or the budget ends, and conclude all trials."""
         try:
             while batch := self._next_batch():
-                group, began = batch.group, time.monotonic()
-                assert isinstance(group, _Group)
-                self._run_pair(group, batch, None)
-                seconds = (time.monotonic() - began) * (_MEMORY_WEIGHT ** (group.task == "memory"))
-                self._costs.spent[group] = self._costs.spent.get(group, 0.0) + seconds
-                for contest in self._contests if time.monotonic() > self._late else ():
-                    contest.late = True
+                group, began = batch.group, self._clock()
+                assert isinstance(group, Group)
+                self._run_pair(group, batch)
+                weight = group.task.extra.time_weight if group.task.extra else 1.0
+                spent = self._costs.spent.get(group, 0.0)
+                self._costs.spent[group] = spent + weight * (self._clock() - began)
+                if self._clock() > self._late_from:
+                    for state in self._states:
+                        state.is_late = True
         finally:  # also after a signal, so that the reports can say what is known
-            usual = self._sweep_seconds / self._swept if self._swept else _USUAL_SECONDS
-            short = priorities.time_to_pass(self._demands(), self._costs, usual)
-            self.seconds_short = short and short + _CUT_VISITS * self._cut_seconds
-            for contest in self._contests:
-                contest.conclude(self._whole_family())
+            self.seconds_short = self._estimate_seconds_short()
+            for state in self._states:
+                state.conclude(self._family())
 
-    def one_pair(self, contest: CaseState, task: Task, look: Look | None, seconds: float) -> None:
-        """For a caller that has its own rule for when to stop. The timing gets about `seconds`."""
-        self._deadline, self._visit_seconds = math.inf, seconds
-        group = _group_of(contest, task)
-        index = next(n for n, each in enumerate(self._contests) if each is contest)
-        demand = Demand(index, group, Need.PRECISION, contest.case.file)
-        self._run_pair(group, Batch([demand], []), look)
+    def run_one_pair(self, state: CaseState, task: Task, seconds: float) -> None:
+        """Take one reading of about `seconds`, for a caller that decides itself when to stop."""
+        self._deadline, self._most_reading_seconds = math.inf, seconds
+        group = group_of(state, task)
+        index = next(n for n, each in enumerate(self._states) if each is state)
+        candidate = Candidate(index, group, Priority.PRECISION, state.case.file)
+        self._run_pair(group, Batch([candidate], []))
 
-    def _whole_family(self, own: int = 0) -> float:
-        return sequential.whole_family(self._family + own, self._share)
+    def _seconds_left(self) -> float:
+        return self._deadline - self._clock()
 
-    def _left(self) -> float:
-        return self._deadline - time.monotonic()
+    def _family(self, more_trials: int = 0) -> float:
+        """Return among how many trials the chance of a false block is divided."""
+        return sequential.whole_family(self._open_trials + more_trials, self._share)
 
-    def _demands(self) -> list[Demand]:
+    def _candidates(self) -> list[Candidate]:
+        """Return a candidate for every task that any case still has."""
         return [
-            contest.demand(task, index, _group_of(contest, task))
-            for index, contest in enumerate(self._contests)
-            for task in contest.tasks()
+            state.candidate(task, index, group_of(state, task))
+            for index, state in enumerate(self._states)
+            for task in state.tasks()
         ]
 
-    def _may_block(self) -> bool:
-        return self._is_enforced and not any(each.is_regressed for each in self._contests)
+    def _may_yet_block(self) -> bool:
+        """Return whether the budget ends in a verdict, and no regression has settled it yet."""
+        return self._is_enforced and not any(state.is_regressed for state in self._states)
+
+    def _estimate_seconds_short(self) -> float:
+        """Estimate how much longer it would take to settle whatever still prevents a pass."""
+        sweep = self._sweep
+        usual = sweep.seconds / sweep.readings if sweep.readings else _USUAL_SECONDS
+        short = priorities.time_to_pass(self._candidates(), self._costs, usual)
+        return short and short + _CUT_READING_FACTOR * self._cut_seconds
 
     def _next_batch(self) -> Batch | None:
-        demands = self._demands()
-        if self._has_slower_set_up and not any(each.need is Need.SWEEP for each in demands):
+        """Choose the next pair's cases, or return None if nothing that is wanted fits."""
+        candidates = self._candidates()
+        is_swept = not any(each.priority is Priority.SWEEP for each in candidates)
+        if self._sweep.saw_slower_set_up and is_swept:
             self._isolate_first_calls()
-            demands = self._demands()
-        self._note_progress(demands)
-        if self._left() <= 0:  # who is at fault decides the exit code, so that is settled if it may
-            demands = [d for d in demands if d.need is Need.BLAME and not self._is_enforced]
-        terms = self._left(), self._budget, self._may_block()
-        return priorities.next_batch(demands, self._costs, *terms)
-
-    def _isolate_first_calls(self) -> None:
-        """One case of each benchmark, as far as the time allows, since each needs a new pair."""
-        room, self._has_slower_set_up = _ISOLATING_SHARE * self._left(), False
-        by_benchmark = {each.case.benchmark: each for each in reversed(self._contests)}
-        for contest in by_benchmark.values() if self._is_enforced else ():
-            cost = self._costs.to_start(contest.case.file) + contest.visit_seconds.get("time", 0.0)
-            if cost < room and not (contest.case.needs_own_process or contest.troubles):
-                contest.isolate_first_call()
-                room -= cost
-
-    def _note_progress(self, demands: Sequence[Demand]) -> None:
-        unswept = {each.index for each in demands if each.need is Need.SWEEP}
-        if self._is_sweeping and demands and not unswept and self._sweep_seconds > _NOTABLE_SECONDS:
-            suspects = sum(each.need is Need.CONFIRM for each in demands)
-            first = f", starting with {plural(suspects, 'suspect')}" * bool(suspects)
-            self._progress.stage(f"Every case has been measured once. Deciding them{first}")
-        self._is_sweeping = bool(unswept)
-        self._done = len(self._contests) - len(unswept or {each.index for each in demands})
-
-    def _run_pair(self, group: _Group, batch: Batch, look: Look | None) -> None:
-        base = self._sides.lent if group.files == "head's" else self._sides.base
-        base, head = self._sides.restored if group.files == "base's" else (base, self._sides.head)
-        sides = {"base": [base], "head": [head]}.get(group.task, [base, head])
-        # The side that starts first gets other pages of memory, so each does so equally often.
-        self._started[group] += 1
-        sides = sides[:: -1 if self._started[group] % 2 else 1]
-        demands = [*batch.first, *self._draw.sample(batch.rest, len(batch.rest))]
-        files = collections.Counter(each.file for each in demands)  # of the cases still to come
-        suspects = list(batch.suspects)
-        started = self._take_over(group)
-        with Pair(sides, self._draw.getrandbits(32), self._workspace, started) as pair:
-            visitor = Visitor(pair, sides, self._workspace, look)
-            is_sweep = demands[0].need is Need.SWEEP
-            swept = priorities.sweep_order(demands, lambda: self._sweep_seconds)
-            for demand in swept if is_sweep else demands:
-                contest, left = self._contests[demand.index], self._left()
-                spare = 0.0 if demand.need.prevents_pass else batch.spare
-                if suspects:
-                    spare = priorities.time_to_confirm(suspects, self._costs, left, self._budget)
-                if left <= spare and not (visitor.reports.have_run or demand.need is Need.BLAME):
-                    break
-                self._progress.measuring(self._done, len(self._contests), contest.case.name)
-                terms = functools.partial(self._visit, contest, pair, len(demands), spare)
-                try:
-                    with self._leaving(spare):
-                        self._serve(demand, group, visitor, list(+files), terms)
-                except BudgetEnded:
-                    if demand.need.prevents_pass:
-                        self._cut_seconds = max(self._cut_seconds, left - self._left())
-                    return
-                files[demand.file] -= 1
-                self._costs.start = pair.bare_start or self._costs.start
-                self._costs.imports |= pair.imports
-                self._done += demand.need is Need.SWEEP or not contest.tasks()
-                if demand.need is Need.SWEEP and group.task in contest.tasks():
-                    now = contest.demand(group.task, demand.index, group)
-                    suspects += [now] if now.need is Need.CONFIRM and self._may_block() else []
-
-    def _take_over(self, group: _Group) -> list[Worker]:
-        """Only the first pair can use those workers, and they must not stay resident after it."""
-        fits = (group.task, group.files, group.alone) == ("time", "own", None)
-        taken = self._sides.started.pop(group.suite, []) if fits else []
-        while self._sides.started:
-            for worker in self._sides.started.popitem()[1]:
-                worker.close()
-        return taken
-
-    def _leaving(self, spare: float) -> contextlib.AbstractContextManager[None]:
-        if spare and self._is_enforced:
-            return self._workspace.within(self._left() - spare)
-        return contextlib.nullcontext()
-
-    def _serve(
-        self,
-        demand: Demand,
-        group: _Group,
-        visitor: Visitor,
-        files: Sequence[str],
-        terms: Callable[[Need], Visit],
-    ) -> None:
-        contest, task = self._contests[demand.index], group.task
-        with self._recording(contest):
-            reading, seconds = visitor.read(contest, task, files, lambda: terms(demand.need))
-            contest.record(task, reading, self._whole_family(contest.open_trials()), seconds)
-            if demand.need is Need.SWEEP:
-                self._has_slower_set_up |= bounds.may_hide_first_call(reading.set_ups)
-                self._swept, self._sweep_seconds = self._swept + 1, self._sweep_seconds + seconds
-        # After a failure, the other side's worker is there already, and may be slow to start again.
-        for worker in visitor.workers if group.files != "head's" else ():
-            if worker.alive and (role := worker.side.role) in contest.tasks():
-                with self._recording(contest):
-                    contest.record(role, read_on([worker], role, contest, terms(Need.BLAME)), 1)
-
-    @contextlib.contextmanager
-    def _recording(self, contest: CaseState) -> Iterator[None]:
-        own = contest.with_base_definition()  # a skip on head brings that into play
-        self._family -= sum(each.open_trials() for each in own)
-        try:
-            yield
-        except WorkerError as failure:
-            contest.record_trouble(failure.role, failure.trouble)
-            if not self._is_enforced:  # one hang must not use up the others' time
-                self._deadline += failure.wasted
-        finally:
-            self._family += sum(each.open_trials() for each in own)
-
-    def _visit(self, contest: CaseState, pair: Pair, count: int, spare: float, need: Need) -> Visit:
-        """`count` cases share the pair. This one must leave `spare` seconds of the budget."""
-        case, seed = contest.case, self._draw.getrandbits(32)
-        share = _STEADY_START_SHARE if case.steady else _START_SHARE
-        share *= pair.start_seconds / count
-        slot, allowance = None, self._allowance
-        if need <= Need.SWEEP:
-            share = min(share, self._slot)
-            slot = None if case.steady or contest.focus.sampling else self._slot
-        elif contest.traits and contest.stays_coarse(need):
-            rounds = min(_COARSE_ROUNDS * contest.traits.round_seconds, _COARSE_SECONDS)
-            slot = max(self._slot, rounds)
-        elif need is Need.CONFIRM:
-            allowance = max(allowance, min(_SUSPECTS_ALLOWANCE, self._left() / 20 / count))
-        return Visit(
-            case,
-            contest.plan,
-            seed,
-            share,
-            allowance,
-            min(self._deadline - spare, time.monotonic() + self._visit_seconds),
-            contest.precision(),
-            slot=slot,
-            traits=contest.traits,
-            first_call_suffices=need is Need.CONFIRM,
-            inputs=contest.inputs_to_compare(seed),
+            candidates = self._candidates()
+        self._update_progress(candidates)
+        if self._seconds_left() <= 0:
+            # Which side is at fault decides the exit code, so that is still settled if it may be.
+            urgent = [each for each in candidates if each.priority is Priority.OTHER_SIDE]
+            candidates = [] if self._is_enforced else urgent
+        return priorities.next_batch(
+            candidates, self._costs, self._seconds_left(), self._budget, self._may_yet_block()
         )
 
+    def _isolate_first_calls(self) -> None:
+        """Have one case of each benchmark measured in workers of its own, as time allows."""
+        self._sweep.saw_slower_set_up = False
+        if not self._is_enforced:
+            return
+        room = _ISOLATING_SHARE * self._seconds_left()
+        for state in {each.case.benchmark: each for each in reversed(self._states)}.values():
+            latest = state.observed.latest.get(MAIN_TASK)
+            cost = self._costs.to_start(state.case.file) + (latest.seconds if latest else 0.0)
+            is_alone = state.plan.main_kind.own_process_key(state.case) is not None
+            if cost < room and not (is_alone or state.failures):
+                state.observed.isolate_first_call()
+                room -= cost
 
-def _group_of(contest: CaseState, task: Task) -> _Group:
-    case = contest.case
-    alone = (
-        case.name if case.needs_own_process or (contest.is_isolated and task == "time") else None
-    )
-    alone = case.file if case.program else alone
-    if contest.is_base_definition:
-        return _Group(task, "base's", alone, case.suite)
-    return _Group(task, "head's" if contest.lent else "own", alone, case.suite)
+    def _update_progress(self, candidates: Sequence[Candidate]) -> None:
+        """Count the cases that are done, and announce the end of a long sweep."""
+        unswept = {each.index for each in candidates if each.priority is Priority.SWEEP}
+        has_just_ended = self._sweep.is_running and not unswept
+        if has_just_ended and candidates and self._sweep.seconds > _NOTABLE_SECONDS:
+            suspects = sum(each.priority is Priority.CONFIRM for each in candidates)
+            first = f", starting with {plural(suspects, 'suspect')}" if suspects else ""
+            self._progress.stage(f"Every case has been measured once. Deciding them{first}")
+        self._sweep.is_running = bool(unswept)
+        self._done = len(self._states) - len(unswept or {each.index for each in candidates})
+
+    def _run_pair(self, group: Group, batch: Batch) -> None:
+        """Start a pair, and measure the batch's cases on it until they or the time run out."""
+        # The side that starts first gets other pages of memory, so each does so equally often.
+        self._pairs_started[group] += 1
+        head_first = self._pairs_started[group] % 2 == 1
+        candidates = [*batch.first, *self._rng.sample(batch.rest, len(batch.rest))]
+        files = collections.Counter(each.file for each in candidates)  # of the cases still to come
+        suspects = list(batch.suspects)
+        is_sweep = candidates[0].priority is Priority.SWEEP
+        sweep_order = priorities.sweep_order(candidates, lambda: self._sweep.seconds)
+        with self._host.open_pair(group, head_first, self._rng.getrandbits(32)) as pair:
+            for candidate in sweep_order if is_sweep else candidates:
+                state, priority = self._states[candidate.index], candidate.priority
+                left, reserve = self._seconds_left(), self._reserve(priority, batch, suspects)
+                is_exempt = pair.has_cached_readings or priority is Priority.OTHER_SIDE
+                if left <= reserve and not is_exempt:
+                    return
+                self._progress.measuring(self._done, len(self._states), state.case.name)
+                try:
+                    with self._stopping_short_by(reserve):
+                        self._measure(candidate, pair, list(+files), len(candidates), reserve)
+                except BudgetEnded:
+                    if priority.prevents_pass:
+                        self._cut_seconds = max(self._cut_seconds, left - self._seconds_left())
+                    return
+                files[candidate.file] -= 1
+                self._costs.start = pair.costs.launch_seconds or self._costs.start
+                self._costs.imports |= pair.costs.import_seconds
+                self._done += priority is Priority.SWEEP or not state.tasks()
+                if priority is Priority.SWEEP and group.task in state.tasks():
+                    now = state.candidate(group.task, candidate.index, group)
+                    if now.priority is Priority.CONFIRM and self._may_yet_block():
+                        suspects.append(now)
+
+    def _reserve(self, priority: Priority, batch: Batch, suspects: Sequence[Candidate]) -> float:
+        """Return the seconds of the budget that a reading has to leave for more urgent work."""
+        if suspects:
+            left = self._seconds_left()
+            return priorities.time_to_confirm(suspects, self._costs, left, self._budget)
+        return 0.0 if priority.prevents_pass else batch.reserve
+
+    def _stopping_short_by(self, reserve: float) -> contextlib.AbstractContextManager[None]:
+        """Bring an enforced deadline forward by `reserve` seconds, within a `with` block."""
+        if reserve and self._is_enforced:
+            return self._host.within(self._seconds_left() - reserve)
+        return contextlib.nullcontext()
+
+    def _measure(
+        self,
+        candidate: Candidate,
+        pair: RunningPair,
+        files: Sequence[str],
+        case_count: int,
+        reserve: float,
+    ) -> None:
+        """Take and record a reading of one of the `case_count` cases that share the pair."""
+        state, group = self._states[candidate.index], candidate.group
+        assert isinstance(group, Group)
+
+        def request(
+            task: Task = group.task, priority: Priority = candidate.priority
+        ) -> ReadingRequest:
+            start_seconds = pair.costs.start_seconds / case_count
+            return self._request(state, task, priority, start_seconds, case_count, reserve)
+
+        with self._recording(state):
+            kind = state.plan.kind_for(group.task)
+            reading, seconds = pair.read(kind, state.case, files, request)
+            state.record(group.task, reading, self._family(state.open_trials()), seconds)
+            if candidate.priority is Priority.SWEEP:
+                sweep = self._sweep
+                sweep.saw_slower_set_up |= first_calls.may_be_hidden_by(reading.set_up_seconds)
+                sweep.readings, sweep.seconds = sweep.readings + 1, sweep.seconds + seconds
+        if group.files == "head's":  # a failure has to be compared with base's own definition
+            return
+        # After a failure, the other side's worker is there already, and may be slow to start again.
+        for role in pair.surviving_sides():
+            if state.failures and (task := Task(side=role)) in state.tasks():
+                with self._recording(state):
+                    alone = request(task, Priority.OTHER_SIDE)
+                    state.record(task, pair.read_side(role, state.plan.main_kind, alone), 1)
+
+    @contextlib.contextmanager
+    def _recording(self, state: CaseState) -> Iterator[None]:
+        """Record any failure of the block in the state, and keep the count of open trials right."""
+        both = state.with_base_definition()  # a skip on head wakes base's definition
+        self._open_trials -= sum(each.open_trials() for each in both)
+        try:
+            yield
+        except WorkerError as error:
+            state.record_failure(error.role, error.failure)
+            if not self._is_enforced:  # one hang must not use up the others' time
+                self._deadline += error.wasted
+        finally:
+            self._open_trials += sum(each.open_trials() for each in both)
+
+    def _request(
+        self,
+        state: CaseState,
+        task: Task,
+        priority: Priority,
+        start_seconds: float,
+        case_count: int,
+        reserve: float,
+    ) -> ReadingRequest:
+        """Decide how long and how precise a case's next reading is.
+
+        `start_seconds` is this case's part of the time that its pair took to start.
+        """
+        kind, method, seed = state.plan.main_kind, state.observed.method, self._rng.getrandbits(32)
+        seconds = kind.start_share * start_seconds
+        coarse_seconds, calibration_seconds = None, self._calibration_seconds
+        if priority <= Priority.SWEEP:
+            seconds = min(seconds, self._sweep_seconds_each)
+            if kind.can_be_coarse(state.case) and state.plan.goal.keep_sampling is None:
+                coarse_seconds = self._sweep_seconds_each
+        elif method.rough and state.stays_coarse(priority):
+            few_rounds = min(_COARSE_ROUNDS * method.rough.round_seconds, _COARSE_SECONDS)
+            coarse_seconds = max(self._sweep_seconds_each, few_rounds)
+        elif priority is Priority.CONFIRM:
+            affordable = _CALIBRATION_SHARE * self._seconds_left() / case_count
+            for_suspect = min(_SUSPECT_CALIBRATION_SECONDS, affordable)
+            calibration_seconds = max(calibration_seconds, for_suspect)
+        request = ReadingRequest(
+            case=state.case,
+            base_case=state.definition("base"),
+            seed=seed,
+            seconds=seconds,
+            deadline=min(self._deadline - reserve, self._clock() + self._most_reading_seconds),
+            precision=state.precision(),
+            calibration=method.calibration,
+            calibration_seconds=calibration_seconds,
+            coarse_seconds=coarse_seconds,
+            rough=method.rough,
+            first_call_suffices=priority is Priority.CONFIRM,
+            outputs_seed=state.outputs_seed(seed),
+            share_core=bool(method.shares_core),
+        )
+        if task.side:  # it runs as if for the first time, only to see whether it fails
+            return structs.replace(request, calibration=None, rough=None, outputs_seed=None)
+        return request
+
+
+def group_of(state: CaseState, task: Task) -> Group:
+    """Return the group of the cases with which this one can share a pair for the task."""
+    return Group(task, files_run_by(state), state.own_process_key(task), state.case.suite)
+
+
+def files_run_by(state: CaseState) -> Files:
+    """Return whose benchmark files the two sides run for this case."""
+    if state.plan.is_base_definition:
+        return "base's"
+    return "head's" if state.base_runs_heads else "own"

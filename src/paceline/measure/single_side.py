@@ -1,4 +1,4 @@
-"""One side on its way to a run: its cases found, then sampled."""
+"""Measures one side alone for `run` and `check`: finds its cases, samples them, and makes a run."""
 
 import dataclasses
 from collections.abc import Collection, Sequence
@@ -10,23 +10,23 @@ from paceline.builds.sides import PreparedSide
 from paceline.builds.testbeds import Testbed
 from paceline.cases.definitions import definitions_on
 from paceline.cases.discovery import discover
-from paceline.cases.listing import Listing, nothing_selected
+from paceline.cases.listing import Listing
+from paceline.cases.selection import nothing_selected, placeholder_for, select
 from paceline.cases.shared_suite import restore_env, restore_suite
-from paceline.measure.case_state import MISSING
-from paceline.measure.plan import may_hold_selected
 from paceline.measure.points import Findings, findings_of
-from paceline.measure.programs import expand_programs
-from paceline.measure.sampler import Sampled, Sampler
+from paceline.measure.sampler import CaseSamples, Sampler
 from paceline.model.cases import Case, Selection
 from paceline.model.progress import Progress
 from paceline.model.runs import Commit, Environment, Run
-from paceline.model.suite_folders import module_name
 from paceline.model.units import plural
 from paceline.sources.trees import Tree
+from paceline.system.worker_process import NOT_DEFINED
 from paceline.system.workspace import Workspace
 
 
 class SingleSideRun:
+    """Finds the cases of one built side when it is made, and samples them on request."""
+
     def __init__(
         self,
         prepared: PreparedSide,
@@ -40,9 +40,7 @@ class SingleSideRun:
         self._workspace, self._progress = workspace, progress
         self.prepared, self._testbed, self._selection = prepared, testbed, selection
         self.tree = tree = prepared.source.tree
-        [self.listing] = discover([self.prepared.side], selection, workspace, progress)
-        self.listing.add_commands(tree.config)
-        expand_programs([self.listing], [self.prepared.side], selection, workspace, progress)
+        [self.listing] = discover([prepared.side], [tree.config], selection, workspace, progress)
         if not (tree.config.memory if memory is None else memory):
             cases = self.listing.cases
             cases |= {name: structs.replace(case, memory=False) for name, case in cases.items()}
@@ -50,35 +48,49 @@ class SingleSideRun:
         self.notes: list[str] = []
 
     def with_suite_of(self, base: Tree, selection: Selection) -> "SingleSideRun":
-        """The same build, with another tree's benchmark files, commands and `[env]`."""
+        """Return a run of this build with another tree's benchmark files, commands and `[env]`."""
         own, side = self.prepared, self.prepared.side
         side = restore_suite(base.layout.placed(base.root, side.packages), base, own)
         side = restore_env(side, own.source.env, base, self.tree)
         config = structs.replace(self.tree.config, commands=base.config.commands)
         source = structs.replace(own.source, tree=dataclasses.replace(self.tree, config=config))
         prepared = structs.replace(own, source=source, side=side)
-        terms = self._testbed, selection, self._workspace, self._progress, base.config.memory
-        return SingleSideRun(prepared, *terms)
+        return SingleSideRun(
+            prepared, self._testbed, selection, self._workspace, self._progress, base.config.memory
+        )
 
     def seconds_left(self) -> float:
+        """Return the time until the workspace's deadline, or zero if it has passed or there is
+        none.
+        """
         return max(self._workspace.seconds_left() or 0.0, 0.0)
 
-    def selected(self) -> list[Sampled]:
-        found = chosen(self.listing, self._selection, ())
+    def selected(self) -> list[CaseSamples]:
+        """Return an empty record for each selected case. Raises `MeasurementError` if there is
+        none.
+        """
+        found = cases_to_sample(self.listing, self._selection)
         if not found:
             raise nothing_selected(self.listing, self._selection, self.tree.config)
         return found
 
-    def survey(self, budget: float) -> Sampler:
+    def make_sampler(self, budget: float) -> Sampler:
         return Sampler(self.prepared.side, budget, self._workspace, self._progress)
 
-    def sample(self, survey: Sampler, cases: Sequence[Sampled], count: int, why: str = "") -> None:
-        self._progress.stage(f"Measuring {plural(len(cases), 'case')} {why}".strip())
-        taken = survey.sample(cases, count)
-        if taken < count and not self.notes:
-            self.notes.append(f"The budget ended after {taken} of {count} samples; raise --budget.")
+    def sample(
+        self, sampler: Sampler, cases: Sequence[CaseSamples], count: int, why: str = ""
+    ) -> None:
+        """Take `count` samples of each case, and leave a note if the budget allows fewer.
 
-    def findings(self, cases: Sequence[Sampled]) -> Findings:
+        `why` is added to the line of progress.
+        """
+        self._progress.stage(f"Measuring {plural(len(cases), 'case')} {why}".strip())
+        done = sampler.sample(cases, count)
+        if done < count and not self.notes:
+            self.notes.append(f"The budget ended after {done} of {count} samples; raise --budget.")
+
+    def findings(self, cases: Sequence[CaseSamples]) -> Findings:
+        """Turn the cases' samples into points, failures and skips."""
         return findings_of(cases, self._definitions.fingerprint)
 
     def environment(self) -> Environment:
@@ -86,22 +98,34 @@ class SingleSideRun:
 
 
 def environment_of(prepared: PreparedSide, testbed: Testbed) -> Environment:
-    outer = testbed.environment
+    """Return the testbed's environment, with the libraries that the side's build added."""
+    of_testbed = testbed.environment
     added = prepared.built.environment.dependencies() if prepared.built else {}
-    return structs.replace(outer, libraries=dict(sorted({**outer.libraries, **added}.items())))
+    return structs.replace(
+        of_testbed, libraries=dict(sorted({**of_testbed.libraries, **added}.items()))
+    )
 
 
-def chosen(listing: Listing, selection: Selection, expected: Collection[Case]) -> list[Sampled]:
-    """A file that does not import fails the cases expected of it, or else stands for them."""
-    found = {name: Sampled(c) for name, c in listing.cases.items() if selection.includes(c)}
+def cases_to_sample(
+    listing: Listing, selection: Selection, expected: Collection[Case] = ()
+) -> list[CaseSamples]:
+    """Return an empty record for each selected case, and a failed one for each that is missing.
+
+    A file that does not import fails the `expected` cases that are in it. If there are none, the
+    file is reported as one failed case.
+    """
+    selected = select([listing], selection)
+    cases = {name: CaseSamples(listing.cases[name]) for name in selected.names}
     for case in expected:
-        if case.name not in found:
-            found[case.name] = Sampled(case, trouble=listing.unloaded.get(case.file, MISSING))
-    explained = {case.file for case in expected}
-    for file, trouble in listing.unloaded.items():
-        if file not in explained and may_hold_selected(file, selection):
-            found[module_name(file)] = Sampled(Case(module_name(file), file=file), trouble=trouble)
-    return list(found.values())
+        if case.name not in cases:
+            failure = listing.unloaded.get(case.file, NOT_DEFINED)
+            cases[case.name] = CaseSamples(case, failure=failure)
+    expected_files = {case.file for case in expected}
+    for file, failure in selected.unloaded.items():
+        if file not in expected_files:
+            placeholder = placeholder_for(file)
+            cases[placeholder.name] = CaseSamples(placeholder, failure=failure)
+    return list(cases.values())
 
 
 def run_of(
@@ -112,6 +136,7 @@ def run_of(
     dirty: bool,
     disturbed: Sequence[str],
 ) -> Run:
+    """Make the record of a run that was measured just now."""
     return Run(
         format=1,
         measured=datetime.now(UTC),

@@ -1,4 +1,4 @@
-"""Times a command in the current folder, with no side and no pairing."""
+"""Times a command in the current folder, without copying the project and without pairs."""
 
 import os
 import subprocess
@@ -15,7 +15,10 @@ _TAIL_BYTES = 2000
 
 
 def time_command(argv: Sequence[str], runs: int, progress: Progress) -> list[float]:
-    """Wall seconds. A lone argument with spaces in it is a shell line."""
+    """Run a command `runs` times, and return the wall seconds of each run.
+
+    A single argument with spaces in it goes to the shell. Raises `MeasurementError` if a run fails.
+    """
     is_line = len(argv) == 1 and " " in argv[0] and not os.path.exists(argv[0])
     command, seconds = argv[0] if is_line else list(argv), []
     with open_workspace() as workspace, tempfile.TemporaryFile("a+b", 0) as output:

@@ -1,4 +1,4 @@
-"""The turns that workers take on one case: to calibrate it, warm it up and measure it."""
+"""Has the workers of a pair take turns on one case, to calibrate it, warm it up and time it."""
 
 import math
 import random
@@ -6,9 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
-
-from paceline.measure.readings import Traits
+from paceline.measure.readings import ReadingRequest
 from paceline.model.cases import Case
 from paceline.stats.paired import calibration, rounds, stopping
 from paceline.stats.paired.calibration import Plan, Step
@@ -16,50 +14,42 @@ from paceline.stats.paired.rounds import Round
 from paceline.system.worker_process import Worker, ask_all, ask_in_turn
 from paceline.worker.protocol import Slice
 
-_REQUEST_NS = 50e6
-_COUNTED_ROUNDS = 4
-_STARVED = 0.3  # share of a slice spent waiting for cores
-_PATIENCE_SECONDS = 15.0
-_SETTLE_NS = 1.5e6
+_REQUEST_NS = 50e6  # of untimed calls in one request, which stays inside any timeout
+_UNKNOWN_CALL_NS = 5e6  # assumed for a call that has not been calibrated
+_STARVED = 0.3  # share of a slice spent waiting for cores, above which a pair waits for calm
+_MOST_WAITING_SECONDS = 15.0
+_SETTLE_NS = 1.5e6  # of untimed calls, to refill the caches after a move to another core
 _TRIP_NS = 1e9  # the most that a device measures before it reports
 
 
-class Visit(Struct, frozen=True):
-    """The terms on which a pair measures one case."""
-
-    case: Case
-    plan: Plan | None  # None until the first pair has calibrated it
-    seed: int
-    share: float  # seconds that it is worth spending, given what starting the pair cost
-    allowance: float  # seconds that calibration may take on a side
-    deadline: float
-    precision: float  # the standard error that is good enough for one pair
-    paced: bool = False  # whether to time the yardstick between rounds
-    slot: float | None = None  # seconds, for a visit that is coarse unless calibrating fits in
-    traits: Traits | None = None  # from an earlier coarse visit
-    first_call_suffices: bool = False  # a suspect needs no more precision than that gives
-    inputs: int | None = None  # the seed of the set-up, where the outputs are to be compared
-
-
-def _slices(reply: dict[str, Any]) -> list[Slice]:
+def slices_in(reply: dict[str, Any]) -> list[Slice]:
+    """Decode a worker's reply to a `slices` request."""
     return [Slice(*row) for row in reply["slices"]]
 
 
-class Turns:
-    """Strictly in alternation: a side that ran twice in a row would find its caches warm."""
+def warm_up(workers: Sequence[Worker], case: Case, plan: Plan) -> None:
+    """Make the warm-up calls of a calibrated case that the workers have just set up."""
+    with Turns(workers, ReadingRequest(case=case, calibration=plan), random.Random()) as turns:
+        turns.warm_up()
 
-    def __init__(self, workers: Sequence[Worker], visit: Visit, draw: random.Random) -> None:
-        case = visit.case
-        self._workers, self._case, self._draw = workers, case, draw
-        self._order = draw.sample(range(len(workers)), len(workers))
-        self._timeout = max(case.timeout, 1.0)  # one request makes many short calls
+
+class Turns:
+    """Calls a case that is set up, on one side after the other.
+
+    The sides alternate strictly, because one that ran twice in a row would find its caches warm.
+    """
+
+    def __init__(
+        self, workers: Sequence[Worker], request: ReadingRequest, rng: random.Random
+    ) -> None:
+        self._workers, self._request, self._case, self._rng = workers, request, request.case, rng
+        self._order = rng.sample(range(len(workers)), len(workers))
+        self._timeout = max(request.case.timeout, 1.0)  # one request makes many short calls
         # With many cases, waiting for calm must not take the budget.
-        self._patience = 0.0 if case.steady else min(_PATIENCE_SECONDS, visit.allowance)
-        self.paces: list[float] = []
+        self._waiting_left = min(_MOST_WAITING_SECONDS, request.calibration_seconds)
         self._host, self._is_remote = workers[0].host, workers[0].side.remote is not None
-        self._cores = cores = self._host.cores()
-        # Where a worker that has split two cores keeps its calling thread.
-        self._home = cores[0] if case.recipe is not None and len(cores) == 2 else None
+        self._cores = self._host.cores()
+        self.paces: list[float] = []  # the speed probe's seconds, for an unpaired reading
 
     def __enter__(self) -> "Turns":
         return self
@@ -67,153 +57,154 @@ class Turns:
     def __exit__(self, *_: object) -> None:
         self._host.pin(None)
         for worker in self._workers:
-            worker.stand_still()
+            worker.pause()
 
-    def settle_in(self, plan: Plan | None) -> None:
-        """An operator's set-up is so short that waking other cores would be most of it."""
-        if self._case.steady and plan is not None:
-            self._host.pin(self._home)
-            self.hand_over(plan)
-
-    def _turns(
-        self, counts: Sequence[int], repeats: int, paced: bool = False, **terms: object
-    ) -> list[list[list[Slice]]]:
-        """For each count of calls, each side's slices."""
-        requests = ({"op": "slices", "calls": n, "repeats": repeats, **terms} for n in counts)
-        asks = [[(self._workers[i], each, self._timeout) for i in self._order] for each in requests]
-        replies, paces = ask_in_turn(asks, paced)
-        self.paces += paces
-        sides = range(len(self._workers))
-        return [
-            [_slices(replies[start + self._order.index(side)]) for side in sides]
-            for start in range(0, len(replies), len(sides))
-        ]
-
-    def _turn(self, calls: int, repeats: int) -> list[list[Slice]]:
-        return self._turns([calls], repeats)[0]
-
-    def _rounds(self, counts: Sequence[int], paced: bool = False, **terms: object) -> list[Round]:
-        turns = zip(counts, self._turns(counts, 1, paced, **terms), strict=True)
-        return [Round(calls, tuple(pieces[0] for pieces in sides)) for calls, sides in turns]
-
-    def _repeat(self, calls: int, call_ns: float) -> list[Round]:
-        """In requests short enough to stay inside any timeout."""
-        step = math.ceil(_REQUEST_NS / call_ns)
-        return self._rounds([min(step, calls - done) for done in range(0, calls, step)])
-
-    def calibrate(self, visit: Visit) -> Plan:
+    def calibrate(self) -> Plan:
+        """Trace the case's first calls, and work out from them how to time it."""
         if self._case.warmup:
-            first = max(1, *(piece.elapsed for piece in self._rounds([1])[0].slices))
-            self._repeat(self._case.warmup - 1, first)
+            first_ns = max(1, *(each.elapsed for each in self._rounds([1])[0].slices))
+            self._repeat(self._case.warmup - 1, first_ns)
         traces: list[list[Step]] = [[] for _ in self._workers]
-        while turn := calibration.next_turn(traces, visit.allowance, len(self._cores)):
+        seconds = self._request.calibration_seconds
+        while turn := calibration.next_turn(traces, seconds, len(self._cores)):
             calls, repeats, together = turn
             if together:
-                replies = ask_all(
-                    self._workers,
-                    "slices",
-                    self._timeout,
-                    calls=calls,
-                    repeats=repeats,
-                )
-                sides = [_slices(reply) for reply in replies]
+                arguments = {"calls": calls, "repeats": repeats}
+                replies = ask_all(self._workers, "slices", self._timeout, **arguments)
+                sides = [slices_in(reply) for reply in replies]
             else:
                 sides = self._turn(calls, repeats)
-            for trace, pieces in zip(traces, sides, strict=True):
-                trace.extend(Step(calls, n, piece, together) for n, piece in enumerate(pieces))
+            for trace, slices in zip(traces, sides, strict=True):
+                trace.extend(Step(calls, n, each, together) for n, each in enumerate(slices))
         return calibration.plan_from(traces)
 
-    def round_on_one_core(self, cpu: int) -> Round:
-        terms = {"calls": 1, "repeats": 1, "renew": False, "cpu": cpu}
-        replies = ask_all(self._workers, "slices", len(self._workers) * self._timeout, **terms)
-        return Round(1, tuple(_slices(reply)[0] for reply in replies))
+    def warm_up(self) -> list[Round]:
+        """Make the calls that an earlier calibration found to be cold, and return their rounds.
 
-    def sample_coarsely(self, first: Round | None, until: float) -> list[Round]:
-        """As few rounds as show a gross change. `first` is one that has been taken already."""
-        if self._case.warmup:
-            self._repeat(self._case.warmup, _REQUEST_NS / 10)
-        taken = [first] if first and not self._case.warmup else []
-        cpu, core = None, self._draw.choice(self._cores) if self._cores else None
-        while step := stopping.next_coarse_round(taken, time.monotonic() >= until):
-            if taken and all(map(rounds.runs_alone, taken[-1].slices)):
-                self._host.pin(cpu := core)
-            calls, discard = step
-            taken += self._rounds([calls], discard=discard, cpu=cpu, renew=False)
-        return stopping.alike(taken)
-
-    def calibrate_steady(self) -> Plan:
-        first = self._turn(1, 3)
-        call_ns = max(min(map(rounds.own_time, pieces)) for pieces in first)
-        calls = max(1, round(calibration.STEADY_SLICE_NS / call_ns))
-        terms = {"calls": calls, "repeats": 2, "watch": True}
-        replies = [worker.ask("slices", self._timeout, **terms) for worker in self._workers]
-        busy = any(reply["busy"] for reply in replies)
-        return calibration.steady_plan([*map(_slices, replies)], calls, busy)
-
-    def warm_up(self, plan: Plan | None, asked: int | None) -> list[Round]:
-        """Returns the calls that calibration found cold. With no plan, it has just made them."""
-        if asked is not None:
-            self._repeat(asked, plan.call_ns if plan else _REQUEST_NS / 10)
-        if plan is None or asked is not None:
+        A reading that calibrates the case itself has made them already.
+        """
+        plan = self._request.calibration
+        if plan is None:
             return []
         self._repeat(self._case.warmup, plan.call_ns)
         warming = self._repeat(plan.warmup, plan.call_ns)
         # A random start keeps the rare slow calls from always falling just outside the rounds.
-        self._repeat(self._draw.randrange(plan.period + 1), plan.call_ns)
+        self._repeat(self._rng.randrange(plan.period + 1), plan.call_ns)
         return warming
 
-    def count(self, calls: int, visit: Visit) -> list[Round]:
-        """Just so many calls, as opperf's users ask for."""
-        parts = min(calls, _COUNTED_ROUNDS)
-        self.paces += self._host.paces(1) if visit.paced else []
-        return self._rounds([(calls + part) // parts for part in range(parts)])
-
-    def measure(self, plan: Plan, visit: Visit) -> list[Round]:
-        cores, steady = self._cores, self._case.steady
-        cpu = self._draw.choice(cores) if plan.alone and cores else None
-        if cpu is not None and self._home is not None:
-            cpu = self._home
-        quota = stopping.quota(plan, steady)
-        terms = {"discard": plan.discard, "cpu": cpu, "threads": plan.threaded}
-        taken: list[Round] = []
-        # On the workers' core, the parent hands over without waking another one.
-        self._host.pin(cpu if self._home is None else self._home)
-        self.hand_over(plan)
-        settling = [math.ceil((plan.slice_ns if steady else _SETTLE_NS) / plan.call_ns)]
-        settling *= plan.turn_ns < stopping.NEVER_LEFT_ALONE_NS
-        if not self._is_remote:  # moving to that core leaves caches cold
-            self._rounds(settling, cpu=cpu)
-        waking = settling * self._is_remote  # and so does each wait for the network
-        # An odd call keeps a rare slow one from always being among the discarded.
-        odd = 2 if plan.discard and not steady else 1
+    def measure(self, plan: Plan) -> list[Round]:
+        """Time rounds until they are precise enough and the request's seconds are used."""
+        request, quota = self._request, self._quota(plan)
+        core = self._rng.choice(self._cores) if plan.alone and self._cores else None
+        core = self._take_cores(plan, core)
+        arguments = {"discard": plan.discard, "cpu": core, "threads": plan.threaded}
+        settling = []
+        if plan.turn_ns < stopping.NEVER_LEFT_ALONE_NS:
+            settling = [math.ceil(self._settling_ns(plan) / plan.call_ns)]
+        # Moving to that core leaves the caches cold, as does each wait for a device's network.
+        untimed = settling if self._is_remote else []
+        if not self._is_remote:
+            self._rounds(settling, cpu=core)
+        timed: list[Round] = []
         for _ in range(quota.batches):
-            until, goal = time.monotonic() + visit.share, len(taken) + quota.rounds
-            while len(taken) < goal or time.monotonic() < until:
-                at_once = range(self._at_once(plan, goal - len(taken), until))
-                counts = [plan.calls + self._draw.randrange(odd) for _ in at_once]
-                taken += self._rounds([*waking, *counts], visit.paced, **terms)[len(waking) :]
-                if plan.threaded and rounds.disturbance(taken[-1]) > _STARVED:
-                    self._await_calm(visit.deadline)
-                if time.monotonic() > visit.deadline:
-                    return taken
-            if quota.batches > 1 and stopping.is_enough(taken, plan, quota, visit.precision):
+            until, goal = time.monotonic() + request.seconds, len(timed) + quota.rounds
+            while len(timed) < goal or time.monotonic() < until:
+                at_once = self._rounds_per_trip(plan, goal - len(timed), until)
+                counts = [*untimed, *(self._calls_in_round(plan) for _ in range(at_once))]
+                timed += self._rounds(counts, request.unpaired, **arguments)[len(untimed) :]
+                if plan.threaded and rounds.disturbance(timed[-1]) > _STARVED:
+                    self._await_calm()
+                if time.monotonic() > request.deadline:
+                    return timed
+            if quota.batches > 1 and stopping.is_enough(timed, plan, quota, request.precision):
                 break
-        return taken
+        return timed
 
-    def _at_once(self, plan: Plan, owed: int, until: float) -> int:
-        """A device gets many rounds a trip, so that no wait for the network lies between them."""
+    def measure_coarsely(self, first: Round | None, until: float) -> list[Round]:
+        """Time as few rounds as show a gross change. `first` is one that is timed already."""
+        self._repeat(self._case.warmup, None)
+        timed = [first] if first and not self._case.warmup else []
+        pinned, core = None, self._rng.choice(self._cores) if self._cores else None
+        while step := stopping.next_coarse_round(timed, time.monotonic() >= until):
+            if timed and all(map(rounds.runs_alone, timed[-1].slices)):
+                self._host.pin(pinned := core)
+            calls, discard = step
+            timed += self._rounds([calls], discard=discard, cpu=pinned, renew=False)
+        return stopping.alike(timed)
+
+    def round_on_one_core(self, core: int) -> Round:
+        """Time one call on each side, both at once on the same core."""
+        arguments = {"calls": 1, "repeats": 1, "renew": False, "cpu": core}
+        replies = ask_all(self._workers, "slices", len(self._workers) * self._timeout, **arguments)
+        return Round(1, tuple(slices_in(reply)[0] for reply in replies))
+
+    def _take_cores(self, plan: Plan, core: int | None) -> int | None:
+        """Pin this process for the timed rounds, and return the core to pin the workers to.
+
+        On the workers' core, the parent passes the turn on without waking another core.
+        """
+        self._host.pin(core)
+        return core
+
+    def _quota(self, plan: Plan) -> stopping.Quota:
+        """Return how many rounds the reading takes, at least and at most."""
+        return stopping.quota(plan, steady=False)
+
+    def _settling_ns(self, plan: Plan) -> float:
+        """Return how long to call the case untimed when its caches have gone cold."""
+        return _SETTLE_NS
+
+    def _calls_in_round(self, plan: Plan) -> int:
+        """Return how many calls the next round times.
+
+        An occasional extra call keeps a rare slow one from always being among the discarded.
+        """
+        return plan.calls + self._rng.randrange(2 if plan.discard else 1)
+
+    def _await_calm(self) -> None:
+        """Wait for other programs to leave the cores, without which threads only spin."""
+        until_deadline = self._request.deadline - time.monotonic()
+        self._waiting_left -= self._host.await_calm(min(self._waiting_left, until_deadline))
+
+    def _rounds_per_trip(self, plan: Plan, owed: int, until: float) -> int:
+        """Return how many rounds to ask for at once: one, or on a device many.
+
+        That keeps waits for the network from falling between the rounds.
+        """
         if not self._is_remote:
             return 1
         round_ns = plan.turn_ns * len(self._workers)
         wanted = max(owed, (until - time.monotonic()) * 1e9 / round_ns)
         return max(1, math.ceil(min(wanted, _TRIP_NS / round_ns)))
 
-    def hand_over(self, plan: Plan) -> None:
-        """Only for built-in cases, which are known to do nothing between their calls."""
-        if self._case.recipe is not None:
-            for worker, other in zip(self._workers, reversed(self._workers), strict=True):
-                worker.successor = other if plan.threaded else worker
+    def _repeat(self, calls: int, call_ns: float | None) -> list[Round]:
+        """Make so many calls on each side, in rounds short enough to stay inside any timeout."""
+        step = math.ceil(_REQUEST_NS / (call_ns or _UNKNOWN_CALL_NS))
+        return self._rounds([min(step, calls - done) for done in range(0, calls, step)])
 
-    def _await_calm(self, deadline: float) -> None:
-        """Threads that spin for each other on a crowded machine measure only the crowd."""
-        self._patience -= self._host.await_calm(min(self._patience, deadline - time.monotonic()))
+    def _rounds(
+        self, counts: Sequence[int], probe_speed: bool = False, **arguments: object
+    ) -> list[Round]:
+        """Take one round for each count of calls."""
+        turns = zip(counts, self._turns(counts, 1, probe_speed, **arguments), strict=True)
+        return [Round(calls, tuple(slices[0] for slices in sides)) for calls, sides in turns]
+
+    def _turn(self, calls: int, repeats: int) -> list[list[Slice]]:
+        """Give each side one turn of `repeats` slices, and return the slices by side."""
+        return self._turns([calls], repeats)[0]
+
+    def _turns(
+        self, counts: Sequence[int], repeats: int, probe_speed: bool = False, **arguments: object
+    ) -> list[list[list[Slice]]]:
+        """Give each side a turn for each count of calls. Return the slices by count and side."""
+        messages = ({"op": "slices", "calls": n, "repeats": repeats, **arguments} for n in counts)
+        replies, paces = ask_in_turn(
+            [[(self._workers[i], each, self._timeout) for i in self._order] for each in messages],
+            probe_speed,
+        )
+        self.paces += paces
+        sides = range(len(self._workers))
+        return [
+            [slices_in(replies[start + self._order.index(side)]) for side in sides]
+            for start in range(0, len(replies), len(sides))
+        ]

@@ -1,4 +1,4 @@
-"""From the results of a comparison to their order, and to the verdict on the whole change."""
+"""Adjusts and orders the results of a comparison, and gives the verdict on the whole change."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,31 +6,36 @@ from collections.abc import Iterable, Sequence
 from msgspec import structs
 
 from paceline.model import errors
-from paceline.model.metrics import CPU_TIME, TIME
+from paceline.model.metrics import TIME, rules_for
 from paceline.model.patterns import Acceptance, why_accepted
 from paceline.model.results import Edit, Gap, Result, Verdict
 
 _BY_BASE = "judged by base's definition, since head has changed or dropped its own"
+_ACCEPTED_BY = {
+    "unless faster": "its shorter wall time",
+    "never": "default, since this metric never blocks",
+}
 _UNJUDGED = (Verdict.FAILED, Verdict.REMOVED)
 
 
-def excusing_cpu_time(results: Sequence[Result]) -> list[Result]:
-    """More processor time does not block where it buys a shorter wall time."""
-    own = [result for result in results if not result.logged]
-    quicker = {r.case for r in own if (r.metric, r.verdict) == (TIME.name, Verdict.IMPROVED)}
+def apply_blocking_rules(results: Sequence[Result]) -> list[Result]:
+    """Keep results from blocking or preventing a pass where their metric's row says so."""
+    measured = (result for result in results if not result.logged)
+    faster = {r.case for r in measured if (r.metric, r.verdict) == (TIME.name, Verdict.IMPROVED)}
 
-    def excused(result: Result) -> Result:
-        if result.logged or result.metric != CPU_TIME.name or result.case not in quicker:
+    def apply(result: Result) -> Result:
+        blocks = rules_for(result.metric, result.logged).blocks
+        if blocks == "always" or (blocks == "unless faster" and result.case not in faster):
             return result
         if result.blocks and result.verdict is Verdict.REGRESSED:
-            return structs.replace(result, blocks=False, accepted="its shorter wall time")
+            return structs.replace(result, blocks=False, accepted=_ACCEPTED_BY[blocks])
         return structs.replace(result, gap=None, bound=None)
 
-    return list(map(excused, results))
+    return list(map(apply, results))
 
 
 def with_base_definition(own: Sequence[Result], by_base: Iterable[Result]) -> list[Result]:
-    """Where base's definition of a case gives a worse result than head's, that one stands."""
+    """Merge the results by head's definitions with those by base's, keeping the worse of each."""
     results = {(r.case, r.benchmark, r.metric): r for r in own}
     for result in by_base:
         key = result.case, result.benchmark, result.metric
@@ -41,6 +46,7 @@ def with_base_definition(own: Sequence[Result], by_base: Iterable[Result]) -> li
 
 
 def _severity(result: Result) -> int:
+    """Rank a result from 0, for one that passes, up to 4, for one that blocks."""
     if result.blocks:
         return 4
     if result.gap:
@@ -49,6 +55,7 @@ def _severity(result: Result) -> int:
 
 
 def acceptance_of(result: Result, acceptances: Iterable[Acceptance]) -> str | None:
+    """Return why a regression of this result is accepted, or None if no acceptance matches it."""
     names = result.case, result.name
     return why_accepted(acceptances, names, result.metric, result.logged, result.unit)
 
@@ -56,9 +63,11 @@ def acceptance_of(result: Result, acceptances: Iterable[Acceptance]) -> str | No
 def bounded_unpaired(
     result: Result, bound: float, acceptances: Sequence[Acceptance], pace: float | None = None
 ) -> Result:
-    """Unpaired intervals are too wide to rule a gross slowdown out, so the estimate has to.
+    """Mark an undecided unpaired result as a suspect if it exceeds the bound, or else add its
+    bound.
 
-    `pace` is how much longer the machine itself now takes for a fixed task, as a ratio.
+    Unpaired intervals are too wide to rule a gross slowdown out, so the estimate has to. `pace` is
+    how much longer the machine itself now takes for a fixed task, as a ratio.
     """
     is_open = result.verdict in (Verdict.INCONCLUSIVE, Verdict.UNCHANGED) and result.counts
     if not is_open or result.ratio is None or min(result.ratio, result.base or 0) <= 0:
@@ -71,12 +80,12 @@ def bounded_unpaired(
         return result if is_accepted else structs.replace(result, gap=Gap.SUSPECT)
     low, high = result.interval or (0.0, math.inf)
     worst = high if result.better == "lower" else 1 / low if low > 0 else math.inf
-    is_telling = math.isfinite(worst) and result.unit != "B"  # memory may be under its floor
-    return structs.replace(result, bound=max(0.0, worst - 1)) if is_telling else result
+    has_useful_bound = math.isfinite(worst) and result.unit != "B"  # memory may be under its floor
+    return structs.replace(result, bound=max(0.0, worst - 1)) if has_useful_bound else result
 
 
 def worst_first(results: Sequence[Result]) -> list[Result]:
-    """Cases whose outputs differ, then what was measured as worse, and the unmeasured last."""
+    """Sort results for a report: differing outputs, then the worst, and the unmeasured last."""
     order, differing = list(Verdict), {result.case for result in results if result.outputs_differ}
 
     def rank(result: Result) -> tuple[float, bool, float, str]:
@@ -100,21 +109,24 @@ def worst_first(results: Sequence[Result]) -> list[Result]:
 def overall(
     results: Sequence[Result], edits: Sequence[Edit], strict: bool, partial: bool = False
 ) -> tuple[Verdict, int]:
-    """The verdict on the change, and the exit code. One of several shards may judge nothing."""
-    found = {result.verdict for result in results if result.counts}
+    """Return the verdict on the whole change, and the exit code.
+
+    `partial` is for one of several shards, which may pass without having judged anything.
+    """
+    verdicts = {result.verdict for result in results if result.counts}
     blocking = {result.verdict for result in results if result.blocks}
     if Verdict.REGRESSED in blocking:
         return Verdict.REGRESSED, errors.EXIT_REGRESSION
-    if blocking or (found <= {*_UNJUDGED} and not partial):
+    if blocking or (verdicts <= {*_UNJUDGED} and not partial):
         return Verdict.FAILED, errors.EXIT_NOT_MEASURED
     if any(result.gap for result in results):
         return Verdict.INCONCLUSIVE, errors.EXIT_NOT_MEASURED
-    if found - {*_UNJUDGED} == {Verdict.ADDED}:
+    if verdicts - {*_UNJUDGED} == {Verdict.ADDED}:
         verdict = Verdict.ADDED
     else:
         notable = (Verdict.REGRESSED, Verdict.INCONCLUSIVE, Verdict.IMPROVED)
-        verdict = next((each for each in notable if each in found), Verdict.UNCHANGED)
-    unjudged = Verdict.INCONCLUSIVE in found or any(
+        verdict = next((each for each in notable if each in verdicts), Verdict.UNCHANGED)
+    unjudged = Verdict.INCONCLUSIVE in verdicts or any(
         result.failure and result.failure.side == "both" for result in results
     )
     return verdict, errors.EXIT_NOT_MEASURED if strict and (unjudged or edits) else errors.EXIT_FINE

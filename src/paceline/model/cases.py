@@ -1,4 +1,4 @@
-"""Cases, and choosing among them."""
+"""A case, and the selection by which a user chooses cases."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from paceline.model.errors import UsageError, suggestion
-from paceline.model.metrics import PEAK_MEMORY, TIME, Metric
+from paceline.model.metrics import Metric
 from paceline.model.naming import DEFAULT_TIMEOUT, LEVELS, TIERS, case_name
 from paceline.model.spelling import contains
 from paceline.model.suite_folders import split_file
@@ -24,22 +24,25 @@ ANY_FORMAT = "auto"
 
 
 class Program(Command, frozen=True):
-    """A command that times itself, and reports its benchmarks in a format that can be read."""
+    """A command that times itself, and reports its benchmarks in a format that Paceline reads."""
 
     format: str = ANY_FORMAT
     output: str | None = None  # the file that it writes, below `cwd`
-    params: dict[str, Any] = {}  # its own, where its cases also have those that it reports
+    params: dict[str, Any] = {}  # from the config; its cases add the params that it reports
 
 
 class Outputs(Struct, frozen=True):
-    """A sample of what a case computes. NaN and infinity are there as text."""
+    """A sample of the numbers that a built-in case computes. NaN and infinity are there as text."""
 
     numbers: tuple[float | str, ...]
     tolerance: float
 
 
 class Case(Struct, frozen=True):
-    """A benchmark with one choice of params."""
+    """A benchmark with one choice of params, as its definition describes it.
+
+    The modules of `paceline.measure.kinds` decide from these fields how it is measured.
+    """
 
     benchmark: str
     params: dict[str, Any] = {}
@@ -56,16 +59,16 @@ class Case(Struct, frozen=True):
     version: str = ""
     # Whether differing outputs block, or the tolerance with which they do. None only reports them.
     check_outputs: bool | float | None = None
-    # For asv's and pytest-benchmark's:
-    metric: Metric | None = None  # the one that it gives, where it is not timed
+    # For asv and pytest-benchmark suites:
+    metric: Metric | None = None  # for a benchmark that returns a value and is not timed
     cold: bool = False  # its time is that of the first call in a process of its own
-    may_use_up: bool = False  # what its set-up made, which the first pair finds out
-    cache: str = ""  # stands for its `setup_cache`
+    may_use_up: bool = False  # a call may consume its input; the first pair finds out
+    cache: str = ""  # the key of its `setup_cache`, which several cases may share
     cache_timeout: float = DEFAULT_TIMEOUT
-    definition: str = ""  # a digest of its source; also for another repository's
+    definition: str = ""  # a digest of its source; also set for another repository's cases
     # For a built-in suite:
-    recipe: dict[str, Any] | None = None  # what the worker sets it up from
-    steady: bool = False  # every call does the same, so it needs little calibration
+    recipe: dict[str, Any] | None = None  # the data from which the worker sets the case up
+    steady: bool = False  # an operator: every call does the same work
     implementation: str = ""  # which kernel the library picked
     outputs: Outputs | None = None
 
@@ -75,30 +78,21 @@ class Case(Struct, frozen=True):
 
     @property
     def program(self) -> Program | None:
-        """Its cases have its name as their `file`."""
+        """The self-timing program that reports this case, if any. `file` is then its name."""
         return self.command if isinstance(self.command, Program) else None
 
     @property
-    def expected_metrics(self) -> list[Metric]:
-        """Those that it is sure to give, where it is not a program."""
-        is_weighed = self.memory and self.command is None
-        return [self.metric] if self.metric else [TIME, PEAK_MEMORY] if is_weighed else [TIME]
-
-    @property
-    def needs_own_process(self) -> bool:
-        return self.exclusive or self.cold or self.command is not None
-
-    @property
-    def is_built_in_model(self) -> bool:
-        return self.recipe is not None and self.level == "model"
-
-    @property
     def suite(self) -> str:
-        """Each gets processes of its own. A built-in one arranges their threads."""
+        """The built-in suite or the folder that the case is from.
+
+        Each gets workers of its own, and a built-in suite arranges their threads.
+        """
         return self.recipe["suite"] if self.recipe else split_file(self.file)[0]
 
 
 class Selection(Struct, frozen=True):
+    """The cases that a user asks for, with `-k`, `--level` and `--tier`."""
+
     keywords: tuple[str, ...] = ()
     level: str | None = None
     tier: str = "pr"
@@ -109,6 +103,9 @@ class Selection(Struct, frozen=True):
             require_one_of("level", self.level, LEVELS)
 
     def includes(self, case: Case) -> bool:
+        """Return whether the case is in the tier and level, and it or its program matches a
+        keyword.
+        """
         return (
             TIERS.index(case.tier) <= TIERS.index(self.tier)
             and self.level in (None, case.level)
@@ -116,15 +113,17 @@ class Selection(Struct, frozen=True):
         )
 
     def names(self, name: str) -> bool:
+        """Return whether the name contains one of the keywords, or there are no keywords."""
         return not self.keywords or any(contains(name, keyword) for keyword in self.keywords)
 
 
 def require_one_of(what: str, typed: str, choices: tuple[str, ...]) -> None:
+    """Raise `UsageError`, with a suggestion, unless what the user typed is one of the choices."""
     if typed not in choices:
-        way_out = suggestion(typed, choices, f"choose from {', '.join(choices)}")
-        raise UsageError(f"unknown {what} {typed!r}; {way_out}")
+        hint = suggestion(typed, choices, f"choose from {', '.join(choices)}")
+        raise UsageError(f"unknown {what} {typed!r}; {hint}")
 
 
 def as_tuple(texts: Sequence[str]) -> tuple[str, ...]:
-    """One text where several are expected is one text, not its letters."""
+    """Return the strings as a tuple. A single string counts as one item, not as its letters."""
     return (texts,) if isinstance(texts, str) else tuple(texts)

@@ -1,4 +1,4 @@
-"""What `list` found."""
+"""The results of `paceline list`."""
 
 from typing import Any
 
@@ -30,6 +30,8 @@ class LeftOut(Struct, frozen=True):
 
 
 class CaseList(Struct, frozen=True):
+    """The selected cases, the number of the others, and whatever could not be listed."""
+
     cases: tuple[ListedCase, ...]
     unloaded: tuple[Unloaded, ...]
     unselected: int

@@ -1,7 +1,12 @@
-"""The metrics that Paceline measures, with their thresholds and floors."""
+"""The table of the metrics that Paceline measures, and the rules by which each is judged.
+
+To add a metric, add a row. If the row names a `counter`, nothing else is needed: the workers read
+that counter for every timed call and command. Otherwise a kind of measurement has to return the
+metric in its readings (see `paceline.measure.kinds`).
+"""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -10,62 +15,108 @@ from paceline.worker.platforms import memory
 
 Direction = Literal["lower", "higher"]
 
+DEFAULT_BOUND = 0.25  # the slowdown that an undecided result has to rule out for a pass
+FIRST_CALL_FLOOR = 5e-3
+REPORTED_TIME_FLOOR = 0.5e-9  # native code has no interpreter around it; this is a cycle or two
+
 
 class Metric(Struct, frozen=True):
+    """Identifies something that was measured, logged or reported by a benchmark."""
+
     name: str
     unit: str
     better: Direction | None
     logged_as: str | None = None  # the benchmark name given to `log_data`
 
 
-TIME = Metric("time", "s", "lower")
-CPU_TIME = Metric("cpu_time", "s", "lower")
-PEAK_MEMORY = Metric("peak_memory", "B", "lower")
-DEVICE_MEMORY = Metric("device_memory", "B", "lower")
+class MetricRules(Struct, frozen=True, kw_only=True):
+    """How a metric is judged and shown. The defaults apply to metrics that are not in the table."""
+
+    # A difference smaller than this, in the metric's unit, is no change.
+    floor: float = 0.0
+    # The floor is instead the threshold's share of the case's wall time. A program that mostly
+    # waits has too little processor time to matter.
+    floor_follows_time: bool = False
+    # The general threshold is raised to this. One that names the metric is used as it is.
+    least_threshold: float = 0.0
+    # When a regression blocks. "unless faster" excuses one that comes with a shorter wall time.
+    blocks: Literal["always", "unless faster", "never"] = "always"
+    # A process gives one reading of it, with nothing to cancel the noise. So it is read along with
+    # the time, gets pairs of its own only as a suspect, and need not be decided for a pass.
+    minor: bool = False
+    # Every process reads nearly the same, so one pair settles a difference under the floor.
+    repeatable: bool = False
+    # The console prints no row for it while it is unchanged.
+    hide_unchanged: bool = False
+    # A metric that a benchmark logs under this name is reported as `logged_NAME`.
+    reserves_name: bool = False
+    # A field of `resource.getrusage`, such as "ru_minflt". The metric is its increase per call.
+    counter: str | None = None
+
+
+TABLE: dict[str, tuple[Metric, MetricRules]] = {}
+_NO_ROW = MetricRules()
+_MEMORY_FLOOR = memory.resolution()
+
+
+def _row(name: str, unit: str, better: Direction, **rules: Any) -> Metric:
+    """Add a metric to the table and return it. `rules` are fields of `MetricRules`."""
+    TABLE[name] = Metric(name, unit, better), MetricRules(**rules)
+    return TABLE[name][0]
+
+
+# fmt: off
+TIME          = _row("time",          "s", "lower", floor=3e-9, reserves_name=True)
+CPU_TIME      = _row("cpu_time",      "s", "lower", floor_follows_time=True, reserves_name=True,
+                     blocks="unless faster")
+PEAK_MEMORY   = _row("peak_memory",   "B", "lower", floor=_MEMORY_FLOOR, repeatable=True,
+                     hide_unchanged=True, reserves_name=True)
+DEVICE_MEMORY = _row("device_memory", "B", "lower", floor=_MEMORY_FLOOR, repeatable=True,
+                     hide_unchanged=True)
+FIRST_CALL    = _row("first_call",    "s", "lower", minor=True, least_threshold=0.25,
+                     floor=FIRST_CALL_FLOOR, hide_unchanged=True)
+TAIL_LATENCY  = _row("tail_latency",  "s", "lower", minor=True, least_threshold=0.25)
+COMPILE_TIME  = _row("compile_time",  "s", "lower", minor=True, least_threshold=0.25)
+COMPUTE_TIME  = _row("compute_time",  "s", "lower", minor=True, least_threshold=0.25)
+# fmt: on
+
+MINOR = {name for name, (_, rules) in TABLE.items() if rules.minor}
+
+# These have no row, since they are not measured. Outputs either agree or differ, and a throughput
+# is computed from the time and the kind of work that a case declares.
 OUTPUTS = Metric("outputs", "", "lower")
-TAIL_LATENCY = Metric("tail_latency", "s", "lower")
-FIRST_CALL = Metric("first_call", "s", "lower")
-COMPILE_TIME = Metric("compile_time", "s", "lower")
-COMPUTE_TIME = Metric("compute_time", "s", "lower")
-# A process gives one reading of these, with nothing to cancel its noise. So they are taken along
-# with the time, get no pairs of their own unless they are suspects, and have a wide threshold.
-MINOR = {each.name for each in (TAIL_LATENCY, FIRST_CALL, COMPILE_TIME, COMPUTE_TIME)}
-MINOR_THRESHOLD = 0.25
-DEFAULT_BOUND = 0.25  # the slowdown that an undecided result has to rule out for a pass
-THROUGHPUTS = {  # by the kind of work that a case declares
+THROUGHPUTS = {
     "items": Metric("throughput", "items/s", "higher"),
     "bytes": Metric("bandwidth", "B/s", "higher"),
     "flops": Metric("flops", "FLOP/s", "higher"),
 }
-_TIME_FLOOR = 3e-9
-COLD_TIME_FLOOR = 20e-6  # a single call varies by this much with the state of the caches
-FIRST_CALL_FLOOR = 5e-3
-REPORTED_TIME_FLOOR = 0.5e-9  # native code has no interpreter around it; this is a cycle or two
+
+
+def rules_for(name: str, logged: bool = False) -> MetricRules:
+    """Return a metric's rules. A logged metric gets the defaults, whatever it is called."""
+    return _NO_ROW if logged or name not in TABLE else TABLE[name][1]
+
+
+def counter_metrics() -> dict[str, Metric]:
+    """Return the metrics that name a counter, keyed by that counter."""
+    return {rules.counter: metric for metric, rules in TABLE.values() if rules.counter}
 
 
 def is_measured(name: str) -> bool:
-    """By Paceline itself, where a logged metric is the benchmark's own."""
-    return name in MINOR or name in (TIME.name, CPU_TIME.name, PEAK_MEMORY.name, DEVICE_MEMORY.name)
-
-
-def is_minor(name: str, logged: bool) -> bool:
-    return name in MINOR and not logged
+    """Return whether Paceline itself measures a metric of this name."""
+    return name in TABLE
 
 
 def threshold_for(name: str, logged: bool, thresholds: Mapping[str, float]) -> float:
-    """`thresholds` are by metric, with "*" for any."""
+    """Return a metric's threshold, from `thresholds` by metric name, in which "*" is for any."""
     name = composed(name)
-    return thresholds.get(name, max(thresholds["*"], MINOR_THRESHOLD * is_minor(name, logged)))
+    return thresholds.get(name, max(thresholds["*"], rules_for(name, logged).least_threshold))
 
 
 def floor_for(name: str, logged: bool, threshold: float, time: float) -> float:
-    """In the metric's unit: a smaller difference is no change. `time` is the case's wall time."""
-    floors = {
-        TIME.name: _TIME_FLOOR,
-        PEAK_MEMORY.name: memory.resolution(),
-        DEVICE_MEMORY.name: memory.resolution(),
-        FIRST_CALL.name: FIRST_CALL_FLOOR,
-        # A program that mostly waits has too little processor time to matter.
-        CPU_TIME.name: threshold * time,
-    }
-    return 0.0 if logged else floors.get(name, 0.0)
+    """Return the smallest difference, in the metric's unit, that counts as a change.
+
+    `time` is the case's wall time in seconds.
+    """
+    rules = rules_for(name, logged)
+    return threshold * time if rules.floor_follows_time else rules.floor

@@ -1,4 +1,4 @@
-"""What a comparison found. Reports only format these."""
+"""The results of a comparison. Reports only format these."""
 
 import math
 from enum import StrEnum
@@ -7,18 +7,18 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from paceline.model.causes import Digest
-from paceline.model.metrics import DEFAULT_BOUND, OUTPUTS, Direction, is_minor
+from paceline.model.metrics import DEFAULT_BOUND, OUTPUTS, Direction, rules_for
 from paceline.model.naming import case_name
 from paceline.model.stored import Delivery
 
 Role = Literal["base", "head"]
 ROLES: tuple[Role, Role] = ("base", "head")
 NO_DIRECTION = "not judged, since it has no direction; pass better="
-NO_TIME = "there was no time to measure it"
+NO_TIME = "not measured: the budget ran out; raise it with --budget"
 
 
 class Verdict(StrEnum):
-    """In the order that reports show them."""
+    """What a comparison says of a metric or of the whole change, in the order that reports use."""
 
     REGRESSED = "regressed"
     FAILED = "failed"
@@ -32,14 +32,16 @@ class Verdict(StrEnum):
 class Gap(StrEnum):
     """Why an undecided result keeps the comparison from passing."""
 
-    SUSPECT = "suspect"  # it reads as grossly worse, and has not been confirmed
-    IMPRECISE = "imprecise"  # its interval leaves a gross slowdown open
+    SUSPECT = "suspect"  # it seems worse than the bound, which has not been confirmed
+    IMPRECISE = "imprecise"  # its interval does not rule out a slowdown beyond the bound
     UNSEEN = "unseen"  # its memory, or outputs that have to agree, cannot be read here
     UNMEASURED = "unmeasured"
     NO_BASELINE = "no_baseline"  # for `check`
 
 
 class Failure(Struct, frozen=True):
+    """Which side a case failed on, and how."""
+
     side: Literal["base", "head", "both"]
     cause: str
     detail: str = ""  # a traceback, or the end of the output
@@ -69,12 +71,12 @@ class Result(Struct, frozen=True):
     reason: str | None = None
     failure: Failure | None = None
     reproduce: str | None = None
-    stored_runs: int = 0  # what `check` has in place of pairs
+    stored_runs: int = 0  # the runs that `check` compared with, since it has no pairs
     implementations: tuple[str, str] | None = None  # the kernels that base and head picked
     readings: tuple[tuple[float, float], ...] = ()  # base and head, in each pair
     confirming: int = 0  # how many of the last pairs confirmed a suspect
     gap: Gap | None = None
-    bound: float | None = None  # the most by which it may be worse, as a share, where it passes
+    bound: float | None = None  # if it passes: the most by which it may be worse, as a share
 
     @property
     def name(self) -> str:
@@ -82,28 +84,30 @@ class Result(Struct, frozen=True):
 
     @property
     def counts(self) -> bool:
-        """Whether it has a say in the verdict on the whole change."""
-        undecided = self.verdict is Verdict.INCONCLUSIVE and is_minor(self.metric, self.logged)
+        """Whether this result affects the verdict on the whole change."""
+        is_minor = rules_for(self.metric, self.logged).minor
+        undecided = self.verdict is Verdict.INCONCLUSIVE and is_minor
         return self.better is not None and (self.gap is not None or not undecided)
 
     @property
     def worsening(self) -> float:
-        """The logarithm of the ratio, positive where head is worse; zero without a ratio."""
+        """The logarithm of the ratio, positive if head is worse, or zero without a ratio."""
         size = math.log(self.ratio) if self.ratio and self.ratio > 0 else 0.0
         return -size if self.better == "higher" else size
 
     @property
     def is_unmeasured(self) -> bool:
-        """For lack of time, where a failure has a cause of its own to report."""
+        """Whether the budget left no time for it, as opposed to a failure that hid it."""
         return self.gap is Gap.UNMEASURED and self.failure is None
 
     @property
     def outputs_differ(self) -> bool:
+        """Whether this is the result which says that the two sides computed different outputs."""
         return (self.metric, self.logged, self.verdict) == (OUTPUTS.name, False, Verdict.FAILED)
 
 
 class Edit(Struct, frozen=True):
-    """Something that head does to the gate itself."""
+    """A change that head makes to the gate itself, such as editing or removing a benchmark."""
 
     name: str
     kind: Literal["edited", "retiered", "removed", "skipped"]
@@ -111,11 +115,15 @@ class Edit(Struct, frozen=True):
 
 
 class Skip(Struct, frozen=True):
+    """A case that skipped itself, and so has no result."""
+
     name: str
     reason: str
 
 
 class SideSummary(Struct, frozen=True):
+    """What a report says about one side."""
+
     label: str
     commit: str | None  # for the working tree, the commit that it stands on
     python: str
@@ -127,17 +135,19 @@ class SideSummary(Struct, frozen=True):
 
 
 class ShardFacts(Struct, frozen=True):
-    """What `report` needs to know that some shards make up one comparison."""
+    """Identifies a shard, so that `report` can check that several make up one comparison."""
 
     index: int  # from 1
     count: int
-    comparison: str  # a digest of the sides and the terms
-    suite: str  # of all shards' cases
-    partition: str  # of which shard has which
+    comparison: str  # a digest of the sides and the settings
+    suite: str  # a digest of the names of all shards' cases
+    partition: str  # a digest of which shard has which case
     unmatched: tuple[str, ...] = ()  # notes that hold only if every shard has them
 
 
 class Comparison(Struct, frozen=True):
+    """Everything that `compare` or `check` found."""
+
     verdict: Verdict
     exit_code: int
     results: tuple[Result, ...]
@@ -150,20 +160,22 @@ class Comparison(Struct, frozen=True):
     edits: tuple[Edit, ...] = ()
     skipped: tuple[Skip, ...] = ()
     notes: tuple[str, ...] = ()
-    testbed: str | None = None  # only where base is stored runs
+    testbed: str | None = None  # set only if base is stored runs
     delivery: Delivery | None = None  # of the run that `check --update` stored
     from_files: bool = False  # the sides are result files, and `stored_runs` are their processes
     format: int = 1
     shard: ShardFacts | None = None
-    explanations: tuple[Digest, ...] = ()  # of the worst regressions, where asked for
+    explanations: tuple[Digest, ...] = ()  # of the worst regressions, with `--explain`
     bound: float = DEFAULT_BOUND
     needed_budget: float | None = None  # an estimate, where the budget ended too soon for a pass
     interrupted: bool = False  # by a signal, before the budget ended
 
 
 def unseen_note(memory: str) -> str:
+    """Return the reason to give for a peak that leaves out some kind of memory."""
     return f"it leaves out {memory}, which cannot be read here"
 
 
 def implementation_note(picked: tuple[str, str]) -> str:
+    """Return the note which says that base and head picked these different kernels."""
     return f"the implementation differs: {picked[0]} → {picked[1]}"

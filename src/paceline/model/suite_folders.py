@@ -1,4 +1,4 @@
-"""The folders that benchmark files come from, and how a case says which file is its own."""
+"""The folders that benchmark files come from, and the names by which cases refer to those files."""
 
 from pathlib import Path
 
@@ -11,7 +11,10 @@ _END_OF_KEY = "//"  # which no path has
 
 
 class SuiteFolder(Struct, frozen=True):
-    """Each has processes of its own, since two of them may be packages of one name."""
+    """A folder of benchmark files.
+
+    Each has workers of its own, since two folders may be packages of the same name.
+    """
 
     path: Path
     files: dict[str, str]  # below it, each with the style that it is written in
@@ -24,22 +27,23 @@ class SuiteFolder(Struct, frozen=True):
 
 
 def folder_key(prefix: str, style: str) -> str:
-    """Empty for the project's benchmarks folder."""
+    """Return the key of a folder among a side's folders. It is "" for the project's own."""
     return "" if (prefix, style) == ("", protocol.OWN) else f"{prefix}{style}"
 
 
 def file_in(key: str, name: str) -> str:
+    """Return the `Case.file` for the file `name` in the folder with this key."""
     return f"{key}{_END_OF_KEY}{name}" if key else name
 
 
 def split_file(file: str) -> tuple[str, str]:
-    """The folder's key, and the path below that folder."""
+    """Split a `Case.file` into its folder's key and its path below that folder."""
     key, _, name = file.rpartition(_END_OF_KEY)
     return key, name
 
 
 def module_name(file: str) -> str:
-    """What the names of a file's benchmarks start with."""
+    """Return the name with which the names of a file's benchmarks start."""
     key, name = split_file(file)
     prefix, dot, style = key.rpartition(".")
     if style != protocol.PYTEST:

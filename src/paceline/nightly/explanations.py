@@ -1,4 +1,4 @@
-"""The part of a nightly job that profiles the culprits of its testbed's open alerts."""
+"""Profiles the commits that a nightly job has blamed for its testbed's open alerts."""
 
 import functools
 import time
@@ -9,7 +9,7 @@ from msgspec import structs
 from paceline.execution.commit_pairs import CommitBuildError, CommitPairRunner, first_line
 from paceline.execution.engines import TaskContext
 from paceline.history.records import INVESTIGATED
-from paceline.measure.case_state import Focus
+from paceline.measure.case_plan import Focus
 from paceline.measure.comparison import Terms, find_cases
 from paceline.model.alerts import Culprit, State
 from paceline.model.cases import Selection
@@ -26,10 +26,13 @@ _LEAST_SECONDS, _MOST_SECONDS = 10.0, 300.0
 
 
 def explain_alerts(
-    opened: ProjectStore, bench: CommitPairRunner, analysis: Analysis, deadline: float
+    store: ProjectStore, runner: CommitPairRunner, analysis: Analysis, deadline: float
 ) -> int:
-    """Each culprit is tried once, tonight or when there is time. Returns how many alerts were."""
-    testbed, done = bench.testbed.name, 0
+    """Explain and store the culprits that have no explanation yet. Return the number of alerts.
+
+    Each culprit is tried once, tonight or on a later night that has time.
+    """
+    testbed, done = runner.testbed.name, 0
     for alert in analysis.detection.alerts:
         finding = alert.finding
         if not (alert.state is State.OPEN and finding and finding.finished):
@@ -39,34 +42,42 @@ def explain_alerts(
             left = min(_MOST_SECONDS, deadline - time.monotonic())
             if finding.testbed == testbed and not culprit.explanation and left > _LEAST_SECONDS:
                 culprits[index] = structs.replace(
-                    culprit, explanation=_digest(bench, culprit, left)
+                    culprit, explanation=_explain_culprit(runner, culprit, left)
                 )
         if tuple(culprits) != finding.culprits:
             explained = structs.replace(finding, culprits=tuple(culprits))
             now = datetime.now(UTC)
             annotate(
-                opened,
+                store,
                 [Annotation(1, INVESTIGATED, now, alert.id, testbed=testbed, finding=explained)],
             )
             done += 1
     return done
 
 
-def _digest(bench: CommitPairRunner, culprit: Culprit, most: float) -> Digest | None:
-    """None for a failure or a logged metric, of which a profile says nothing."""
+def _explain_culprit(
+    runner: CommitPairRunner, culprit: Culprit, most_seconds: float
+) -> Digest | None:
+    """Profile the culprit's first slower case, and return a digest of the explanation.
+
+    Return None if it only broke a case or moved a logged metric, of which a profile says nothing.
+    """
     measured = (s for s in culprit.slowdowns if s.metric in EXPLAINED and not s.logged_as)
     case = next((each.case for each in measured if each.head is not None), None)
     if case is None:
         return None
     selection, only = Selection((case,), None, TIERS[-1]), {case: Focus(EXPLAINED)}
-    work = functools.partial(_profile, Terms(bench.suite.config, selection, only=only), most)
+    work = functools.partial(
+        _profile, Terms(runner.suite.config, selection, only=only), most_seconds
+    )
     try:
-        return bench.once(culprit.good, culprit.bad, work)
+        return runner.once(culprit.good, culprit.bad, work)
     except (CommitBuildError, MeasurementError, UsageError) as error:
         return unexplained(case, first_line(error))
 
 
-def _profile(terms: Terms, most: float, scene: TaskContext) -> Digest:
-    base, head = scene.sides
-    lineup, sides = find_cases(base, head, terms, scene.workspace, scene.progress)
-    return Explainer(scene, lineup, sides).digest(lineup.states[0], most, with_flames=True)
+def _profile(settings: Terms, most_seconds: float, context: TaskContext) -> Digest:
+    """Find the one selected case on the task's two sides, and explain it."""
+    base, head = context.sides
+    plan, sides = find_cases(base, head, settings, context.workspace, context.progress)
+    return Explainer(context, plan, sides).digest(plan.states[0], most_seconds, with_flames=True)

@@ -1,4 +1,4 @@
-"""The measurements that a bisection asks for."""
+"""Takes the probes that a bisection asks for, each of which compares two commits."""
 
 import functools
 import math
@@ -11,15 +11,17 @@ from msgspec import structs
 from paceline.execution.commit_pairs import CommitBuildError, CommitPairRunner, first_line
 from paceline.execution.engines import TaskContext
 from paceline.history.bisection import OutOfTime
-from paceline.measure.case_state import CaseState, Focus
+from paceline.measure.case_plan import Focus
+from paceline.measure.case_state import CaseState
 from paceline.measure.comparison import Terms, judge
+from paceline.measure.kinds import extra_kinds
 from paceline.measure.outcomes import results_of
 from paceline.measure.readings import reported_names
 from paceline.measure.verdict import worst_first
 from paceline.model.alerts import WHOLE_TREE, Probe, Slowdown
 from paceline.model.cases import Selection
 from paceline.model.errors import MeasurementError, UnknownCase, UsageError, suggestion
-from paceline.model.metrics import PEAK_MEMORY, TIME, Metric
+from paceline.model.metrics import TIME, Metric
 from paceline.model.naming import TIERS
 from paceline.model.progress import Progress
 from paceline.model.results import Failure, Result, Verdict
@@ -36,8 +38,8 @@ _FEW_CASES, _MOST_PAIRS_AMONG_MANY = 3, 40  # the noisiest must not hold up the 
 _FAILURES_IN_A_ROW = 3  # a flaky benchmark is nobody's commit
 
 
-class _Hushed(Progress):
-    """A probe is one line of progress, not three."""
+class _QuietProgress(Progress):
+    """Passes on everything but the stages, so that a probe shows as one line of progress."""
 
     def __init__(self, outer: Progress) -> None:
         self._outer = outer
@@ -50,34 +52,45 @@ class _Hushed(Progress):
 
 
 class Prober:
+    """Compares commits by their index in a range. The journal keeps each probe for a later try."""
+
     def __init__(
-        self, bench: CommitPairRunner, commits: Sequence[str], deadline: float, journal: Journal
+        self, runner: CommitPairRunner, commits: Sequence[str], deadline: float, journal: Journal
     ) -> None:
-        """`commits` begin with the good one."""
-        self._bench, self._commits = bench, commits
+        """`commits` is the range, beginning with the good one."""
+        self._runner, self._commits = runner, commits
         self._deadline, self._journal = deadline, journal
-        self._config = bench.suite.config
+        self._config = runner.suite.config
         self.threshold = self._config.threshold
-        self._ends_terms: Terms | None = None
+        self._range_settings: Terms | None = None
 
     def ends(self, selection: Selection, metrics: Collection[str] | None, only: Targets) -> Probe:
-        """The gate's experiment on the whole range: for `only`, or else for the selection."""
-        focus = Focus(metrics, _MOST_PAIRS, two_speeds=True)
-        terms = self._terms(only) if only else Terms(self._config, selection, focus)
-        self._ends_terms = terms
-        asked = selection, metrics and sorted(metrics), _in_words(only)
-        return self._probe("Confirming", 0, len(self._commits) - 1, asked, terms, self._confirm)
+        """Compare the ends of the range as the gate would, for `only` or else for the selection."""
+        goal = Focus(metrics, _MOST_PAIRS, two_speeds=True)
+        settings = self._settings_for(only) if only else Terms(self._config, selection, goal)
+        self._range_settings = settings
+        question = selection, metrics and sorted(metrics), _sorted_targets(only)
+        return self._probe(
+            "Confirming", 0, len(self._commits) - 1, question, settings, self._confirm
+        )
 
     def confirm(self, good: int, bad: int, among: Sequence[Slowdown], threshold: float) -> Probe:
+        """Compare two commits as the gate would, to see which slowdowns lie between them."""
         only: dict[str, set[str]] = {}
         for each in among:
             only.setdefault(each.case, set()).add(each.metric)
-        terms = structs.replace(self._terms(only), highest_threshold=threshold)
+        settings = structs.replace(self._settings_for(only), highest_threshold=threshold)
         return self._probe(
-            "Confirming", good, bad, (_in_words(only), threshold), terms, self._confirm
+            "Confirming", good, bad, (_sorted_targets(only), threshold), settings, self._confirm
         )
 
     def place(self, good: int, middle: int, step: Slowdown, whole: float) -> Probe:
+        """Measure how much of a slowdown lies between `good` and `middle`.
+
+        `whole` is the share of `step` that the current range has. More than half of it counts as
+        worse.
+        """
+
         def shares(trial: Trial) -> list[float]:
             relative = step.unit == "s" or step.unit.endswith("/s")
             return sampling.shares_of(trial, step.base or 0.0, step.head or 0.0, relative)
@@ -86,156 +99,183 @@ class Prober:
             failure = step.base is None
             return not (failure or sampling.is_placed(shares(trial), whole))
 
-        def measure(good: int, middle: int, terms: Terms) -> Probe:
-            contests, results = self._judge(good, middle, terms)
-            broken = next((_slowdown(result) for result in results if result.failure), None)
-            if broken and step.base is None and _kind(broken.reason) == _kind(step.reason):
+        def measure(good: int, middle: int, settings: Terms) -> Probe:
+            states, results = self._judge(good, middle, settings)
+            broken = next((_as_slowdown(result) for result in results if result.failure), None)
+            if (
+                broken
+                and step.base is None
+                and _failure_type(broken.reason) == _failure_type(step.reason)
+            ):
                 return Probe("", "worse", 1.0)
             if broken or step.base is None:
                 return Probe("", "skipped", reason=broken.reason) if broken else Probe("", "same")
-            trial = _trial_of(contests, step)
+            trial = _trial_of(states, step)
             if trial is None:
                 return Probe("", "skipped", reason=f"it gives no {step.metric} for {step.case}")
             self._stop_if_late()
             part = sampling.placed_share(shares(trial), whole)
             return Probe("", "worse" if part > whole / 2 else "same", part)
 
-        focus = Focus([step.metric], sampling.MOST_TO_PLACE, wants_pairs)
-        terms = _focused(self._terms({step.case: None}), focus)
-        return self._probe("Trying", good, middle, (step, whole), terms, measure)
+        goal = Focus([step.metric], sampling.MOST_TO_PLACE, wants_pairs)
+        settings = _with_goal(self._settings_for({step.case: None}), goal)
+        return self._probe("Trying", good, middle, (step, whole), settings, measure)
 
-    def _terms(self, only: Targets) -> Terms:
-        if WHOLE_TREE in only and self._ends_terms:  # any one case shows that a commit builds
-            return structs.replace(self._ends_terms, most_cases=1)
+    def _settings_for(self, only: Targets) -> Terms:
+        """Return the settings of a comparison of exactly these cases and metrics."""
+        if WHOLE_TREE in only and self._range_settings:  # any one case shows that a commit builds
+            return structs.replace(self._range_settings, most_cases=1)
         most = _MOST_PAIRS if len(only) <= _FEW_CASES else _MOST_PAIRS_AMONG_MANY
-        focuses = {case: Focus(metrics, most, two_speeds=True) for case, metrics in only.items()}
-        return Terms(self._config, Selection(tuple(only), tier=TIERS[-1]), only=focuses)
+        goals = {case: Focus(metrics, most, two_speeds=True) for case, metrics in only.items()}
+        return Terms(self._config, Selection(tuple(only), tier=TIERS[-1]), only=goals)
 
     def _probe(
         self,
-        doing: str,
+        verb: str,
         good: int,
         bad: int,
-        asked: object,
-        terms: Terms,
+        question: object,
+        settings: Terms,
         measure: Callable[[int, int, Terms], Probe],
     ) -> Probe:
+        """Return the journal's answer to a question about two commits, or else measure and keep
+        one.
+        """
         ends = self._commits[good], self._commits[bad]
-        key = identity_of(doing, ends, asked)
+        key = identity_of(verb, ends, question)
         if known := self._journal.probes.get(key):
             return known
         self._stop_if_late()
-        self._bench.progress.stage(f"{doing} {ends[1][:10]} against {ends[0][:10]}")
+        self._runner.progress.stage(f"{verb} {ends[1][:10]} against {ends[0][:10]}")
         try:
-            probe = measure(good, bad, terms)
-        except CommitBuildError as problem:
-            reason = f"{ends[0][:10]} does not build: {problem.reason}"
+            probe = measure(good, bad, settings)
+        except CommitBuildError as error:
+            reason = f"{ends[0][:10]} does not build: {error.reason}"
             probe = Probe("", "skipped", reason=reason, good_fails=True)
         except MeasurementError as error:
-            if isinstance(error, UnknownCase) and self._is_typed(terms):
+            if isinstance(error, UnknownCase) and self._uses_typed_names(settings):
                 raise UsageError(str(error)) from None
             probe = Probe("", "skipped", reason=first_line(error))
         self._journal.add(structs.replace(probe, key=key))
         return probe
 
-    def _is_typed(self, terms: Terms) -> bool:
-        """Whether they hold the user's own words, which may be misspelt."""
-        return terms is self._ends_terms and terms.only is None
+    def _uses_typed_names(self, settings: Terms) -> bool:
+        """Return whether the settings have names that the user typed, which may be misspelt."""
+        return settings is self._range_settings and settings.only is None
 
     def _stop_if_late(self) -> None:
         if time.monotonic() >= self._deadline:
             raise OutOfTime
 
-    def _judge(self, good: int, bad: int, terms: Terms) -> tuple[list[CaseState], list[Result]]:
+    def _judge(self, good: int, bad: int, settings: Terms) -> tuple[list[CaseState], list[Result]]:
+        """Compare two commits. Return the cases' states, and the wanted results with the worst
+        first.
+        """
         ends = self._commits[good], self._commits[bad]
-        work = functools.partial(_judge_part, terms, self._deadline - time.monotonic())
+        work = functools.partial(_judge_part, settings, self._deadline - time.monotonic())
         # A node has to build both commits, which is not worth it for a few cases.
-        is_few = terms.most_cases or (terms.only and len(terms.only) <= _FEW_CASES)
+        is_few = settings.most_cases or (settings.only and len(settings.only) <= _FEW_CASES)
         try:
-            parts = [self._bench.once(*ends, work)] if is_few else self._bench.spread(*ends, work)
-        except CommitBuildError as problem:
-            if problem.role == "base":
+            parts = [self._runner.once(*ends, work)] if is_few else self._runner.spread(*ends, work)
+        except CommitBuildError as error:
+            if error.role == "base":
                 raise
-            return [], [_unbuilt(problem.reason)]
-        contests = [contest for part in parts for contest in part]
+            return [], [_build_failure(error.reason)]
+        states = [state for part in parts for state in part]
         results = [
             result
-            for contest in contests
-            for result in results_of(contest, ())
+            for state in states
+            for result in results_of(state, ())
             if result.failure
-            or contest.focus.metrics is None
-            or result.metric in contest.focus.metrics
+            or state.plan.goal.metrics is None
+            or result.metric in state.plan.goal.metrics
         ]
-        return contests, worst_first(results)
+        return states, worst_first(results)
 
-    def _confirm(self, good: int, bad: int, terms: Terms) -> Probe:
-        contests, results = self._judge(good, bad, terms)
-        if self._is_typed(terms) and not results:
-            _require_metrics(terms.focus.metrics or (), contests)
+    def _confirm(self, good: int, bad: int, settings: Terms) -> Probe:
+        """Compare two commits and list what blocks. A failure counts only if it repeats."""
+        states, results = self._judge(good, bad, settings)
+        if self._uses_typed_names(settings) and not results:
+            _require_metrics(settings.goal.metrics or (), states)
         worse = [result for result in results if result.blocks]
         for _ in range(_FAILURES_IN_A_ROW - 1):
             if failing := {result.case: [result.metric] for result in worse if result.failure}:
-                once = _focused(self._terms(failing), Focus((), 1))
+                once = _with_goal(self._settings_for(failing), Focus((), 1))
                 again = {r.case for r in self._judge(good, bad, once)[1] if r.blocks and r.failure}
                 worse = [result for result in worse if not result.failure or result.case in again]
         if worse:
-            return Probe("", "worse", slowdowns=tuple(map(_slowdown, worse)))
-        probe = _without_slowdown(results)
+            return Probe("", "worse", slowdowns=tuple(map(_as_slowdown, worse)))
+        probe = _probe_without_slowdown(results)
         if probe.verdict == "undecided":
             self._stop_if_late()
         return probe
 
 
-def _judge_part(terms: Terms, seconds: float, scene: TaskContext) -> list[CaseState]:
-    """`seconds` were left before the sides were built."""
-    left = scene.began + seconds - time.monotonic()
+def _judge_part(settings: Terms, seconds: float, context: TaskContext) -> list[CaseState]:
+    """Compare this machine's cases, in what building the sides has left of `seconds`."""
+    left = context.began + seconds - time.monotonic()
     if left <= 0:
         raise OutOfTime
-    terms = structs.replace(terms, config=structs.replace(terms.config, budget=left))
-    base, head = scene.sides
-    return judge(base, head, terms, scene.workspace, _Hushed(scene.progress), scene.take).states
+    settings = structs.replace(settings, config=structs.replace(settings.config, budget=left))
+    base, head = context.sides
+    return judge(
+        base, head, settings, context.workspace, _QuietProgress(context.progress), context.take
+    ).states
 
 
-def _require_metrics(typed: Collection[str], contests: Sequence[CaseState]) -> None:
-    if not contests or any(each.troubles or each.is_unread for each in contests):
+def _require_metrics(typed: Collection[str], states: Sequence[CaseState]) -> None:
+    """Raise `UsageError` if the user typed a metric that none of the measured cases has."""
+    if not states or any(each.failures or each.is_unread for each in states):
         return  # such a case may well have them
-    names = {reported_names(each.case, metric)[1] for each in contests for metric in each.trials}
-    names |= {PEAK_MEMORY.name for each in contests if each.case.memory}
+    names = {reported_names(each.case, metric)[1] for each in states for metric in each.trials}
+    names |= {
+        metric.name
+        for each in states
+        for kind in extra_kinds(each.case)  # these are not read unless a metric of theirs is wanted
+        for metric in kind.expected_metrics(each.case)
+    }
     for name in sorted(set(typed) - names):
-        way_out = suggestion(name, names, f"they have {', '.join(sorted(names))}")
-        raise UsageError(f"these cases have no metric {name!r}; {way_out}")
+        hint = suggestion(name, names, f"they have {', '.join(sorted(names))}")
+        raise UsageError(f"these cases have no metric {name!r}; {hint}")
 
 
-def _focused(terms: Terms, focus: Focus) -> Terms:
-    return structs.replace(terms, focus=focus, only=terms.only and dict.fromkeys(terms.only, focus))
+def _with_goal(settings: Terms, goal: Focus) -> Terms:
+    """Return the settings with the same goal for every case."""
+    return structs.replace(
+        settings, goal=goal, only=settings.only and dict.fromkeys(settings.only, goal)
+    )
 
 
-def _in_words(only: Targets) -> list[tuple[str, list[str]]]:
+def _sorted_targets(only: Targets) -> list[tuple[str, list[str]]]:
+    """Return the cases and their metrics in a fixed order, for the key of a probe."""
     return sorted((case, sorted(metrics or ())) for case, metrics in only.items())
 
 
-def _unbuilt(reason: str) -> Result:
+def _build_failure(reason: str) -> Result:
+    """Return the blocking result that stands for a commit which does not build."""
     failure = Failure("head", f"does not build: {reason}")
     return Result("", {}, TIME.name, Verdict.FAILED, case=WHOLE_TREE, blocks=True, failure=failure)
 
 
-def _kind(reason: str) -> str:
-    """Enough of a failure to tell it from another that came and went within the range."""
+def _failure_type(reason: str) -> str:
+    """Return enough of a failure's text to tell it from another failure within the range."""
     exception = re.search(r"\w+(Error|Exception)\b", reason)
     stage = reason.partition(":")[0]
     return stage if stage == "does not build" or not exception else exception[0]
 
 
-def _trial_of(contests: Sequence[CaseState], step: Slowdown) -> Trial | None:
-    for contest in contests:
-        for metric, trial in contest.trials.items():
-            benchmark, name = reported_names(contest.case, metric)
+def _trial_of(states: Sequence[CaseState], step: Slowdown) -> Trial | None:
+    """Return the trial of the metric that slowed down, or None if no case gave that metric."""
+    for state in states:
+        for metric, trial in state.trials.items():
+            benchmark, name = reported_names(state.case, metric)
             if (name, benchmark * bool(metric.logged_as)) == (step.metric, step.logged_as):
                 return trial
     return None
 
 
-def _slowdown(result: Result) -> Slowdown:
+def _as_slowdown(result: Result) -> Slowdown:
+    """Describe a regressed or failed result as a slowdown that can be stored."""
     logged_as = result.benchmark * result.logged
     if result.failure:
         return Slowdown(
@@ -246,8 +286,8 @@ def _slowdown(result: Result) -> Slowdown:
     return Slowdown(result.case, result.metric, *values, result.unit, logged_as)
 
 
-def _without_slowdown(results: Sequence[Result]) -> Probe:
-    """`results` are worst first."""
+def _probe_without_slowdown(results: Sequence[Result]) -> Probe:
+    """Return the probe for results, sorted worst first, that have no confirmed slowdown."""
     flaky = [result for result in results if result.blocks]
     if flaky:
         return Probe("", "same", reason="it failed once, and ran when it was tried again")
@@ -259,13 +299,17 @@ def _without_slowdown(results: Sequence[Result]) -> Probe:
                 return Probe("", "skipped", reason=reason, good_fails=True)
         reason = next((f"{r.case}: {r.reason}" for r in results if r.reason), "")
         return Probe(
-            "", "skipped", reason=reason or "there is no such metric; `paceline run` shows a case's"
+            "",
+            "skipped",
+            reason=reason or "the case has no such metric; `paceline run` shows those that it has",
         )
     shown = next((r for r in judged if r.verdict is Verdict.INCONCLUSIVE), None)
     shown = shown or next((r for r in judged if r.metric == TIME.name), judged[0])
-    words = f"{shown.case} {shown.metric} is {shown.verdict}"
+    summary = f"{shown.case} {shown.metric} is {shown.verdict}"
     if shown.ratio and shown.interval:
         ends = " to ".join(map(format_change, shown.interval))
-        words += f", {format_change(shown.ratio)} ({ends})"
+        summary += f", {format_change(shown.ratio)} ({ends})"
     undecided = shown.verdict is Verdict.INCONCLUSIVE
-    return Probe("", "undecided" if undecided else "same", reason=f"{words} in {shown.pairs} pairs")
+    return Probe(
+        "", "undecided" if undecided else "same", reason=f"{summary} in {shown.pairs} pairs"
+    )

@@ -1,4 +1,4 @@
-"""The measuring part of a nightly job: new commits, each paired against the reference."""
+"""Measures the new commits of a nightly job, each in pairs against the reference commit."""
 
 import functools
 import time
@@ -20,7 +20,7 @@ from paceline.model.cases import Selection
 from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.runs import Annotation, Miss, Run
 from paceline.model.units import plural
-from paceline.record.run_parts import Sampling, Surveyed, joined, survey_part, surveyed
+from paceline.record.run_parts import Sampling, Surveyed, joined, make_part, survey_part
 from paceline.sources.commits import describe_commit, resolve_commits
 from paceline.sources.revisions import Revisions
 from paceline.sources.trees import commit_tree_with_suite
@@ -32,76 +32,89 @@ from paceline.store.store import ProjectStore
 from paceline.system.disturbance import disturbance_notes
 from paceline.system.workspace import open_workspace
 
-_LINE = 5_000  # commits that are searched for the last one measured
+_SEARCHED_COMMITS = 5_000  # in which the last measured one is looked for
 # Shares of the budget, which must leave time to bisect.
 _NEWEST_SHARE, _OTHERS_SHARE = 0.7, 0.4
 
 
-class _Paired(Struct, frozen=True):
-    """What one machine found."""
+class _PairedPart(Struct, frozen=True):
+    """What one machine measured for a commit and for the reference."""
 
     reference: Surveyed
     head: Surveyed
-    has_new: bool  # cases that the reference lacks
-    unreached: int
+    has_new: bool  # head has cases or metrics that the reference lacks
+    unmeasured: int  # cases for which the budget left no time
 
 
-def _pair_part(terms: Terms, scene: TaskContext) -> _Paired:
-    (base, head), budget = scene.sides, terms.config.budget
-    deadline, where = scene.began + budget, (scene.workspace, scene.progress)
+def _measure_part_in_pairs(settings: Terms, context: TaskContext) -> _PairedPart:
+    """Measure this machine's cases in pairs, and on head alone where the reference fails."""
+    (base, head), budget = context.sides, settings.config.budget
+    deadline, where = context.began + budget, (context.workspace, context.progress)
     # After long builds, a night with no numbers would be worse than one that runs late.
-    config = structs.replace(terms.config, budget=max(deadline - time.monotonic(), budget / 4))
-    terms = structs.replace(terms, config=config)
-    contests = judge(base, head, terms, *where, scene.take).states
-    cases = [ratios.on_head(contest) for contest in contests]
-    alone = [s for s, c in zip(cases, contests, strict=True) if c.troubles and not s.trouble]
+    config = structs.replace(settings.config, budget=max(deadline - time.monotonic(), budget / 4))
+    settings = structs.replace(settings, config=config)
+    states = judge(base, head, settings, *where, context.take).states
+    cases = [ratios.samples_of_head(state) for state in states]
+    alone = [s for s, c in zip(cases, states, strict=True) if c.failures and not s.failure]
     Sampler(head.side, max(deadline - time.monotonic(), 1.0), *where).sample(alone, config.samples)
-    return _Paired(
-        surveyed(scene, base, [*map(ratios.on_reference, contests)]),
-        surveyed(scene, head, cases),
-        any(map(ratios.is_new, contests)),
-        sum(not (each.samples or each.trouble) for each in cases),
+    return _PairedPart(
+        make_part(context, base, [*map(ratios.samples_of_reference, states)]),
+        make_part(context, head, cases),
+        any(map(ratios.has_new_values, states)),
+        sum(not (each.samples or each.failure) for each in cases),
     )
 
 
 class NightRuns:
-    def __init__(self, opened: ProjectStore, bench: CommitPairRunner, selection: Selection) -> None:
-        assert opened.project.git is not None
-        self._git, self._log, self._bench = opened.project.git, opened.log, bench
-        self._selection, self._config = selection, bench.suite.config
-        self._name = nights.selection_name(selection, opened.project.request)
-        index = open_index(opened.log)
-        own = Filter(testbed=bench.testbed.name)
-        runs = [run for run in index.runs.values() if own.admits_run(run)]
+    """Measures and stores the night's commits, and keeps the reference commit pinned."""
+
+    def __init__(self, store: ProjectStore, runner: CommitPairRunner, selection: Selection) -> None:
+        assert store.project.git is not None
+        self._git, self._store, self._runner = store.project.git, store.log, runner
+        self._selection, self._config = selection, runner.suite.config
+        self._name = nights.selection_name(selection, store.project.request)
+        index = open_index(store.log)
+        of_testbed = Filter(testbed=runner.testbed.name)
+        runs = [run for run in index.runs.values() if of_testbed.admits_run(run)]
         self._measured = nights.measured_commits(runs)
         self._done = nights.measured_commits(runs, self._name)
-        self._pinned = nights.pinned(index.annotations, bench.testbed.name)
-        self._revisions = Revisions(self._git, bench.progress)
-        self._line: list[str] = []
-        self._lacks_cases = False
+        self._pinned = nights.pinned(index.annotations, runner.testbed.name)
+        self._revisions = Revisions(self._git, runner.progress)
+        self._first_parents: list[str] = []
+        self._reference_lacks_cases = False
         self.reference: str | None = None
         self.runs: dict[str, Run] = {}
         self.notes: list[str] = []
 
     def measure(self, budget: float, most: int, reference: str | None, repin: bool) -> None:
-        """`reference` is one that the user names."""
+        """Measure up to `most` new commits, starting with the newest, and update the reference.
+
+        `reference` is one that the user names. With `repin`, the newest commit becomes the
+        reference.
+        """
         began, newest = time.monotonic(), self._revisions.resolve("HEAD")
         named = reference and self._revisions.resolve(reference)
-        self._line = self._revisions.first_parents(newest, self._measured, _LINE)
+        self._first_parents = self._revisions.first_parents(
+            newest, self._measured, _SEARCHED_COMMITS
+        )
         self.reference = named or self._usable_pin() or self._last_measured()
         starts = self._done, self._measured - {newest}, {named or ""} - {newest}
-        commits = nights.new_commits(self._line, starts, most)
+        commits = nights.new_commits(self._first_parents, starts, most)
         longest = 0.0
         for commit in commits:
             start = time.monotonic()
             left = began + budget * (_NEWEST_SHARE if commit == newest else _OTHERS_SHARE) - start
             if commit != newest and left < longest:
                 break
-            self._bench.progress.stage(f"Measuring {commit[:10]}")
-            works = self._measure(commit, left)
+            self._runner.progress.stage(f"Measuring {commit[:10]}")
+            has_run = self._measure(commit, left)
             longest = max(longest, time.monotonic() - start)
             if commit == newest:  # at once, since the job may be killed at any time
-                self._pin(newest if works and (self._lacks_cases or not self.reference) else None)
+                self._pin(
+                    newest
+                    if has_run and (self._reference_lacks_cases or not self.reference)
+                    else None
+                )
         if repin and newest in self._measured:
             self._pin(newest)
         elif not commits:
@@ -109,6 +122,7 @@ class NightRuns:
         self.reference = self._pinned
 
     def _usable_pin(self) -> str | None:
+        """Return the pinned reference, or None if there is none or it has left the repository."""
         if self._pinned and not resolve_commits(self._git, [self._pinned]):
             try:
                 self._revisions.resolve(self._pinned)
@@ -118,84 +132,98 @@ class NightRuns:
         return self._pinned
 
     def _last_measured(self) -> str | None:
-        return next((commit for commit in reversed(self._line) if commit in self._measured), None)
+        """Return the newest first parent that has been measured, if any has."""
+        return next(
+            (commit for commit in reversed(self._first_parents) if commit in self._measured), None
+        )
 
     def _pin(self, commit: str | None) -> None:
-        """None keeps the reference that is in use."""
+        """Store `commit` as the pinned reference, or with None the one that is in use."""
         commit = commit or self.reference
         if commit and commit != self._pinned:
-            testbed, self._pinned = self._bench.testbed.name, commit
+            testbed, self._pinned = self._runner.testbed.name, commit
             pin = Annotation(1, nights.PINNED, datetime.now(UTC), commit, testbed=testbed)
-            self._log.add([pack(pin)])
+            self._store.add([pack(pin)])
             self.notes.append(f"Pinned {commit[:10]} as the reference.")
 
     def _measure(self, commit: str, budget: float) -> bool:
-        """Returns whether anything ran."""
+        """Measure and store a commit, paired if possible. Return whether any case ran."""
         try:
             while self.reference not in (None, commit):
                 try:
                     return self._measure_paired(commit, self.reference or "", budget)
-                except CommitBuildError as problem:
-                    if problem.role == "head":
-                        raise MeasurementError(problem.reason) from None
-                    self.notes.append(f"The reference does not build: {problem.reason}")
+                except CommitBuildError as error:
+                    if error.role == "head":
+                        raise MeasurementError(error.reason) from None
+                    self.notes.append(f"The reference does not build: {error.reason}")
                     nearer = self._last_measured()
                     self.reference = None if nearer == self.reference else nearer
             return self._measure_alone(commit, budget)
         except MeasurementError as error:
-            failures = self._last_cases(first_line(error))
+            failures = self._failures_for_last_cases(first_line(error))
             if not failures:
                 raise
-            self._store(
-                commit, Surveyed(Findings(failures=failures), self._bench.testbed.environment)
+            self._store_run(
+                commit, Surveyed(Findings(failures=failures), self._runner.testbed.environment)
             )
             return False
 
     def _measure_alone(self, commit: str, budget: float) -> bool:
-        bench, terms = self._bench, Sampling(self._selection, budget, self._config.samples)
+        """Measure and store a commit without a reference. Return whether any case ran."""
+        runner, settings = self._runner, Sampling(self._selection, budget, self._config.samples)
         with open_workspace() as workspace:
-            tree = commit_tree_with_suite(bench.project, commit, bench.suite, workspace)
-            work = functools.partial(survey_part, terms)
+            tree = commit_tree_with_suite(runner.project, commit, runner.suite, workspace)
+            work = functools.partial(survey_part, settings)
             return self._store_side(
-                commit, bench.engine.spread(SidesToBuild([tree], workspace), work)
+                commit, runner.engine.spread(SidesToBuild([tree], workspace), work)
             )
 
     def _measure_paired(self, commit: str, reference: str, budget: float) -> bool:
+        """Measure a commit against the reference, and store it, with the reference if that is new.
+
+        Return whether any case ran.
+        """
         config = structs.replace(self._config, budget=budget)
-        work = functools.partial(_pair_part, Terms(config, self._selection, ratios.FOR_RATIOS))
-        parts = self._bench.spread(reference, commit, work)
-        self._lacks_cases |= any(part.has_new for part in parts)
-        if unreached := sum(part.unreached for part in parts):
-            self.notes.append(f"The budget ended before {plural(unreached, 'case')}; raise it.")
+        work = functools.partial(
+            _measure_part_in_pairs, Terms(config, self._selection, ratios.PRECISE_RATIOS)
+        )
+        parts = self._runner.spread(reference, commit, work)
+        self._reference_lacks_cases |= any(part.has_new for part in parts)
+        if unmeasured := sum(part.unmeasured for part in parts):
+            self.notes.append(
+                f"The budget ran out before {plural(unmeasured, 'case')}. Raise it with --budget."
+            )
         if reference not in self._measured:
             self._store_side(reference, [part.reference for part in parts])
         return self._store_side(commit, [part.head for part in parts], reference)
 
     def _store_side(self, commit: str, parts: Sequence[Surveyed], reference: str = "") -> bool:
+        """Store the machines' parts as one run, and return whether it has any points."""
         whole = joined(parts)
-        self._store(commit, whole, reference)
+        self._store_run(commit, whole, reference)
         self.notes += disturbance_notes(whole.disturbed, paired=self.reference is not None)
         self._measured |= {commit} if whole.found.points else set()
         return bool(whole.found.points)
 
-    def _store(self, commit: str, whole: Surveyed, reference: str = "") -> None:
+    def _store_run(self, commit: str, whole: Surveyed, reference: str = "") -> None:
+        """Write one run of a commit to the store."""
         described = describe_commit(self._git, commit)
-        where = self._bench.testbed.name, whole.environment
+        where = self._runner.testbed.name, whole.environment
         run = run_of(whole.found, *where, described, False, whole.disturbed)
         run = structs.replace(run, source="nightly", reference=reference, selection=self._name)
         packed = pack(run)
         self.runs[packed.id] = run
-        self._log.add([packed])
+        self._store.add([packed])
 
-    def _last_cases(self, reason: str) -> list[Miss]:
-        """A commit that does not build fails the cases that the last job measured."""
+    def _failures_for_last_cases(self, reason: str) -> list[Miss]:
+        """Return a broken commit's failure for each case that the last job measured."""
         done = self._done | nights.measured_commits(map(summary_of, self.runs, self.runs.values()))
-        last = next((commit for commit in reversed(self._line) if commit in done), None)
-        stored = ByCommit(self._log, self._log.list_or_waiting()).at({last} - {None})
+        last = next((commit for commit in reversed(self._first_parents) if commit in done), None)
+        stored = ByCommit(self._store, self._store.list_or_waiting()).at({last} - {None})
         misses = {
             point.name: Miss(point.benchmark, reason, point.params, version=point.version)
             for each in stored
-            if each.run.testbed == self._bench.testbed.name and each.run.selection
+            if each.run.testbed == self._runner.testbed.name and each.run.selection
             for point in each.run.points
             if not point.case
         }

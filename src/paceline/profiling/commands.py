@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import structs
 
-from paceline.measure.commands import invocation
+from paceline.cases.commands import invocation
 from paceline.measure.readings import Reading
 from paceline.model.cases import Case
 from paceline.model.metrics import CPU_TIME, TIME
@@ -27,49 +27,62 @@ from paceline.system.worker_process import Worker, WorkerError
 
 _SECONDS = 0.6  # for each side of a pair
 _SLOWER_WHEN_PROFILED = 30
-_IN_PYTHON = 0.3
+_PYTHON_SHARE = 0.3  # of perf's samples, above which the command counts as a Python program
 _NO_TOOL = "Without perf, only a command that starts with `python` can be profiled."
-_NOT_APART = (
+_CANNOT_SEPARATE = (
     "The program's other benchmarks would mix with this one, since no function bears its name. "
     "Declare a command that runs only this one."
 )
 
 
 class CommandProfiler(Profiler):
-    is_alone = False  # a program that reports no other benchmark
-    _runs_python = False  # as perf saw it
+    """Profiles whole runs of a command with py-spy, by tracing its calls, or with perf."""
+
+    reports_one_case = False  # it is a program that has no other benchmark
+    _runs_python = False  # according to perf's samples
 
     def _profile(self, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
-        tools, argv = self._tools, self._terms(workers[0])["argv"]
+        """Profile each side with the first means that suits the command and is available."""
+        tools, argv = self._tools, self._invocation(workers[0])["argv"]
         is_script = not isinstance(argv, str) and argv[0] == workers[0].side.python
         is_python = is_script or self._runs_python or bool(re.search(r"\bpython", str(argv)))
-        is_own = self._contest.case.program is None
-        if is_python and is_own and (program := tools.want(PY_SPY)):
+        is_whole_command = self._contest.case.program is None
+        if is_python and is_whole_command and (program := tools.want(PY_SPY)):
             self._using, self.names = PY_SPY, [PY_SPY]
             both = zip(workers, reading.values, strict=True)
-            return [self._sampled(program, worker, values[TIME]) for worker, values in both]
-        if is_script and is_own and workers[0].pid and not re.match(r"-[^mc]", [*argv, "--"][1]):
+            return [
+                self._profile_with_py_spy(program, worker, values[TIME]) for worker, values in both
+            ]
+        if (
+            is_script
+            and is_whole_command
+            and workers[0].pid
+            and not re.match(r"-[^mc]", [*argv, "--"][1])
+        ):
             self.names = ["following calls"]
             both = zip(workers, reading.values, strict=True)
-            return [self._followed(worker, values[TIME]) for worker, values in both]
+            return [self._profile_by_tracing_calls(worker, values[TIME]) for worker, values in both]
         if program := tools.want(PERF):
             self._using, self.names = PERF, [PERF]
             return self._native(program, workers, reading)
         self._despair(_NO_TOOL)
         return []
 
-    def _terms(self, worker: Worker) -> dict[str, Any]:
+    def _invocation(self, worker: Worker) -> dict[str, Any]:
+        """Return the arguments with which this worker's side runs the command."""
         case = self._contest.definition(worker.side.role)
         return invocation(structs.replace(case, params=(case.program or case).params), worker.side)
 
-    def _run(self, worker: Worker, terms: dict[str, Any]) -> None:
+    def _run(self, worker: Worker, arguments: dict[str, Any]) -> None:
+        """Run the command once, with a timeout that allows for the profiler."""
         timeout = _SLOWER_WHEN_PROFILED * self._contest.case.timeout
         if self._contest.case.program:
-            worker.ask("report", timeout, **terms, output=None)
+            worker.ask("report", timeout, **arguments, output=None)
         else:
-            worker.ask("command", timeout, **terms)
+            worker.ask("command", timeout, **arguments)
 
     def _native(self, program: str, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
+        """Run the sides in turns while perf, at the path `program`, samples them."""
         case, longest = self._contest.case, max(values[TIME] for values in reading.values)
         used = max(values.get(CPU_TIME, len(scheduling.cores())) for values in reading.values)
         busy = len(workers) * (used if case.program else used * math.ceil(_SECONDS / longest))
@@ -80,15 +93,17 @@ class CommandProfiler(Profiler):
             while not spans[order[0]] or time.monotonic() < until:
                 for worker in order:
                     began = time.monotonic_ns()
-                    self._run(worker, self._terms(worker))
+                    self._run(worker, self._invocation(worker))
                     spans[worker].append(range(began, time.monotonic_ns()))
-        theirs = [each for each in found.samples if each.thread not in pids]
-        self._runs_python = sum(each.in_python for each in theirs) > _IN_PYTHON * len(theirs)
+        of_commands = [each for each in found.samples if each.thread not in pids]
+        self._runs_python = sum(each.in_python for each in of_commands) > _PYTHON_SHARE * len(
+            of_commands
+        )
         profiles = []
         for worker, values in zip(workers, reading.values, strict=True):
-            samples = [s for s in theirs if any(s.time in span for span in spans[worker])]
-            if case.program and not (samples := self._of_benchmark(case, samples)):
-                self._despair(_NOT_APART)
+            samples = [s for s in of_commands if any(s.time in span for span in spans[worker])]
+            if case.program and not (samples := self._samples_of_benchmark(case, samples)):
+                self._despair(_CANNOT_SEPARATE)
                 return []
             waiting = max(0.0, values[TIME] - values.get(CPU_TIME, values[TIME]))
             profiles.append(
@@ -96,17 +111,22 @@ class CommandProfiler(Profiler):
             )
         return profiles
 
-    def _of_benchmark(self, case: Case, samples: list[perf.Sample]) -> list[perf.Sample]:
-        """A program runs all its benchmarks, each in a function of about its name."""
-        if self.is_alone:
+    def _samples_of_benchmark(self, case: Case, samples: list[perf.Sample]) -> list[perf.Sample]:
+        """Keep the samples of a program that lie within a function named like this benchmark."""
+        if self.reports_one_case:
             return samples
         stem = re.split(r"[/<]", case.benchmark)[0].rpartition(".")[2]
         name = re.compile(rf"(\b|Benchmark){re.escape(stem)}(\b|_Benchmark)")
         return [each for each in samples if any(name.search(call.name) for call in each.calls)]
 
-    def _sampled(self, program: str, worker: Worker, seconds: float) -> Profile:
-        terms, stacks = self._terms(worker), []
-        argv = ["sh", "-c", terms["argv"]] if isinstance(terms["argv"], str) else terms["argv"]
+    def _profile_with_py_spy(self, program: str, worker: Worker, seconds: float) -> Profile:
+        """Run the command repeatedly under py-spy, and scale the profile to `seconds`."""
+        arguments, stacks = self._invocation(worker), []
+        argv = (
+            ["sh", "-c", arguments["argv"]]
+            if isinstance(arguments["argv"], str)
+            else arguments["argv"]
+        )
         until = time.monotonic() + _SECONDS
         while time.monotonic() < until:
             with tempfile.TemporaryDirectory(dir=self._workspace.scratch) as folder:
@@ -118,21 +138,22 @@ class CommandProfiler(Profiler):
                     *argv,
                 ]
                 try:
-                    self._run(worker, {**terms, "argv": spy})
-                except WorkerError as failure:  # it may also fail after writing its stacks
+                    self._run(worker, {**arguments, "argv": spy})
+                except WorkerError as error:  # it may also fail after writing its stacks
                     if not worker.alive:
                         raise
-                    why_not = complaint(failure.trouble.detail.encode())
+                    why_not = complaint(error.failure.detail.encode())
                 stacks += py_spy.read_stacks(output, why_not)
         return sampling.of_py_spy(side_of(worker), stacks, seconds, self._origins, whole=True)
 
-    def _followed(self, worker: Worker, seconds: float) -> Profile:
-        terms, side = self._terms(worker), side_of(worker)
-        python, *arguments = terms["argv"]
+    def _profile_by_tracing_calls(self, worker: Worker, seconds: float) -> Profile:
+        """Run a Python script once with its calls traced, and scale the profile to `seconds`."""
+        arguments, side = self._invocation(worker), side_of(worker)
+        python, *words = arguments["argv"]
         with tempfile.TemporaryDirectory(dir=self._workspace.scratch) as folder:
             output = Path(folder, "calls")
-            script = [python, "-m", "paceline.worker.inspection.script", str(output), *arguments]
-            self._run(worker, {**terms, "argv": script})
+            script = [python, "-m", "paceline.worker.inspection.script", str(output), *words]
+            self._run(worker, {**arguments, "argv": script})
             if not output.exists():  # it left through os._exit
                 return Profile()
             found = json.loads(output.read_bytes())

@@ -1,4 +1,4 @@
-"""Pair after pair on one case, timed and then profiled, until its slowdown is accounted for."""
+"""Times and then profiles one case in pair after pair, until its slowdown is accounted for."""
 
 import math
 import time
@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from paceline.builds.sides import PreparedSide
-from paceline.measure.case_state import CaseState, Task
+from paceline.measure.case_plan import MAIN_TASK, Task
+from paceline.measure.case_state import CaseState
+from paceline.measure.hosts import Observer, ProcessHost, Sides
 from paceline.measure.pairs import Pair
-from paceline.measure.scheduler import Scheduler, Sides
-from paceline.measure.visits import Look
+from paceline.measure.scheduler import Scheduler, files_run_by
 from paceline.model.metrics import PEAK_MEMORY, TIME, Metric
 from paceline.model.progress import Progress
 from paceline.model.results import Verdict
@@ -25,73 +26,85 @@ from paceline.stats.paired.decision import SHOWN_ALPHA, weigh
 from paceline.system.workspace import Workspace
 
 _FEWEST_PAIRS, _MOST_PAIRS = 4, 16
-_EARLY_ALPHA = 0.005  # there is a look after every pair
-_CALIBRATING_BUDGET = 20.0  # of which an experiment gives each side a twentieth
+_EARLY_ALPHA = 0.005  # strict, since the data is looked at after every pair
+_CALIBRATING_BUDGET = 20.0  # of which the scheduler gives each side a twentieth
 _FIRST_SECONDS, _TIMED_SECONDS, _TIMED_CALLS = 4.0, 1.5, 12  # of timing, in a pair
-_ACCOUNTED = 0.75
+_EXPLAINED_SHARE = 0.75  # of the slowdown, at which profiling stops
 
 
 class ProfilingSession:
+    """The pairs and the profiles of one case that is being explained."""
+
     def __init__(
         self,
-        contest: CaseState,
+        state: CaseState,
         prepared: Sequence[PreparedSide],
         sides: Sides,
-        is_alone: bool,
+        reports_one_case: bool,
         workspace: Workspace,
         progress: Progress,
     ) -> None:
-        """The contest may have been judged already. `is_alone` is as in `CommandProfiler`."""
-        self.contest, self._sides = contest, sides
+        """The case may have been judged already. `reports_one_case` is as in `CommandProfiler`."""
+        self.state, self._sides = state, sides
         self._workspace, self._progress = workspace, progress
-        self.origins = Origins(prepared, (sides.lent, sides.head))
+        self.origins = Origins(prepared, sides.using("head's"))
         self.tools = Tools(sides.head.remote is not None)
-        terms = contest, self.origins, self.tools, workspace
-        self.profiler: Profiler = CallableProfiler(*terms)
-        if contest.case.command:
-            self.profiler = command = CommandProfiler(*terms)
-            command.is_alone = is_alone
-        self._experiment = Scheduler([contest], sides, _CALIBRATING_BUDGET, workspace, Progress())
-        for metric, trial in contest.trials.items():
+        self.is_command = state.plan.main_kind.profiled_as == "command"
+        self.profiler: Profiler = CallableProfiler(state, self.origins, self.tools, workspace)
+        if self.is_command:
+            self.profiler = command = CommandProfiler(state, self.origins, self.tools, workspace)
+            command.reports_one_case = reports_one_case
+        # The task that gives the peak memory by itself. A command gives it along with its time.
+        self._memory_task: Task | None = None
+        self.memory_metric = PEAK_MEMORY
+        for task, kind in state.plan.kinds.items():
+            for metric in kind.expected_metrics(state.case):
+                if metric.name == PEAK_MEMORY.name:
+                    self._memory_task, self.memory_metric = task, metric
+        self._host = ProcessHost(sides, workspace)
+        self._scheduler = Scheduler([state], self._host, _CALIBRATING_BUDGET, Progress())
+        for metric, trial in state.trials.items():
             if trial.verdict is Verdict.INCONCLUSIVE:
-                contest.trials[metric] = structs.replace(trial, verdict=None)
-
-    @property
-    def memory_metric(self) -> Metric:
-        return self.contest.case.metric or PEAK_MEMORY
+                state.trials[metric] = structs.replace(trial, verdict=None)
 
     def run(self, budget: float, most: float, deep: bool) -> None:
-        """It goes past the `budget`, up to `most` seconds, only for the fewest pairs that tell.
+        """Take pairs until the slowdown is explained or `budget` seconds have passed.
 
-        With `deep`, it leaves time for `look_closer` where that is likely to follow.
+        It goes on up to `most` seconds only to reach the fewest pairs that tell anything. With
+        `deep`, it leaves time for `look_closer` where that is likely to follow.
         """
-        began, case = time.monotonic(), self.contest.case
-        if (case.memory and not case.command) or case.metric:
-            task: Task = "time" if case.metric else "memory"
-            while self._memory_is_open() and time.monotonic() < began + most / 2:
-                self._pair(task, None)
+        began, case = time.monotonic(), self.state.case
+        while (
+            self._memory_task and self._memory_needs_pair() and time.monotonic() < began + most / 2
+        ):
+            self._run_pair(self._memory_task, None)
+        is_timed = self.state.plan.main_kind.profiled_as is not None
         last = 0.0
-        while not (case.metric or self.contest.troubles or self._is_settled()):
+        while is_timed and not (self.state.failures or self._is_settled()):
             now, pairs = time.monotonic(), len(self.profiler.pairs)
             has_fewest = pairs >= ranking.FEWEST_PAIRS or self.profiler.hopeless
-            needed = last * (2 if deep and self._will_look_closer() else 1)
+            needed = last * (2 if deep and self._will_sample_instructions() else 1)
             if now + needed > began + (budget if has_fewest else most):
                 break
             self._progress.measuring(pairs, max(pairs + 1, _FEWEST_PAIRS), case.name)
-            self._pair("time", self.profiler.look)
+            self._run_pair(MAIN_TASK, self.profiler.look)
             last = (time.monotonic() - now) * bool(pairs)  # the first also calibrates
-        while tasks := [task for task in self.contest.tasks() if self.contest.troubles]:
-            self._pair(tasks[0], None)
-        for metric, trial in self.contest.trials.items():
-            self.contest.trials[metric] = structs.replace(trial, verdict=self.verdict(metric))
+        while self.state.failures and (tasks := self.state.tasks()):  # try the other side too
+            self._run_pair(tasks[0], None)
+        for metric, trial in self.state.trials.items():
+            self.state.trials[metric] = structs.replace(trial, verdict=self.verdict(metric))
 
     def lacks_instructions(self, top: ranking.Move) -> bool:
-        """More calls of an operator, or a new one, say nothing about its code."""
+        """Return whether the top cause is slower compiled code whose instructions are unsampled.
+
+        More calls of an operator, or a new operator, say nothing about its code.
+        """
         more, frame = called_more(*self.profiler.counted), top.whole._replace(shapes="")
         slower_kernel = frame.kind == "operator" and not top.is_new and frame not in more
         return (slower_kernel or frame.kind == "native") and not self.profiler.with_instructions
 
-    def _will_look_closer(self) -> bool:
+    def _will_sample_instructions(self) -> bool:
+        """Return whether the profiles so far suggest that `look_closer` will be needed."""
         slowdown = self.slowdown()
         if not slowdown or len(self.profiler.pairs) < ranking.FEWEST_PAIRS:
             return False
@@ -99,31 +112,39 @@ class ProfilingSession:
         return self.tools.has(PERF) and any(map(self.lacks_instructions, top))
 
     def look_closer(self) -> None:
-        self._pair("time", self.profiler.look_closer)
+        """Take one more pair, to sample its instructions with perf."""
+        self._run_pair(MAIN_TASK, self.profiler.look_closer)
 
-    def _pair(self, task: Task, look: Look | None) -> None:
-        plan = self.contest.plan
+    def _run_pair(self, task: Task, observer: Observer | None) -> None:
+        """Take one reading, after which `observer` may profile the workers."""
+        plan = self.state.observed.method.calibration
         seconds = max(_TIMED_SECONDS, _TIMED_CALLS * plan.turn_ns / 1e9) if plan else _FIRST_SECONDS
-        self._experiment.one_pair(self.contest, task, look, seconds)
+        self._host.observer = observer
+        self._scheduler.run_one_pair(self.state, task, seconds)
 
     def verdict(self, metric: Metric, alpha: float = SHOWN_ALPHA) -> Verdict:
-        """Nothing is blocked on it, so a suspect needs no confirming."""
-        trial = self.contest.trials.get(metric)
+        """Return a metric's verdict so far. Nothing blocks on it, so a suspect is not confirmed."""
+        trial = self.state.trials.get(metric)
         if trial is None or not (trial.verdict or trial.pairs[1:]):
             return Verdict.INCONCLUSIVE
         return trial.verdict or weigh(trial.pairs, trial.rule).verdict(alpha)
 
-    def _memory_is_open(self) -> bool:
-        trial = self.contest.trials.get(self.memory_metric)
-        if trial is None or self.contest.troubles:
-            return not self.contest.troubles
+    def _memory_needs_pair(self) -> bool:
+        """Return whether the peak is unmeasured, or may have grown and has had too few pairs."""
+        trial = self.state.trials.get(self.memory_metric)
+        if trial is None or self.state.failures:
+            return not self.state.failures
         evidence = weigh(trial.pairs, trial.rule)
         may_have_grown = evidence.shift.centre >= evidence.threshold
         return may_have_grown and not trial.verdict and len(trial.pairs) < ranking.FEWEST_PAIRS
 
     def slowdown(self, alpha: float = SHOWN_ALPHA) -> ranking.Slowdown | None:
-        """None where the time is known not to be worse, or a noisy command has begun afresh."""
-        trial, verdict = self.contest.trials.get(TIME), self.verdict(TIME, alpha)
+        """Return how much time a call has gained on head, as far as the pairs show.
+
+        Return None if it is known not to be slower, or has no pairs, as when a noisy command
+        restarts.
+        """
+        trial, verdict = self.state.trials.get(TIME), self.verdict(TIME, alpha)
         if trial is None or not trial.pairs or verdict in (Verdict.UNCHANGED, Verdict.IMPROVED):
             return None
         evidence = trial.evidence()
@@ -133,14 +154,16 @@ class ProfilingSession:
         return ranking.Slowdown(evidence.base, added, is_sure, (high - 1) * evidence.base, least)
 
     def ledger(self, slowdown: ranking.Slowdown) -> ranking.Ledger:
+        """Return the ranking of the functions whose time differs between the sides' profiles."""
         profiler = self.profiler
         more = called_more(*profiler.counted)
         return ranking.Ledger(profiler.pairs, self.origins.own, more, slowdown, profiler.distortion)
 
     def _is_settled(self) -> bool:
-        trial, pairs = self.contest.trials.get(TIME), len(self.profiler.pairs)
+        """Return whether more pairs would add nothing: there is no slowdown, or it is explained."""
+        trial, pairs = self.state.trials.get(TIME), len(self.profiler.pairs)
         if trial is None:
-            return not self.contest.is_unread
+            return not self.state.is_unread
         if trial.verdict in (Verdict.UNCHANGED, Verdict.IMPROVED):
             return True
         if len(trial.pairs) < _FEWEST_PAIRS and not trial.verdict:
@@ -155,16 +178,17 @@ class ProfilingSession:
         ledger = self.ledger(slowdown)
         found = sum(max(0, move.added.centre) for move in ledger.moves())
         # What the profiles themselves do not show, further ones will not account for.
-        return found > 0 and found >= _ACCOUNTED * min(slowdown.added, ledger.added)
+        return found > 0 and found >= _EXPLAINED_SHARE * min(slowdown.added, ledger.added)
 
     def allocations(self) -> list[list[object]]:
-        """Each side's places, from a fresh process, since a first call may keep what it makes."""
-        case, found = self.contest.case, []
-        base = self._sides.lent if self.contest.lent else self._sides.base
-        is_restored = self.contest.is_base_definition
-        for side in self._sides.restored if is_restored else (base, self._sides.head):
+        """Return, for each side, the places in the code that hold memory at the peak.
+
+        Each side gets a fresh process, since a first call may keep what it allocates.
+        """
+        case, found = self.state.case, []
+        for side in self._sides.using(files_run_by(self.state)):
             with Pair([side], 0, self._workspace) as alone:
                 [worker] = alone.ready_for(case, [case.file])
-                terms = {"case": case.name, "seed": 0, "recipe": case.recipe}
-                found.append(worker.ask("allocations", 30 * case.timeout, **terms)["places"])
+                arguments = {"case": case.name, "seed": 0, "recipe": case.recipe}
+                found.append(worker.ask("allocations", 30 * case.timeout, **arguments)["places"])
         return found

@@ -1,4 +1,4 @@
-"""What one machine does for a run, and how the machines' parts are joined."""
+"""Measures one machine's part of a run, and joins the parts of several machines."""
 
 from collections.abc import Collection, Sequence
 
@@ -8,14 +8,16 @@ from paceline.builds.sides import PreparedSide
 from paceline.cases.definitions import definitions_on
 from paceline.execution.engines import TaskContext
 from paceline.measure.points import Findings, findings_of, with_throughputs
-from paceline.measure.sampler import Sampled
-from paceline.measure.single_side import SingleSideRun, chosen, environment_of
+from paceline.measure.sampler import CaseSamples
+from paceline.measure.single_side import SingleSideRun, cases_to_sample, environment_of
 from paceline.model.cases import Case, Selection
 from paceline.model.listing import LeftOut
 from paceline.model.runs import Environment
 
 
 class Surveyed(Struct, frozen=True):
+    """What one machine measured for a run, or what all of them did together."""
+
     found: Findings
     environment: Environment
     cases: list[Case] = []
@@ -25,60 +27,71 @@ class Surveyed(Struct, frozen=True):
 
 
 class Sampling(Struct, frozen=True):
+    """Which cases of a commit to sample, and how much."""
+
     selection: Selection
     budget: float
     samples: int
-    expected: Sequence[Case] | None = None  # for a commit of a range, the working tree's
-    done: Collection[tuple[str, str]] = ()  # names and versions
+    expected: Sequence[Case] | None = None  # for a commit of a range: the working tree's cases
+    done: Collection[
+        tuple[str, str]
+    ] = ()  # the names and versions of cases that are stored already
     only_expected: bool = False
 
 
-def surveyor_in(scene: TaskContext, selection: Selection) -> SingleSideRun:
-    return SingleSideRun(scene.sides[-1], scene.testbed, selection, scene.workspace, scene.progress)
+def surveyor_in(context: TaskContext, selection: Selection) -> SingleSideRun:
+    """Find the cases of the task's last side, and return the means to sample them."""
+    return SingleSideRun(
+        context.sides[-1], context.testbed, selection, context.workspace, context.progress
+    )
 
 
-def selected_cases(selection: Selection, scene: TaskContext) -> list[Case]:
-    return [each.case for each in surveyor_in(scene, selection).selected()]
+def selected_cases(selection: Selection, context: TaskContext) -> list[Case]:
+    """Return the selected cases of the task's last side, without measuring them."""
+    return [each.case for each in surveyor_in(context, selection).selected()]
 
 
-def survey_part(terms: Sampling, scene: TaskContext) -> Surveyed:
-    surveyor = surveyor_in(scene, terms.selection)
-    if terms.expected is None:
-        cases = surveyor.selected()
+def survey_part(settings: Sampling, context: TaskContext) -> Surveyed:
+    """Sample the selected cases that fall to this machine and are not stored yet."""
+    run = surveyor_in(context, settings.selection)
+    if settings.expected is None:
+        cases = run.selected()
     else:
-        names = {case.name for case in terms.expected}
+        names = {case.name for case in settings.expected}
         cases = [
             each
-            for each in chosen(surveyor.listing, terms.selection, terms.expected)
-            if (each.case.name, each.case.version) not in terms.done
-            and (each.case.name in names or not terms.only_expected)
+            for each in cases_to_sample(run.listing, settings.selection, settings.expected)
+            if (each.case.name, each.case.version) not in settings.done
+            and (each.case.name in names or not settings.only_expected)
         ]
-    own = scene.take([each.case for each in cases]).names
-    cases = [each for each in cases if each.case.name in own]
+    assigned = context.take([each.case for each in cases]).names
+    cases = [each for each in cases if each.case.name in assigned]
     if cases:
-        surveyor.sample(surveyor.survey(terms.budget), cases, terms.samples)
-    return surveyed(scene, scene.sides[-1], cases, surveyor.listing.left_out, surveyor.notes)
+        run.sample(run.make_sampler(settings.budget), cases, settings.samples)
+    return make_part(context, context.sides[-1], cases, run.listing.left_out, run.notes)
 
 
-def surveyed(
-    scene: TaskContext,
+def make_part(
+    context: TaskContext,
     side: PreparedSide,
-    cases: Sequence[Sampled],
+    cases: Sequence[CaseSamples],
     left_out: Sequence[LeftOut] = (),
     notes: Sequence[str] = (),
 ) -> Surveyed:
+    """Turn the samples of one side into this machine's part of a run."""
     found = findings_of(cases, definitions_on(side.side).fingerprint)
     return Surveyed(
         with_throughputs(found, cases),
-        environment_of(side, scene.testbed),
+        environment_of(side, context.testbed),
         [each.case for each in cases],
         list(left_out),
         list(notes),
-        scene.workspace.disturbance(),
+        context.workspace.disturbance(),
     )
 
 
 def joined(parts: Sequence[Surveyed]) -> Surveyed:
+    """Combine the parts of all machines. The environment is that of the first."""
     found = Findings(
         [point for part in parts for point in part.found.points],
         [miss for part in parts for miss in part.found.failures],

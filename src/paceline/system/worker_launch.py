@@ -1,4 +1,4 @@
-"""What a worker starts with: its files, its environment and its memory layout."""
+"""Prepares what a worker starts with: its files, its environment and its memory layout."""
 
 import json
 import os
@@ -17,16 +17,19 @@ _PADDING_VARIABLE = "PACELINE_PADDING"
 
 
 def command_line(side: Side, seed: int, workspace: Workspace) -> tuple[list[str], dict[str, str]]:
-    """One seed gives two sides the same layout; another seed gives them another."""
-    runtime, rules = _runtime(workspace), _import_rules(side)
-    if side.remote:  # since it was prepared, the side has got these rules, and perhaps lent files
+    """Return the arguments and the environment that start a worker, after writing its files.
+
+    One seed gives two sides the same memory layout, and another seed gives them another.
+    """
+    runtime, rules = _runtime_folder(workspace), _write_import_rules(side)
+    if side.remote:  # the rules, and perhaps head's benchmark files, are new since it was sent
         workspace.deliver(side.remote, runtime)
         workspace.deliver(side.remote, side.snapshot.parent, (rules, repr(side.folders)))
-    draw = random.Random(seed)
+    rng = random.Random(seed)
     argv = [side.python, side.there(runtime / "paceline/worker/main.py"), f"{seed:010d}"]
     path = os.pathsep.join(map(side.there, [runtime, *side.paths]))
     env = {
-        "PYTHONHASHSEED": str(draw.randrange(10**9, 2**32)),
+        "PYTHONHASHSEED": str(rng.randrange(10**9, 2**32)),
         **side.env,
         "PWD": side.there(side.root),
         "PYTHONPATH": path,
@@ -39,17 +42,17 @@ def command_line(side: Side, seed: int, workspace: Workspace) -> tuple[list[str]
     env.pop("PYTHONPYCACHEPREFIX", None)
     # These sit on the stack. Sides whose settings differ in length still start it at one offset.
     used = sum(len(os.fsencode(text)) + 9 for text in (*argv, *map("=".join, env.items())))
-    env[_PADDING_VARIABLE] = "." * ((draw.randrange(_PAGE) - used) % _PAGE)
+    env[_PADDING_VARIABLE] = "." * ((rng.randrange(_PAGE) - used) % _PAGE)
     return argv, workspace.child_environment(env)
 
 
-def scratch_of(side: Side) -> Path:
-    """For the files that a suite makes on this side."""
+def suite_scratch_folder(side: Side) -> Path:
+    """Return the folder for the files that the side's current suite makes, such as its caches."""
     return side.snapshot.with_name(f"files-{digest(str(side.folders[side.served].path))}")
 
 
-def load_terms(side: Side, name: str) -> dict[str, Any]:
-    """What a worker must know to load a file of the folder that it serves."""
+def load_arguments(side: Side, name: str) -> dict[str, Any]:
+    """Return what a worker needs to know to load the file `name` of the folder that it serves."""
     folder = side.folders[side.served]
     return {
         "style": folder.files.get(name, protocol.OWN),
@@ -57,13 +60,16 @@ def load_terms(side: Side, name: str) -> dict[str, Any]:
         "prefix": folder.prefix,
         "timeout": folder.timeout,
         "configured": folder.configured or bool(folder.prefix),
-        "scratch": side.there(scratch_of(side)),
+        "scratch": side.there(suite_scratch_folder(side)),
         "packages": [] if folder.prefix else list(side.packages),
     }
 
 
-def _runtime(workspace: Workspace) -> Path:
-    """A folder that gives any interpreter `import paceline`, and no other package of ours."""
+def _runtime_folder(workspace: Workspace) -> Path:
+    """Return a folder that gives any interpreter `import paceline`, making it if need be.
+
+    It has only the parts that run in a worker, and none of their neighbours in site-packages.
+    """
     runtime, package = workspace.scratch / "runtime", Path(protocol.__file__).parents[1]
     if not runtime.exists():
         unwanted = shutil.ignore_patterns("__pycache__")
@@ -75,7 +81,8 @@ def _runtime(workspace: Workspace) -> Path:
     return runtime
 
 
-def _import_rules(side: Side) -> Path:
+def _write_import_rules(side: Side) -> Path:
+    """Write the file that tells a worker where it may import from, and return its path."""
     rules = json.dumps(
         {
             "checkout": str(side.checkout),

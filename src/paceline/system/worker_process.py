@@ -16,44 +16,52 @@ from paceline.model.sides import Side
 from paceline.model.suite_folders import split_file
 from paceline.model.units import format_duration, format_value
 from paceline.system.secrets import Redactor
-from paceline.system.worker_launch import command_line, load_terms
+from paceline.system.worker_launch import command_line, load_arguments
 from paceline.system.workspace import Workspace
 from paceline.worker import protocol, supervision
 from paceline.worker.host import Exchange
 
 _NUMBERS = itertools.count()
-_FREE_TEXT = ("message", "detail", "tail")  # keys of a reply
+_FREE_TEXT = ("message", "detail", "tail")  # the keys of a reply that may hold anything
 
 
 class WorkerFailure(Struct, frozen=True):
     """Why a case did not run on a side."""
 
-    kind: str  # from the protocol
+    kind: str  # one of the kinds of error in `protocol`
     cause: str
     detail: str = ""
     timed_out: bool = False
     in_import: bool = False
 
 
+NOT_DEFINED = WorkerFailure(protocol.MISSING, "is not defined on this side")
+
+
 class WorkerError(Exception):
-    def __init__(self, role: Role, trouble: WorkerFailure, wasted: float = 0.0) -> None:
-        super().__init__(trouble.cause)
-        self.role, self.trouble = role, trouble
+    """Raised when a case fails, is skipped or is missing on one side."""
+
+    def __init__(self, role: Role, failure: WorkerFailure, wasted: float = 0.0) -> None:
+        super().__init__(failure.cause)
+        self.role, self.failure = role, failure
         self.wasted = wasted  # seconds spent waiting for a timeout
 
 
 class Worker:
+    """A worker process of one side, which starts when this is made."""
+
     def __init__(self, side: Side, seed: int, workspace: Workspace) -> None:
         self.side = side
         self.alive = True
-        self.verified: set[str] = set()  # what it had run each time that its code was checked
-        # Who runs on as this one stops: itself, if it has no thread to stop. Or the other side,
-        # so that no core falls idle, which a busy host takes milliseconds to wake again.
+        self.verified: set[str] = set()  # the cases after which its loaded code has been checked
+        # The worker that keeps running when this one's turn ends. That is itself, if it has no
+        # threads to stop, or else the other side, so that no core falls idle: a busy host takes
+        # milliseconds to wake one.
         self.successor: Worker | None = None
         self.host = workspace.host(side.target)
         self._number, self._workspace = next(_NUMBERS), workspace
         self._redactor = Redactor(side.env)
-        self._own_names: dict[str, str] = {}  # the worker's, where params had a secret
+        self._unredacted_names: dict[str, str] = {}  # of cases with a secret in their params
         self.loaded: dict[str, float] = {}  # the seconds that each file took to import
         argv, env = command_line(side, seed, workspace)
         self.host.start(self._number, argv, env, side.there(side.root), side.memory_limit)
@@ -61,32 +69,38 @@ class Worker:
         self.pid = None if side.remote else self.host.pid(self._number)
 
     def ask(self, op: str, timeout: float, **arguments: Any) -> dict[str, Any]:
+        """Send a request, and return the reply. `worker.protocol` lists the requests."""
         self.send(op, **arguments)
         return self.receive(timeout)
 
     def send(self, op: str, **arguments: Any) -> None:
+        """Send a request without waiting for the reply."""
         if "case" in arguments:
-            arguments["case"] = self._own_names.get(arguments["case"], arguments["case"])
-        self.host.send(self._number, {"op": op, **arguments}, self._next())
+            arguments["case"] = self._unredacted_names.get(arguments["case"], arguments["case"])
+        self.host.send(self._number, {"op": op, **arguments}, self._successor_number())
 
     def send_load(self, file: str) -> None:
+        """Ask the worker to import a benchmark file or a built-in suite, without waiting."""
         _, name = split_file(file)
         if file.startswith(protocol.SUITE_MARK):
-            self.send("load", file=file, terms=msgspec.to_builtins(self.side.suite_settings))
+            self.send("load", file=file, settings=msgspec.to_builtins(self.side.suite_settings))
         else:
-            self.send("load", file=name, terms=load_terms(self.side, name))
+            self.send("load", file=name, settings=load_arguments(self.side, name))
 
     def receive(self, timeout: float, busy: Sequence["Worker"] = ()) -> dict[str, Any]:
-        """The reply to the last request. The worker then stays still until the next.
+        """Wait for the reply to the last request. The worker is then stopped until the next.
 
         `busy` are other workers at work meanwhile, which must not fill the disk or the memory.
+        Raises `WorkerError` if the case fails, and `BudgetEnded` at the workspace's deadline.
         """
         others, left = [each._number for each in busy], self._workspace.seconds_left()
-        return self._taken_in(
-            self.host.receive(self._number, timeout, self._next(), others, left), timeout
+        return self._checked(
+            self.host.receive(self._number, timeout, self._successor_number(), others, left),
+            timeout,
         )
 
-    def stand_still(self) -> None:
+    def pause(self) -> None:
+        """Stop the worker if it was left running between its turns, and clear its successor."""
         if self.successor is not None and self.alive:
             self.host.pause(self._number)
         self.successor = None
@@ -96,18 +110,21 @@ class Worker:
             self.alive = False
             self.host.end(self._number)
 
-    def _next(self) -> int | None:
+    def _successor_number(self) -> int | None:
         return None if self.successor is None else self.successor._number
 
-    def _taken_in(self, reply: dict[str, Any], timeout: float) -> dict[str, Any]:
-        """Every reply passes here, so this is where secrets leave a worker's text."""
+    def _checked(self, reply: dict[str, Any], timeout: float) -> dict[str, Any]:
+        """Return a reply with any secrets removed, or raise the error that it reports.
+
+        Every reply passes through here.
+        """
         if "slices" in reply:
             return reply
         text, names = self._redactor.text, self._redactor.names
         for key in reply.keys() & _FREE_TEXT:
             reply[key] = text(reply[key])
         if "error" in reply:
-            raise self._failure(reply, timeout)
+            raise self._error_for(reply, timeout)
         if reply.get("content"):  # what a program has reported, in any encoding
             content = base64.b64decode(reply["content"]).decode(errors="surrogateescape")
             reply["content"] = base64.b64encode(names(content).encode(errors="surrogateescape"))
@@ -115,7 +132,7 @@ class Worker:
             own, case["params"] = case["params"], names(case["params"])
             if own != case["params"]:
                 known_as = case_name(case["benchmark"], case["params"])
-                self._own_names[known_as] = case_name(case["benchmark"], own)
+                self._unredacted_names[known_as] = case_name(case["benchmark"], own)
         if reply.get("logged"):
             reply["logged"] = names(reply["logged"])
         if reply.get("outputs"):
@@ -125,7 +142,8 @@ class Worker:
             }
         return reply
 
-    def _failure(self, reply: dict[str, Any], timeout: float) -> Exception:
+    def _error_for(self, reply: dict[str, Any], timeout: float) -> Exception:
+        """Return the exception for an error reply, and close the worker if it has ended."""
         kind, cause, role = reply["error"], reply["message"], self.side.role
         if kind == protocol.WRONG_CODE:
             return MeasurementError(
@@ -141,17 +159,18 @@ class Worker:
                 return BudgetEnded("the budget ran out while the cases were being found")
         if kind == supervision.ENDED or timed_out:
             allowed = timeout if reply.get("started", True) else supervision.START_SECONDS
-            kind, cause = protocol.RAISED, self._worded(cause, allowed)
+            kind, cause = protocol.RAISED, self._describe_end(cause, allowed)
         # The private copy is gone by the time anyone reads this.
         private = f"{self.side.there(self.side.root)}{os.sep}"
         cause, detail = cause.replace(private, ""), reply["detail"].replace(private, "")
         if not reply.get("started", True):
             why = detail.strip().rpartition("\n")[2]
             return MeasurementError(f"{role}'s Python did not start: it {cause}. {why}".strip())
-        trouble = WorkerFailure(kind, cause, detail, timed_out)
-        return WorkerError(role, trouble, reply.get("wasted", 0.0))
+        failure = WorkerFailure(kind, cause, detail, timed_out)
+        return WorkerError(role, failure, reply.get("wasted", 0.0))
 
-    def _worded(self, cause: str, timeout: float) -> str:
+    def _describe_end(self, cause: str, timeout: float) -> str:
+        """Add the limit that was exceeded to the cause of a timeout or of running out of memory."""
         if cause == supervision.TIMED_OUT:
             return f"timed out: no answer within its timeout of {format_duration(timeout)}"
         if cause == supervision.OUT_OF_MEMORY:
@@ -161,35 +180,42 @@ class Worker:
 
 
 def ask_in_turn(
-    rounds: Sequence[Sequence[tuple[Worker, dict[str, Any], float]]], paced: bool = False
+    rounds: Sequence[Sequence[tuple[Worker, dict[str, Any], float]]], probe_speed: bool = False
 ) -> tuple[list[dict[str, Any]], list[float]]:
-    """Workers, each with a request and a timeout, in one trip to their host; see `converse`."""
-    asks = [ask for each in rounds for ask in each]
-    if not asks:
+    """Put each request to its worker, one after another, in a single trip to their host.
+
+    Each round lists workers with a request and a timeout. Return all the replies and, with
+    `probe_speed`, the speed probe's seconds after each round.
+    """
+    requests = [request for each in rounds for request in each]
+    if not requests:
         return [], []
-    exchanges = [[Exchange(w._number, r, t, w._next()) for w, r, t in each] for each in rounds]
-    first = asks[0][0]
-    replies, paces = first.host.converse(exchanges, paced, first._workspace.seconds_left())
-    answered = zip(asks, replies, strict=False)  # up to the first error, which is raised
-    return [worker._taken_in(reply, timeout) for (worker, _, timeout), reply in answered], paces
+    exchanges = [
+        [Exchange(w._number, r, t, w._successor_number()) for w, r, t in each] for each in rounds
+    ]
+    first = requests[0][0]
+    replies, paces = first.host.converse(exchanges, probe_speed, first._workspace.seconds_left())
+    answered = zip(requests, replies, strict=False)  # up to the first error, which is raised
+    return [worker._checked(reply, timeout) for (worker, _, timeout), reply in answered], paces
 
 
 def ask_all(
     workers: Sequence[Worker], op: str, timeout: float, **arguments: Any
 ) -> list[dict[str, Any]]:
-    """For work that is not compared by its time, the sides need not take turns."""
+    """Have all workers serve one request at once, for work whose time is not being compared."""
     for worker in workers:
         worker.send(op, **arguments)
     return receive_all(workers, timeout)
 
 
 def receive_all(workers: Sequence[Worker], timeout: float) -> list[dict[str, Any]]:
-    replies, failures = [], []
+    """Wait for every worker's reply. The first `WorkerError` is raised once all have answered."""
+    replies, errors = [], []
     for index, worker in enumerate(workers):
         try:
             replies.append(worker.receive(timeout, busy=workers[index + 1 :]))
-        except WorkerError as failure:
-            failures.append(failure)
-    if failures:
-        raise failures[0]
+        except WorkerError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
     return replies

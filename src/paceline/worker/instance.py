@@ -1,4 +1,4 @@
-"""A case that has been set up: its slices, its peak memory and its tear-down."""
+"""Sets a case up, times its calls, measures its peak memory, and tears it down."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import contextlib
 import gc
 import inspect
 import sys
+from collections.abc import Sequence
 from typing import Any, Callable, ContextManager, NamedTuple
 
 from paceline.worker import devices
 from paceline.worker.clocks import clock, process_clock
 from paceline.worker.definition import Definition
 from paceline.worker.loops import WORK_KINDS, Loop
-from paceline.worker.platforms import memory, scheduling
+from paceline.worker.platforms import WINDOWS, memory, scheduling
 from paceline.worker.protocol import Slice
 from paceline.worker.seeds import seed_generators
 from paceline.worker.waiting import FirstResult
@@ -23,6 +24,8 @@ _OWN_ALLOCATORS = ("torch", "jax", "tensorflow", "mxnet", "onnxruntime", "tvm") 
 
 
 class FirstCall(NamedTuple):
+    """The times and the result of a case's first call."""
+
     slice: Slice
     began: int  # the process's processor time
     collecting: int  # nanoseconds of it in full garbage collections, which earlier cases caused
@@ -31,27 +34,33 @@ class FirstCall(NamedTuple):
 
 
 class Peaks(NamedTuple):
+    """The bytes that a case's calls needed at most, on the host and on accelerators."""
+
     bytes: int
     on_devices: int | None = None
     unseen: str | None = None  # memory that the work uses, and that neither figure includes
 
 
 class _FullCollections:
+    """Adds up the time that full garbage collections take within a `with` block."""
+
     nanoseconds = 0
 
     def __enter__(self) -> _FullCollections:
-        gc.callbacks.append(self._note)
+        gc.callbacks.append(self._on_collection)
         return self
 
     def __exit__(self, *_: object) -> None:
-        gc.callbacks.remove(self._note)
+        gc.callbacks.remove(self._on_collection)
 
-    def _note(self, phase: str, facts: dict[str, int]) -> None:
-        if facts["generation"] == 2:
+    def _on_collection(self, phase: str, info: dict[str, int]) -> None:
+        if info["generation"] == 2:
             self.nanoseconds += clock() if phase == "stop" else -clock()
 
 
 class Instance:
+    """A case that is set up, by calling its benchmark function when this is made."""
+
     def __init__(self, definition: Definition, params: dict[str, Any], seed: int | None) -> None:
         self._events: Any = None
         self._generator: Any = None
@@ -73,7 +82,7 @@ class Instance:
         self.loop = Loop(work, definition.sync, self._resolve, "waits" in definition.options)
 
     def first_call(self, keep: int = 0, nested_iterators: bool = True) -> FirstCall:
-        """The arguments are those of `Loop.first_call`."""
+        """Make and time the first call. The arguments are those of `Loop.first_call`."""
         loop = self.loop
         results: list[FirstResult] = []
 
@@ -84,21 +93,33 @@ class Instance:
 
         arguments, began = loop.arguments(), process_clock()
         with _FullCollections() as collections:
-            piece = self._accounted(call, False)
-        self.call_ns = piece.timed
-        return FirstCall(piece, began, collections.nanoseconds, results[0], arguments)
+            measured = self._measure_slice(call, False)
+        self.call_ns = measured.timed
+        return FirstCall(measured, began, collections.nanoseconds, results[0], arguments)
 
     def slice(self, discard: int, calls: int, threads: bool, renew: bool = True) -> Slice:
+        """Make `discard` untimed calls, then time `calls` more.
+
+        With `threads`, the waits of other threads are read too. With `renew`, a case that replaces
+        its inputs from time to time may do so first.
+        """
         loop = self.loop
         if renew and loop.renew and loop.renew(self._timed_ns) and self.call_ns < _LONG_CALL_NS:
             loop.run(1)  # to warm the new inputs up
         discarded = loop.run(discard) if discard else 0
-        piece = self._accounted(lambda: loop.run(calls), threads, discarded)
-        self._timed_ns += piece.timed
-        self.call_ns = piece.timed // calls
-        return piece
+        measured = self._measure_slice(lambda: loop.run(calls), threads, discarded)
+        self._timed_ns += measured.timed
+        self.call_ns = measured.timed // calls
+        return measured
 
-    def _accounted(self, work: Callable[[], int], threads: bool, discarded: int = 0) -> Slice:
+    def count(self, calls: int, counters: Sequence[str]) -> dict[str, float]:
+        """Make some untimed calls, and return how much each counter rose per call."""
+        before = read_counters(counters)
+        self.loop.run(calls)
+        return {name: (now - before[name]) / calls for name, now in read_counters(counters).items()}
+
+    def _measure_slice(self, work: Callable[[], int], threads: bool, discarded: int = 0) -> Slice:
+        """Run `work`, which returns its timed nanoseconds, and add the kernel's accounting."""
         others_waited = scheduling.others_waited() if threads else 0
         processor, everyone, sleeps = scheduling.usage()
         waited = scheduling.waited()
@@ -120,7 +141,10 @@ class Instance:
         )
 
     def peak_memory(self, watch: ContextManager[None] | None = None) -> Peaks:
-        """What the first calls need above what the set-up holds."""
+        """Measure how much memory the first calls need above what the set-up holds.
+
+        `watch` is entered around those calls.
+        """
         arguments = self.loop.arguments()
         gc.collect()
         readers = {d.name: d.watch_peak() for d in devices.in_use() if d.watch_peak}
@@ -141,6 +165,7 @@ class Instance:
         return Peaks(meter.bytes, on_devices, unseen[0] if unseen else None)
 
     def close(self) -> None:
+        """Run the benchmark's tear-down, which is whatever follows its `yield`."""
         try:
             if self._generator is not None and self._advance() is not None:
                 raise TypeError("the benchmark yielded twice; yield one callable, then tear down")
@@ -151,6 +176,7 @@ class Instance:
                 self._events.close()
 
     def _advance(self) -> Any:
+        """Run a generator benchmark up to its next `yield`, and return what that gives."""
         if inspect.isgenerator(self._generator):
             return next(self._generator, None)
         try:
@@ -171,10 +197,25 @@ class Instance:
         return self._events.run_until_complete(value)
 
 
+def read_counters(names: Sequence[str], children_only: bool = False) -> dict[str, float]:
+    """Return these `getrusage` fields, summed over this process and its finished children.
+
+    Windows has no such counters, so there the result is empty.
+    """
+    if WINDOWS or not names:
+        return {}
+    import resource
+
+    usages = [resource.getrusage(resource.RUSAGE_CHILDREN)]
+    if not children_only:
+        usages.append(resource.getrusage(resource.RUSAGE_SELF))
+    return {name: sum(getattr(usage, name) for usage in usages) for name in names}
+
+
 async def _nothing() -> None:
     pass
 
 
 def instance_of(work: Any) -> Instance:
-    """For work that is set up already."""
+    """Return an instance for a callable that needs no further set-up."""
     return Instance(Definition(lambda: work, [{}], None, {}, {}), {}, None)

@@ -4,7 +4,7 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 
 | op          | arguments                          | reply                                   |
 | ----------- | ---------------------------------- | --------------------------------------- |
-| load        | file, terms                        | cases: the file's definitions           |
+| load        | file, settings                     | cases: the file's definitions           |
 | subjects    | suite, tier                        | a built-in suite's operators or entries |
 | derive      | suite, subject, tier, probe        | found: its cases, and what is left out  |
 | cache       | case                               | runs an asv case's `setup_cache`        |
@@ -14,12 +14,13 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | make_fresh  |                                    | sets up before each call from now on    |
 | slices      | calls, repeats, discard, cpu, ...  | slices, and whether threads are busy    |
 | profile     | runs                               | seconds: in the framework's kernels     |
+| count       | calls, counters                    | counts: each counter's rise per call    |
 | inspect     | action, ...                        | that of the `Inspector`'s method        |
 | finish      |                                    | logged: what `log_data` got             |
 | verify      |                                    | checks whose code is loaded             |
 | memory      | case, seed, recipe                 | the fields of `instance.Peaks`          |
 | allocations | case, seed, recipe                 | places: who holds how much of that peak |
-| command     | argv, cwd, env, cpu                | a `Slice`, bytes and logged             |
+| command     | argv, cwd, env, cpu, counters      | a `Slice`, bytes, logged and counts     |
 | report      | argv, cwd, env, output             | content: its results; ended, and tail   |
 
 A built-in suite is loaded as the file `@NAME`, and each of its cases is set up from a recipe.
@@ -55,11 +56,11 @@ LOG_VARIABLE = "PACELINE_LOG_FILE"
 
 
 class RequestError(Exception):
-    """Arguments: a kind of error, and a message."""
+    """Ends a request with an error reply. Its arguments are the kind of error and a message."""
 
 
 class Slice(NamedTuple):
-    """One turn of one side. Times are nanoseconds."""
+    """The times of one side's turn, in nanoseconds."""
 
     timed: int  # wall time of the calls
     elapsed: int  # with any per-call set-up
@@ -72,6 +73,7 @@ class Slice(NamedTuple):
 
 
 def encode(message: dict[str, Any]) -> bytes:
+    """Serialise a request or a reply as one line of JSON."""
     return json.dumps(message, separators=(",", ":")).encode() + b"\n"
 
 

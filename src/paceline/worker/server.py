@@ -1,4 +1,4 @@
-"""Answers the parent's requests."""
+"""The worker's main loop, which answers the requests that `protocol` lists."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import os
 import random
 import sys
 import traceback
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 from paceline.worker import logged, protocol
@@ -17,7 +17,7 @@ from paceline.worker.built_in import BuiltInSuites
 from paceline.worker.clocks import clock, process_clock
 from paceline.worker.failures import describe
 from paceline.worker.imports import guard
-from paceline.worker.instance import FirstCall, Instance, Peaks, instance_of
+from paceline.worker.instance import FirstCall, Instance, Peaks, instance_of, read_counters
 from paceline.worker.outputs import MOST_ITEMS, summarise
 from paceline.worker.platforms import LINUX, memory, processes, scheduling
 from paceline.worker.suite import Suite
@@ -27,15 +27,18 @@ if TYPE_CHECKING:
 
 
 class _Interrupted(BaseException):
-    """Not an `Exception`, so that a benchmark's own handlers let it through."""
+    """Abandons a call that timed out. A benchmark's own `except Exception` does not catch it."""
 
 
 class Pipes:
+    """The streams over which requests arrive and replies go back."""
+
     def __init__(self, requests: IO[bytes], replies: IO[bytes]) -> None:
         self.requests = map(protocol.decode, requests)
         self._replies, self._pid = replies, os.getpid()
 
     def reply(self, reply: dict[str, Any], before: bytes = b"") -> None:
+        """Send a reply, after the bytes `before`."""
         if os.getpid() != self._pid:  # a benchmark forked, and the copy came back
             os._exit(0)
         if "slices" not in reply and sys.__stdout__ is not None and not sys.__stdout__.closed:
@@ -45,6 +48,8 @@ class Pipes:
 
 
 class Server:
+    """Holds the loaded suites and the current case. Each request has a method of its name."""
+
     def __init__(self, layout_seed: int, pipes: Pipes) -> None:
         self._pipes = pipes
         self._guard = guard()
@@ -58,50 +63,59 @@ class Server:
         self._loading_ns = 0
         self._began = 0  # the processor time at which the latest case began
         self._is_busy = self._is_interruptible = False
-        self._descendants: object = None  # as the case began
+        self._descendants: object = None  # the child processes when the latest case began
         logged.drain()
 
-    def load(self, file: str, terms: dict[str, Any]) -> dict[str, Any]:
+    def load(self, file: str, settings: dict[str, Any]) -> dict[str, Any]:
+        """Import a benchmark file and describe its cases, or open a built-in suite."""
         self._is_interruptible, began = False, clock()
         if not file.startswith(protocol.SUITE_MARK):
-            cases = self._suite.load(file, terms)
+            cases = self._suite.load(file, settings)
             self._loading_ns += clock() - began
             return {"cases": cases}
-        self._built_in.open(file[len(protocol.SUITE_MARK) :], terms)
+        self._built_in.open(file[len(protocol.SUITE_MARK) :], settings)
         return {}
 
     def subjects(self, suite: str, tier: str) -> dict[str, Any]:
+        """List the operators, kernels or models that a built-in suite has in a tier."""
         return dict(self._built_in[suite].subjects(tier))
 
     def derive(self, suite: str, subject: str, tier: str, probe: bool) -> dict[str, Any]:
+        """Describe the cases of one subject of a built-in suite."""
         return {"found": self._built_in[suite].derive(subject, tier, probe)}
 
     def cache(self, case: str) -> dict[str, Any]:
-        self._begin(case, self._suite.asv_cases)
+        """Run the `setup_cache` of an asv case."""
+        self._begin_case(case, self._suite.asv_cases)
         self._suite.asv_cases[case].fill_cache()
         return {}
 
     def uses_up(self, cpu: int | None = None) -> dict[str, Any]:
-        """`second` is the slice of the second call, where it took one to tell."""
-        running, instance, pieces = self._running, self._instance, []
+        """Test whether a call of the current asv case consumes its input, and say so as `fresh`.
+
+        `second` is the slice of the second call, if one was needed to tell.
+        """
+        running, instance, slices = self._running, self._instance, []
         if running is None or instance is None:
             return {"fresh": False, "second": None}
 
         def timed_call() -> int:
-            pieces.append(instance.slice(0, 1, False, renew=False))
-            return pieces[-1].timed - pieces[-1].waited
+            slices.append(instance.slice(0, 1, False, renew=False))
+            return slices[-1].timed - slices[-1].waited
 
         scheduling.pin(cpu)
         fresh = running.uses_up_input(instance.call_ns, timed_call)
-        return {"fresh": fresh, "second": pieces[0] if pieces else None}
+        return {"fresh": fresh, "second": slices[0] if slices else None}
 
     def make_fresh(self) -> dict[str, Any]:
+        """Set the current asv case up again before each call, from now on."""
         if self._running and self._instance and (work := self._running.fresh_work()):
             self._instance.loop.set_up_each_call(work)
         return {}
 
     def value(self, case: str, seed: int) -> dict[str, Any]:
-        self._begin(case, self._suite.asv_cases)
+        """Run an asv case that gives a value and is not timed."""
+        self._begin_case(case, self._suite.asv_cases)
         with self._suite.asv_cases[case].running(seed) as running:
             value = running.value()
         self._verify_code()
@@ -115,30 +129,36 @@ class Server:
         fresh: bool | None = False,
         outputs: bool = False,
     ) -> dict[str, Any]:
-        """With `fresh` as None, `uses_up` is to follow. `outputs` asks for the call's result."""
+        """Set a case up and make its first call. With `outputs`, summarise that call's result.
+
+        `fresh` says whether each call needs a set-up of its own. If it is None, `uses_up` follows.
+        """
         if case in self._suite.pytest_cases:
-            self._begin(case, self._suite.pytest_cases)
+            self._begin_case(case, self._suite.pytest_cases)
             self._is_interruptible = False  # pytest would take it for the test's own error
             serve = functools.partial(self._serve_inside_test, outputs)
             once = self._suite.pytest_cases[case].run(seed, serve)
             if once is None:
                 return self.finish()
             self._instance = instance_of(once[1])
-            return {**self._prepared(once[0], outputs), "cold": True}
+            return {**self._describe_first_call(once[0], outputs), "cold": True}
         if recipe is not None:
             memory.keep_freed_memory()
         self._instance = self._set_up(case, seed, recipe, fresh)
         if case in self._suite.asv_cases:
             self._running = self._suite.asv_cases[case].current
-        return self._prepared(self._instance.first_call(MOST_ITEMS * outputs), outputs)
+        return self._describe_first_call(self._instance.first_call(MOST_ITEMS * outputs), outputs)
 
     def _serve_inside_test(self, outputs: bool, work: Any) -> list[float]:
-        """A test calls its fixture, so the requests up to `finish` are answered within that call.
+        """Answer requests up to `finish` from within a pytest test, and return the times of calls.
 
-        The test then goes on, and its end gives the reply to `finish`.
+        A test calls its benchmark fixture, so the timing has to happen inside that call. The test
+        then goes on, and its end gives the reply to `finish`.
         """
         self._instance, seconds = instance_of(work), []
-        prepared = self._prepared(self._instance.first_call(MOST_ITEMS * outputs), outputs)
+        prepared = self._describe_first_call(
+            self._instance.first_call(MOST_ITEMS * outputs), outputs
+        )
         self._pipes.reply(prepared)
         for request in self._pipes.requests:
             if request["op"] == "finish":
@@ -149,7 +169,8 @@ class Server:
         self._tear_down()
         return seconds or [prepared["first"].timed / 1e9]
 
-    def _prepared(self, first: FirstCall, outputs: bool) -> dict[str, Any]:
+    def _describe_first_call(self, first: FirstCall, outputs: bool) -> dict[str, Any]:
+        """Return the reply to `prepare`."""
         value = first.result.value
         if value is None and first.arguments:  # work in place has its result in its state
             value = first.arguments[0]
@@ -164,7 +185,13 @@ class Server:
         }
 
     def profile(self, runs: int) -> dict[str, Any]:
+        """Return the seconds that a call of a built-in case spends in the framework's kernels."""
         return {"seconds": self._built_in.compute_seconds(runs)}
+
+    def count(self, calls: int, counters: list[str]) -> dict[str, Any]:
+        """Make some untimed calls of the current case, and return each counter's rise per call."""
+        assert self._instance is not None
+        return {"counts": self._instance.count(calls, counters)}
 
     def slices(
         self,
@@ -176,18 +203,25 @@ class Server:
         watch: bool = False,
         renew: bool = True,
     ) -> dict[str, Any]:
+        """Time `repeats` slices of the current case, pinned to `cpu` if that is given.
+
+        With `watch`, also report whether other threads are still busy afterwards. The other
+        arguments are those of `Instance.slice`.
+        """
         assert self._instance is not None
         scheduling.pin(cpu)
         if watch:  # a pool that earlier work woke must not be taken for this work's
             scheduling.await_still_threads()
-        pieces = [self._instance.slice(discard, calls, threads, renew) for _ in range(repeats)]
-        return {"slices": pieces, "busy": watch and scheduling.others_running()}
+        slices = [self._instance.slice(discard, calls, threads, renew) for _ in range(repeats)]
+        return {"slices": slices, "busy": watch and scheduling.others_running()}
 
     def finish(self) -> dict[str, Any]:
+        """Tear the current case down, and return what it logged."""
         self._tear_down()
         return {"logged": logged.drain()}
 
     def memory(self, case: str, seed: int, recipe: dict[str, Any] | None) -> dict[str, Any]:
+        """Set a case up, measure its peak memory, and tear it down."""
         memory.make_repeatable()
         self._instance = self._set_up(case, seed, recipe)
         peak = self._built_in.peak_memory()
@@ -195,14 +229,16 @@ class Server:
         self._tear_down()
         return peaks._asdict()
 
-    def inspect(self, action: str, **terms: Any) -> dict[str, Any]:
+    def inspect(self, action: str, **arguments: Any) -> dict[str, Any]:
+        """Call the `Inspector` method named `action`, to profile the current case."""
         from paceline.worker.inspection.inspector import Inspector
 
         assert self._instance is not None
         self._inspector = self._inspector or Inspector(self._instance)
-        return dict(getattr(self._inspector, action)(**terms))
+        return dict(getattr(self._inspector, action)(**arguments))
 
     def allocations(self, case: str, seed: int, recipe: dict[str, Any] | None) -> dict[str, Any]:
+        """Set a case up, and return the places in its code that hold memory at its peak."""
         from paceline.worker.inspection.allocations import Ledger, watching
 
         memory.make_repeatable()
@@ -214,23 +250,35 @@ class Server:
         return {"places": [each for each in ledger.at_peak.items() if each[1]]}
 
     def verify(self) -> dict[str, Any]:
+        """Fail if this process has loaded any of the project's code from outside its own side."""
         self._verify_code()
         return {}
 
     def command(
-        self, argv: list[str] | str, cwd: str, env: dict[str, str], cpu: int | None = None
+        self,
+        argv: list[str] | str,
+        cwd: str,
+        env: dict[str, str],
+        cpu: int | None = None,
+        counters: Sequence[str] = (),
     ) -> dict[str, Any]:
+        """Run a command once, and return its times, peak memory, counters and logged values."""
         from paceline.worker import command
 
         scheduling.pin(cpu)
-        return command.run(argv, cwd, env)
+        before = read_counters(counters, children_only=True)
+        reply = command.run(argv, cwd, env)
+        after = read_counters(counters, children_only=True)
+        return {**reply, "counts": {name: after[name] - before[name] for name in after}}
 
-    def report(self, **terms: Any) -> dict[str, Any]:
+    def report(self, **arguments: Any) -> dict[str, Any]:
+        """Run a program that times itself once, and return what it reported."""
         from paceline.worker import command
 
-        return command.report(**terms)
+        return command.report(**arguments)
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Serve one request. If it fails, tear the case down and return an error reply."""
         op = request.pop("op")
         if "case" in request:
             self._is_interruptible = self._loading_ns > protocol.SLOW_START_SECONDS * 1e9
@@ -255,13 +303,17 @@ class Server:
         return reply
 
     def interrupt(self) -> None:
-        """A call has timed out. A new process is the cleaner way on, unless it takes long."""
+        """Handle the signal that a call has timed out, by ending this process or only the call.
+
+        A new process is the cleaner way to go on, unless its imports take long.
+        """
         if self._is_busy and self._is_interruptible:
             raise _Interrupted
         if self._is_busy:
             os._exit(1)
 
-    def _begin(self, case: str, known: Container[str]) -> None:
+    def _begin_case(self, case: str, known: Container[str]) -> None:
+        """Check that the case exists, and reset the log, the folder and the set-up's clock."""
         if case not in known:
             raise protocol.RequestError(protocol.MISSING, "is not defined on this side")
         logged.drain()
@@ -271,15 +323,17 @@ class Server:
     def _set_up(
         self, case: str, seed: int, recipe: dict[str, Any] | None, fresh: bool | None = False
     ) -> Instance:
-        of_asv = self._suite.asv_cases.get(case)
-        self._begin(case, [case] if recipe is not None or of_asv else self._suite.cases)
+        """Set up a built-in, asv or Paceline case."""
+        asv_case = self._suite.asv_cases.get(case)
+        self._begin_case(case, [case] if recipe is not None or asv_case else self._suite.cases)
         if recipe is not None:
             return Instance(self._built_in.definition(recipe), {}, seed)
-        if of_asv is not None:
-            return Instance(of_asv.definition(seed, fresh), {}, None)
+        if asv_case is not None:
+            return Instance(asv_case.definition(seed, fresh), {}, None)
         return Instance(*self._suite.cases[case], seed)
 
     def _tear_down(self) -> None:
+        """Unpin this process, and tear the current case down if there is one."""
         scheduling.pin(None)
         self._built_in.release()
         instance, self._instance = self._instance, None
@@ -290,20 +344,22 @@ class Server:
             gc.collect(1)
 
     def _verify_code(self) -> None:
+        """Raise `RequestError` if a module or library of the project came from the wrong place."""
         intruder = self._guard.intruder(memory.loaded_libraries())
         if intruder is not None:
             raise protocol.RequestError(protocol.WRONG_CODE, intruder)
 
 
 def _pad_heap(seed: int) -> list[bytes]:
-    """Shift where later objects land, in each of the allocators' size classes."""
-    draw = random.Random(seed)
-    sizes = [size for size in range(8, 480, 16) for _ in range(draw.randrange(4096 // (size + 32)))]
-    sizes += [draw.randrange(512, 32768) for _ in range(draw.randrange(1, 16))]
+    """Allocate random blocks of each size class, to shift where later objects land."""
+    rng = random.Random(seed)
+    sizes = [size for size in range(8, 480, 16) for _ in range(rng.randrange(4096 // (size + 32)))]
+    sizes += [rng.randrange(512, 32768) for _ in range(rng.randrange(1, 16))]
     return [bytes(size) for size in sizes]
 
 
 def serve(layout_seed: int) -> None:
+    """Greet the parent, and answer its requests until it closes the pipe."""
     # The pipes become private, so nothing a benchmark prints or reads can reach them.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

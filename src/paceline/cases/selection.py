@@ -1,0 +1,123 @@
+"""Selects the cases to measure from those that the sides have, and says why if there are none."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+
+from paceline.cases.listing import Listing
+from paceline.config.settings import Config
+from paceline.model.cases import Case, Selection
+from paceline.model.errors import MeasurementError, UnknownCase, suggestion
+from paceline.model.spelling import composed
+from paceline.model.suite_folders import module_name, split_file
+from paceline.system.worker_process import WorkerFailure
+from paceline.worker import protocol
+
+# A keyword that may match the params of a built-in case.
+_LIKE_PARAMS = re.compile(
+    r"[=,\]]|^(forward|backward|tiny|medium|large|huge|broadcast|strided|training|inference"
+    r"|b?float\d+|u?int\d+|\d+x[\dx+]+)$"
+)
+
+
+class Selected(Struct, frozen=True):
+    """The selected cases, and the files that may have had more if they could be imported."""
+
+    names: list[str]
+    unloaded: dict[str, WorkerFailure]  # by file
+
+    def __bool__(self) -> bool:
+        return bool(self.names or self.unloaded)
+
+
+def select(
+    listings: Sequence[Listing],
+    selection: Selection,
+    only: Collection[str] | None = None,
+    most: int | None = None,
+) -> Selected:
+    """Select from one side's listing, or from base's and head's, in the order of the last.
+
+    A case is selected if its definition on either side is. `only` narrows the result to these
+    names, and `most` to an evenly spaced sample of that size. A file that head cannot import is
+    listed only if base does not tell which cases it has.
+    """
+    *earlier, last = listings
+    included = {n for each in listings for n, c in each.cases.items() if selection.includes(c)}
+    ordered = dict.fromkeys(name for each in reversed(listings) for name in each.cases)
+    files_with_cases = {case.file for each in earlier for case in each.cases.values()}
+    files = [f for f in last.unloaded if f not in files_with_cases and _may_have(f, selection)]
+
+    # Each entry is a name, and the file if it stands for one that cannot be imported.
+    entries = [(name, "") for name in ordered if name in included]
+    entries += [(placeholder_for(file).name, file) for file in files]
+    if only is not None:
+        entries = [(name, file) for name, file in entries if name in only]
+    if most and entries:
+        entries = entries[:: math.ceil(len(entries) / most)]
+    return Selected(
+        [name for name, file in entries if not file],
+        {file: last.unloaded[file] for _, file in entries if file},
+    )
+
+
+def placeholder_for(file: str) -> Case:
+    """Return the case under which a file that cannot be imported is reported."""
+    return Case(module_name(file), file=file)
+
+
+def _may_have(file: str, selection: Selection) -> bool:
+    """Guess from its name alone whether a file has a selected case."""
+    if file.startswith(protocol.SUITE_MARK):  # a built-in suite, which was asked for by name
+        return True
+    module = composed(module_name(file))
+    return selection.names(module) or any(
+        composed(word).startswith((f"{module}.", f"{module}::")) for word in selection.keywords
+    )
+
+
+def may_be_selected(benchmark: str, selection: Selection) -> bool:
+    """Return whether the keywords may match a built-in benchmark whose params are not known yet."""
+    benchmark = composed(benchmark)
+    return not selection.keywords or any(
+        benchmark.endswith(word.partition("[")[0])
+        if "[" in word
+        else word in benchmark or _LIKE_PARAMS.search(word)
+        for word in map(composed, selection.keywords)
+    )
+
+
+def nothing_selected(listing: Listing, selection: Selection, config: Config) -> MeasurementError:
+    """Return the error that says why a listing has no selected case, and what to try."""
+    cases = list(listing.cases.values())
+    named = [case for case in cases if selection.names(case.name)]
+    if listing.left_out and not cases:
+        first = listing.left_out[0]
+        return MeasurementError(
+            f"found no benchmark: {first.benchmark} is left out, since {first.reason}"
+        )
+    if config.suites and not (listing.known or cases or listing.unloaded):
+        return MeasurementError(f"{config.suites[0]} has no benchmark in the tier {selection.tier}")
+    if listing.known and not (cases or selection.keywords):
+        return MeasurementError(
+            f"{config.suites[0]} has no benchmark of the level {selection.level}"
+        )
+    if not (cases or listing.unloaded or listing.known):
+        return MeasurementError(
+            f"found no benchmark; put a function marked @paceline.benchmark in "
+            f"{config.benchmarks}/bench_NAME.py, or a [commands.NAME] table in paceline.toml, "
+            "or pass --suite. asv and pytest-benchmark suites are found as they are"
+        )
+    if not named:
+        benchmarks = listing.known | {case.benchmark for case in cases}
+        names = benchmarks | {benchmark.split(".")[-1] for benchmark in benchmarks}
+        keyword = selection.keywords[0]
+        hint = suggestion(keyword, names, "`paceline list` shows the names")
+        for file, failure in list(listing.unloaded.items())[:1]:
+            hint = f"it may be in {split_file(file)[1]} ({failure.cause})"
+        error_type = MeasurementError if listing.unloaded else UnknownCase
+        return error_type(f"found no benchmark with {keyword!r} in its name; {hint}")
+    flags = sorted({f"--tier {case.tier} --level {case.level}" for case in named})
+    return MeasurementError(f"found no benchmark of this tier and level; try {flags[0]}")

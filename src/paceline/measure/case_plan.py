@@ -1,0 +1,99 @@
+"""What is to be measured for one case of a comparison, and by which rules it is judged."""
+
+import functools
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from paceline.measure.kinds import Kind, extra_kinds, main_kind
+from paceline.measure.readings import reported_names
+from paceline.model.cases import Case
+from paceline.model.metrics import (
+    DEFAULT_BOUND,
+    TIME,
+    Metric,
+    MetricRules,
+    floor_for,
+    rules_for,
+    threshold_for,
+)
+from paceline.model.results import Role
+from paceline.model.spelling import composed
+from paceline.stats.paired.decision import Rule
+from paceline.stats.paired.sequential import Trial
+
+
+class Focus(Struct, frozen=True):
+    """What a caller wants to learn about a case. The default is a verdict on all its metrics."""
+
+    metrics: Collection[str] | None = None  # by the names that results have
+    most_pairs: float = math.inf
+    # If set, nothing is decided, and pairs are taken for as long as this returns True.
+    keep_sampling: Callable[[Metric, Trial], bool] | None = None
+    two_speeds: bool = False  # as in `Rule`
+
+
+class Task(Struct, frozen=True):
+    """One thing that a pair can do for a case. By default, measure its main kind on both sides."""
+
+    extra: Kind | None = None  # measure this kind instead
+    side: Role | None = None  # run only this side, to learn if it shares the other's failure
+
+
+MAIN_TASK = Task()
+
+
+@dataclass(frozen=True)
+class CasePlan:
+    """The settings of one case, which no measurement changes."""
+
+    case: Case  # head's definition
+    on_base: Case | None  # base's own definition, if it has the case
+    thresholds: dict[str, float]  # by metric; "*" is always there
+    bound: float = DEFAULT_BOUND
+    goal: Focus = field(default_factory=Focus)
+    check_outputs: bool | float | None = False  # as in `Case`, but by base's setting
+    base_runs_heads: bool = False  # the definitions differ, and base is to run head's
+    is_base_definition: bool = False  # both sides run base's files, beside the plan for head's
+
+    @functools.cached_property
+    def main_kind(self) -> Kind:
+        return main_kind(self.case)
+
+    @functools.cached_property
+    def kinds(self) -> dict[Task, Kind]:
+        """The kinds that measure the case, by their task, with the main kind first."""
+        extras = {Task(extra=kind): kind for kind in extra_kinds(self.case)}
+        return {MAIN_TASK: self.main_kind, **extras}
+
+    def kind_for(self, task: Task) -> Kind:
+        """Return the kind that takes the readings for a task."""
+        return task.extra or self.main_kind
+
+    def is_wanted(self, metric: Metric) -> bool:
+        """Return whether the goal includes the metric."""
+        names = self.goal.metrics
+        return names is None or reported_names(self.case, metric)[1] in names
+
+    def rules_of(self, metric: Metric) -> MetricRules:
+        """Return the metric's row of the table, or the defaults if the benchmark named it."""
+        return rules_for(metric.name, self._is_named_by_benchmark(metric))
+
+    def threshold_of(self, metric: Metric) -> float:
+        return threshold_for(metric.name, self._is_named_by_benchmark(metric), self.thresholds)
+
+    def decision_rule(self, metric: Metric, base_time: float) -> Rule:
+        """Return the rule that decides a metric, for a case that takes `base_time` seconds."""
+        threshold, is_logged = self.threshold_of(metric), metric.logged_as is not None
+        floor = floor_for(metric.name, is_logged, threshold, base_time)
+        if metric == TIME and self.main_kind.time_floor is not None:
+            floor = self.main_kind.time_floor
+        exact = is_logged and composed(metric.name) not in self.thresholds
+        repeatable = rules_for(metric.name, is_logged).repeatable
+        return Rule(threshold, floor, metric.better, exact, repeatable, self.goal.two_speeds)
+
+    def _is_named_by_benchmark(self, metric: Metric) -> bool:
+        """Return whether the benchmark logged or reported the metric, and so chose its name."""
+        return bool(metric.logged_as) or self.main_kind.names_own_metrics

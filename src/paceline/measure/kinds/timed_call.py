@@ -1,0 +1,271 @@
+"""A Python callable that the two workers time in turns. A case is of this kind by default.
+
+Cold calls and the built-in suites' cases are timed by subclasses of `CallTimer`.
+"""
+
+import contextlib
+import random
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+from msgspec import Struct, structs
+
+from paceline.measure import first_calls
+from paceline.measure.kinds import Kind
+from paceline.measure.readings import (
+    Reading,
+    ReadingRequest,
+    RoughCalibration,
+    counter_values,
+    logged_values,
+)
+from paceline.measure.turns import Turns
+from paceline.model.cases import Case
+from paceline.model.metrics import COMPILE_TIME, FIRST_CALL, TIME, Metric, counter_metrics
+from paceline.stats.paired import calibration, rounds
+from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.rounds import Round
+from paceline.stats.paired.sequential import Trial
+from paceline.system.worker_process import Worker, WorkerError, ask_all
+from paceline.worker.protocol import Slice
+
+_SHARING_NS = 50e6  # a call that spans many of the kernel's turns
+_TRIAL_CALLS = 3  # that the worker may make to see whether a call uses up its input
+# A calibrated reading makes about so many calls, and takes at least so many seconds.
+_CALIBRATED_CALLS, _CALIBRATED_SECONDS = 12, 1.0
+
+
+class TimedCall(Kind):
+    precedence = 0
+    profiled_as = "call"
+
+    def takes(self, case: Case) -> bool:
+        return True
+
+    def expected_metrics(self, case: Case) -> Sequence[Metric]:
+        return [TIME]
+
+    def read(self, workers: Sequence[Worker], request: ReadingRequest) -> Reading:
+        return CallTimer(workers, request).read()
+
+    def can_be_coarse(self, case: Case) -> bool:
+        # Sides that are measured one at a time might not agree on whether to be coarse.
+        return not self.runs_one_side_at_a_time(case)
+
+    def is_redundant(self, case: Case, metric: Metric, trials: Mapping[Metric, Trial]) -> bool:
+        return metric == FIRST_CALL and first_calls.follows_time(trials)
+
+    def is_worth_storing(
+        self, case: Case, metric: Metric, samples: Mapping[Metric, Sequence[float]]
+    ) -> bool:
+        return metric != FIRST_CALL or first_calls.stands_out(samples)
+
+
+class SetUp(Struct, frozen=True):
+    """What setting a case up and making its first call showed."""
+
+    replies: list[dict[str, Any]]  # to `prepare`, by side
+    first: Round
+    seconds: float  # that both sides took
+    fresh: bool  # the case has to be set up again before each call
+    second: Round | None = None  # if the sides have made a second call already
+    shared_core: int | None = None  # on which the sides make their second calls, both at once
+
+
+class CallTimer:
+    """Takes one reading of a callable: sets it up, times it in turns, and tears it down."""
+
+    turns_type: ClassVar[type[Turns]] = Turns
+
+    def __init__(self, workers: Sequence[Worker], request: ReadingRequest) -> None:
+        self._workers, self._request, self._case = workers, request, request.case
+        self._rng = random.Random(request.seed)
+        self._turns = self.turns_type(workers, request, self._rng)
+
+    def read(self) -> Reading:
+        """Take the reading. If one side fails, the other still runs its tear-down."""
+        try:
+            with self._turns:
+                set_up = self._set_up()
+                return self._finish(set_up, self._time(set_up))
+        except WorkerError:
+            for worker in self._workers:
+                with contextlib.suppress(WorkerError):
+                    if worker.alive:
+                        worker.ask("finish", self._case.timeout)
+            raise
+
+    def _set_up(self) -> SetUp:
+        """Have each side set the case up and make its first call, in a random order."""
+        workers, request, case, began = self._workers, self._request, self._case, time.monotonic()
+        fresh = self._needs_fresh_input()
+        arguments = {
+            "case": case.name,
+            "seed": request.seed if request.outputs_seed is None else request.outputs_seed,
+            "recipe": case.recipe,
+            "fresh": fresh,
+            "outputs": request.outputs_seed is not None,
+        }
+        order = self._rng.sample(workers, len(workers))
+        by_worker = {worker: worker.ask("prepare", case.timeout, **arguments) for worker in order}
+        replies, seconds = [by_worker[worker] for worker in workers], time.monotonic() - began
+        first = Round(1, tuple(Slice(*reply["first"]) for reply in replies))
+        set_up = SetUp(replies, first, seconds, bool(fresh))
+        if self._is_coarse(set_up):
+            set_up = structs.replace(set_up, shared_core=self._core_to_share(set_up))
+        return self._test_for_used_up_input(set_up, order) if fresh is None else set_up
+
+    def _needs_fresh_input(self) -> bool | None:
+        """Return whether each call needs a set-up of its own, or None if that has to be tested."""
+        if known := self._request.calibration or self._request.rough:
+            return known.fresh
+        return None if self._case.may_use_up else False
+
+    def _test_for_used_up_input(self, set_up: SetUp, order: Sequence[Worker]) -> SetUp:
+        """Find out whether a call consumes its input. If so, set up before each call from now."""
+        workers, timeout = self._workers, _TRIAL_CALLS * self._case.timeout
+        if set_up.shared_core is not None:
+            replies = ask_all(workers, "uses_up", len(workers) * timeout, cpu=set_up.shared_core)
+        else:
+            by_worker = {worker: worker.ask("uses_up", timeout) for worker in order}
+            replies = [by_worker[worker] for worker in workers]
+        if any(reply["fresh"] for reply in replies):  # both sides must be timed in the same way
+            ask_all(workers, "make_fresh", self._case.timeout)
+            return structs.replace(set_up, fresh=True)
+        slices = [reply["second"] for reply in replies]
+        second = Round(1, tuple(Slice(*each) for each in slices)) if all(slices) else None
+        return structs.replace(set_up, second=second)
+
+    def _core_to_share(self, set_up: SetUp) -> int | None:
+        """Pick a core for both sides to use at once, if their calls are long and only compute.
+
+        The kernel then alternates them, which cancels the noise.
+        """
+        host, slices = self._workers[0].host, set_up.first.slices
+        can_share = (
+            all(each.elapsed > _SHARING_NS and rounds.runs_alone(each) for each in slices)
+            and len(self._workers) > 1
+            and host.can_share_a_core()
+            and sum(reply["peak"] for reply in set_up.replies) < (host.free_memory() or 0)
+        )
+        return self._rng.choice(host.cores()) if can_share else None
+
+    def _is_coarse(self, set_up: SetUp) -> bool:
+        """Return whether to skip calibration: if asked to, unless a first reading has room."""
+        request = self._request
+        if request.coarse_seconds is None:
+            return False
+        calls = sum(each.elapsed for each in set_up.first.slices) / 1e9
+        round_seconds = set_up.seconds if set_up.fresh else calls
+        needed = max(_CALIBRATED_SECONDS, _CALIBRATED_CALLS * round_seconds)
+        return request.rough is not None or request.coarse_seconds < needed
+
+    def _time(self, set_up: SetUp) -> Reading:
+        """Time the case, which has been set up."""
+        if any(reply.get("cold") for reply in set_up.replies):
+            # The test allows one call only, and another case may have warmed this process.
+            cold = structs.replace(self._case, cold=True)
+            return Reading([{} for _ in self._workers], corrected_case=cold)
+        if self._is_coarse(set_up):
+            return self._time_coarsely(set_up)
+        known = self._request.calibration
+        plan = known or structs.replace(self._turns.calibrate(), fresh=set_up.fresh)
+        warming = self._turns.warm_up()
+        return self._summarise(plan, warming, self._turns.measure(plan))
+
+    def _time_coarsely(self, set_up: SetUp) -> Reading:
+        """Time a few rounds without calibration. A long first call counts if it is typical."""
+        request, turns, first = self._request, self._turns, set_up.first
+        began = time.monotonic() - set_up.seconds
+        until = min(began + (request.coarse_seconds or 0.0), request.deadline)
+        is_typical = bool(request.rough and request.rough.first_is_typical)
+        if set_up.shared_core is not None and not (is_typical and request.first_call_suffices):
+            timed = kept = [set_up.second or turns.round_on_one_core(set_up.shared_core)]
+            is_typical, error = calibration.is_typical(first, timed), rounds.SHARED_CORE_ERROR
+        else:
+            timed = turns.measure_coarsely(first if is_typical else set_up.second, until)
+            if request.rough is None and (is_typical := calibration.is_typical(first, timed)):
+                timed = [first, *timed]
+            kept = rounds.undisturbed(timed) if len(timed) > 3 else timed
+            error = rounds.pair_error(kept)
+        round_seconds = sum(each.elapsed - rounds.lost(each) for each in timed[-1].slices) / 1e9
+        return Reading(
+            [{TIME: each} for each in rounds.typical_seconds(kept)],
+            error=error,
+            rough=RoughCalibration(set_up.fresh, is_typical, round_seconds),
+        )
+
+    def _summarise(self, plan: Plan, warming: Sequence[Round], timed: Sequence[Round]) -> Reading:
+        """Reduce the timed rounds to one time for each side."""
+        kept = rounds.undisturbed(timed)
+        # A slice with a rare slow call in it is the likeliest to be disturbed, so totals keep it.
+        totals = rounds.total_seconds(kept if plan.threaded else timed)
+        seconds = totals if self._is_judged_on_totals(plan) else rounds.typical_seconds(kept)
+        paces = self._turns.paces
+        return Reading(
+            [{TIME: each} for each in seconds],
+            self._next_calibration(plan, warming, timed),
+            totals,
+            statistics.median(paces) if paces and rounds.mostly_computes(kept) else None,
+            error=rounds.pair_error(kept, strays_count=False),
+        )
+
+    def _is_judged_on_totals(self, plan: Plan) -> bool:
+        """Return whether the mean of all calls stands for the time, and not the typical call."""
+        return bool(plan.period)
+
+    def _next_calibration(
+        self, plan: Plan, warming: Sequence[Round], timed: Sequence[Round]
+    ) -> Plan:
+        """Return the calibration for the next reading, less what this one did not show again."""
+        is_new = self._request.calibration is None
+        return plan if is_new else calibration.revise(plan, warming, timed)
+
+    def _finish(self, set_up: SetUp, reading: Reading) -> Reading:
+        """Add the other metrics to the reading, check whose code ran, and tear the case down."""
+        values = [
+            times | self._other_metrics(worker, reply, reading)
+            for worker, reply, times in zip(
+                self._workers, set_up.replies, reading.values, strict=True
+            )
+        ]
+        key, timeout = self._verification_key(reading), self._case.timeout
+        for worker in self._workers:
+            if self._request.calibration is None and key not in worker.verified:
+                worker.ask("verify", timeout)
+                worker.verified.add(key)
+        for worker, side in zip(self._workers, values, strict=True):
+            side |= logged_values(worker.ask("finish", timeout)["logged"])
+        return structs.replace(
+            reading,
+            values=values,
+            set_up_seconds=[reply["set_up"] / 1e9 for reply in set_up.replies],
+            outputs=[reply["outputs"] for reply in set_up.replies],
+            outputs_seed=self._request.outputs_seed,
+        )
+
+    def _verification_key(self, reading: Reading) -> str:
+        """Return a key for which a worker checks only once that it loaded its own side's code.
+
+        Looking through every loaded file takes longer than a coarse reading.
+        """
+        return self._case.benchmark if reading.is_coarse else self._case.name
+
+    def _other_metrics(
+        self, worker: Worker, reply: dict[str, Any], reading: Reading
+    ) -> dict[Metric, float]:
+        """Return what is measured on one side besides the time. `reply` is that to `prepare`."""
+        values = {COMPILE_TIME: reply["compile"]} if reply["compile"] else {}
+        first = Slice(*reply["first"])
+        without_collections = first._replace(timed=first.timed - reply["collecting"])
+        values[FIRST_CALL] = rounds.own_time(without_collections) / 1e9
+        if (counters := list(counter_metrics())) and reading.calibration:
+            calls, timeout = reading.calibration.calls, self._case.timeout
+            counts = worker.ask("count", timeout, calls=calls, counters=counters)["counts"]
+            values |= counter_values(counts)
+        return values
+
+
+KIND = TimedCall()

@@ -1,0 +1,137 @@
+"""Collects what the readings of one case have shown, metric by metric."""
+
+import copy
+import math
+from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+
+from paceline.measure import bounds
+from paceline.measure.bounds import Urgency
+from paceline.measure.case_plan import MAIN_TASK, CasePlan, Task
+from paceline.measure.priorities import Priority
+from paceline.measure.readings import Reading, RoughCalibration
+from paceline.model.metrics import FIRST_CALL, TIME, Metric
+from paceline.model.results import ROLES, Role
+from paceline.stats import agreement
+from paceline.stats.agreement import Agreement
+from paceline.stats.paired import sequential
+from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.sequential import Trial
+
+
+class LatestReading(Struct, frozen=True):
+    """What is remembered of the latest reading for a task."""
+
+    metrics: frozenset[Metric]  # that both sides gave, with finite values
+    seconds: float  # that it took
+
+
+@dataclass
+class Method:
+    """How to take the next reading of a case, as far as the earlier ones have shown."""
+
+    calibration: Plan | None = None
+    rough: RoughCalibration | None = None  # until there is a calibration
+    shares_core: bool | None = None  # both sides run at once on one core; None if never tried
+    isolates_first_call: bool = False  # it gets workers of its own, for its first call's sake
+
+
+@dataclass
+class Observations:
+    """The evidence on one case. It is discarded as a whole if base changes its definition."""
+
+    trials: dict[Metric, Trial] = field(default_factory=dict)
+    urgencies: dict[Metric, Urgency | None] = field(default_factory=dict)  # None: nothing is open
+    one_sided: dict[Metric, tuple[Role, float]] = field(default_factory=dict)  # who gave what
+    not_finite: dict[Metric, set[Role]] = field(default_factory=dict)
+    unseen: dict[Metric, str] = field(default_factory=dict)  # as in `Reading`
+    agreement: Agreement | None = None  # of the outputs
+    latest: dict[Task, LatestReading] = field(default_factory=dict)
+    method: Method = field(default_factory=Method)
+
+    def copy_without_outputs(self) -> "Observations":
+        """Return an independent copy that has not compared the outputs."""
+        return replace(copy.deepcopy(self), agreement=None)
+
+    def add(
+        self, plan: CasePlan, task: Task, reading: Reading, family: float, seconds: float
+    ) -> None:
+        """Take in a reading that took `seconds`.
+
+        `family` is the number of trials that share the chance of a false block.
+        """
+        base, head = reading.values
+        for metric in base.keys() ^ head.keys():
+            is_base = metric in base
+            self.one_sided[metric] = ("base", base[metric]) if is_base else ("head", head[metric])
+        on_both = [metric for metric in head if metric in base]
+        for metric in on_both:
+            for role, values in zip(ROLES, reading.values, strict=True):
+                if not math.isfinite(values[metric]):
+                    self.not_finite.setdefault(metric, set()).add(role)
+        usable = [metric for metric in on_both if metric not in self.not_finite]
+        for metric in usable:
+            trial = self.trials.get(metric) or Trial(plan.decision_rule(metric, base.get(TIME, 0)))
+            self.trials[metric] = _with_pair(trial, metric, reading, plan, family)
+        if plan.goal.keep_sampling is None:
+            self.urgencies |= {metric: self._urgency_of(metric, plan) for metric in usable}
+        self.latest[task] = LatestReading(frozenset(usable), seconds)
+        self.unseen = reading.unseen | self.unseen
+        if task == MAIN_TASK:
+            self._compare_outputs(plan, reading)
+            self._update_method(plan, reading)
+
+    def isolate_first_call(self) -> None:
+        """Measure an unsuspicious first call afresh, in workers that no other case has warmed."""
+        if FIRST_CALL in self.trials and self.urgencies.get(FIRST_CALL) is None:
+            self.trials[FIRST_CALL] = Trial(self.trials[FIRST_CALL].rule)
+            self.urgencies[FIRST_CALL] = Urgency(Priority.SUSPECT)
+            self.method.isolates_first_call = True
+
+    def _urgency_of(self, metric: Metric, plan: CasePlan) -> Urgency | None:
+        """Return how urgently a metric needs another pair, or None if nothing about it is open."""
+        trial, rules = self.trials[metric], plan.rules_of(metric)
+        if trial.verdict or metric.better is None:
+            return None
+        if plan.main_kind.is_redundant(plan.case, metric, self.trials):
+            return None
+        bound = math.inf if rules.blocks == "never" else plan.bound
+        return (bounds.urgency_of_minor if rules.minor else bounds.urgency_of)(trial, bound)
+
+    def _compare_outputs(self, plan: CasePlan, reading: Reading) -> None:
+        """Update what is known about whether the sides' outputs agree, if the reading has them."""
+        if reading.outputs_seed is None:
+            return
+        setting, seed = plan.check_outputs, reading.outputs_seed
+        tolerance = setting if isinstance(setting, float) else agreement.DEFAULT_TOLERANCE
+        base, head = (summary or {} for summary in reading.outputs)
+        self.agreement = agreement.advance(self.agreement, seed, base, head, tolerance)
+
+    def _update_method(self, plan: CasePlan, reading: Reading) -> None:
+        """Keep the reading's calibration, and start or end the special ways of measuring."""
+        method = self.method
+        method.calibration, method.rough = reading.calibration, reading.rough
+        method.isolates_first_call &= self.urgencies.get(FIRST_CALL) is not None
+        if method.shares_core is None and plan.goal.keep_sampling is None:
+            for metric in plan.main_kind.metrics_helped_by_one_core(plan.case, self.trials):
+                method.shares_core = True
+                if self.trials[metric].verdict is None:  # earlier pairs would only add their noise
+                    self.trials[metric] = sequential.set_aside(self.trials[metric])
+
+
+def _with_pair(
+    trial: Trial, metric: Metric, reading: Reading, plan: CasePlan, family: float
+) -> Trial:
+    """Return the trial with this reading's pair added, and with any verdict that follows."""
+    pair = reading.values[0][metric], reading.values[1][metric]
+    if metric == TIME:
+        total = (reading.totals[0], reading.totals[1]) if reading.totals else None
+        error = reading.error
+    else:
+        total, error = None, sequential.ONE_READING_ERROR * (pair[0] != pair[1])
+    if plan.goal.keep_sampling is not None:
+        return Trial(trial.rule, (*trial.screening, pair), totals=(*trial.totals, total or pair))
+    if metric == TIME and reading.is_coarse:
+        return sequential.advance_coarsely(trial, pair, error)
+    return sequential.advance(trial, pair, family, total, error)

@@ -1,0 +1,31 @@
+from paceline.cases.listing import Listing
+from paceline.cases.selection import select
+from paceline.model.cases import Case, Selection
+from paceline.system.worker_process import WorkerFailure
+
+BROKEN = WorkerFailure("raised", "failed to import: SyntaxError")
+
+
+def listing(*cases, unloaded=()):
+    return Listing({case.name: case for case in cases}, dict.fromkeys(unloaded, BROKEN))
+
+
+def test_head_cannot_take_a_case_out_of_the_selection_by_its_tier_or_by_removing_it():
+    base = listing(Case("removed"), Case("demoted"), Case("slow", tier="nightly"))
+    head = listing(Case("new"), Case("demoted", tier="weekly"), Case("slow", tier="nightly"))
+    assert select([base, head], Selection()).names == ["new", "demoted", "removed"]
+
+
+def test_a_broken_file_is_listed_unless_base_names_its_cases_or_the_keywords_rule_it_out():
+    base = listing(Case("bench_old.f", file="bench_old.py"))
+    head = listing(unloaded=["bench_old.py", "bench_new.py"])
+    selected = select([base, head], Selection())
+    assert (selected.names, selected.unloaded) == (["bench_old.f"], {"bench_new.py": BROKEN})
+    assert list(select([head], Selection(("bench_old.f",))).unloaded) == ["bench_old.py"]
+    assert not select([base, head], Selection(("other",)))
+
+
+def test_a_caller_can_ask_for_exact_names_or_for_an_even_sample():
+    cases = listing(*(Case(f"c{n}") for n in range(12)))
+    assert select([cases], Selection(("c1",)), only={"c1"}).names == ["c1"]
+    assert select([cases], Selection(), most=3).names == ["c0", "c4", "c8"]
