@@ -27,25 +27,24 @@ class _SuiteWorker:
 
     def __init__(self, suite: str, side: Side, listing: Listing, workspace: Workspace) -> None:
         self.suite, self.listing, self._side, self._workspace = suite, listing, side, workspace
-        self.subjects: dict[str, str] = {}
+        self.subjects: dict[str, str] = {}  # the benchmark name of each one to derive
         self.level = ""
+        self._file = protocol.SUITE_MARK + suite
         self.start()
 
     def start(self) -> None:
         """Start a worker process, and tell it to load the suite."""
         self.process = Worker(self._side, 0, self._workspace)
-        self.process.send_load(protocol.SUITE_MARK + self.suite)
+        self.process.send_load(self._file)
 
     def await_load(self) -> bool:
         """Wait for the suite to load, and return whether it did. The listing gets any failure."""
         try:
             self.process.receive(self._side.import_timeout)
         except WorkerError as error:
-            self.listing.unloaded[protocol.SUITE_MARK + self.suite] = as_import_failure(
-                error.failure
-            )
+            self.listing.unloaded[self._file] = as_import_failure(error.failure)
             self.subjects = {}
-        return protocol.SUITE_MARK + self.suite not in self.listing.unloaded
+        return self._file not in self.listing.unloaded
 
     def list_subjects(self, selection: Selection) -> None:
         """Ask for the suite's subjects, and keep those whose cases may be selected."""
@@ -81,7 +80,7 @@ class _SuiteWorker:
             return
         identity = {
             "benchmark": benchmark,
-            "file": protocol.SUITE_MARK + self.suite,
+            "file": self._file,
             "level": self.level,
         }
         case = msgspec.convert(
@@ -112,13 +111,11 @@ def find_built_in_cases(
         for subject in dict.fromkeys(name for worker in workers for name in worker.subjects):
             with_subject = [worker for worker in workers if subject in worker.subjects]
             # A model or a kernel uses all its threads, so two would spin for each other's cores.
-            turns = (
-                [with_subject]
-                if with_subject[0].level == "operator"
-                else [[each] for each in with_subject]
-            )
-            for together in turns:
-                _derive_subject(subject, together, selection.tier, probe)
+            if with_subject[0].level == "operator":
+                _derive_subject(subject, with_subject, selection.tier, probe)
+            else:
+                for worker in with_subject:
+                    _derive_subject(subject, [worker], selection.tier, probe)
 
 
 def _derive_subject(subject: str, workers: Sequence[_SuiteWorker], tier: str, probe: bool) -> None:

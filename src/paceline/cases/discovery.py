@@ -155,7 +155,7 @@ def _receive_cases(
             thresholds = {k: parse_threshold(v) for k, v in fields.get("thresholds", {}).items()}
             if worker.side.served or "source_names" in fields:
                 names = fields.get("source_names") or [fields["benchmark"].rpartition(".")[2]]
-                fields["definition"] = definitions().fingerprint_of_names(name, tuple(names))
+                fields["definition"] = definitions().of_names(name, tuple(names))
             if not isinstance(fields.get("check_outputs"), bool | None):
                 fields["check_outputs"] = parse_threshold(fields["check_outputs"])
             if "metric" in fields:

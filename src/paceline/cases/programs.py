@@ -70,10 +70,9 @@ def run_program(worker: Worker, case: Case) -> ProgramReport:
     # `go test` exits with 1 for one failed benchmark. With none to blame, all are in doubt.
     if not ended or any(result.failure and not result.skipped for result in results):
         for result in results:
-            with_params = structs.replace(result, params={**result.params, **program.params})
-            report.cases.setdefault(
-                case_name(with_params.benchmark, with_params.params), []
-            ).append(with_params)
+            params = {**result.params, **program.params}
+            name = case_name(result.benchmark, params)
+            report.cases.setdefault(name, []).append(structs.replace(result, params=params))
     return report
 
 
@@ -117,9 +116,8 @@ def expand_programs(
             if case := declared.get(name):
                 if adapt_base_command and side.role == "base":
                     case = adapt_base_command(case)
-                _list_reported_cases(
-                    declared[name], _run_in_new_worker(case, side, workspace), listing
-                )
+                report = _run_in_new_worker(case, side, workspace)
+                _list_reported_cases(declared[name], report, listing)
 
 
 def _run_in_new_worker(case: Case, side: Side, workspace: Workspace) -> ProgramReport:

@@ -83,13 +83,12 @@ def next_batch(
     # A late pair may reopen a case that had been bounded, so time is kept to settle it again.
     slowest_start = max((costs.to_start(each.file) for each in candidates), default=0.0)
     reserve = (_RESERVE_SHARE * budget + slowest_start) * may_block
-    fitting = [
-        each
-        for each in candidates
-        if each.priority <= Priority.SWEEP
-        or costs.to_start(each.file) + each.seconds
-        < left - reserve * (not each.priority.prevents_pass)
-    ]
+
+    def fits(candidate: Candidate) -> bool:
+        available = left if candidate.priority.prevents_pass else left - reserve
+        return costs.to_start(candidate.file) + candidate.seconds < available
+
+    fitting = [each for each in candidates if each.priority <= Priority.SWEEP or fits(each)]
     if is_last_chance:
         fitting = list(filter(_is_new_gross_suspect, fitting)) or fitting
     groups = collections.defaultdict(list)
@@ -155,13 +154,11 @@ def _pairs_to_confirm(candidate: Candidate) -> int:
 
 def _rank_of_case(candidate: Candidate) -> tuple[Priority, float]:
     """Return a sort key that puts the most urgent case first."""
-    if (
-        candidate.priority <= Priority.SWEEP
-    ):  # as they are declared, which usually has large sizes last
+    if candidate.priority <= Priority.SWEEP:
+        # They go as they are declared, which usually has large sizes last.
         return candidate.priority, candidate.index
-    if (
-        candidate.priority is Priority.PRECISION
-    ):  # equal time for each, so that slow cases starve no others
+    if candidate.priority is Priority.PRECISION:
+        # Each gets equal time, so that slow cases starve no others.
         return candidate.priority, candidate.spent + candidate.seconds
     return candidate.priority, -candidate.size
 
