@@ -18,7 +18,7 @@ def python_of(framework):
         return sys.executable
     python = ENVIRONMENTS / framework / "bin/python"
     if not python.exists():
-        pytest.skip(f"needs the {framework} environment; see docs/development.md")
+        pytest.skip(f"needs the {framework} environment; see CONTRIBUTING.md")
     return str(python)
 
 

@@ -1,4 +1,4 @@
-"""What an outside package needs to add a framework. See docs/frameworks.md."""
+"""What an outside package needs to add a framework. See docs/how-to/extend.md."""
 
 from paceline.suites.families import Family
 from paceline.suites.framework import Entry, Form, Framework, LeftOut, Parameter, Unavailable, Work

@@ -3,7 +3,6 @@
 import re
 import shlex
 from collections import defaultdict
-from pathlib import Path
 
 import click
 import pytest
@@ -11,7 +10,6 @@ from click.testing import CliRunner
 
 from paceline.cli.main import program
 
-PAGE = Path(__file__).parents[2] / "docs/commands.md"
 # Each is a first guess at the name of a flag that exists.
 SYNONYMS = {"--output", "--reason", "--machine", "--rev", "--filter", "--framework", "--device"}
 
@@ -82,10 +80,3 @@ def test_one_thing_has_one_flag():
             flags[option.help].add(tuple(option.opts))
     assert {meaning: found for meaning, found in flags.items() if len(found) > 1} == {}
     assert not SYNONYMS & {flag for option in OPTIONS for flag in option.opts}
-
-
-def test_the_manual_has_every_command_and_only_flags_that_exist():
-    text = PAGE.read_text()
-    assert set(re.findall(r"(?m)^\|[^|]*\| \[?`(\w+)`", text)) == set(program.commands)
-    known = {flag for option in OPTIONS for flag in option.opts}
-    assert set(re.findall(r"--[a-z][\w-]+", text)) <= {*known, "--help"}

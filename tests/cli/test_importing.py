@@ -81,7 +81,7 @@ def test_a_named_testbed_never_mixes_machines_or_environments(repo, changes, tes
 
 
 def test_a_package_adds_the_documented_format_and_a_broken_one_is_named(repo, tmp_path):
-    page = (ROOT / "docs/importing.md").read_text()
+    page = (ROOT / "docs/how-to/extend.md").read_text()
     site = tmp_path / "site"
     (site / "laps-1.dist-info").mkdir(parents=True)
     (site / "laps-1.dist-info/METADATA").write_text("Name: laps\nVersion: 1\n")

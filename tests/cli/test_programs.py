@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from projects import WIDE
 
-from paceline.gate.list_cases import list_cases
+from paceline import list_cases
 from paceline.model.errors import UsageError
 
 # It reports what lib.py says, so no test depends on the machine's noise.

@@ -5,10 +5,10 @@ import json
 import pytest
 from stores import run_document, write_run
 
+from paceline import list_cases
 from paceline.cases.built_in import may_be_selected
 from paceline.cases.file_filter import narrowed
 from paceline.gate.compare_files import compare_files
-from paceline.gate.list_cases import list_cases
 from paceline.model.cases import Selection
 from paceline.nightly.detect import detect
 from paceline.record.import_files import import_files

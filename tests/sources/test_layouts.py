@@ -51,7 +51,7 @@ def test_asvs_config_is_read_as_it_was_saved(layout_of, tmp_path, encoding):
         ({"asv.conf.json": '{"build_command": "make {target}"}'}, "{target}, which is not"),
         ({"paceline.toml": 'asv = "perf"'}, "has no 'perf'"),
         ({"paceline.toml": 'pytest = "test"', "tests/a.py": ""}, "did you mean"),
-        ({"paceline.toml": '[repositories.a]\nurl = "x"'}, "no revision"),
+        ({"paceline.toml": '[repositories.a]\nurl = "x"'}, "revision is missing"),
         ({"paceline.toml": '[repositories.a]\nurl = "--upload-pack=x"'}, "URL or the path"),
         ({"paceline.toml": '[repositories.a]\nowner = "Ada"'}, "nor an @login"),
     ],

@@ -51,7 +51,7 @@ def test_the_published_schema_is_current_and_fits_what_is_written(repo):
         json.loads(files.document_in(path.read_bytes()))
         for path in DATA.glob("store-1/*/**/*.json*")
     ]
-    example = (DOCS / "store-format.md").read_text().split("```json")[1].split("```")[0]
+    example = (DOCS / "reference/store-format.md").read_text().split("```json")[1].split("```")[0]
     assert len(documents) > 5 and files.parse(example.encode(), Run).points
     for document in [*documents, json.loads(example)]:
         jsonschema.validate(document, schema)

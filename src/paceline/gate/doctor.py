@@ -14,13 +14,12 @@ from paceline.builds.sides import PreparedSide, Source, prepare_sides
 from paceline.config.settings import load_config
 from paceline.measure.case_state import CaseState
 from paceline.measure.comparison import Terms, fixed_pairs, judge
-from paceline.model.cases import Selection, as_tuple
 from paceline.model.diagnosis import CaseNoise, Diagnosis, Facility
 from paceline.model.errors import MeasurementError
 from paceline.model.metrics import TIME
+from paceline.model.options import DoctorOptions
 from paceline.model.progress import Progress
 from paceline.model.results import ROLES
-from paceline.model.suites import request_suites
 from paceline.model.units import parse_duration
 from paceline.scaffold.sample_files import write_sample
 from paceline.sources.layouts import has_benchmarks
@@ -38,34 +37,18 @@ _ALIGNMENT_PAIRS = 12
 _FEWEST_PAIRS = 3
 
 
-def doctor(
-    *,
-    path: Path = Path(),
-    suites: Sequence[str] = (),
-    dtype: str | None = None,
-    ctx: str | None = None,
-    imports: Sequence[str] = (),
-    python: str | None = None,
-    keywords: Sequence[str] = (),
-    level: str | None = None,
-    tier: str | None = None,
-    budget: str | float = "1m",
-    alignment: bool = True,
-    progress: Progress | None = None,
-) -> Diagnosis:
+def doctor(options: DoctorOptions) -> Diagnosis:
     """Measure this machine's noise, and how much the placement of compiled code moves each case.
 
-    `budget` limits each measurement: one for the noise, and one for each placement.
+    The budget limits each measurement: one for the noise, and one for each placement.
     """
-    progress = progress or Progress()
-    project = open_project(
-        path, False, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
-    )
+    progress = options.progress or Progress()
+    project = open_project(Path(options.path), False, options.suite_request())
     config = load_config(project.root).with_request(project.request)
-    interpreter = project.interpreter(python, config.python)
-    selection = Selection(tuple(keywords), level, tier or config.tier)
+    interpreter = project.interpreter(options.python, config.python)
+    selection = options.selection(config.tier)
     settings = Terms(
-        structs.replace(config, budget=parse_duration(budget)),
+        structs.replace(config, budget=parse_duration(options.budget)),
         selection,
         fixed_pairs(_NOISE_PAIRS),
         _NOISE_CASES,
@@ -99,7 +82,11 @@ def doctor(
         budget=config.budget,
         notes=tuple(notes),
     )
-    if alignment and head.built and (head.built.wheel is None or binaries_of(head.built.wheel)):
+    if (
+        options.alignment
+        and head.built
+        and (head.built.wheel is None or binaries_of(head.built.wheel))
+    ):
         settings = structs.replace(settings, goal=fixed_pairs(_ALIGNMENT_PAIRS), most_cases=None)
         return _with_alignment(diagnosis, project, interpreter, settings, progress)
     return diagnosis

@@ -11,8 +11,10 @@ from paceline.builds.requested_sides import requested_trees, require_two_sides
 from paceline.builds.side_notes import side_notes
 from paceline.execution.engines import Engine, SidesToBuild, TaskContext
 from paceline.measure import outcomes
-from paceline.measure.case_state import CaseState, Focus
+from paceline.measure.case_plan import Focus
+from paceline.measure.case_state import CaseState
 from paceline.measure.comparison import Terms, find_cases
+from paceline.measure.hosts import ProcessHost
 from paceline.measure.scheduler import Scheduler
 from paceline.model.explanations import Explanation
 from paceline.model.naming import TIERS
@@ -64,7 +66,7 @@ def _explain_worst_case(terms: Terms, budget: float, context: TaskContext) -> Ex
     if len(states) > 1:
         context.progress.stage(f"Finding the slowest of {plural(len(states), 'case')}")
         seconds = _CHOOSING_SHARE * budget
-        Scheduler(states, sides, seconds, context.workspace, context.progress).run()
+        Scheduler(states, ProcessHost(sides, context.workspace), seconds, context.progress).run()
         worst = max(states, key=_rank_slowdown)
         notes.append(f"Of {plural(len(states), 'selected case')}, this one looked worst.")
         notes += _failure_notes(states)[:_MAX_FAILURE_NOTES]

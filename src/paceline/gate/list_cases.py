@@ -1,45 +1,28 @@
 """Lists the cases of the working tree, for `paceline list`."""
 
-import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from paceline.builds.sides import Source, prepare_sides
 from paceline.cases.discovery import discover
 from paceline.cases.selection import nothing_selected, select
-from paceline.model.cases import Selection, as_tuple
 from paceline.model.listing import CaseList, ListedCase, Unloaded
+from paceline.model.options import ListOptions
 from paceline.model.progress import Progress
 from paceline.model.suite_folders import module_name
-from paceline.model.suites import request_suites
 from paceline.sources.projects import open_project
 from paceline.sources.trees import working_tree
 from paceline.system.workspace import open_workspace
 from paceline.worker import protocol
 
 
-def list_cases(
-    *,
-    path: str | os.PathLike[str] = ".",
-    python: str | None = None,
-    keywords: Sequence[str] = (),
-    level: str | None = None,
-    tier: str | None = None,
-    suites: Sequence[str] = (),
-    dtype: str | None = None,
-    ctx: str | None = None,
-    imports: Sequence[str] = (),
-    progress: Progress | None = None,
-) -> CaseList:
+def list_cases(options: ListOptions) -> CaseList:
     """Return the cases that `compare` would select. The project is built if it has to be."""
-    progress = progress or Progress()
-    project = open_project(
-        Path(path), False, request_suites(suites, dtype, ctx, imports=as_tuple(imports))
-    )
+    progress = options.progress or Progress()
+    project = open_project(Path(options.path), False, options.suite_request())
     with open_workspace() as workspace:
         tree = working_tree(project, "head", workspace)
-        selection = Selection(as_tuple(keywords), level, tier or tree.config.tier)
-        interpreter = project.interpreter(python, tree.config.python)
+        selection = options.selection(tree.config.tier)
+        interpreter = project.interpreter(options.python, tree.config.python)
         [head] = prepare_sides([Source(tree, interpreter)], True, workspace, progress)
         [listing] = discover(
             [head.side], [tree.config], selection, workspace, progress, probe=False

@@ -103,15 +103,15 @@ def analyse(project_store: ProjectStore) -> Analysis:
     usable = [n for n in in_order(index.runs, line) if Filter().admits_run(index.runs[n])]
     off_main_line = off_line(git, index.commits(), line) if git else set()
     ordered = [number for number in usable if index.runs[number].commit not in off_main_line]
-    history = history_of(index, ordered, len(usable) - len(ordered))
+    thresholds = functools.partial(_thresholds_for, project_store.config)
+    history = history_of(index, ordered, len(usable) - len(ordered), thresholds)
     nightly_testbeds = {
         index.runs[number].testbed for number in ordered if index.runs[number].selection
     }
     annotations = index.annotations
     del index  # its mapped files would count against the memory of all that follows
 
-    thresholds = functools.partial(_thresholds_for, project_store.config)
-    steps = [shifts_of(grid, history.texts, thresholds) for grid in history.grids]
+    steps = [shifts_of(grid, history.texts) for grid in history.grids]
     changes, records = list(placed_changes(history, steps)), records_of(annotations)
     events = events_of(history, [each for each in changes if each.worse], records)
     alerts = _build_alerts(

@@ -89,7 +89,6 @@ def write_site(project_store: ProjectStore, analysis: Analysis, out: Path) -> Da
         history=history,
         steps=analysis.steps,
         detection=analysis.detection,
-        threshold=project_store.config.threshold,
         repository=repository,
         releases=line.releases(settings.tags),
         notes=placed,

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from paceline.measure.readings import Reading
-from paceline.measure.turns import Turns, Visit
+from paceline.measure.turns import warm_up
 from paceline.model.metrics import TIME
 from paceline.profiling import perf, py_spy, sampling
 from paceline.profiling.call_traces import Followed, Turn
@@ -70,15 +70,13 @@ class CallableProfiler(Profiler):
 
     @contextlib.contextmanager
     def _prepared(self, workers: Sequence[Worker], reading: Reading) -> Iterator[Plan]:
-        case, plan, seed = self._contest.case, reading.plan, random.getrandbits(32)
+        case, plan, seed = self._contest.case, reading.calibration, random.getrandbits(32)
         assert plan is not None
         terms = {"case": case.name, "seed": seed, "recipe": case.recipe, "fresh": plan.fresh}
         for worker in workers:
             worker.ask("prepare", case.timeout, **terms)
         try:
-            visit = Visit(case, plan, seed, 0, 0, math.inf, 0)
-            with Turns(workers, visit, random.Random()) as turns:
-                turns.warm_up(plan, None)
+            warm_up(workers, case, plan)
             yield plan
         finally:
             for worker in (each for each in workers if each.alive):

@@ -8,7 +8,7 @@ from msgspec import structs
 from paceline.execution.commit_pairs import first_line
 from paceline.execution.engine_choice import open_engine_for
 from paceline.execution.engines import Engine, SidesToBuild
-from paceline.history.coverage import every_nth, measured_cases
+from paceline.history.nights import every_nth, measured_cases
 from paceline.measure.points import Findings
 from paceline.measure.single_side import run_of
 from paceline.model.cases import Case

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
+from paceline.model.metrics import rules_for
 from paceline.model.results import Comparison, Result, Verdict
 from paceline.model.units import plural
 from paceline.report import interval_bar, wording
@@ -23,7 +24,6 @@ _STYLES = {
     "improved": "green",
     "unchanged": "dim",
 }
-_QUIET = ("peak_memory", "device_memory", "first_call")  # no rows while they are unchanged
 _MOST_UNCHANGED = 25
 _MOST_DETAILED = 20
 _NUMERIC = ("base", "head", "change", "pairs", "runs")
@@ -87,7 +87,11 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
 
 def _worth_a_row(results: Sequence[Result]) -> list[Result]:
     moved = wording.moved(results)
-    still = [r for r in results if r.verdict is Verdict.UNCHANGED and r.metric not in _QUIET]
+    still = [
+        r
+        for r in results
+        if r.verdict is Verdict.UNCHANGED and not rules_for(r.metric).hide_unchanged
+    ]
     return moved + (still if len(still) <= _MOST_UNCHANGED else [])
 
 

@@ -1,4 +1,4 @@
-"""The interface that a framework's adapter implements. See docs/frameworks.md."""
+"""The interface that a framework's adapter implements. See docs/how-to/extend.md."""
 
 from __future__ import annotations
 
