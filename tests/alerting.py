@@ -30,8 +30,8 @@ _CO_AUTHORS = (
 # The real program, with a lease and pauses that a test can wait for.
 HURRIED = (
     *(sys.executable, "-P", "-c"),
-    "import sys; from paceline.notify import ledger, service; from paceline.cli.main import main\n"
-    "ledger.LEASE, ledger._POLL, service.FIRST_PAUSE = float(sys.argv[1]), 0.05, 0.01\n"
+    "import sys; from paceline.notify import http_client, ledger; from paceline.cli.main import main\n"
+    "ledger.LEASE, ledger._POLL, http_client.FIRST_PAUSE = float(sys.argv[1]), 0.05, 0.01\n"
     "del sys.argv[1:6]; main()",
 )
 

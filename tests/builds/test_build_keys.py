@@ -7,10 +7,10 @@ import sys
 import pytest
 from projects import linux_only, write_wheel
 
-from paceline.builds import packages
+from paceline.builds import python_packages
 from paceline.builds.cache_keys import Recipe, is_source, reason_to_rebuild, sources_key
-from paceline.builds.steps import Steps
-from paceline.builds.tools import identify_tools
+from paceline.builds.step_runner import Steps
+from paceline.builds.toolchain import identify_tools
 from paceline.builds.variables import build_environment, relevant_variables
 from paceline.config.settings import Build, Config
 from paceline.sources.trees import Tree
@@ -160,7 +160,7 @@ def test_another_build_of_one_version_of_a_package_is_noticed(tmp_path):
         files = {"blas-1.dist-info/METADATA": "Name: blas\nVersion: 1", "loose.py": content}
         write_files(tmp_path / "under-packages", {**files, "blas-1.dist-info/RECORD": record})
         write_files(tmp_path / "site", {"loose.py": content, "layer.pth": "../under-packages"})
-        return packages.identify_installed(Interpreter("", "", "", (f"{tmp_path}/site",)))
+        return python_packages.identify_installed(Interpreter("", "", "", (f"{tmp_path}/site",)))
 
     first = installed("open", "job-1")
     assert installed("open", "job-2") == first
@@ -174,12 +174,12 @@ def test_a_new_release_of_a_build_requirement_is_noticed(tmp_path, isolated):
     index, interpreter = tmp_path / "index", describe(sys.executable)
     env = {**os.environ, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(index)}
     write_files(tmp_path, {"pyproject.toml": '[build-system]\nrequires = ["codegen"]'})
-    wanted = packages.isolated_requirements(tmp_path, Build())
+    wanted = python_packages.isolated_requirements(tmp_path, Build())
 
     def resolved():
         with open_workspace() as workspace:
             steps = Steps(workspace, "head", env, 600)
-            return packages.identify_downloads(wanted, True, interpreter, steps, workspace)
+            return python_packages.identify_downloads(wanted, True, interpreter, steps, workspace)
 
     for version in ("1", "2"):
         write_wheel(index, "codegen", version, {})
@@ -191,7 +191,7 @@ def test_a_new_release_of_a_build_requirement_is_noticed(tmp_path, isolated):
         ("pip wheel --no-build-isolation -w {wheel_dir} .", ()),
         ("make", ()),
     ]:
-        assert packages.isolated_requirements(tmp_path, Build(command=command)) == expected
+        assert python_packages.isolated_requirements(tmp_path, Build(command=command)) == expected
 
 
 def test_a_file_that_looks_like_a_report_or_documentation_counts_if_the_build_uses_it(tmp_path):

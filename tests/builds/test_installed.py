@@ -4,7 +4,7 @@ import sysconfig
 from packaging.utils import canonicalize_name
 from projects import Repo
 
-from paceline.system.interpreter import installed_versions
+from paceline.system.installed_packages import installed_versions
 
 
 def test_versions_are_those_that_the_standard_library_reads():

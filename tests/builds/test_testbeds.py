@@ -2,7 +2,7 @@ import pytest
 from projects import Repo, linux_only, make_environment
 
 from paceline.builds import testbeds
-from paceline.builds.numeric_libraries import flavours
+from paceline.builds.testbeds import flavours
 from paceline.config.settings import Config
 from paceline.model.runs import Environment
 from paceline.system.interpreter import choose_interpreter

@@ -27,8 +27,8 @@ from paceline.model.alerts import (
 from paceline.model.results import Comparison, Edit, Failure, Result, SideSummary, Skip, Verdict
 from paceline.model.stored import Delivery
 from paceline.notify.choice import Terms, addressees, choose
+from paceline.notify.http_client import asked_wait
 from paceline.notify.mail import Mail
-from paceline.notify.service import asked_wait
 from paceline.notify.webhooks import slack_payload, webhook_payload
 from paceline.report.alert_message import as_markdown, as_text, title
 from paceline.report.saved import render_saved

@@ -116,10 +116,10 @@ def test_a_ruined_copy_in_the_cache_is_replaced(repo, origin, tmp_path):
 
 
 def test_many_fetches_leave_few_packs(repo, origin, tmp_path, monkeypatch):
-    from paceline.store import git_mirror
+    from paceline.store import git_branch
     from paceline.store.address import open_backend, parse_address
 
-    monkeypatch.setattr(git_mirror, "_MOST_PACKS", 3)
+    monkeypatch.setattr(git_branch, "_MOST_PACKS", 3)
     branch = open_backend(parse_address(f"git:{origin.root}#log", tmp_path), None)
     for number in range(12):
         branch.write({f"runs/{number}.json": b"%d" % number})

@@ -15,7 +15,7 @@ from msgspec import Struct
 from paceline.builds import cache_keys
 from paceline.builds.cache_keys import Conditions, Recipe
 from paceline.builds.environments import Environment, unmoved
-from paceline.builds.steps import BuildError, Steps
+from paceline.builds.step_runner import BuildError, Steps
 from paceline.builds.variables import build_environment
 from paceline.config.settings import fill
 from paceline.model.progress import Progress

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from msgspec import Struct, structs
 
-from paceline.builds import packages
-from paceline.builds.steps import Steps
-from paceline.builds.tools import identify_system, identify_tools
+from paceline.builds import python_packages
+from paceline.builds.step_runner import Steps
+from paceline.builds.toolchain import identify_system, identify_tools
 from paceline.builds.variables import relevant_variables
 from paceline.config.settings import Build
 from paceline.model.devices import Target
@@ -84,7 +84,7 @@ def read_conditions(recipe: Recipe, env: Mapping[str, str], workspace: Workspace
         "the interpreter": digest(interpreter.build, place),
         **{f"the variable {name}": digest(value) for name, value in sorted(variables.items())},
         **identify_tools(env, texts, every_program, recipe.tree.root, workspace),
-        **packages.identify_installed(interpreter),
+        **python_packages.identify_installed(interpreter),
         **identify_system(),
     }
 
@@ -92,11 +92,11 @@ def read_conditions(recipe: Recipe, env: Mapping[str, str], workspace: Workspace
 def read_downloads(recipe: Recipe, steps: Steps, workspace: Workspace) -> Conditions:
     """Identify the build tools that pip would fetch. This may ask the package index."""
     build, interpreter = recipe.build, recipe.interpreter
-    isolated = packages.isolated_requirements(recipe.tree.root, build)
-    found = packages.identify_downloads(isolated, True, interpreter, steps, workspace)
+    isolated = python_packages.isolated_requirements(recipe.tree.root, build)
+    found = python_packages.identify_downloads(isolated, True, interpreter, steps, workspace)
     added = build.requirements if build.command and recipe.with_dependencies else ()
     if not satisfied(added, interpreter):
-        more = packages.identify_downloads(added, False, interpreter, steps, workspace)
+        more = python_packages.identify_downloads(added, False, interpreter, steps, workspace)
         found |= {name: found.get(name, "") + version for name, version in more.items()}
     return found
 

@@ -11,13 +11,13 @@ from msgspec import structs
 from paceline.builds.builder import Builder, Built
 from paceline.builds.cache_keys import Recipe
 from paceline.builds.environments import Environment
-from paceline.builds.steps import BuildError
+from paceline.builds.step_runner import BuildError
 from paceline.model.progress import Progress
 from paceline.system.folders import copy_over, files_below, remove
+from paceline.system.hardware import binary_format
 from paceline.system.interpreter import choose_interpreter
 from paceline.system.platform import write_launcher
 from paceline.system.workspace import Workspace
-from paceline.worker.platforms.machine import binary_format
 
 _FOR_PYTHON = re.compile(r"\.cpython-(\d)(\d+)[^/]*\.so$")
 _IN_DATA = re.compile(r"^[^/]+\.data/(purelib|platlib)/")

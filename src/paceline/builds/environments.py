@@ -8,11 +8,11 @@ import importlib.metadata
 import os
 from pathlib import Path
 
-from paceline.builds.steps import BuildError, Steps
+from paceline.builds.step_runner import BuildError, Steps
 from paceline.sources.packaging import parse_requirements
-from paceline.system.interpreter import Interpreter, distributions, installed_versions
+from paceline.system.installed_packages import distributions, importable_names, installed_versions
+from paceline.system.interpreter import Interpreter
 from paceline.system.platform import PYTHON_PROGRAM, SCRIPTS_FOLDER, write_launcher
-from paceline.worker.installs import importable_names
 
 # Older pip would not take these out of an isolated build, where they would hide the build's tools.
 _LAYER = (

@@ -12,8 +12,10 @@ from urllib.parse import unquote, urlparse
 
 from packaging.utils import canonicalize_name
 
+from paceline.sources.trees import Tree
+from paceline.system.folders import digest
+from paceline.system.installed_packages import distributions, importable_names
 from paceline.system.interpreter import Interpreter
-from paceline.worker.installs import importable_names
 
 
 def own_names(interpreters: Sequence[Interpreter], project: str, checkout: Path) -> frozenset[str]:
@@ -34,3 +36,20 @@ def _origin(info: Path) -> Path | None:
         url = urlparse(json.loads((info / "direct_url.json").read_bytes())["url"])
         return Path(unquote(url.path)).resolve() if url.scheme == "file" else None
     return None
+
+
+def installed_copy_digest(interpreter: Interpreter, tree: Tree) -> str | None:
+    if interpreter.device:
+        own = (e for e in interpreter.device.installs if tree.facts.packages.keys() & e.packages)
+        return next((each.content for each in own), None)
+    names = tuple(f"{name}{end}" for name in tree.facts.packages for end in ("/", ".py,"))
+    if not any(
+        (Path(site) / n.rstrip("/,")).exists() for site in interpreter.site_packages for n in names
+    ):
+        return None
+    records = (
+        found.read_text("RECORD") or ""
+        for found in distributions(interpreter.site_packages).values()
+    )
+    rows = [row for record in records for row in record.splitlines() if row.startswith(names)]
+    return digest(sorted(row for row in rows if "__pycache__" not in row)) if rows else None

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from paceline.builds.builder import Builder, Built
 from paceline.builds.cache_keys import Recipe
 from paceline.builds.device_builds import build_for_device
-from paceline.builds.installed_copies import own_names
+from paceline.builds.installed_copies import installed_copy_digest, own_names
 from paceline.builds.variables import relevant_variables
 from paceline.config.settings import Build, Config
 from paceline.model.errors import UsageError, suggestion
@@ -19,10 +19,10 @@ from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.sources import git
 from paceline.sources.packaging import satisfied
-from paceline.sources.repositories import place_repositories
+from paceline.sources.suite_repositories import place_repositories
 from paceline.sources.trees import Tree
-from paceline.system.folders import digest, remove
-from paceline.system.interpreter import Interpreter, distributions
+from paceline.system.folders import remove
+from paceline.system.interpreter import Interpreter
 from paceline.system.platform import write_launcher
 from paceline.system.workspace import Workspace
 from paceline.worker.protocol import PATH_VARIABLE
@@ -153,25 +153,8 @@ def _uses_installed(sources: Sequence[Source], same_tree: bool) -> bool:
     if not (same_tree and two_interpreters and tree.config.build.mode == "auto"):
         return False
     # Two releases of this very project: its sources would shadow both.
-    copies = {_installed_copy(source.interpreter, tree) for source in sources}
+    copies = {installed_copy_digest(source.interpreter, tree) for source in sources}
     return None not in copies and len(copies) > 1
-
-
-def _installed_copy(interpreter: Interpreter, tree: Tree) -> str | None:
-    if interpreter.device:
-        own = (e for e in interpreter.device.installs if tree.facts.packages.keys() & e.packages)
-        return next((each.content for each in own), None)
-    names = tuple(f"{name}{end}" for name in tree.facts.packages for end in ("/", ".py,"))
-    if not any(
-        (Path(site) / n.rstrip("/,")).exists() for site in interpreter.site_packages for n in names
-    ):
-        return None
-    records = (
-        found.read_text("RECORD") or ""
-        for found in distributions(interpreter.site_packages).values()
-    )
-    rows = [row for record in records for row in record.splitlines() if row.startswith(names)]
-    return digest(sorted(row for row in rows if "__pycache__" not in row)) if rows else None
 
 
 def _needs_build(sources: Sequence[Source], compares_environments: bool) -> bool:

@@ -2,25 +2,34 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-import msgspec
 from msgspec import Struct
 
-from paceline.builds.numeric_libraries import flavours
 from paceline.config.settings import Config
-from paceline.model.devices import Machine
 from paceline.model.errors import UsageError
 from paceline.model.naming import MAX_NAME
 from paceline.model.runs import Environment
 from paceline.model.texts import storable
 from paceline.sources.projects import Project
+from paceline.system.hardware import describe_machine
+from paceline.system.installed_packages import installed_flavours
 from paceline.system.interpreter import Interpreter
-from paceline.worker import installs
-from paceline.worker.logged import TESTBED_VARIABLE
-from paceline.worker.platforms import machine
+from paceline.system.platform import TESTBED_VARIABLE
 
 _FILLER = re.compile(r"\((r|tm)\)|@.*|\b(cpu|processor|\d+-cores?|nvidia|with .*)\b")
+
+# The switches that PyTorch, MXNet and TVM builds take, as variables or as CMake options.
+_SWITCH = re.compile(
+    r"(?:\b|-D)(?:USE_(CUDA|CUDNN|ROCM|XPU|MKL|MKLDNN|ONEDNN|OPENMP)|(?:USE_)?BLAS)(?::\w+)?=(\S+)"
+)
+_OFF = ("0", "off", "no", "false")
+_BY_DISTRIBUTION = (
+    (r"(?:jax|cupy)-cuda(\d\d).*|(?:mxnet|nvidia-cuda-runtime)-cu(\d\d).*", "cuda"),
+    (r"(?:onnxruntime|tensorflow)-gpu", "cuda"),
+    (r"(?:jax|cupy|onnxruntime)-rocm.*", "rocm"),
+    (r"mkl|mxnet-(?:cu\d+)?mkl", "mkl"),
+)
 
 
 class Testbed(Struct, frozen=True):
@@ -51,7 +60,7 @@ def describe_testbed(
     device = interpreter.device
     env = {**device.env, **config.env} if device else env
     with_gpus = env.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
-    found = device.machine if device else msgspec.convert(machine.describe(with_gpus), Machine)
+    found = device.machine if device else describe_machine(with_gpus)
     gpus = found.gpus if with_gpus else ()
     environment = Environment(
         system=found.system,
@@ -65,7 +74,7 @@ def describe_testbed(
         threads={key: storable(env[key]) for key in sorted(env) if key.endswith("_THREADS")},
     )
     build = config.build.command or ""
-    of_files = device.flavours if device else installs.flavours(interpreter.site_packages)
+    of_files = device.flavours if device else installed_flavours(interpreter.site_packages)
     words = flavours(environment.libraries, of_files, env, build)
     return testbed_name(found.kind, environment, words), environment
 
@@ -77,3 +86,31 @@ def testbed_name(system: str, environment: Environment, flavours: Sequence[str])
     parts += [*sorted(set(environment.devices)), f"py{python}", *flavours]
     words = " ".join(_FILLER.sub(" ", part.casefold()) for part in parts)
     return "-".join(re.findall(r"[a-z0-9_.]+", words))
+
+
+def flavours(
+    libraries: Iterable[str], of_files: Iterable[str], env: Mapping[str, str], build_command: str
+) -> list[str]:
+    """Words such as `mkl` and `cuda12`. Ordinary upgrades change none of them."""
+    found = {*_of_distributions(libraries), *of_files, *_of_switches(env, build_command)}
+    versioned = {word.rstrip("0123456789") for word in found if word[-1].isdigit()}
+    return sorted(found - versioned)
+
+
+def _of_distributions(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        for pattern, word in _BY_DISTRIBUTION:
+            if found := re.fullmatch(pattern, name):
+                yield word + "".join(filter(None, found.groups()))
+
+
+def _of_switches(env: Mapping[str, str], build_command: str) -> Iterator[str]:
+    settings = [
+        f"{name}={value}" for name, value in env.items() if _SWITCH.match(f"{name}={value}")
+    ]
+    for name, value in _SWITCH.findall(
+        " ".join([*settings, env.get("CMAKE_ARGS", ""), build_command])
+    ):
+        value = value.strip("'\"").casefold()
+        if word := ("no" * (value in _OFF) + name.casefold() if name else value):
+            yield word

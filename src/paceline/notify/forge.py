@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import httpx
 
 from paceline.model.alerts import Person
-from paceline.notify import service
+from paceline.notify import http_client
 from paceline.notify.errors import Refused, Unanswered
 from paceline.sources.authors import is_bot
 
@@ -60,7 +60,7 @@ class Forge(ABC):
     name: str
     pull_word: str
     needs: str  # what a token must be allowed in order to write
-    api: service.Service
+    api: http_client.Service
 
     @property
     @abstractmethod
@@ -121,8 +121,8 @@ class Forge(ABC):
                 return self.create(place, title, body)
             except Unanswered:
                 failures += 1
-                time.sleep(service.FIRST_PAUSE * failures)
+                time.sleep(http_client.FIRST_PAUSE * failures)
                 if landed := self.own_post(place, marker):
                     return landed.url
-                if failures >= service.TRIES:
+                if failures >= http_client.TRIES:
                     raise

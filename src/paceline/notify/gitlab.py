@@ -14,7 +14,7 @@ from paceline.model.alerts import Person
 from paceline.model.errors import UsageError
 from paceline.notify.errors import Refused, SendError
 from paceline.notify.forge import MOST_ISSUES, Forge, Place, Post, Pull, Status, said_in
-from paceline.notify.service import Service, checked_url, required
+from paceline.notify.http_client import Service, checked_url, required
 from paceline.system import secrets
 
 _PUBLIC_API = "https://gitlab.com/api/v4"

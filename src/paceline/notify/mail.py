@@ -12,7 +12,7 @@ from paceline.config.notify import MailSettings, is_address
 from paceline.model.alerts import Alert
 from paceline.model.errors import UsageError
 from paceline.model.messages import Sent
-from paceline.notify import service
+from paceline.notify import http_client
 from paceline.notify.channel import Send, delivery_key
 from paceline.notify.choice import addressees
 from paceline.notify.errors import Refused, SendError
@@ -69,8 +69,8 @@ class Mail:
         where = self._settings.host, self._settings.port, self._domain
         if self._settings.security == "ssl":
             context = ssl.create_default_context()
-            return smtplib.SMTP_SSL(*where, timeout=service.TIMEOUT, context=context)
-        return smtplib.SMTP(*where, timeout=service.TIMEOUT)
+            return smtplib.SMTP_SSL(*where, timeout=http_client.TIMEOUT, context=context)
+        return smtplib.SMTP(*where, timeout=http_client.TIMEOUT)
 
     def _send(self, alert: Alert, user: str, password: str) -> Sent:
         settings, addresses = self._settings, self._addresses(alert)

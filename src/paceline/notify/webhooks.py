@@ -14,7 +14,7 @@ from paceline.model.alerts import Alert
 from paceline.model.messages import Sent
 from paceline.notify.channel import Send, delivery_key
 from paceline.notify.choice import addressees, blamed_commits
-from paceline.notify.service import Service, checked_url, required
+from paceline.notify.http_client import Service, checked_url, required
 from paceline.report import alert_message
 from paceline.system import secrets
 

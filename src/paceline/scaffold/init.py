@@ -15,7 +15,8 @@ from paceline.model.errors import UsageError, suggestion
 from paceline.scaffold import pipelines, project_detection
 from paceline.scaffold.install_source import install_source, own_source
 from paceline.scaffold.next_steps import ci_steps, config_steps
-from paceline.scaffold.pipelines import LOG_BRANCH, SERVICES, Plan, fill_template, quoted
+from paceline.scaffold.pipelines import LOG_BRANCH, SERVICES, Plan, quoted
+from paceline.scaffold.sample_files import fill_template
 from paceline.sources.git import Git, find_repository
 from paceline.sources.layouts import has_benchmarks
 from paceline.system.platform import CONFIG_FILE, has_benchmark_files

@@ -4,17 +4,14 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Mapping
-from pathlib import Path
 
 from msgspec import Struct
+
+from paceline.scaffold.sample_files import fill_template
 
 SERVICES = ("github", "gitlab", "jenkins")
 LOG_BRANCH = "paceline-log"
 
-_TEMPLATES = Path(__file__).with_name("samples") / "init"
-_PLACEHOLDER = re.compile(r"@([a-z_]+)@")
-_BLOCK = re.compile(r"(?ms)^@if (not )?(\w+)\n(.*?)^@end\n")
 _WEEKLY_FACTOR = 4
 # Budgets leave out installing and building.
 _GATE_SPARE_MINUTES, _NIGHTLY_SPARE_MINUTES = 60, 120
@@ -35,18 +32,6 @@ class Plan(Struct, frozen=True):
     lasting_store: bool  # whether the config's store outlives a job's checkout
     pages: bool
     site_url: str | None
-
-
-def fill_template(name: str, values: Mapping[str, str]) -> str:
-    """`@if NAME` ... `@end` stays if the value is not empty. `@NAME@` is replaced in one pass."""
-    text = (_TEMPLATES / f"{name}.txt").read_text(encoding="utf-8")
-    text = _BLOCK.sub(lambda block: block[3] * (bool(values[block[2]]) != bool(block[1])), text)
-    lines = []
-    for line in text.splitlines():
-        filled = _PLACEHOLDER.sub(lambda found: values[found[1]], line)
-        if filled.strip() or not line:
-            lines.append(filled.replace("\n", "\n" + " " * (len(line) - len(line.lstrip()))))
-    return "\n".join(lines) + "\n"
 
 
 def shell_word(text: str) -> str:

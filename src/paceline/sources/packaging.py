@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name
 from paceline.config.toml_file import read_toml
 from paceline.model.errors import UsageError
 from paceline.system.folders import files_below
+from paceline.system.installed_packages import MODULE_SUFFIXES
 from paceline.system.interpreter import Interpreter
-from paceline.worker.installs import MODULE_SUFFIXES
 
 COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".f90", ".zig")
 _SOURCE_FOLDERS = ("src", "python", "lib")

@@ -15,9 +15,8 @@ from paceline.store.bucket import Bucket
 from paceline.store.directory import Directory
 from paceline.store.git_branch import GitBranch
 from paceline.store.git_remote import absolute_url, origin_of, remote_at
-from paceline.system.platform import OWN_FOLDER
+from paceline.system.platform import OWN_FOLDER, STORE_VARIABLE
 from paceline.system.secrets import without_credentials
-from paceline.worker.logged import STORE_VARIABLE
 
 _FORMS = "write a path, git:BRANCH, git:URL#BRANCH or s3://BUCKET/PREFIX"
 _NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|@\{|^[-./]|/\.|[/.]$|\.lock(/|$)|^$")

@@ -8,8 +8,7 @@ from msgspec import Struct
 from paceline.model.runs import Run
 from paceline.store import files
 from paceline.store.backend import Listing
-from paceline.store.originals import replaced
-from paceline.store.retractions import retracted
+from paceline.store.retractions import replaced, retracted
 from paceline.store.rows import summary_of
 from paceline.store.store import Store
 

@@ -16,8 +16,7 @@ from paceline.store.backend import Listing, StoreError
 from paceline.store.catalog import LAYOUT, Catalog, Cataloguer, Entry, Label, LeanRun, SegmentFile
 from paceline.store.columns import Columns
 from paceline.store.files import BadFile
-from paceline.store.originals import replaced
-from paceline.store.retractions import retracted
+from paceline.store.retractions import replaced, retracted
 from paceline.store.store import Store
 from paceline.system.cache import cache_entry, open_cache
 from paceline.system.platform import write_whole

@@ -17,9 +17,8 @@ from paceline.model.base_units import in_base_unit
 from paceline.model.directions import implied_direction
 from paceline.model.metrics import Direction
 from paceline.model.runs import Miss, Point
-from paceline.system.platform import OWN_FOLDER
+from paceline.system.platform import OWN_FOLDER, lock, locked, write_whole
 from paceline.worker import spool
-from paceline.worker.platforms import files
 
 _RUN_BYTES = 32 * 2**20  # of spool; a longer one becomes several runs
 _DAY = 24 * 3600
@@ -61,12 +60,12 @@ def spooled(root: Path) -> list[Path]:
 def drain(path: Path, keep: Callable[[Logged], None]) -> None:
     """Hand over each stretch once, and remove the spool when nothing more can come."""
     marker = path.with_suffix(".bookmark")
-    with files.locked(path.with_name("drain.lock")), contextlib.suppress(FileNotFoundError):
+    with locked(path.with_name("drain.lock")), contextlib.suppress(FileNotFoundError):
         with path.open("rb") as file:
             first = file.readline()
             if first.endswith(b"\n"):
                 # Its writer locked it before the header, so a free lock means that it has ended.
-                ended = files.lock(file.fileno(), wait=False)
+                ended = lock(file.fileno(), wait=False)
                 header = msgspec.convert(json.loads(first), Header)  # a path may not be Unicode
                 _drain_lines(file, len(first), header, marker, keep)
             else:
@@ -94,13 +93,13 @@ def _drain_lines(
                 return
             measured = mark.measured if mark.end == start else max(written, mark.measured + _TICK)
             mark = _Bookmark(mark.end, mark.end + length, measured)
-            files.write_whole(marker, msgspec.json.encode(mark))
+            write_whole(marker, msgspec.json.encode(mark))
         file.seek(mark.start)
         points, failures = gather(file.read(mark.end - mark.start).split(b"\n"))
         if points or failures:
             keep(Logged(header, mark.measured, points, failures))
         mark = _Bookmark(mark.end, mark.end, mark.measured)
-        files.write_whole(marker, msgspec.json.encode(mark))
+        write_whole(marker, msgspec.json.encode(mark))
 
 
 def gather(lines: Iterable[bytes]) -> tuple[tuple[Point, ...], tuple[Miss, ...]]:

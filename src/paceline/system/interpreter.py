@@ -1,13 +1,10 @@
 """Finds a Python interpreter and what is installed in it."""
 
 import contextlib
-import importlib.metadata
 import os
-import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -15,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from paceline.model.devices import Device, Target
 from paceline.model.errors import UsageError
+from paceline.system.installed_packages import installed_versions
 from paceline.system.secrets import without_secrets
 from paceline.system.ssh import Connection
 from paceline.worker import probe
@@ -22,7 +20,6 @@ from paceline.worker.platforms.processes import PYTHON_PROGRAM, SCRIPTS_FOLDER
 
 _OLDEST = (3, 8)
 _PROBE_SECONDS = 60
-_NAME, _VERSION = (re.compile(rf"(?im)^{field}:[ \t]*(.*\S)") for field in ("Name", "Version"))
 
 
 class Interpreter(msgspec.Struct, frozen=True):
@@ -40,29 +37,6 @@ class Interpreter(msgspec.Struct, frozen=True):
         if self.device:
             return {canonicalize_name(e.name): e.version for e in reversed(self.device.installs)}
         return installed_versions(self.site_packages)
-
-
-def distributions(folders: Iterable[str]) -> dict[str, importlib.metadata.Distribution]:
-    """By name; where two folders have one, the first, as on the import path."""
-    return {name: distribution for name, _, distribution in _installed(folders)}
-
-
-def installed_versions(folders: Iterable[str]) -> dict[str, str]:
-    return {name: version for name, version, _ in _installed(folders)}
-
-
-def _installed(
-    folders: Iterable[str],
-) -> Iterator[tuple[str, str, importlib.metadata.Distribution]]:
-    """The library's own `name` and `version` each parse the whole file, README and all."""
-    seen = set()
-    for found in importlib.metadata.distributions(path=list(folders)):
-        text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
-        headers = text.partition("\n\n")[0]
-        name, version = (field.search(headers) for field in (_NAME, _VERSION))
-        if name and (canonical := canonicalize_name(name[1])) not in seen:
-            seen.add(canonical)
-            yield canonical, version[1] if version else "", found
 
 
 def choose_interpreter(typed: str | None, configured: str | None, root: Path) -> Interpreter:

@@ -4,8 +4,9 @@ They are implemented in `worker`, because a device runs that package alone and n
 """
 
 from paceline.worker.cleanup import remove_tree
+from paceline.worker.logged import STORE_VARIABLE, TESTBED_VARIABLE
 from paceline.worker.platforms import LINUX, WINDOWS, memory, scheduling
-from paceline.worker.platforms.files import PARTIAL_PREFIX, flush_folder, locked, write_whole
+from paceline.worker.platforms.files import PARTIAL_PREFIX, flush_folder, lock, locked, write_whole
 from paceline.worker.platforms.processes import (
     PYTHON_PROGRAM,
     SCRIPTS_FOLDER,
@@ -36,6 +37,8 @@ __all__ = [
     "PARTIAL_PREFIX",
     "PYTHON_PROGRAM",
     "SCRIPTS_FOLDER",
+    "STORE_VARIABLE",
+    "TESTBED_VARIABLE",
     "TEST_FOLDERS",
     "WINDOWS",
     "describe_exit",
@@ -43,6 +46,7 @@ __all__ = [
     "flush_folder",
     "has_benchmark_files",
     "is_benchmark_file",
+    "lock",
     "locked",
     "make_own_folder",
     "memory",

@@ -14,7 +14,7 @@ from paceline.model.progress import Progress
 from paceline.system.cache import cache_entry, open_cache
 from paceline.system.disturbance import disturbances
 from paceline.system.folders import digest
-from paceline.system.jobs import Job
+from paceline.system.job_resources import Job
 from paceline.system.secrets import without_secrets
 from paceline.worker.host import Host
 from paceline.worker.machine_lock import JOB_VARIABLE

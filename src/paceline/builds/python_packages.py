@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paceline.builds.environments import Environment
-from paceline.builds.steps import BuildError, Steps
+from paceline.builds.step_runner import BuildError, Steps
 from paceline.config.settings import Build
 from paceline.config.toml_file import read_toml
 from paceline.model.errors import UsageError
 from paceline.system.folders import digest, files_below, remove, sampled_digest
-from paceline.system.interpreter import Interpreter, distributions, installed_versions
+from paceline.system.installed_packages import distributions, installed_versions
+from paceline.system.interpreter import Interpreter
 from paceline.system.workspace import Workspace
 
 _FRONT_END = re.compile(

@@ -14,8 +14,8 @@ from msgspec import structs
 from paceline.model.devices import DeviceError, Target
 from paceline.model.errors import UsageError
 from paceline.model.progress import Progress
+from paceline.system.device_sync import Transfers
 from paceline.system.ssh import Connection
-from paceline.system.transfers import Transfers
 from paceline.worker import machine_lock
 from paceline.worker.host import Host
 from paceline.worker.machine_lock import JOB_VARIABLE, LOCK_VARIABLE

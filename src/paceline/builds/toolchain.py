@@ -19,9 +19,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from paceline.system.folders import digest, file_digest, files_below, sampled_digest
+from paceline.system.hardware import describe_machine
 from paceline.system.platform import WINDOWS
 from paceline.system.workspace import Workspace
-from paceline.worker.platforms import machine
 
 _COMPILERS = (
     *("cc", "c++", "gcc", "g++", "clang", "clang++", "gfortran", "flang", "icx", "icpx", "ifx"),
@@ -105,8 +105,8 @@ def identify_system() -> dict[str, str]:
 
 @functools.cache
 def _hardware() -> str:
-    found = machine.describe()
-    return digest(found["kind"], found["processor"], sorted({name for name, _ in found["gpus"]}))
+    found = describe_machine()
+    return digest(found.kind, found.processor, sorted({name for name, _ in found.gpus}))
 
 
 def _programs_in(folders: Iterable[str]) -> dict[str, list[str]]:

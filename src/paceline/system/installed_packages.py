@@ -1,0 +1,44 @@
+"""Reads which Python packages are installed in some folders, without importing any of them.
+
+The parts that a device needs too are implemented in `worker`, and are exported from here.
+"""
+
+import importlib.metadata
+import re
+from collections.abc import Iterable, Iterator
+
+from packaging.utils import canonicalize_name
+
+from paceline.worker import installs
+from paceline.worker.installs import MODULE_SUFFIXES as MODULE_SUFFIXES
+from paceline.worker.installs import importable_names as importable_names
+
+_NAME, _VERSION = (re.compile(rf"(?im)^{field}:[ \t]*(.*\S)") for field in ("Name", "Version"))
+
+
+def distributions(folders: Iterable[str]) -> dict[str, importlib.metadata.Distribution]:
+    """By name; where two folders have one, the first, as on the import path."""
+    return {name: distribution for name, _, distribution in _installed(folders)}
+
+
+def installed_versions(folders: Iterable[str]) -> dict[str, str]:
+    return {name: version for name, version, _ in _installed(folders)}
+
+
+def _installed(
+    folders: Iterable[str],
+) -> Iterator[tuple[str, str, importlib.metadata.Distribution]]:
+    """The library's own `name` and `version` each parse the whole file, README and all."""
+    seen = set()
+    for found in importlib.metadata.distributions(path=list(folders)):
+        text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""
+        headers = text.partition("\n\n")[0]
+        name, version = (field.search(headers) for field in (_NAME, _VERSION))
+        if name and (canonical := canonicalize_name(name[1])) not in seen:
+            seen.add(canonical)
+            yield canonical, version[1] if version else "", found
+
+
+def installed_flavours(folders: Iterable[str]) -> list[str]:
+    """Return the builds of numeric libraries, such as `mkl`, that the installed files reveal."""
+    return installs.flavours(folders)
