@@ -28,17 +28,18 @@ _CO_AUTHORS = (
     "Co-authored-by: helper[bot] <9+helper[bot]@users.noreply.github.com>\n"
 )
 # The real program, with a lease and pauses that a test can wait for.
-HURRIED = (
+_WITH_SHORT_WAITS = (
     *(sys.executable, "-P", "-c"),
     "import sys; from paceline.notify import http_client, ledger; from paceline.cli.main import main\n"
-    "ledger.LEASE, ledger._POLL, http_client.FIRST_PAUSE = float(sys.argv[1]), 0.05, 0.01\n"
+    "ledger.LEASE_SECONDS, ledger._POLL_SECONDS = float(sys.argv[1]), 0.05\n"
+    "http_client.FIRST_PAUSE = 0.01\n"
     "del sys.argv[1:6]; main()",
 )
 
 
-def hurried(lease=600):
-    """A prefix for `Repo.paceline`, which swallows the usual way to start the program."""
-    return (*HURRIED, str(lease))
+def with_short_waits(lease=600):
+    """Return a prefix for `Repo.paceline` that runs the program with short leases and pauses."""
+    return (*_WITH_SHORT_WAITS, str(lease))
 
 
 def date_of(number):

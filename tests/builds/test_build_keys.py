@@ -8,8 +8,8 @@ import pytest
 from projects import linux_only, write_wheel
 
 from paceline.builds import python_packages
-from paceline.builds.cache_keys import Recipe, is_source, reason_to_rebuild, sources_key
-from paceline.builds.step_runner import Steps
+from paceline.builds.cache_keys import BuildRequest, affects_build, reason_to_rebuild, sources_key
+from paceline.builds.step_runner import StepRunner
 from paceline.builds.toolchain import identify_tools
 from paceline.builds.variables import build_environment, relevant_variables
 from paceline.config.settings import Build, Config
@@ -178,7 +178,7 @@ def test_a_new_release_of_a_build_requirement_is_noticed(tmp_path, isolated):
 
     def resolved():
         with open_workspace() as workspace:
-            steps = Steps(workspace, "head", env, 600)
+            steps = StepRunner(workspace, "head", env, 600)
             return python_packages.identify_downloads(wanted, True, interpreter, steps, workspace)
 
     for version in ("1", "2"):
@@ -198,8 +198,8 @@ def test_a_file_that_looks_like_a_report_or_documentation_counts_if_the_build_us
     names = ["result.json", "flags.txt", "CMakeLists.txt", "docs/index.md", "docs/make_table.py"]
     tree = Tree("head", "", tmp_path, "", tmp_path, Config(), None, untracked=frozenset(names))
     build = Build(command="python docs/make_table.py && cc @flags.txt")
-    recipe = Recipe(tree, build, Interpreter("", "", ""), {}, True)
-    counted = [name for name in names if is_source(name, recipe)]
+    request = BuildRequest(tree, build, Interpreter("", "", ""), {}, True)
+    counted = [name for name in names if affects_build(name, request)]
     assert counted == ["flags.txt", "CMakeLists.txt", "docs/make_table.py"]
 
 
@@ -210,7 +210,7 @@ def test_a_file_that_looks_like_a_report_or_documentation_counts_if_the_build_us
 def test_the_commit_counts_only_where_the_command_uses_it(tmp_path, command, keys):
     trees = (Tree("head", "", tmp_path, "", tmp_path, Config(), commit) for commit in "ab")
     how = Build(command=command), Interpreter("", "", ""), {}, True
-    assert len({sources_key(Recipe(tree, *how)) for tree in trees}) == keys
+    assert len({sources_key(BuildRequest(tree, *how)) for tree in trees}) == keys
 
 
 def test_the_reason_names_at_most_three_differences():

@@ -59,7 +59,7 @@ def test_a_c_extension_is_built_for_each_side_and_cached_by_content(repo):
     assert broken.code == 3 and "head (working tree) does not build" in broken.err
     assert (
         "it is broken"
-        in Path(broken.err.split("output is in ")[1].split(". [build]")[0]).read_text()
+        in Path(broken.err.split("output is in ")[1].split(". To change")[0]).read_text()
     )
 
 
@@ -111,7 +111,7 @@ def test_an_incremental_build_in_place_compiles_only_what_changed(repo, tmp_path
     assert not (repo.root / "program").exists()
 
 
-def test_an_incremental_wheel_build_shares_one_workshop(repo):
+def test_an_incremental_wheel_build_shares_one_build_directory(repo):
     command = "echo 'VALUE += 10' >> kept; cat kept >> lib.py; python pack.py {wheel_dir}"
     config = f'[build]\ncommand = "{command}"\nincremental = true'
     repo.commit({**PACKED, "lib.py": "VALUE = 1\n", "paceline.toml": config})

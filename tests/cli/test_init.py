@@ -140,7 +140,7 @@ def test_a_second_run_changes_nothing(repo, ci):
     before = contents(repo.root)
     second = init(repo.root, ci=ci, runner="other")
     assert not second.written and len(second.kept) == len(first.written)
-    assert contents(repo.root) == before and "written anew" in second.steps[-1]
+    assert contents(repo.root) == before and "delete it and run init again" in second.steps[-1]
 
 
 def test_it_keeps_the_projects_own_files_and_says_what_to_add(repo):

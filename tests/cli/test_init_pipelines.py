@@ -259,7 +259,7 @@ def review(body, can_push=True, kind="User", state="COMMENTED"):
     return {"body": body, "state": state, **author}
 
 
-def noting_arguments(repo, ci):
+def project_that_prints_arguments(repo, ci):
     """A project whose gate prints its command line and measures nothing."""
     hosted = Hosted(repo, ci, tests=None)
     hosted.propose({"other.py": ""})
@@ -281,7 +281,7 @@ needs_jq = pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
 
 @needs_jq
 def test_on_github_a_forks_trailers_need_a_maintainers_review_that_names_the_commit(repo):
-    hosted = noting_arguments(repo, "github")
+    hosted = project_that_prints_arguments(repo, "github")
     line = f"/paceline approve {hosted.head}"
     with PullRequestReviews() as reviews:
         env = {"GITHUB_GRAPHQL_URL": f"{reviews.url}/graphql"}
@@ -302,7 +302,7 @@ def test_on_github_a_forks_trailers_need_a_maintainers_review_that_names_the_com
 
 
 def test_on_gitlab_a_forks_trailers_need_its_commit_in_the_projects_own_variable(repo):
-    hosted = noting_arguments(repo, "gitlab")
+    hosted = project_that_prints_arguments(repo, "gitlab")
     approved = {"PACELINE_APPROVED": f"{hosted.base} {hosted.head}"}
     assert honours(hosted, False)
     assert not honours(hosted, True, PACELINE_APPROVED=hosted.base)
@@ -313,7 +313,7 @@ def test_on_gitlab_a_forks_trailers_need_its_commit_in_the_projects_own_variable
 
 
 def test_on_jenkins_trailers_need_a_branch_of_origin_or_the_commit_as_a_parameter(repo, tmp_path):
-    hosted = noting_arguments(repo, "jenkins")
+    hosted = project_that_prints_arguments(repo, "jenkins")
     assert honours(hosted, False)
     assert not honours(hosted, True)
     assert honours(hosted, True, PACELINE_APPROVED=hosted.head)

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from projects import PROGRAM, Repo, linux_only, wait_until
 
-from paceline.system.disturbance import UNLOCKED
+from paceline.system.disturbance import RAN_WITHOUT_LOCK
 from paceline.worker import machine_lock
 from paceline.worker.machine_lock import MachineLock
 
@@ -89,10 +89,10 @@ def test_the_variable_is_a_folder_or_off(library, lock, monkeypatch):
 def test_a_run_without_the_lock_is_marked_wherever_it_shows(repo):
     repo.commit({"benchmarks/bench_it.py": QUICK})
     off = {"env": {"PACELINE_LOCK": "off", "COLUMNS": "300"}}
-    assert UNLOCKED in repo.plain("run", "--samples", "1", **off).out
+    assert RAN_WITHOUT_LOCK in repo.plain("run", "--samples", "1", **off).out
     [file] = repo.root.glob(".paceline/store/runs/*/*.gz")
-    assert UNLOCKED in json.loads(gzip.decompress(file.read_bytes()))["disturbed"]
-    assert any(UNLOCKED in note for note in repo.compare("HEAD", **off).report["notes"])
+    assert RAN_WITHOUT_LOCK in json.loads(gzip.decompress(file.read_bytes()))["disturbed"]
+    assert any(RAN_WITHOUT_LOCK in note for note in repo.compare("HEAD", **off).report["notes"])
 
 
 @linux_only

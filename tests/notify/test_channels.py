@@ -2,7 +2,7 @@ import json
 
 import forges
 import pytest
-from alerting import PASSWORD, STEP, SUBJECT, hurried, mail_server
+from alerting import PASSWORD, STEP, SUBJECT, mail_server, with_short_waits
 from forges import HOOK_PATH, Reply, refusal
 from projects import reporting
 
@@ -40,7 +40,7 @@ def test_a_locked_request_passes_the_comment_to_the_commit_once_though_the_reply
         "dev",
     )
     forge.after = [Reply(None)]
-    assert slowed.paceline("notify", env=forge.env, prefix=hurried()).code == 0
+    assert slowed.paceline("notify", env=forge.env, prefix=with_short_waits()).code == 0
     [(place, body)] = forge.own()
     assert place == f"commit {slowed.culprit}" and "\n@dev" in body
 

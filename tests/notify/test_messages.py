@@ -27,7 +27,7 @@ from paceline.model.alerts import (
 from paceline.model.results import Comparison, Edit, Failure, Result, SideSummary, Skip, Verdict
 from paceline.model.stored import Delivery
 from paceline.notify.choice import Terms, addressees, choose
-from paceline.notify.http_client import asked_wait
+from paceline.notify.http_client import rate_limit_wait
 from paceline.notify.mail import Mail
 from paceline.notify.webhooks import slack_payload, webhook_payload
 from paceline.report.alert_message import as_markdown, as_text, title
@@ -194,4 +194,4 @@ def test_a_job_sends_the_ten_newest_of_the_alerts_that_are_due():
     ],
 )
 def test_the_wait_is_the_one_that_the_service_asks_for(status, headers, text, wait):
-    assert asked_wait(httpx.Response(status, headers=headers, text=text), 100, 60) == wait
+    assert rate_limit_wait(httpx.Response(status, headers=headers, text=text), 100, 60) == wait

@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from alerting import STEP, hurried
+from alerting import STEP, with_short_waits
 from forges import HOOK_PATH, TOKEN, Reply
 from projects import PROGRAM
 
@@ -74,7 +74,7 @@ def test_jobs_on_fresh_machines_at_once_send_one_message(slowed, hook, tmp_path)
             {"paceline.toml": f'store = "git:{tmp_path}/origin.git#log"\n[notify.webhook]'}
         )
         env = {**hook.env, "PACELINE_CACHE": str(machine.root.parent / "cache")}
-        return machine.paceline("notify", env=env, prefix=hurried())
+        return machine.paceline("notify", env=env, prefix=with_short_waits())
 
     with ThreadPoolExecutor() as pool:
         runs = list(pool.map(job, machines))
@@ -83,7 +83,7 @@ def test_jobs_on_fresh_machines_at_once_send_one_message(slowed, hook, tmp_path)
 
 
 def test_only_one_of_many_jobs_has_the_turn(slowed, monkeypatch):
-    monkeypatch.setattr(ledger, "_POLL", 0.01)
+    monkeypatch.setattr(ledger, "_POLL_SECONDS", 0.01)
     start, inside = threading.Barrier(6), threading.Lock()
 
     def job(_):
@@ -120,7 +120,7 @@ def test_a_job_killed_before_it_recorded_its_comment_is_not_repeated(slowed, git
         started.set()
     assert job.returncode != 0 and len(github.own()) == 1
 
-    rerun = slowed.paceline("notify", env=github.env, prefix=hurried(lease=3))
+    rerun = slowed.paceline("notify", env=github.env, prefix=with_short_waits(lease=3))
     assert "Waiting for another job" in rerun.err
     assert len(rerun.report["sent"]) == len(github.own()) == 1
 

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import forges
 import pytest
-from alerting import STEP, History, hurried
+from alerting import STEP, History, with_short_waits
 from s3_server import free_ports, serving, settings_for
 from stores import fill, values
 
@@ -60,7 +60,7 @@ def test_jobs_that_share_a_bucket_send_one_message(isolated, s3, tmp_path):
             "PACELINE_WEBHOOK_URL": hook.url + forges.HOOK_PATH,
             "PACELINE_CACHE": str(machine.root.parent / "cache"),
         }
-        return machine.paceline("notify", env={**s3, **own}, prefix=hurried())
+        return machine.paceline("notify", env={**s3, **own}, prefix=with_short_waits())
 
     with forges.Hook() as hook, ThreadPoolExecutor() as pool:
         runs = list(pool.map(job, machines))

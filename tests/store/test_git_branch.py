@@ -119,7 +119,7 @@ def test_many_fetches_leave_few_packs(repo, origin, tmp_path, monkeypatch):
     from paceline.store import git_branch
     from paceline.store.address import open_backend, parse_address
 
-    monkeypatch.setattr(git_branch, "_MOST_PACKS", 3)
+    monkeypatch.setattr(git_branch, "_MAX_PACKS", 3)
     branch = open_backend(parse_address(f"git:{origin.root}#log", tmp_path), None)
     for number in range(12):
         branch.write({f"runs/{number}.json": b"%d" % number})

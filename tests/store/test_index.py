@@ -14,8 +14,8 @@ from paceline.store import index
 
 def test_the_index_follows_the_store_through_any_changes(repo, monkeypatch, tmp_path):
     monkeypatch.setattr(index, "_SEGMENT_NUMBERS", 60)
-    monkeypatch.setattr(index, "_SMALL", 30)
-    monkeypatch.setattr(index, "_MOST_SMALL", 2)
+    monkeypatch.setattr(index, "_SMALL_SEGMENT", 30)
+    monkeypatch.setattr(index, "_MAX_SMALL_SEGMENTS", 2)
     monkeypatch.setattr(selection, "_BATCH_ROWS", 7)
     draw, store, present = random.Random(1), tmp_path / "log", {}
     for number in range(0, 300, 5):

@@ -5,7 +5,7 @@ import pytest
 from projects import linux_only
 
 from paceline.model.progress import Progress
-from paceline.system.disturbance import UNLOCKED, disturbances
+from paceline.system.disturbance import RAN_WITHOUT_LOCK, disturbances
 from paceline.system.workspace import open_workspace
 from paceline.worker.platforms import load
 from paceline.worker.platforms.load import Load
@@ -27,7 +27,7 @@ from paceline.worker.platforms.load import Load
 )
 def test_what_counts_as_disturbed(after, expected):
     assert disturbances(Load(), after, True) == tuple(expected)
-    assert disturbances(after, after, False) == (UNLOCKED,)
+    assert disturbances(after, after, False) == (RAN_WITHOUT_LOCK,)
 
 
 @pytest.mark.parametrize("is_off", [False, True])
@@ -36,7 +36,7 @@ def test_a_workspace_knows_whether_it_had_the_lock(isolated, monkeypatch, is_off
         monkeypatch.setenv("PACELINE_LOCK", "off")
     with open_workspace() as workspace:
         workspace.begin_measuring(None, Progress())
-        assert (UNLOCKED in workspace.disturbance()) == is_off
+        assert (RAN_WITHOUT_LOCK in workspace.disturbance()) == is_off
 
 
 @linux_only

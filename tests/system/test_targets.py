@@ -48,7 +48,7 @@ def test_files_arrive_as_they_are_and_equal_ones_travel_once(
         open_workspace() as workspace,
     ):
         monkeypatch.setenv("PACELINE_SSH", device.ssh)
-        remote = workspace.place_on(parse_target(f"ssh://board:{network.port}", None), [])
+        remote = workspace.map_to_device(parse_target(f"ssh://board:{network.port}", None), [])
         for role in ("base", "head"):
             here = workspace.scratch / role
             (here / "empty").mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""Builds a side, or finds that the same build was made before."""
+"""Builds one side of a comparison, or reuses an identical build from the cache."""
 
 import contextlib
 import email
@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Struct
 
 from paceline.builds import cache_keys
-from paceline.builds.cache_keys import Conditions, Recipe
-from paceline.builds.environments import Environment, unmoved
-from paceline.builds.step_runner import BuildError, Steps
+from paceline.builds.cache_keys import BuildRequest, Conditions
+from paceline.builds.environments import VirtualEnv, unchanged_pins
+from paceline.builds.step_runner import BuildError, StepRunner
 from paceline.builds.variables import build_environment
 from paceline.config.settings import fill
 from paceline.model.progress import Progress
@@ -34,85 +34,113 @@ from paceline.system.platform import quote
 from paceline.system.workspace import Workspace
 
 _DEFAULT_COMMAND = "{python} -m pip wheel --no-deps --no-input --wheel-dir {wheel_dir} ."
+_BUILD_DIRS = "workshops"  # the cache's folder for build directories
 
 
-class Built(Struct, frozen=True):
-    environment: Environment
-    requires: tuple[str, ...]
-    wheel: Path | None = None
-    fetched: bool = False
+class FinishedBuild(Struct, frozen=True):
+    """The result of building a side: its virtual environment and, usually, its wheel."""
+
+    environment: VirtualEnv
+    requires: tuple[str, ...]  # the project's own requirements
+    wheel: Path | None = None  # None for a build in place
+    fetched: bool = False  # whether build.fetch supplied the wheel
 
 
 class Builder:
-    def __init__(self, recipe: Recipe, workspace: Workspace, progress: Progress) -> None:
-        self._recipe, self._tree, self._build = recipe, recipe.tree, recipe.build
+    """Builds one side as a wheel or in place, and caches each product by what went into it."""
+
+    def __init__(self, request: BuildRequest, workspace: Workspace, progress: Progress) -> None:
+        self._request, self._tree, self._build = request, request.tree, request.build
         self._workspace = workspace
         self._progress = progress
-        env = build_environment(git.environment(), recipe.env, recipe.build)
-        path = (os.path.dirname(recipe.interpreter.executable), env.get("PATH"))
+        env = build_environment(git.environment_without_repository(), request.env, request.build)
+        path = (os.path.dirname(request.interpreter.executable), env.get("PATH"))
         env["PATH"] = os.pathsep.join(filter(None, path))
         env["GIT_CEILING_DIRECTORIES"] = str(workspace.cache)
         self._path = env["PATH"]
-        self._steps = Steps(workspace, self._tree.title, env, self._build.timeout)
-        self._outer = (recipe.interpreter, recipe.interpreter.versions())
-        self._sources = cache_keys.sources_key(recipe)
-        self._local_conditions = cache_keys.read_conditions(recipe, env, workspace)
+        self._runner = StepRunner(workspace, self._tree.title, env, self._build.timeout)
+        self._base_environment = (request.interpreter, request.interpreter.versions())
+        self._sources_key = cache_keys.sources_key(request)
+        self._local_conditions = cache_keys.read_conditions(request, env, workspace)
 
     @functools.cached_property
     def _conditions(self) -> Conditions:
-        """Worked out on demand, since a fetched wheel needs no build tools."""
-        downloads = cache_keys.read_downloads(self._recipe, self._steps, self._workspace)
+        """Return everything besides the sources that the build depends on.
+
+        This is computed on demand, because a fetched wheel needs no build tools.
+        """
+        downloads = cache_keys.read_downloads(self._request, self._runner, self._workspace)
         return self._local_conditions | downloads
 
-    def build(self, base: Built | None) -> Built:
-        """`base` is the other side's build, whose dependency versions this one keeps."""
+    def build(self, base: FinishedBuild | None) -> FinishedBuild:
+        """Build the side and install it into a virtual environment of its own.
+
+        `base` is the other side's build. This one keeps its dependency versions where it can.
+        """
         if self._build.in_place:
             return self._build_in_place(base)
-        wheel, fetched = self._wheel()
-        requires = _requirements_of(wheel)
-        pins = _pins(base, requires)
-        settings = (self._build.requirements, self._recipe.with_dependencies, self._outer)
+        wheel, fetched = self._fetch_or_build_wheel()
+        requires = _wheel_requirements(wheel)
+        pins = _versions_to_keep(base, requires)
+        settings = (
+            self._build.requirements,
+            self._request.with_dependencies,
+            self._base_environment,
+        )
         key = digest(wheel.parent.parent.name, settings)
         if base is not None and base.environment.folder.parent.name == key:
             return base
         key = digest(key, pins) if pins else key
         with self._workspace.entry("environments", key) as entry:
-            environment, log = Environment(entry / "env"), entry / "build.log"
+            environment, log_file = VirtualEnv(entry / "env"), entry / "build.log"
             if not (entry / "done").exists():
                 self._progress.stage(f"Installing {self._tree.title}")
-                self._create(environment, log)
+                self._recreate_environment(environment, log_file)
                 alone = ["--no-deps", "--ignore-installed", str(wheel)]
-                environment.pip_install(alone, self._steps, log)
-                self._add_requirements(environment, requires, pins, log)
+                environment.pip_install(alone, self._runner, log_file)
+                self._install_requirements(environment, requires, pins, log_file)
                 (entry / "done").touch()
-        return Built(environment, requires, wheel, fetched)
+        return FinishedBuild(environment, requires, wheel, fetched)
 
-    def wheel_for(self, environment: Environment) -> Built:
-        """Not installed there, which is for the caller to do."""
-        wheel, fetched = self._wheel()
-        return Built(environment, _requirements_of(wheel), wheel, fetched)
+    def build_without_installing(self, environment: VirtualEnv) -> FinishedBuild:
+        """Fetch or build the wheel, and leave it to the caller to put it into `environment`."""
+        wheel, fetched = self._fetch_or_build_wheel()
+        return FinishedBuild(environment, _wheel_requirements(wheel), wheel, fetched)
 
-    def _wheel(self) -> tuple[Path, bool]:
-        fetched = self._fetched_wheel()
-        return fetched or self._built_wheel(), fetched is not None
+    def _fetch_or_build_wheel(self) -> tuple[Path, bool]:
+        """Return the side's wheel, and whether it was fetched rather than built."""
+        fetched = self._fetch_wheel()
+        return fetched or self._build_wheel(), fetched is not None
 
     def _announce_build(self) -> None:
-        changed = cache_keys.record_conditions(self._sources, self._conditions, self._workspace)
+        """Report that a build starts and, if these sources were built before, what changed."""
+        changed = cache_keys.record_conditions(self._sources_key, self._conditions, self._workspace)
         self._progress.stage(f"Building {self._tree.title}{cache_keys.reason_to_rebuild(changed)}")
 
-    def _create(self, environment: Environment, log: Path) -> None:
+    def _recreate_environment(self, environment: VirtualEnv, log_file: Path) -> None:
         remove(environment.folder)
-        environment.create(self._recipe.interpreter, self._steps, log)
+        environment.create(self._request.interpreter, self._runner, log_file)
 
-    def _add_requirements(
-        self, environment: Environment, requires: tuple[str, ...], pins: dict[str, str], log: Path
+    def _install_requirements(
+        self,
+        environment: VirtualEnv,
+        requires: tuple[str, ...],
+        pins: dict[str, str],
+        log_file: Path,
     ) -> None:
-        if self._recipe.with_dependencies:
-            environment.add([*requires, *self._build.requirements], pins, self._steps, log)
+        """Install the project's and the config's requirements, unless environments are compared."""
+        if self._request.with_dependencies:
+            environment.install_pinned(
+                [*requires, *self._build.requirements], pins, self._runner, log_file
+            )
 
-    def _fetched_wheel(self) -> Path | None:
+    def _fetch_wheel(self) -> Path | None:
+        """Return the wheel that `build.fetch` gives for this commit, from the cache if possible.
+
+        Return None if there is no such command, the sources have uncommitted edits, or it fails.
+        """
         fetch, commit = self._build.fetch, self._tree.commit
-        edits = (cache_keys.is_source(name, self._recipe) for name in self._tree.uncommitted)
+        edits = (cache_keys.affects_build(name, self._request) for name in self._tree.uncommitted)
         if fetch is None or commit is None or any(edits):
             return None
         key = digest(fetch, commit, self._tree.prefix, self._local_conditions)
@@ -120,103 +148,124 @@ class Builder:
             if not (entry / "done").exists():
                 self._progress.stage(f"Fetching the wheel of {self._tree.title}")
                 try:
-                    self._make_wheel(fetch, self._tree.root, entry, None)
+                    self._run_wheel_command(fetch, self._tree.root, entry, None)
                 except BuildError:
-                    self._progress.stage(f"No wheel came; the output is in {entry / 'build.log'}")
+                    self._progress.stage(
+                        f"build.fetch gave no wheel, so it is built here. See {entry / 'build.log'}"
+                    )
                     return None
             return next(entry.glob("wheel/*.whl"))
 
-    def _built_wheel(self) -> Path:
-        with self._workspace.entry("wheels", digest(self._sources, self._conditions)) as entry:
+    def _build_wheel(self) -> Path:
+        """Return the wheel of these sources from the cache, building it first if it is missing."""
+        with self._workspace.entry("wheels", digest(self._sources_key, self._conditions)) as entry:
             if (entry / "done").exists():
                 self._progress.stage(f"Using the cached build of {self._tree.title}")
             else:
                 self._announce_build()
-                with self._wheel_workshop() as workshop:
-                    tools, log = Environment(workshop / "env"), entry / "build.log"
-                    if not (workshop / "done").exists():
-                        self._create(tools, log)
+                with self._wheel_build_dir() as build_dir:
+                    tools, log_file = VirtualEnv(build_dir / "env"), entry / "build.log"
+                    if not (build_dir / "done").exists():
+                        self._recreate_environment(tools, log_file)
                         if self._build.command:
-                            self._add_requirements(tools, (), {}, log)
-                        (workshop / "done").touch()
-                    with self._laid_out(workshop) as root:
-                        self._make_wheel(self._wheel_command(), root, entry, tools)
+                            self._install_requirements(tools, (), {}, log_file)
+                        (build_dir / "done").touch()
+                    with self._updated_sources(build_dir) as root:
+                        self._run_wheel_command(self._wheel_command(), root, entry, tools)
             return next(entry.glob("wheel/*.whl"))
 
     def _wheel_command(self) -> str:
+        """Return the config's build command, or else the default `pip wheel` command."""
         # Before 23.1, pip runs a lone setup.py even where `wheel` is missing, and fails.
-        has_tools = {"setuptools", "wheel"} <= self._outer[1].keys()
+        has_tools = {"setuptools", "wheel"} <= self._base_environment[1].keys()
         return self._build.command or _DEFAULT_COMMAND + " --use-pep517" * (not has_tools)
 
     @contextlib.contextmanager
-    def _wheel_workshop(self) -> Iterator[Path]:
-        """Both sides build at one path, so equal sources give equal binaries."""
-        if self._build.incremental:
-            key = digest(str(self._tree.checkout), self._tree.prefix, self._conditions, self._outer)
-            with self._workspace.entry("workshops", key) as workshop:
-                yield workshop
-        else:
-            workshop = self._workspace.scratch / "workshop"
-            remove(workshop)  # a build that failed leaves its objects
-            workshop.mkdir()
-            yield workshop
-            remove(workshop)
+    def _wheel_build_dir(self) -> Iterator[Path]:
+        """Yield the directory to build a wheel in, which is kept only for incremental builds.
 
-    def _make_wheel(self, template: str, cwd: Path, entry: Path, tools: Environment | None) -> None:
-        folder, log = entry / "wheel", entry / "build.log"
+        Both sides build at the same path, so that equal sources give equal binaries.
+        """
+        if self._build.incremental:
+            key = digest(
+                str(self._tree.checkout),
+                self._tree.prefix,
+                self._conditions,
+                self._base_environment,
+            )
+            with self._workspace.entry(_BUILD_DIRS, key) as build_dir:
+                yield build_dir
+        else:
+            build_dir = self._workspace.scratch / "workshop"
+            remove(build_dir)  # a build that failed leaves its objects
+            build_dir.mkdir()
+            yield build_dir
+            remove(build_dir)
+
+    def _run_wheel_command(
+        self, template: str, cwd: Path, entry: Path, tools: VirtualEnv | None
+    ) -> None:
+        """Run a command that must leave exactly one wheel in the cache entry, and mark it done."""
+        folder, log_file = entry / "wheel", entry / "build.log"
         remove(folder)
         folder.mkdir()
-        self._run(template, cwd, log, tools, wheel_dir=str(folder))
+        self._run_command(template, cwd, log_file, tools, wheel_dir=str(folder))
         wheels = list(folder.glob("*.whl"))
         if len(wheels) != 1 or not zipfile.is_zipfile(wheels[0]):
-            raise self._steps.error(f"`{template}` must leave one wheel in {{wheel_dir}}", log)
+            raise self._runner.error(
+                f"`{template}` must leave one wheel in {{wheel_dir}}", log_file
+            )
         (entry / "done").touch()
 
-    def _build_in_place(self, base: Built | None) -> Built:
-        """Run a command that leaves its products in the tree, or installs them itself."""
+    def _build_in_place(self, base: FinishedBuild | None) -> FinishedBuild:
+        """Run a build command that leaves its products in the tree, or installs them itself."""
         requires = self._tree.facts.requirements or ()
-        pins = _pins(base, requires)
-        setup = digest(requires, pins, self._recipe.with_dependencies, self._outer)
-        stamp = digest(self._sources, self._conditions, setup)
+        pins = _versions_to_keep(base, requires)
+        setup = digest(requires, pins, self._request.with_dependencies, self._base_environment)
+        stamp = digest(self._sources_key, self._conditions, setup)
         if self._build.incremental:
-            # Products may point back into the workshop, so each side keeps one, for the whole run.
-            # Each device has its own, since jobs for different ones do not take turns.
-            place = (str(self._tree.checkout), self._tree.prefix, self._recipe.target)
+            # Built files may refer to the build directory, so each side keeps its own until the
+            # run ends. So does each device, as jobs for different devices can run at once.
+            place = (str(self._tree.checkout), self._tree.prefix, self._request.target)
             key = digest(place, self._conditions, self._tree.role, setup)
-            workshop = self._workspace.hold("workshops", key)
-            return self._build_in(workshop, stamp, requires, pins)
-        with self._workspace.entry("workshops", stamp) as workshop:
-            return self._build_in(workshop, stamp, requires, pins)
+            build_dir = self._workspace.hold_entry(_BUILD_DIRS, key)
+            return self._build_in_directory(build_dir, stamp, requires, pins)
+        with self._workspace.entry(_BUILD_DIRS, stamp) as build_dir:
+            return self._build_in_directory(build_dir, stamp, requires, pins)
 
-    def _build_in(
-        self, workshop: Path, stamp: str, requires: tuple[str, ...], pins: dict[str, str]
-    ) -> Built:
-        environment, log, done = (
-            Environment(workshop / "env"),
-            workshop / "build.log",
-            workshop / "done",
+    def _build_in_directory(
+        self, build_dir: Path, stamp: str, requires: tuple[str, ...], pins: dict[str, str]
+    ) -> FinishedBuild:
+        """Build in `build_dir`, and copy the files that this made into the side's tree.
+
+        The command is skipped if the directory's last build had the same `stamp`.
+        """
+        environment, log_file, done = (
+            VirtualEnv(build_dir / "env"),
+            build_dir / "build.log",
+            build_dir / "done",
         )
         if done.exists() and done.read_text() == stamp:
             self._progress.stage(f"Using the cached build of {self._tree.title}")
         else:
             self._announce_build()
             if not done.exists():
-                self._create(environment, log)
-                self._add_requirements(environment, requires, pins, log)
+                self._recreate_environment(environment, log_file)
+                self._install_requirements(environment, requires, pins, log_file)
             done.write_text("")
-            with self._laid_out(workshop) as root:
-                self._run(self._build.command or "", root, log, environment)
+            with self._updated_sources(build_dir) as root:
+                self._run_command(self._build.command or "", root, log_file, environment)
             done.write_text(stamp)
-        copy_over(workshop / "tree", _products(workshop), self._tree.snapshot)
-        return Built(environment, requires)
+        copy_over(build_dir / "tree", _built_files(build_dir), self._tree.snapshot)
+        return FinishedBuild(environment, requires)
 
     @contextlib.contextmanager
-    def _laid_out(self, workshop: Path) -> Iterator[Path]:
-        """Bring the workshop's sources up to date, for one build."""
-        tree, record = workshop / "tree", workshop / "sources.json"
-        previous = _recorded_sources(workshop)
+    def _updated_sources(self, build_dir: Path) -> Iterator[Path]:
+        """Bring the sources in `build_dir` up to date, and yield the project's root there."""
+        tree, record = build_dir / "tree", build_dir / "sources.json"
+        previous = _recorded_sources(build_dir)
         if previous:
-            # Some build tools compare whole seconds, and would take a new source for an old one.
+            # Some build tools compare whole seconds, and would miss an edit in the same second.
             time.sleep(min(1.1, max(0.0, record.stat().st_mtime + 1.1 - time.time())))
         record.write_bytes(msgspec.json.encode({**previous, **self._tree.contents}))
         synchronise(self._tree.snapshot, self._tree.contents, tree, previous)
@@ -227,21 +276,26 @@ class Builder:
         finally:
             record.write_bytes(msgspec.json.encode(self._tree.contents))
 
-    def _run(
-        self, template: str, cwd: Path, log: Path, tools: Environment | None, **names: str
+    def _run_command(
+        self, template: str, cwd: Path, log_file: Path, tools: VirtualEnv | None, **names: str
     ) -> None:
-        interpreter = self._recipe.interpreter
+        """Fill in the placeholders of a command, and run it with the environment `tools` active."""
+        interpreter = self._request.interpreter
         names["python"] = tools.python if tools else interpreter.executable
         names["commit"] = self._tree.commit or ""
         command = fill(template, {name: quote(value) for name, value in names.items()})
-        self._steps.run(command, cwd, log, tools.activation(self._path) if tools else None)
+        self._runner.run(
+            command, cwd, log_file, tools.activation_variables(self._path) if tools else None
+        )
 
 
-def _pins(base: Built | None, requires: tuple[str, ...]) -> dict[str, str]:
-    return unmoved(base.environment.dependencies(), base.requires, requires) if base else {}
+def _versions_to_keep(base: FinishedBuild | None, requires: tuple[str, ...]) -> dict[str, str]:
+    """Return the versions of base's dependencies that this side should install too."""
+    return unchanged_pins(base.environment.dependencies(), base.requires, requires) if base else {}
 
 
-def _requirements_of(wheel: Path) -> tuple[str, ...]:
+def _wheel_requirements(wheel: Path) -> tuple[str, ...]:
+    """Return the requirements in a wheel's metadata, without those of its extras."""
     with zipfile.ZipFile(wheel) as archive:
         names = [
             n for n in archive.namelist() if n.endswith(".dist-info/METADATA") and n.count("/") == 1
@@ -250,14 +304,15 @@ def _requirements_of(wheel: Path) -> tuple[str, ...]:
     return tuple(line for line in metadata.get_all("Requires-Dist", []) if "extra ==" not in line)
 
 
-def _recorded_sources(workshop: Path) -> Contents:
-    record = workshop / "sources.json"
+def _recorded_sources(build_dir: Path) -> Contents:
+    """Return the source files that were last copied into a build directory."""
+    record = build_dir / "sources.json"
     return msgspec.json.decode(record.read_bytes(), type=Contents) if record.exists() else {}
 
 
-def _products(workshop: Path) -> list[str]:
-    """The files that the build made or changed."""
-    tree, sources = workshop / "tree", _recorded_sources(workshop)
+def _built_files(build_dir: Path) -> list[str]:
+    """Return the files that the build made or changed in a build directory."""
+    tree, sources = build_dir / "tree", _recorded_sources(build_dir)
     return [
         name
         for name in files_below(tree)

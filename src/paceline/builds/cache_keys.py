@@ -1,4 +1,4 @@
-"""Works out the key under which a build is cached, and says how two keys differ."""
+"""Computes the key under which a build is cached, and says why a build is made again."""
 
 import contextlib
 import json
@@ -9,15 +9,15 @@ from collections.abc import Mapping
 from msgspec import Struct, structs
 
 from paceline.builds import python_packages
-from paceline.builds.step_runner import Steps
+from paceline.builds.step_runner import StepRunner
 from paceline.builds.toolchain import identify_system, identify_tools
 from paceline.builds.variables import relevant_variables
 from paceline.config.settings import Build
 from paceline.model.devices import Target
 from paceline.model.texts import storable
-from paceline.sources.packaging import satisfied
+from paceline.sources.packaging import meets_requirements
 from paceline.sources.trees import Tree
-from paceline.system.folders import Contents, covered, digest
+from paceline.system.folders import Contents, digest, matches_path
 from paceline.system.interpreter import Interpreter
 from paceline.system.platform import CONFIG_FILE
 from paceline.system.workspace import Workspace
@@ -31,78 +31,93 @@ _NOT_REPORTS = (
 )
 # Every command from asv is given ASV_COMMIT, and few read it.
 _USES_COMMIT = re.compile(r"(?<!ASV_COMMIT=)\{commit\}|\$\{?ASV_COMMIT")
-_MOST_NAMED = 3
+_MAX_NAMES_SHOWN = 3
 # Enough to tell that a value changed, and too little to confirm a guess at a password.
 _RECORDED_DIGITS = 4
 
-Conditions = dict[str, str]  # what a build depends on besides its sources: a name -> a digest
+# What a build depends on besides its sources: a name that a message can use -> a digest.
+Conditions = dict[str, str]
 
 
-class Recipe(Struct, frozen=True):
-    """The build that a side asks for."""
+class BuildRequest(Struct, frozen=True):
+    """What to build for one side, and with which interpreter and settings."""
 
     tree: Tree
     build: Build
     interpreter: Interpreter
-    env: dict[str, str]  # the side's settings
+    env: dict[str, str]  # the variables that `[env]` and the side's flags set
     with_dependencies: bool  # false where the environments are what is compared
     target: Target | None = None  # the device that it is made for
 
 
-def is_source(name: str, recipe: Recipe) -> bool:
-    """Whether a file of the tree can change the build."""
-    tree, build = recipe.tree, recipe.build
+def affects_build(name: str, request: BuildRequest) -> bool:
+    """Return whether a change to this file of the tree can change the build.
+
+    Documentation, benchmarks and untracked reports cannot, unless the build command names them.
+    """
+    tree, build = request.tree, request.build
     path = name.removeprefix(tree.prefix)
-    if covered(path, build.ignore):
+    if matches_path(path, build.ignore):
         return False
     is_output = name in tree.untracked and "/" not in path and path.endswith(_REPORT_SUFFIXES)
     suite = [str(each.path) for style, each in tree.layout.folders.items() if style != PYTEST]
     unused = (*_NEVER_BUILT, *([] if build.in_place else suite))
-    if covered(path, unused) or (is_output and not covered(path, _NOT_REPORTS)):
+    if matches_path(path, unused) or (is_output and not matches_path(path, _NOT_REPORTS)):
         return posixpath.basename(path) in re.findall(r"[\w.+-]+", build.command or "")
     return True
 
 
-def sources_key(recipe: Recipe) -> str:
-    contents: Contents = {n: c for n, c in recipe.tree.contents.items() if is_source(n, recipe)}
-    commit = recipe.tree.commit if _USES_COMMIT.search(recipe.build.command or "") else None
-    return digest(recipe.tree.prefix, contents, commit)
+def sources_key(request: BuildRequest) -> str:
+    """Return a digest of the files that affect the build, and of the commit if it uses that."""
+    contents: Contents = {
+        n: c for n, c in request.tree.contents.items() if affects_build(n, request)
+    }
+    commit = request.tree.commit if _USES_COMMIT.search(request.build.command or "") else None
+    return digest(request.tree.prefix, contents, commit)
 
 
-def read_conditions(recipe: Recipe, env: Mapping[str, str], workspace: Workspace) -> Conditions:
-    """Identify all that is on this machine. `env` is what the build's command will be given."""
-    build, interpreter = recipe.build, recipe.interpreter
-    variables = relevant_variables(env, recipe.env, build)
+def read_conditions(
+    request: BuildRequest, env: Mapping[str, str], workspace: Workspace
+) -> Conditions:
+    """Return digests of the settings, tools and packages here that the build can depend on.
+
+    `env` holds the variables that the build command will get.
+    """
+    build, interpreter = request.build, request.interpreter
+    variables = relevant_variables(env, request.env, build)
     texts = [build.command or "", build.fetch or "", *variables.values()]
     every_program = "PATH" not in build.ignore_variables
     # The lists of variables count too: a build made while one was ignored may have used any value.
     table = structs.replace(build, mode="", fetch=None, ignore=(), timeout=0.0)
-    # A command of the user's may write the environment's place into what it builds.
-    place = (interpreter, recipe.with_dependencies) if build.command else None
+    # A command of the user's may write the environment's path into what it builds.
+    place = (interpreter, request.with_dependencies) if build.command else None
     return {
         "the [build] table": digest(table),
         "the interpreter": digest(interpreter.build, place),
         **{f"the variable {name}": digest(value) for name, value in sorted(variables.items())},
-        **identify_tools(env, texts, every_program, recipe.tree.root, workspace),
+        **identify_tools(env, texts, every_program, request.tree.root, workspace),
         **python_packages.identify_installed(interpreter),
         **identify_system(),
     }
 
 
-def read_downloads(recipe: Recipe, steps: Steps, workspace: Workspace) -> Conditions:
-    """Identify the build tools that pip would fetch. This may ask the package index."""
-    build, interpreter = recipe.build, recipe.interpreter
-    isolated = python_packages.isolated_requirements(recipe.tree.root, build)
-    found = python_packages.identify_downloads(isolated, True, interpreter, steps, workspace)
-    added = build.requirements if build.command and recipe.with_dependencies else ()
-    if not satisfied(added, interpreter):
-        more = python_packages.identify_downloads(added, False, interpreter, steps, workspace)
+def read_downloads(request: BuildRequest, runner: StepRunner, workspace: Workspace) -> Conditions:
+    """Return the versions of the build tools that pip would download. This may ask the index."""
+    build, interpreter = request.build, request.interpreter
+    isolated = python_packages.isolated_requirements(request.tree.root, build)
+    found = python_packages.identify_downloads(isolated, True, interpreter, runner, workspace)
+    added = build.requirements if build.command and request.with_dependencies else ()
+    if not meets_requirements(added, interpreter):
+        more = python_packages.identify_downloads(added, False, interpreter, runner, workspace)
         found |= {name: found.get(name, "") + version for name, version in more.items()}
     return found
 
 
 def record_conditions(sources: str, conditions: Conditions, workspace: Workspace) -> list[str]:
-    """Note what these sources are being built under, and return what differed the last time."""
+    """Save the conditions of this build, and return those that changed since the last one.
+
+    `sources` is the key of the sources; only builds of the same sources are compared.
+    """
     now = {name: digest(value)[:_RECORDED_DIGITS] for name, value in conditions.items()}
     before = now
     with workspace.entry("conditions", sources) as entry:
@@ -113,9 +128,12 @@ def record_conditions(sources: str, conditions: Conditions, workspace: Workspace
 
 
 def reason_to_rebuild(changed: list[str]) -> str:
-    """Return the end of the sentence that announces a build; it is empty for a first build."""
-    names = changed[:_MOST_NAMED]
-    if len(changed) > _MOST_NAMED:
-        names.append(f"{len(changed) - _MOST_NAMED} more")
+    """Return a clause that names the changed conditions, to end the "Building ..." message.
+
+    It is empty if nothing changed, as for a first build.
+    """
+    names = changed[:_MAX_NAMES_SHOWN]
+    if len(changed) > _MAX_NAMES_SHOWN:
+        names.append(f"{len(changed) - _MAX_NAMES_SHOWN} more")
     listed = " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
     return listed and storable(f", since the last build of these sources differs in {listed}")

@@ -11,7 +11,10 @@ PADDINGS = (16 + 64, 32 + 64 * 6, 48 + 64 * 19)
 
 
 def padded_link_flags(size: int, workspace: Workspace) -> dict[str, str] | None:
-    """None where the toolchain cannot make the padding."""
+    """Return an `LDFLAGS` variable that links `size` bytes of padding before the project's code.
+
+    Return None if the C compiler cannot assemble the padding.
+    """
     # Linkers put this section before ordinary code, whatever the order of their inputs.
     source = (
         f'.section .text.unlikely,"ax",%progbits\n.skip {size}\n'

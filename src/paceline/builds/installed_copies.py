@@ -1,6 +1,6 @@
-"""Finds copies of the project that are installed in an interpreter.
+"""Finds copies of the project that are already installed in an interpreter.
 
-Such a copy is the same on both sides, so it must never be what they import.
+Such a copy is the same on both sides, so a side must not import it in place of its own sources.
 """
 
 import contextlib
@@ -18,20 +18,26 @@ from paceline.system.installed_packages import distributions, importable_names
 from paceline.system.interpreter import Interpreter
 
 
-def own_names(interpreters: Sequence[Interpreter], project: str, checkout: Path) -> frozenset[str]:
-    """What can be imported from distributions that have the project's name or came from it."""
+def installed_project_modules(
+    interpreters: Sequence[Interpreter], project: str, checkout: Path
+) -> frozenset[str]:
+    """Return the importable names of the project's installed copies.
+
+    A distribution is such a copy if it has the project's name or was installed from `checkout`.
+    """
     on_devices = (each for one in interpreters if one.device for each in one.device.installs)
     names = {n for e in on_devices if canonicalize_name(e.name) == project for n in e.packages}
     for site in {site for interpreter in interpreters for site in interpreter.site_packages}:
         for info in Path(site).glob("*.dist-info"):
-            origin = _origin(info)
+            origin = _installed_from(info)
             named = canonicalize_name(info.name.partition("-")[0]) == project
             if named or (origin and origin.is_relative_to(checkout) and origin.is_dir()):
                 names |= importable_names(importlib.metadata.PathDistribution(info))
     return frozenset(name for name in names if not name.startswith("_"))
 
 
-def _origin(info: Path) -> Path | None:
+def _installed_from(info: Path) -> Path | None:
+    """Return the local path that a `.dist-info` folder says its package was installed from."""
     with contextlib.suppress(OSError, ValueError, KeyError):
         url = urlparse(json.loads((info / "direct_url.json").read_bytes())["url"])
         return Path(unquote(url.path)).resolve() if url.scheme == "file" else None
@@ -39,6 +45,7 @@ def _origin(info: Path) -> Path | None:
 
 
 def installed_copy_digest(interpreter: Interpreter, tree: Tree) -> str | None:
+    """Return a digest of the interpreter's copy of the tree's packages, or None if it has none."""
     if interpreter.device:
         own = (e for e in interpreter.device.installs if tree.facts.packages.keys() & e.packages)
         return next((each.content for each in own), None)

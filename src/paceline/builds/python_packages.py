@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from paceline.builds.environments import Environment
-from paceline.builds.step_runner import BuildError, Steps
+from paceline.builds.environments import VirtualEnv
+from paceline.builds.step_runner import BuildError, StepRunner
 from paceline.config.settings import Build
 from paceline.config.toml_file import read_toml
 from paceline.model.errors import UsageError
@@ -25,9 +25,12 @@ _NOT_PACKAGES = (".dist-info", ".egg-info", "__pycache__")
 
 
 def identify_installed(interpreter: Interpreter) -> dict[str, str]:
-    """Return a digest for each package, by its files, since one version may have many builds."""
+    """Return a digest of each installed package and loose module.
+
+    It covers the package's files, because one version may have many builds.
+    """
     packages, recorded = {}, set()
-    folders = [*interpreter.site_packages, *_added_environments(interpreter)]
+    folders = [*interpreter.site_packages, *_sites_added_by_pth_files(interpreter)]
     versions = installed_versions(folders)
     for name, found in distributions(folders).items():
         rows = (found.read_text("RECORD") or "").splitlines()
@@ -38,12 +41,12 @@ def identify_installed(interpreter: Interpreter) -> dict[str, str]:
     for site in reversed(interpreter.site_packages):
         for name in os.listdir(site):
             if name not in recorded and not name.endswith(_NOT_PACKAGES):
-                packages[f"the module {name}"] = digest(sorted(_files_of(Path(site, name))))
+                packages[f"the module {name}"] = digest(sorted(_file_digests(Path(site, name))))
     return packages
 
 
-def _added_environments(interpreter: Interpreter) -> Iterator[str]:
-    """Yield the folders that path files add, in which more packages may be installed."""
+def _sites_added_by_pth_files(interpreter: Interpreter) -> Iterator[str]:
+    """Yield the site-packages folders that the interpreter's `.pth` files add."""
     for site in map(Path, interpreter.site_packages):
         for file in sorted(site.glob("*.pth")):
             with contextlib.suppress(OSError):
@@ -53,7 +56,8 @@ def _added_environments(interpreter: Interpreter) -> Iterator[str]:
                 yield from (each for each in folders if each.endswith("-packages"))
 
 
-def _files_of(top: Path) -> Iterator[tuple[str, str]]:
+def _file_digests(top: Path) -> Iterator[tuple[str, str]]:
+    """Yield the name and digest of each file in the folder `top`, or of `top` if it is a file."""
     for name in files_below(top) if top.is_dir() else [""]:
         with contextlib.suppress(OSError):
             if (top / name).is_file():
@@ -61,12 +65,12 @@ def _files_of(top: Path) -> Iterator[tuple[str, str]]:
 
 
 def isolated_requirements(root: Path, build: Build) -> tuple[str, ...]:
-    """Return what the build downloads into an environment of its own, such as Cython."""
+    """Return the requirements that the build downloads into its own environment, such as Cython."""
     command = build.command
     if command is not None and (not _FRONT_END.search(command) or _NOT_ISOLATED.search(command)):
         return ()
     system = None
-    with contextlib.suppress(UsageError):  # absent, or the build's to complain about
+    with contextlib.suppress(UsageError):  # it is missing, or the build will report it
         system = read_toml(root / "pyproject.toml", "pyproject.toml").get("build-system")
     requires = system.get("requires") if isinstance(system, dict) else None
     return tuple(map(str, requires)) if isinstance(requires, list) else ()
@@ -76,36 +80,41 @@ def identify_downloads(
     requirements: tuple[str, ...],
     isolated: bool,
     interpreter: Interpreter,
-    steps: Steps,
+    runner: StepRunner,
     workspace: Workspace,
 ) -> dict[str, str]:
     """Return the versions that pip would install today for these requirements of a build.
 
-    Otherwise a cached base from last month's Cython would be compared with a head from today's.
-    Where pip cannot tell, as without a network, its last answer stands.
+    They are part of the cache key, or a base built with last month's Cython would be compared with
+    a head built with today's. If pip cannot tell, as without a network, its last answer is used.
     """
     if not requirements:
         return {}
     with workspace.entry(
         "resolvers", digest(interpreter, "pip" in interpreter.versions())
     ) as entry:
-        environment, log = Environment(entry / "env"), entry / "resolve.log"
+        environment, log_file = VirtualEnv(entry / "env"), entry / "resolve.log"
         if not (entry / "done").exists():
             remove(environment.folder)
-            environment.create(interpreter, steps, log)
+            environment.create(interpreter, runner, log_file)
             (entry / "done").touch()
-        question = digest(requirements, isolated, steps.pip_settings())
-        answer, asked = entry / f"{question}.json", workspace.scratch / f"{entry.name}-{question}"
-        if not asked.exists():  # both sides of a comparison get one answer
-            asked.touch()
-            options = ["--dry-run", "--retries", "1", "--report", str(asked)]
+        query_key = digest(requirements, isolated, runner.pip_settings())
+        last_answer, run_answer = (
+            entry / f"{query_key}.json",
+            workspace.scratch / f"{entry.name}-{query_key}",
+        )
+        if not run_answer.exists():  # both sides of a comparison get one answer
+            run_answer.touch()
+            options = ["--dry-run", "--retries", "1", "--report", str(run_answer)]
             options += ["--ignore-installed"] * isolated
             with contextlib.suppress(BuildError):
-                environment.pip_install([*options, *requirements], steps, log)
-                found = (each["metadata"] for each in json.loads(asked.read_bytes())["install"])
-                asked.write_text(json.dumps({each["name"]: each["version"] for each in found}))
-                answer.write_bytes(asked.read_bytes())
+                environment.pip_install([*options, *requirements], runner, log_file)
+                found = (
+                    each["metadata"] for each in json.loads(run_answer.read_bytes())["install"]
+                )
+                run_answer.write_text(json.dumps({each["name"]: each["version"] for each in found}))
+                last_answer.write_bytes(run_answer.read_bytes())
         with contextlib.suppress(OSError, ValueError):
-            versions = json.loads(answer.read_bytes())
+            versions = json.loads(last_answer.read_bytes())
             return {f"the build requirement {name}": each for name, each in versions.items()}
     return {}

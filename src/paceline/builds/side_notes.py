@@ -1,4 +1,4 @@
-"""What a reader should know about how the two sides differ, or fail to."""
+"""Notes for the report on how the two sides differ, or that they do not."""
 
 import itertools
 import zipfile
@@ -17,6 +17,7 @@ _NATIVE_SOURCES = (*COMPILED_SUFFIXES, ".h", ".hpp", ".cuh", ".pxd")
 
 
 def side_notes(base: PreparedSide, head: PreparedSide) -> list[str]:
+    """Return notes on the sides' files, package versions and builds that bear on the verdict."""
     trees = base.source.tree, head.source.tree
     changed = {name for name, _ in trees[0].contents.items() ^ trees[1].contents.items()}
     notes = []
@@ -33,12 +34,14 @@ def side_notes(base: PreparedSide, head: PreparedSide) -> list[str]:
 
 
 def _side_version_notes(base: PreparedSide, head: PreparedSide) -> list[str]:
+    """Return a note on differing package versions, if the sides' environments can differ."""
     if base.source.interpreter == head.source.interpreter and not (base.built or head.built):
         return []
     return _version_notes(versions_of(base), versions_of(head))
 
 
 def versions_of(side: PreparedSide) -> dict[str, str]:
+    """Return the version of Python and of each package that a side can import."""
     return {
         **side.source.interpreter.versions(),
         **(side.built.environment.dependencies() if side.built else {}),
@@ -47,7 +50,7 @@ def versions_of(side: PreparedSide) -> dict[str, str]:
 
 
 def differing_versions(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    """Those that both sides have come first."""
+    """Return the names of the packages whose versions differ, first those that both sides have."""
     return sorted(
         {name for name, _ in before.items() ^ after.items()} - _NOT_DEPENDENCIES,
         key=lambda name: (name not in before or name not in after, name),
@@ -55,23 +58,27 @@ def differing_versions(before: dict[str, str], after: dict[str, str]) -> list[st
 
 
 def environment_notes(before: Environment, after: Environment) -> list[str]:
+    """Return a note on the versions that differ between two runs' environments, if any do."""
     return _version_notes(*({**each.libraries, "Python": each.python} for each in (before, after)))
 
 
 def _version_notes(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    """Return a note that lists the differing versions, or no note if none differs."""
     names = differing_versions(before, after)
-    moves = [f"{n} {before.get(n, 'absent')} → {after.get(n, 'absent')}" for n in names]
-    if len(moves) > _MAX_LISTED:
-        moves[_MAX_LISTED:] = [f"and {len(moves) - _MAX_LISTED} more"]
-    return [f"Versions differ: {', '.join(moves)}."] if moves else []
+    changes = [f"{n} {before.get(n, 'absent')} → {after.get(n, 'absent')}" for n in names]
+    if len(changes) > _MAX_LISTED:
+        changes[_MAX_LISTED:] = [f"and {len(changes) - _MAX_LISTED} more"]
+    return [f"Versions differ: {', '.join(changes)}."] if changes else []
 
 
 def _build_notes(base: PreparedSide, head: PreparedSide, changed: set[str]) -> list[str]:
+    """Return notes on builds that may not reflect the `changed` files, or may differ otherwise."""
     native = any(name.endswith(_NATIVE_SOURCES) for name in changed)
     if native and not head.built:
-        _refuse_shared_binaries(head)
+        _check_no_shared_binaries(head)
         return [
-            "Compiled sources changed, but nothing was built; set build.command if they matter."
+            "Compiled sources changed, but nothing was built, so those changes were not measured. "
+            "Set build.command to build them."
         ]
     if not (base.built and head.built):
         return []
@@ -94,18 +101,21 @@ def _is_binary(name: str) -> bool:
     return bool({".so", ".pyd", ".dylib", ".dll"} & {*Path(name).suffixes})
 
 
-def _refuse_shared_binaries(head: PreparedSide) -> None:
+def _check_no_shared_binaries(head: PreparedSide) -> None:
+    """Raise `MeasurementError` if both sides would load one binary from a `share` folder."""
     tree = head.source.tree
     for name in tree.config.share if tree.config.build.mode == "auto" else ():
         inside = itertools.islice(files_below(tree.root / name), _MAX_SHARED_FILES)
         if any(map(_is_binary, (name, *inside))):
             raise MeasurementError(
                 f"compiled sources changed, but both sides would load the one binary in {name}; "
-                'set build.command to build it, or build.mode = "never" if it is not theirs'
+                "set build.command to build it for each side, or "
+                'build.mode = "never" if it is not made from those sources'
             )
 
 
 def binaries_of(wheel: Path) -> dict[str, int]:
+    """Return the checksum of each shared library in a wheel, by its name."""
     with zipfile.ZipFile(wheel) as archive:
         return {
             entry.filename: entry.CRC for entry in archive.infolist() if _is_binary(entry.filename)

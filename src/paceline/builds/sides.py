@@ -1,4 +1,4 @@
-"""Turns trees into sides: built where they need it, with the rules for their imports."""
+"""Turns source trees into sides that can be measured: builds them, and sets what they import."""
 
 import dataclasses
 import os
@@ -8,18 +8,18 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from paceline.builds.builder import Builder, Built
-from paceline.builds.cache_keys import Recipe
+from paceline.builds.builder import Builder, FinishedBuild
+from paceline.builds.cache_keys import BuildRequest
 from paceline.builds.device_builds import build_for_device
-from paceline.builds.installed_copies import installed_copy_digest, own_names
+from paceline.builds.installed_copies import installed_copy_digest, installed_project_modules
 from paceline.builds.variables import relevant_variables
 from paceline.config.settings import Build, Config
 from paceline.model.errors import UsageError, suggestion
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.sources import git
-from paceline.sources.packaging import satisfied
-from paceline.sources.suite_repositories import place_repositories
+from paceline.sources.packaging import meets_requirements
+from paceline.sources.suite_repositories import export_suite_repositories
 from paceline.sources.trees import Tree
 from paceline.system.folders import remove
 from paceline.system.interpreter import Interpreter
@@ -27,11 +27,11 @@ from paceline.system.platform import write_launcher
 from paceline.system.workspace import Workspace
 from paceline.worker.protocol import PATH_VARIABLE
 
-_MEMORY_SHARE = 0.9
+_DEFAULT_MEMORY_SHARE = 0.9  # of the free memory, where the config sets no memory_limit
 
 
 class Source(Struct, frozen=True):
-    """What a side is made from."""
+    """The tree, interpreter and environment variables from which a side is made."""
 
     tree: Tree
     interpreter: Interpreter
@@ -39,50 +39,47 @@ class Source(Struct, frozen=True):
 
 
 class PreparedSide(Struct, frozen=True):
+    """A side that is ready to measure, with what it was made from and its build, if any."""
+
     source: Source
     side: Side
-    built: Built | None
-    installed: bool  # it runs the interpreter's copy of the project, not the tree's
+    built: FinishedBuild | None
+    installed: bool  # whether it runs the interpreter's copy of the project, not the tree's
 
 
 def prepare_sides(
     sources: Sequence[Source], same_tree: bool, workspace: Workspace, progress: Progress
 ) -> list[PreparedSide]:
-    """The last source is head. Waits until other jobs have left the machine."""
-    sources = _informed(sources)
+    """Build the sources that need it, and return a side for each. The last source is head.
+
+    This first waits for other jobs to leave the machine. `same_tree` says that all the sources have
+    the same files, so that only their environments differ.
+    """
+    sources = _complete_trees(sources)
     head, target = sources[-1].tree, sources[-1].interpreter.target
-    workspace.job.take_turn(target, progress)  # before any build, which would disturb them
-    installed = _uses_installed(sources, same_tree)
-    compares_environments = sources[0].interpreter != sources[-1].interpreter
-    builds: list[Built | None] = []
-    wanted = not installed and _needs_build(sources, compares_environments)
-    for source in sources:
-        build = _build_table(source.tree, head)
-        can_build = build.command or build.fetch or source.tree.facts.installable
-        if wanted and build.fetch and (unmet := _unknown_to_fetch(sources, build)):
-            progress.stage(f"Not fetching {source.tree.title}: build.fetch does not use {unmet[0]}")
-            build = structs.replace(build, fetch=None)
-        if wanted and can_build:
-            env = {**head.config.env, **source.env}
-            recipe = Recipe(source.tree, build, source.interpreter, env, not compares_environments)
-            builds.append(_build(recipe, builds[0] if builds else None, workspace, progress))
-        else:
-            builds.append(None)
+    workspace.job.take_turn(target, progress)  # first, as a build would disturb other jobs
+    installed = _uses_installed_copies(sources, same_tree)
+    builds = [None] * len(sources) if installed else _build_all(sources, workspace, progress)
     if target is not None:
-        _warn_of_lacks(sources[-1], builds[-1], progress)
-    homes = [
-        {} if installed else _homes(s.tree, built) for s, built in zip(sources, builds, strict=True)
+        _warn_of_missing_requirements(sources[-1], builds[-1], progress)
+    package_folders = [
+        {} if installed else _package_folders(s.tree, built)
+        for s, built in zip(sources, builds, strict=True)
     ]
     # A package that only the other side has must not come from an installed copy instead.
-    absent: dict[str, Path | None] = dict.fromkeys(name for home in homes for name in home)
+    hidden: dict[str, Path | None] = dict.fromkeys(
+        name for own_folders in package_folders for name in own_folders
+    )
     if not installed:
-        absent |= dict.fromkeys(head.installed)
+        hidden |= dict.fromkeys(head.installed)
     # Base's entries go over head's, so that a change cannot swap the suite that judges it.
     repositories = head.config.repositories | sources[0].tree.config.repositories
     prepared = []
-    for source, built, home in zip(sources, builds, homes, strict=True):
-        side = _side(source, built, {**absent, **home}, installed, head.config, workspace)
-        others = place_repositories(repositories, source.tree, absent, workspace, progress)
+    for source, built, own_folders in zip(sources, builds, package_folders, strict=True):
+        side = _make_side(
+            source, built, {**hidden, **own_folders}, installed, head.config, workspace
+        )
+        others = export_suite_repositories(repositories, source.tree, hidden, workspace, progress)
         side = structs.replace(side, folders=side.folders | others)
         if side.remote:
             progress.stage(f"Sending {source.tree.title} to {side.remote.target.host}")
@@ -92,41 +89,82 @@ def prepare_sides(
     return prepared
 
 
-def _build_table(tree: Tree, head: Tree) -> Build:
-    # A base from before the project had a recipe borrows head's.
+def _build_all(
+    sources: Sequence[Source], workspace: Workspace, progress: Progress
+) -> list[FinishedBuild | None]:
+    """Build each source in order, or return None in its place where it needs no build."""
+    head = sources[-1].tree
+    compares_environments = sources[0].interpreter != sources[-1].interpreter
+    if not _needs_build(sources, compares_environments):
+        return [None] * len(sources)
+    builds: list[FinishedBuild | None] = []
+    for source in sources:
+        build = _build_settings(source.tree, head)
+        if not (build.command or build.fetch or source.tree.facts.installable):
+            builds.append(None)
+            continue
+        if build.fetch and (unused := _variables_fetch_ignores(sources, build)):
+            title = source.tree.title
+            progress.stage(f"Not fetching {title}: build.fetch does not use {unused[0]}")
+            build = structs.replace(build, fetch=None)
+        env = {**head.config.env, **source.env}
+        request = BuildRequest(
+            source.tree, build, source.interpreter, env, not compares_environments
+        )
+        builds.append(_build(request, builds[0] if builds else None, workspace, progress))
+    return builds
+
+
+def _build_settings(tree: Tree, head: Tree) -> Build:
+    """Return the `[build]` settings for a tree, taking from head's what its own cannot supply."""
+    # A base from before the project had a [build] table uses head's.
     build = head.config.build if tree.config.build.is_unset else tree.config.build
-    # Which variables are noise depends on where the job runs, so an old commit cannot know them.
+    # Which variables to ignore depends on where the job runs, which an old commit cannot know.
     return structs.replace(build, ignore_variables=head.config.build.ignore_variables)
 
 
-def _unknown_to_fetch(sources: Sequence[Source], build: Build) -> list[str]:
-    """Return the settings in which the sides differ, and which no fetched wheel would reflect."""
+def _variables_fetch_ignores(sources: Sequence[Source], build: Build) -> list[str]:
+    """Return the variables that differ between the sides and that `build.fetch` does not use."""
     base, head = (relevant_variables(s.env, s.env, build) for s in (sources[0], sources[-1]))
     differing = {name for name, _ in base.items() ^ head.items()}
     return sorted(differing - set(re.findall(r"\w+", build.fetch or "")))
 
 
-def _build(recipe: Recipe, base: Built | None, workspace: Workspace, progress: Progress) -> Built:
-    if recipe.interpreter.device:
-        return build_for_device(recipe, workspace, progress)
-    return Builder(recipe, workspace, progress).build(base)
+def _build(
+    request: BuildRequest, base: FinishedBuild | None, workspace: Workspace, progress: Progress
+) -> FinishedBuild:
+    """Build a side for the device that its interpreter is on, or else for this machine."""
+    if request.interpreter.device:
+        return build_for_device(request, workspace, progress)
+    return Builder(request, workspace, progress).build(base)
 
 
-def _warn_of_lacks(source: Source, built: Built | None, progress: Progress) -> None:
+def _warn_of_missing_requirements(
+    source: Source, built: FinishedBuild | None, progress: Progress
+) -> None:
+    """Warn of the project's requirements that the device does not have installed."""
     wanted = built.requires if built else source.tree.facts.requirements or ()
-    if lacking := [line for line in wanted if not satisfied((line,), source.interpreter)]:
-        progress.warn(f"the device lacks {', '.join(lacking)}, and nothing is installed there")
+    if missing := [line for line in wanted if not meets_requirements((line,), source.interpreter)]:
+        progress.warn(
+            f"the device lacks {', '.join(missing)}; install that there, as Paceline does not"
+        )
 
 
-def _informed(sources: Sequence[Source]) -> list[Source]:
-    """Tell each tree what is installed of the project, and lend base head's `source`."""
+def _complete_trees(sources: Sequence[Source]) -> list[Source]:
+    """Fill in what each tree needs to know before it is built.
+
+    That is the names of the project's installed copies, head's `source` folders where the tree
+    names none, and the build settings of `asv.conf.json` where it has no `[build]` table.
+    """
     head = sources[-1].tree
     for folder in head.config.source:
         if not (head.root / folder).is_dir():
-            way_out = suggestion(folder, os.listdir(head.root), "name one that holds packages")
-            raise UsageError(f"source: the project has no folder {folder!r}; {way_out}")
-    names = own_names([source.interpreter for source in sources], head.facts.name, head.checkout)
-    informed = []
+            advice = suggestion(folder, os.listdir(head.root), "name one that holds packages")
+            raise UsageError(f"source: the project has no folder {folder!r}; {advice}")
+    names = installed_project_modules(
+        [source.interpreter for source in sources], head.facts.name, head.checkout
+    )
+    completed = []
     for source in sources:
         config = source.tree.config
         if not config.source and all((source.tree.root / f).is_dir() for f in head.config.source):
@@ -136,11 +174,12 @@ def _informed(sources: Sequence[Source]) -> list[Source]:
             build = structs.replace(layout.build, ignore_variables=config.build.ignore_variables)
             config = structs.replace(config, build=build)
         tree = dataclasses.replace(source.tree, config=config, installed=names, given_layout=layout)
-        informed.append(structs.replace(source, tree=tree))
-    return informed
+        completed.append(structs.replace(source, tree=tree))
+    return completed
 
 
-def _uses_installed(sources: Sequence[Source], same_tree: bool) -> bool:
+def _uses_installed_copies(sources: Sequence[Source], same_tree: bool) -> bool:
+    """Return whether each side runs its interpreter's copy of the project in place of the tree."""
     tree = sources[-1].tree
     two_interpreters = sources[0].interpreter != sources[-1].interpreter
     if tree.config.build.mode == "installed":
@@ -152,12 +191,13 @@ def _uses_installed(sources: Sequence[Source], same_tree: bool) -> bool:
         return True
     if not (same_tree and two_interpreters and tree.config.build.mode == "auto"):
         return False
-    # Two releases of this very project: its sources would shadow both.
+    # If the interpreters hold different releases of this project, its sources would hide both.
     copies = {installed_copy_digest(source.interpreter, tree) for source in sources}
     return None not in copies and len(copies) > 1
 
 
 def _needs_build(sources: Sequence[Source], compares_environments: bool) -> bool:
+    """Return whether the sides must be built, rather than run straight from their sources."""
     build = sources[-1].tree.config.build
     if build.mode == "never":
         return False
@@ -166,52 +206,62 @@ def _needs_build(sources: Sequence[Source], compares_environments: bool) -> bool
         return True
     if any(fact.needs_install for fact in facts):
         return True
-    if compares_environments or sources[-1].interpreter.device:  # no dependency is installed
+    if compares_environments or sources[-1].interpreter.device:  # nothing would be installed
         return False
     requirements = facts[-1].requirements
     return (
         requirements is None
         or requirements != facts[0].requirements
-        or not satisfied(requirements + build.requirements, sources[-1].interpreter)
+        or not meets_requirements(requirements + build.requirements, sources[-1].interpreter)
     )
 
 
-def _is_installed(built: Built | None) -> bool:
+def _installs_project(built: FinishedBuild | None) -> bool:
+    """Return whether the build installed the project into its environment."""
     return built is not None and built.environment.has_project()
 
 
-def _homes(tree: Tree, built: Built | None) -> dict[str, Path]:
-    if built is not None and _is_installed(built):
+def _package_folders(tree: Tree, built: FinishedBuild | None) -> dict[str, Path]:
+    """Map each of the project's packages to the folder that this side must import it from."""
+    if built is not None and _installs_project(built):
         return built.environment.project_packages()
     return tree.facts.packages
 
 
-def _side(
+def _make_side(
     source: Source,
-    built: Built | None,
+    built: FinishedBuild | None,
     packages: dict[str, Path | None],
     installed: bool,
     config: Config,
     workspace: Workspace,
 ) -> Side:
+    """Assemble a side: its interpreter, variables, import path and the files that it may load.
+
+    `packages` gives each package's folder, or None for one that this side must not import.
+    """
     tree, interpreter = source.tree, source.interpreter
     shared = _link_shared(tree, config)
     device = interpreter.device
-    remote = workspace.place_on(device.target, shared) if device else None
+    remote = workspace.map_to_device(device.target, shared) if device else None
     python = built.environment.python if built and not device else interpreter.executable
-    # `python` in a command is this side's, whatever its program is called.
+    # In a benchmark's command, `python` must start this side's interpreter, whatever its name.
     launchers = tree.snapshot.with_name("bin")
     launchers.mkdir(exist_ok=True)
     for name in ("python", "python3"):
         write_launcher(str(launchers / name), [python], first_on_path=PATH_VARIABLE)
-    env = {**(device.env if device else git.environment()), **config.env, **source.env}
+    env = {
+        **(device.env if device else git.environment_without_repository()),
+        **config.env,
+        **source.env,
+    }
     scripts = built.environment.scripts if built else Path(python).parent
     programs = [launchers, scripts, Path(interpreter.executable).parent]
-    programs += _own_paths(env.get("PATH", ""), tree)
+    programs += _redirect_search_path(env.get("PATH", ""), tree)
     env["PATH"] = os.pathsep.join(str(remote.there(p) if remote else p) for p in programs)
-    extra = _own_paths(env.pop("PYTHONPATH", ""), tree)
-    own = () if installed or _is_installed(built) else tree.facts.sources
-    if device and built and _is_installed(built):
+    extra = _redirect_search_path(env.pop("PYTHONPATH", ""), tree)
+    own = () if installed or _installs_project(built) else tree.facts.sources
+    if device and built and _installs_project(built):
         own = (built.environment.site,)
     free = workspace.host(interpreter.target).free_memory()
     private = workspace.scratch if device else workspace.cache
@@ -221,21 +271,21 @@ def _side(
         snapshot=tree.snapshot,
         root=tree.root,
         checkout=tree.checkout,
-        allowed=(private, *shared, *(p for p in extra if _is_ignored_part(p, tree))),
+        allowed=(private, *shared, *(p for p in extra if _is_only_in_checkout(p, tree))),
         paths=(*own, *extra),
         packages=packages,
         folders=tree.layout.placed(tree.root, packages),
         env=env,
         import_timeout=config.import_timeout,
-        memory_limit=config.memory_limit or (free and int(free * _MEMORY_SHARE)),
+        memory_limit=config.memory_limit or (free and int(free * _DEFAULT_MEMORY_SHARE)),
         suites=tree.config.suites,
         suite_settings=config.suite_settings,
         remote=remote,
     )
 
 
-def _own_paths(search_path: str, tree: Tree) -> list[Path]:
-    """Entries that point into the user's checkout, moved to this side's copy."""
+def _redirect_search_path(search_path: str, tree: Tree) -> list[Path]:
+    """Split a search path, and point its entries inside the user's checkout at this side's copy."""
     moved = []
     for entry in filter(None, search_path.split(os.pathsep)):
         path, real = Path(entry).absolute(), Path(entry).resolve()
@@ -246,22 +296,29 @@ def _own_paths(search_path: str, tree: Tree) -> list[Path]:
     return moved
 
 
-def _is_ignored_part(path: Path, tree: Tree) -> bool:
+def _is_only_in_checkout(path: Path, tree: Tree) -> bool:
+    """Return whether a path is in the user's checkout rather than in this side's copy of it."""
     return path.is_relative_to(tree.checkout) and not path.is_relative_to(tree.snapshot)
 
 
-def _absent(tree: Tree, names: Sequence[str]) -> list[str]:
+def _missing_from_copy(tree: Tree, names: Sequence[str]) -> list[str]:
+    """Return those of the files that the user's checkout has and this side's copy lacks."""
     in_checkout = (name for name in names if (tree.checkout / tree.prefix / name).exists())
     return [name for name in in_checkout if not (tree.root / name).exists()]
 
 
 def _link_shared(tree: Tree, config: Config) -> list[Path]:
+    """Link the config's `share` paths into the side's copy, and return the originals' paths."""
     originals = []
     # A model file is seldom in git.
-    for name in dict.fromkeys([*config.share, *_absent(tree, config.suite_settings.onnx)]):
+    for name in dict.fromkeys(
+        [*config.share, *_missing_from_copy(tree, config.suite_settings.onnx)]
+    ):
         original = tree.checkout / tree.prefix / name
         if name == "." or not original.exists():
-            raise UsageError(f"share: {name!r} is not a file or folder inside the project")
+            raise UsageError(
+                f"share: {name!r} is not a file or folder inside the project; correct the config"
+            )
         remove(tree.root / name)
         (tree.root / name).parent.mkdir(parents=True, exist_ok=True)
         (tree.root / name).symlink_to(original, original.is_dir())

@@ -1,4 +1,4 @@
-"""Runs one step of a build, with its output kept in a log."""
+"""Runs the commands of a build, and keeps their output in a log file."""
 
 import os
 import subprocess
@@ -14,10 +14,12 @@ _TAIL_LINES = 25
 
 
 class BuildError(MeasurementError):
-    pass
+    """A side could not be built."""
 
 
-class Steps:
+class StepRunner:
+    """Runs the commands of one side's build, with its variables and its time limit."""
+
     def __init__(
         self, workspace: Workspace, label: str, env: dict[str, str], timeout: float
     ) -> None:
@@ -27,9 +29,10 @@ class Steps:
         self._timeout = timeout
 
     def run(
-        self, argv: list[str] | str, cwd: Path, log: Path, env: dict[str, str] | None = None
+        self, argv: list[str] | str, cwd: Path, log_file: Path, env: dict[str, str] | None = None
     ) -> None:
-        with log.open("wb") as output:
+        """Run a command with its output in `log_file`; raise `BuildError` unless it succeeds."""
+        with log_file.open("wb") as output:
             child = self._workspace.start(
                 argv,
                 {**self._env, **(env or {})},
@@ -42,33 +45,36 @@ class Steps:
                 status = child.wait(self._timeout)
                 problem = status and describe_exit(status)
             except subprocess.TimeoutExpired:
-                problem = f"passed build.timeout ({format_duration(self._timeout)})"
+                problem = f"ran longer than build.timeout ({format_duration(self._timeout)})"
             finally:
                 self._workspace.end(child)
-                self._hide_secrets(log)
+                self._hide_secrets(log_file)
         if problem:
             command = argv if isinstance(argv, str) else " ".join(argv)
-            raise self.error(f"`{command}` {problem}", log)
+            raise self.error(f"`{command}` {problem}", log_file)
 
     def pip_settings(self) -> dict[str, str]:
+        """Return the build's `PIP_*` variables, without any credentials in them."""
         return {n: without_credentials(v) for n, v in self._env.items() if n.startswith("PIP_")}
 
-    def _hide_secrets(self, log: Path) -> None:
-        """The log stays in the cache, and a build may print its environment."""
-        written = os.fsdecode(log.read_bytes())
+    def _hide_secrets(self, log_file: Path) -> None:
+        """Remove secrets from a log, which stays in the cache: a build may print its variables."""
+        written = os.fsdecode(log_file.read_bytes())
         if (text := without_credentials(Redactor(self._env).text(written))) != written:
-            log.write_bytes(os.fsencode(text))
+            log_file.write_bytes(os.fsencode(text))
 
-    def error(self, problem: str, log: Path) -> BuildError:
-        with log.open("rb") as output:
-            output.seek(max(0, log.stat().st_size - 8000))
+    def error(self, problem: str, log_file: Path) -> BuildError:
+        """Return a `BuildError` that states the problem and quotes the end of the log."""
+        with log_file.open("rb") as output:
+            output.seek(max(0, log_file.stat().st_size - 8000))
             tail = output.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
         return BuildError(
             "\n".join(
                 [
                     f"{self._label} does not build: {problem}",
                     *(f"  | {line}" for line in tail),
-                    f"The whole output is in {log}. [build] in the config sets how to build.",
+                    f"The whole output is in {log_file}. "
+                    "To change how it is built, edit [build] in the config.",
                 ]
             )
         )

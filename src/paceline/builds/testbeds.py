@@ -1,4 +1,4 @@
-"""The testbed that an interpreter and its machine make, and the environment of a run on it."""
+"""Names the testbed of an interpreter and its machine, and describes the environment of a run."""
 
 import os
 import re
@@ -17,14 +17,14 @@ from paceline.system.installed_packages import installed_flavours
 from paceline.system.interpreter import Interpreter
 from paceline.system.platform import TESTBED_VARIABLE
 
-_FILLER = re.compile(r"\((r|tm)\)|@.*|\b(cpu|processor|\d+-cores?|nvidia|with .*)\b")
+_MARKETING_WORDS = re.compile(r"\((r|tm)\)|@.*|\b(cpu|processor|\d+-cores?|nvidia|with .*)\b")
 
 # The switches that PyTorch, MXNet and TVM builds take, as variables or as CMake options.
-_SWITCH = re.compile(
+_BUILD_SWITCH = re.compile(
     r"(?:\b|-D)(?:USE_(CUDA|CUDNN|ROCM|XPU|MKL|MKLDNN|ONEDNN|OPENMP)|(?:USE_)?BLAS)(?::\w+)?=(\S+)"
 )
-_OFF = ("0", "off", "no", "false")
-_BY_DISTRIBUTION = (
+_OFF_VALUES = ("0", "off", "no", "false")
+_FLAVOUR_BY_DISTRIBUTION = (
     (r"(?:jax|cupy)-cuda(\d\d).*|(?:mxnet|nvidia-cuda-runtime)-cu(\d\d).*", "cuda"),
     (r"(?:onnxruntime|tensorflow)-gpu", "cuda"),
     (r"(?:jax|cupy|onnxruntime)-rocm.*", "rocm"),
@@ -33,6 +33,8 @@ _BY_DISTRIBUTION = (
 
 
 class Testbed(Struct, frozen=True):
+    """A testbed's name, with the environment and the interpreter that it stands for here."""
+
     name: str
     environment: Environment
     interpreter: Interpreter
@@ -41,22 +43,27 @@ class Testbed(Struct, frozen=True):
 def choose_testbed(
     name: str | None, python: str | None, project: Project, config: Config
 ) -> Testbed:
+    """Return the testbed to measure on, under the name that the user gave or else a derived one."""
     interpreter = project.interpreter(python, config.python)
     found, environment = describe_testbed(interpreter, config, {**os.environ, **config.env})
     return Testbed(named_testbed(name, config) or found, environment, interpreter)
 
 
 def named_testbed(typed: str | None, config: Config) -> str | None:
+    """Return the testbed's name from the flag, the environment or the config, or None if unset."""
     name = storable(typed or os.environ.get(TESTBED_VARIABLE) or config.testbed or "").strip()
     if len(name) > MAX_NAME:
-        raise UsageError(f"a testbed's name may have at most {MAX_NAME:,} characters")
+        raise UsageError(f"a testbed's name may have at most {MAX_NAME:,} characters; shorten it")
     return name or None
 
 
 def describe_testbed(
     interpreter: Interpreter, config: Config, env: Mapping[str, str]
 ) -> tuple[str, Environment]:
-    """`env` holds the variables that the measured code sees, if it runs on this machine."""
+    """Return the derived name of an interpreter's testbed, and its hardware and software.
+
+    `env` holds the variables that the measured code sees, if it runs on this machine.
+    """
     device = interpreter.device
     env = {**device.env, **config.env} if device else env
     with_gpus = env.get("CUDA_VISIBLE_DEVICES") not in ("", "-1")
@@ -80,37 +87,50 @@ def describe_testbed(
 
 
 def testbed_name(system: str, environment: Environment, flavours: Sequence[str]) -> str:
-    """It leaves out what differs between machines of one kind, or changes with routine updates."""
+    """Derive a testbed's name from its system, hardware, Python version and library flavours.
+
+    The name leaves out what differs between machines of one kind, or changes with routine updates.
+    """
     python = ".".join(environment.python.split(".")[:2])
     parts = [system, environment.processor, f"{environment.cores}c"]
     parts += [*sorted(set(environment.devices)), f"py{python}", *flavours]
-    words = " ".join(_FILLER.sub(" ", part.casefold()) for part in parts)
+    words = " ".join(_MARKETING_WORDS.sub(" ", part.casefold()) for part in parts)
     return "-".join(re.findall(r"[a-z0-9_.]+", words))
 
 
 def flavours(
     libraries: Iterable[str], of_files: Iterable[str], env: Mapping[str, str], build_command: str
 ) -> list[str]:
-    """Words such as `mkl` and `cuda12`. Ordinary upgrades change none of them."""
-    found = {*_of_distributions(libraries), *of_files, *_of_switches(env, build_command)}
+    """Return words such as `mkl` and `cuda12` for the builds of the numeric libraries in use.
+
+    They come from the installed distributions' names, from their files (`of_files`), and from the
+    switches of the project's build. Ordinary upgrades change none of them.
+    """
+    found = {
+        *_flavours_of_distributions(libraries),
+        *of_files,
+        *_flavours_of_switches(env, build_command),
+    }
     versioned = {word.rstrip("0123456789") for word in found if word[-1].isdigit()}
     return sorted(found - versioned)
 
 
-def _of_distributions(names: Iterable[str]) -> Iterator[str]:
+def _flavours_of_distributions(names: Iterable[str]) -> Iterator[str]:
+    """Yield the flavour that each distribution's name implies, as `cuda12` for `cupy-cuda12x`."""
     for name in names:
-        for pattern, word in _BY_DISTRIBUTION:
+        for pattern, word in _FLAVOUR_BY_DISTRIBUTION:
             if found := re.fullmatch(pattern, name):
                 yield word + "".join(filter(None, found.groups()))
 
 
-def _of_switches(env: Mapping[str, str], build_command: str) -> Iterator[str]:
+def _flavours_of_switches(env: Mapping[str, str], build_command: str) -> Iterator[str]:
+    """Yield a flavour for each build switch that is set, as `nocuda` for `USE_CUDA=0`."""
     settings = [
-        f"{name}={value}" for name, value in env.items() if _SWITCH.match(f"{name}={value}")
+        f"{name}={value}" for name, value in env.items() if _BUILD_SWITCH.match(f"{name}={value}")
     ]
-    for name, value in _SWITCH.findall(
+    for name, value in _BUILD_SWITCH.findall(
         " ".join([*settings, env.get("CMAKE_ARGS", ""), build_command])
     ):
         value = value.strip("'\"").casefold()
-        if word := ("no" * (value in _OFF) + name.casefold() if name else value):
+        if word := ("no" * (value in _OFF_VALUES) + name.casefold() if name else value):
             yield word

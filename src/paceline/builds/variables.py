@@ -73,10 +73,13 @@ _JOBSERVER = re.compile(r"\s*--jobserver-\w+=\S+")
 def build_environment(
     inherited: Mapping[str, str], settings: Mapping[str, str], build: Build
 ) -> dict[str, str]:
-    """Return the variables of a build. `settings` are those of `[env]` and the side's flags."""
+    """Return the environment variables to run a build with, without Paceline's secrets.
+
+    `settings` are the variables that `[env]` and the side's flags set.
+    """
     env = {**inherited, **settings}
     if "PYTHONPATH" not in build.variables:
-        env.pop("PYTHONPATH", None)  # it often leads into the checkout, which is neither side
+        env.pop("PYTHONPATH", None)  # it often points into the checkout, which is neither side
     if "PATH" in settings:
         # A PATH that was written for the measured code, or for a device, may have no compiler.
         env["PATH"] = os.pathsep.join(filter(None, (settings["PATH"], inherited.get("PATH"))))
@@ -90,13 +93,14 @@ def build_environment(
 def relevant_variables(
     env: Mapping[str, str], settings: Iterable[str], build: Build
 ) -> dict[str, str]:
-    """Return the variables that can change a build, less the parts that change with each job.
+    """Return the variables that can change a build, without the parts that change with each job.
 
-    `settings` names those that the user set on purpose, which the built-in list does not excuse.
+    `settings` names those that the user set on purpose. They count even if they are on the built-in
+    list of irrelevant variables.
     """
     deliberate = set(settings)
 
-    def counts(name: str, value: str) -> bool:
+    def is_relevant(name: str, value: str) -> bool:
         if _matches(name, build.variables):
             return True
         if _matches(name, build.ignore_variables):
@@ -107,14 +111,19 @@ def relevant_variables(
     return {
         name: _JOBSERVER.sub("", without_credentials(value))
         for name, value in env.items()
-        if counts(name, value)
+        if is_relevant(name, value)
     }
 
 
 def _is_credential(name: str, value: str) -> bool:
-    """Narrower than `looks_secret`: a doubtful variable is hidden, but also causes a build."""
+    """Return whether a variable is certainly a credential, and so cannot affect a build.
+
+    This is stricter than `looks_secret`: a doubtful variable is hidden from output, but a change to
+    it still causes a new build.
+    """
     return bool(_SECRET_NAME.search(name)) and not _SWITCH.fullmatch(value)
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:
+    """Return whether a name matches any of the glob patterns, ignoring case."""
     return any(fnmatch.fnmatchcase(name.upper(), pattern.upper()) for pattern in patterns)

@@ -1,1 +1,1 @@
-"""Tells people: GitHub, GitLab, mail and chat."""
+"""Sends alerts and the gate's results to people, through GitHub, GitLab, mail and chat."""

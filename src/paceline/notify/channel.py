@@ -1,4 +1,4 @@
-"""What a channel must offer."""
+"""The interface that each way of sending alerts implements."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -13,19 +13,28 @@ Send = Callable[[Alert], Sent]
 
 
 class Channel(Protocol):
+    """One way of sending alerts, such as mail or comments on GitHub."""
+
     name: str
 
     def recipients(self, alert: Alert) -> str:
-        """In words, without asking any service. Empty where it has no way to deliver the alert."""
+        """Describe who would get an alert, without contacting any service.
+
+        Return an empty string if the channel has no way to deliver it.
+        """
 
     def open(self) -> AbstractContextManager[Send]:
-        """Raises `UsageError` where a setting or a secret is missing. Contacts nobody yet."""
+        """Return a context manager that gives the function for sending an alert.
+
+        It raises `UsageError` if a setting or a secret is missing, and contacts nobody yet.
+        """
 
 
 def delivery_key(alert: Alert) -> str:
-    """The same in every job, so that a receiver can tell a repeat."""
+    """Return a key for an alert that is the same in every job, so a receiver can spot a repeat."""
     return f"paceline-{identity_of(alert.id)[:16]}"
 
 
 def named(people: Sequence[Person]) -> str:
+    """Format people as a list of `Name <address>`."""
     return ", ".join(clipped(f"{each.name} <{each.email}>".removesuffix(" <>")) for each in people)

@@ -4,16 +4,16 @@ from paceline.model.errors import PacelineError
 
 
 class SendError(PacelineError):
-    """The service cannot be used for now."""
+    """A message could not be sent, and the service cannot be used for now."""
 
 
 class Refused(SendError):
-    """The service declined this one request, and may take another."""
+    """The service declined this one request, and may accept another."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
 
 
-class Unanswered(SendError):
-    """The request may have landed."""
+class UnansweredError(SendError):
+    """A request got no usable answer, so it may or may not have taken effect."""

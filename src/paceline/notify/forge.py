@@ -1,4 +1,4 @@
-"""What GitHub and GitLab have in common: places that take posts, and commit statuses."""
+"""What GitHub and GitLab, the forges, have in common: comments, issues and commit statuses."""
 
 import contextlib
 import re
@@ -11,16 +11,18 @@ import httpx
 
 from paceline.model.alerts import Person
 from paceline.notify import http_client
-from paceline.notify.errors import Refused, Unanswered
+from paceline.notify.errors import Refused, UnansweredError
 from paceline.sources.authors import is_bot
 
-MOST_ISSUES = 300  # of our own, the newest first, in which to look for a marker
+MAX_ISSUES_SEARCHED = 300  # of the token's own issues, newest first, when looking for a marker
 _LOGIN = re.compile(r"(?!all$)\w[\w.-]{0,99}", re.ASCII | re.IGNORECASE)  # @all is everybody
 
-Standing = Literal["success", "failure", "error"]
+StatusState = Literal["success", "failure", "error"]
 
 
-class Place(NamedTuple):
+class Thread(NamedTuple):
+    """Where a post goes: on a pull request, on a commit, or into a new issue."""
+
     kind: Literal["pull", "commit", "issue"]
     name: str = ""  # a number or a hash; a new issue has none
 
@@ -35,21 +37,25 @@ class Post(NamedTuple):
 
 
 class Pull(NamedTuple):
+    """A pull request or merge request, with the hash of its newest commit."""
+
     number: int
     head: str
     source: str = ""  # the repository and branch that it comes from
 
 
 class Status(NamedTuple):
+    """A commit status: the pass or fail mark that a forge shows beside a commit."""
+
     commit: str
-    standing: Standing
+    state: StatusState
     context: str
     description: str
     link: str
 
 
-def said_in(response: httpx.Response) -> str:
-    """The reason in a forge's refusal."""
+def error_message_in(response: httpx.Response) -> str:
+    """Return the reason that a forge's error response gives, or an empty string."""
     with contextlib.suppress(ValueError, AttributeError):
         reply = response.json()
         return str(reply.get("message") or reply.get("error") or "")
@@ -57,72 +63,89 @@ def said_in(response: httpx.Response) -> str:
 
 
 class Forge(ABC):
+    """The operations that Paceline needs from GitHub or GitLab."""
+
     name: str
-    pull_word: str
-    needs: str  # what a token must be allowed in order to write
-    api: http_client.Service
+    pull_request_term: str
+    permission_advice: str  # what to tell a user whose token may not write
+    api: http_client.HttpClient
 
     @property
     @abstractmethod
-    def me(self) -> str:
-        """The login that the token posts under."""
+    def own_login(self) -> str:
+        """Return the login that the token posts under."""
 
     @abstractmethod
-    def posts(self, place: Place) -> Iterator[Post]: ...
+    def posts(self, thread: Thread) -> Iterator[Post]:
+        """Yield the comments of a pull request or commit, or the issues that the token opened."""
 
     @abstractmethod
-    def create(self, place: Place, title: str, body: str) -> str:
-        """The new post's address, where the forge gives one."""
+    def create(self, thread: Thread, title: str, body: str) -> str:
+        """Post a comment or open an issue, and return its address if the forge gives one."""
 
     @abstractmethod
-    def edit(self, pull: int, post: Post, body: str) -> None: ...
+    def edit(self, pull: int, post: Post, body: str) -> None:
+        """Replace the text of a comment on a pull request."""
 
     @abstractmethod
-    def pull(self, number: int) -> Pull: ...
+    def pull(self, number: int) -> Pull:
+        """Fetch the pull request with this number."""
 
     @abstractmethod
     def merged_pull(self, commit: str) -> int | None:
-        """The one that brought the commit in."""
+        """Return the number of the pull request that brought a commit in, if there is one."""
 
     @abstractmethod
-    def set_status(self, status: Status) -> None: ...
+    def set_status(self, status: Status) -> None:
+        """Set a status on a commit."""
 
     @abstractmethod
-    def look_up(self, people: Sequence[Person], commits: Sequence[str]) -> Iterator[str]: ...
+    def candidate_logins(self, people: Sequence[Person], commits: Sequence[str]) -> Iterator[str]:
+        """Yield the logins that the forge has for these authors of `commits`; some may be empty."""
 
     def logins(self, people: Sequence[Person], commits: Sequence[str]) -> list[str]:
-        """Of those people whom the forge knows, fit to follow an @."""
-        found = {login.casefold(): login for login in self.look_up(people, commits) if login}
+        """Return the distinct logins of these people that are safe to mention with an `@`."""
+        found = {
+            login.casefold(): login for login in self.candidate_logins(people, commits) if login
+        }
         return [n for n in found.values() if _LOGIN.fullmatch(n) and not is_bot(Person(n))]
 
     def noreply_login(self, email: str, pattern: str, public_host: str) -> str:
+        """Return the login in one of the forge's `users.noreply` addresses, or an empty string."""
         hosts = "|".join(map(re.escape, (public_host, self.api.url.host)))
         found = re.fullmatch(rf"{pattern}@users\.noreply\.(?:{hosts})", email, re.IGNORECASE)
         return found[1] if found else ""
 
-    def write(self, method: str, path: str, body: Any, harmless: bool = False) -> httpx.Response:
+    def write(self, method: str, path: str, body: Any, idempotent: bool = False) -> httpx.Response:
+        """Send a request that changes something. If it is forbidden, say what the token needs."""
         try:
-            return self.api.request(method, self.api.at(path), body, harmless=harmless)
+            return self.api.request(method, self.api.url_for(path), body, idempotent=idempotent)
         except Refused as error:
             if error.status not in (403, 404):
                 raise
-            raise Refused(f"{error}; {self.needs}", error.status) from None
+            raise Refused(f"{error}; {self.permission_advice}", error.status) from None
 
-    def own_post(self, place: Place, marker: str) -> Post | None:
-        """Anybody can paste a marker, so the author counts too."""
-        marked = (post for post in self.posts(place) if post.body.startswith(marker))
-        return next((post for post in marked if post.author == self.me), None)
+    def own_post(self, thread: Thread, marker: str) -> Post | None:
+        """Return the post that starts with `marker` and that this token wrote, if there is one.
 
-    def create_once(self, place: Place, marker: str, title: str, body: str) -> str:
-        """Where a request goes unanswered, looks whether it landed before repeating it."""
+        The author is checked because anybody can paste a marker.
+        """
+        marked = (post for post in self.posts(thread) if post.body.startswith(marker))
+        return next((post for post in marked if post.author == self.own_login), None)
+
+    def create_once(self, thread: Thread, marker: str, title: str, body: str) -> str:
+        """Create a post and return its address, without ever posting it twice.
+
+        If a request goes unanswered, look for its `marker` before sending it again.
+        """
         failures = 0
         while True:
             try:
-                return self.create(place, title, body)
-            except Unanswered:
+                return self.create(thread, title, body)
+            except UnansweredError:
                 failures += 1
                 time.sleep(http_client.FIRST_PAUSE * failures)
-                if landed := self.own_post(place, marker):
-                    return landed.url
+                if posted := self.own_post(thread, marker):
+                    return posted.url
                 if failures >= http_client.TRIES:
                     raise

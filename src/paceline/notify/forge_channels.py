@@ -1,4 +1,4 @@
-"""An alert as a comment, an issue or a commit status."""
+"""The channels that post an alert on GitHub or GitLab: as a comment, an issue or a status."""
 
 import contextlib
 import functools
@@ -9,26 +9,31 @@ from paceline.model.messages import Sent
 from paceline.notify.channel import Send, named
 from paceline.notify.choice import addressees, blamed_commits
 from paceline.notify.errors import Refused
-from paceline.notify.forge import Forge, Place, Status
+from paceline.notify.forge import Forge, Status, Thread
 from paceline.report import alert_message
 from paceline.store.files import full_hash
 
-_MOST_COMMITS = 10
-_NOT_HERE = (400, 403, 404, 410, 422)  # locked, unknown to the forge, or switched off
+_MAX_COMMITS = 10
+_TRY_NEXT_THREAD = (400, 403, 404, 410, 422)  # it is locked, unknown to the forge or switched off
 
 
-class _OnForge:
+class _ForgeChannel:
+    """The part of a channel that connects to a forge."""
+
     def __init__(self, name: str, connect: Callable[[], Forge], site: str | None) -> None:
         self.name, self._connect, self._site = name, connect, site
 
     @contextlib.contextmanager
     def _open(self, send: Callable[[Forge, Alert], Sent]) -> Iterator[Send]:
+        """Connect to the forge, and yield `send` with the forge as its first argument."""
         forge = self._connect()
         with contextlib.closing(forge.api):
             yield functools.partial(send, forge)
 
 
-class Posts(_OnForge):
+class PostChannel(_ForgeChannel):
+    """Posts an alert as a comment on the pull request or commit that caused it, or as an issue."""
+
     def __init__(
         self, name: str, connect: Callable[[], Forge], site: str | None, comments: bool
     ) -> None:
@@ -38,61 +43,72 @@ class Posts(_OnForge):
     def open(self) -> contextlib.AbstractContextManager[Send]:
         return self._open(self._send)
 
-    def _commit(self, alert: Alert) -> str | None:
+    def _commit_to_comment_on(self, alert: Alert) -> str | None:
+        """Return the commit that is most to blame, or None if there is none or comments are off."""
         return next(iter(blamed_commits(alert)), None) if self._comments else None
 
     def recipients(self, alert: Alert) -> str:
-        commit, people = self._commit(alert), named([*addressees(alert), *alert.owners])
+        commit, people = (
+            self._commit_to_comment_on(alert),
+            named([*addressees(alert), *alert.owners]),
+        )
         where = f"the request that merged {commit[:10]}, or that commit" if commit else "an issue"
         return where + f", for {people}" * bool(people)
 
-    def _places(self, forge: Forge, alert: Alert) -> Iterator[Place]:
-        """The best first. A range gets an issue, since its last commit is probably innocent."""
-        if commit := self._commit(alert):
+    def _candidate_threads(self, forge: Forge, alert: Alert) -> Iterator[Thread]:
+        """Yield the threads in which to try posting an alert, the best first.
+
+        An alert for a range gets an issue, since the range's last commit is probably innocent.
+        """
+        if commit := self._commit_to_comment_on(alert):
             number = None
             with contextlib.suppress(Refused):
                 number = forge.merged_pull(commit)
             if number:
-                yield Place("pull", str(number))
-            yield Place("commit", commit)
-        yield Place("issue")
+                yield Thread("pull", str(number))
+            yield Thread("commit", commit)
+        yield Thread("issue")
         if self._comments and not commit and (last := full_hash(alert.bad)):
-            yield Place("commit", last)
+            yield Thread("commit", last)
 
     def _send(self, forge: Forge, alert: Alert) -> Sent:
+        """Post an alert in the first thread that accepts it, and mention its authors and owners."""
         marker = f"<!-- paceline alert {alert_message.bare(alert.id)} -->"
         people = [*addressees(alert), *(each for each in alert.owners if each.email)]
-        logins = forge.logins(people, blamed_commits(alert)[:_MOST_COMMITS])
+        logins = forge.logins(people, blamed_commits(alert)[:_MAX_COMMITS])
         owners = [each.name.removeprefix("@") for each in alert.owners if not each.email]
         logins = list({login.casefold(): login for login in (*logins, *owners)}.values())
         title = alert_message.title(alert)
         body = f"{marker}\n{alert_message.as_markdown(alert, self._site, logins)}"
         refusals = []
-        for place in self._places(forge, alert):
+        for thread in self._candidate_threads(forge, alert):
             try:
                 # It is there already if a job was killed before it could record that.
-                earlier = forge.own_post(place, marker)
-                url = earlier.url if earlier else forge.create_once(place, marker, title, body)
+                earlier = forge.own_post(thread, marker)
+                url = earlier.url if earlier else forge.create_once(thread, marker, title, body)
             except Refused as refusal:
-                if refusal.status not in _NOT_HERE:
+                if refusal.status not in _TRY_NEXT_THREAD:
                     raise
                 refusals.append(refusal)
             else:
-                kind = {"pull": forge.pull_word, "commit": "commit", "issue": "an issue"}
-                where = f"{kind[place.kind]} {place.name[:10]}".rstrip()
+                kind = {"pull": forge.pull_request_term, "commit": "commit", "issue": "an issue"}
+                where = f"{kind[thread.kind]} {thread.name[:10]}".rstrip()
                 return Sent(alert.id, self.name, ", ".join([where, *logins]), url)
         raise refusals[0]
 
 
-class Statuses(_OnForge):
+class StatusChannel(_ForgeChannel):
+    """Marks the commits that caused an alert with a failed status."""
+
     def open(self) -> contextlib.AbstractContextManager[Send]:
         return self._open(self._send)
 
     def recipients(self, alert: Alert) -> str:
-        return ", ".join(f"commit {each[:10]}" for each in blamed_commits(alert)[:_MOST_COMMITS])
+        return ", ".join(f"commit {each[:10]}" for each in blamed_commits(alert)[:_MAX_COMMITS])
 
     def _send(self, forge: Forge, alert: Alert) -> Sent:
+        """Set a failed status, with a link to the chart, on each commit that is to blame."""
         link, title = alert_message.chart_link(alert, self._site), alert_message.title(alert)
-        for commit in blamed_commits(alert)[:_MOST_COMMITS]:
+        for commit in blamed_commits(alert)[:_MAX_COMMITS]:
             forge.set_status(Status(commit, "failure", f"paceline/{alert.kind}", title, link))
         return Sent(alert.id, self.name, self.recipients(alert))

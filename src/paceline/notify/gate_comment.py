@@ -1,4 +1,4 @@
-"""The gate's result on a pull request: one comment for each job, edited in place."""
+"""Posts the gate's result on a pull request: one comment for each job, edited in place."""
 
 import re
 from collections.abc import Collection
@@ -7,36 +7,44 @@ from paceline.model.errors import EXIT_FINE, EXIT_REGRESSION, UsageError
 from paceline.model.messages import Rendered
 from paceline.notify.ci import Job
 from paceline.notify.errors import Refused
-from paceline.notify.forge import Forge, Place, Pull, Standing, Status
+from paceline.notify.forge import Forge, Pull, Status, StatusState, Thread
 from paceline.notify.github import GitHub
 from paceline.report.alert_message import clipped
 from paceline.report.markdown_parts import code
 from paceline.store.files import identity_of
 
-_STANDINGS: dict[int, Standing] = {EXIT_FINE: "success", EXIT_REGRESSION: "failure"}
+_STATE_BY_EXIT_CODE: dict[int, StatusState] = {EXIT_FINE: "success", EXIT_REGRESSION: "failure"}
 
 
 def _marker(key: str) -> str:
+    """Return the start of the hidden first line by which a job finds its own comment again."""
     return f"<!-- paceline report {identity_of(key)[:16]} "
 
 
-def _link(job: Job) -> str:
+def _safe_link(job: Job) -> str:
+    """Return the job's URL if it is safe to put into Markdown, and otherwise an empty string."""
     return job.link if re.fullmatch(r"https?://[\w.:/%~+=?&-]{1,500}", job.link) else ""
 
 
 def comment_body(rendered: Rendered, job: Job, commit: str | None) -> str:
-    """The first line is the only one that is read back, and no text of the result is in it."""
+    """Return the comment's text: a hidden marker, the report, and a footer about the job.
+
+    Only the marker's line is ever read back, and no text from the result is in it.
+    """
     footer = [
         f"For commit {commit}" if commit else "",
         f"job {code(clipped(job.key))}" if job.key else "",
-        f"[full report]({_link(job)})" if _link(job) else "",
+        f"[full report]({_safe_link(job)})" if _safe_link(job) else "",
     ]
     ending = " · ".join(filter(None, footer))
     return f"{_marker(job.key)}{commit or 'none'} -->\n{rendered.markdown}\n{ending}".rstrip()
 
 
 def _find_pull(forge: Forge, job: Job) -> Pull | None:
-    """Under workflow_run a number may come from a fork's artifact, so it must fit the event."""
+    """Return the pull request that a job ran for, or None if there is none.
+
+    Under `workflow_run` its number may come from a fork's artifact, so it must match the event.
+    """
     if job.number is None:
         assert job.source is not None and job.commit and isinstance(forge, GitHub)
         pulls = forge.pulls_from(job.source, job.commit)
@@ -58,21 +66,22 @@ def _find_pull(forge: Forge, job: Job) -> Pull | None:
 def keep_comment(
     forge: Forge, job: Job, rendered: Rendered, measured: Collection[str]
 ) -> tuple[str, str | None]:
-    """What was done, and the commit that the result is for.
+    """Create or update the job's comment, unless the pull request has a newer commit.
 
-    `measured` has the commits that the result may stand for, where the job does not say.
+    Return a sentence that says what was done, and the commit that the result is for. `measured` has
+    the commits that the result may stand for, in case the job does not say.
     """
     pull = _find_pull(forge, job)
     if pull is None:
         return "Not posted: the workflow ran for no pull request.", job.commit
-    where, place = f"{forge.pull_word} {pull.number}", Place("pull", str(pull.number))
+    where, thread = f"{forge.pull_request_term} {pull.number}", Thread("pull", str(pull.number))
     commit = job.commit or (pull.head if pull.head in measured else rendered.commit)
-    outdated = f"Not posted: {where} has a newer commit than this result's."
+    outdated = f"Not posted: {where} has a newer commit than the one that was measured."
     if job.commit and job.commit != pull.head:
         return outdated, commit
     marker, body = _marker(job.key), comment_body(rendered, job, commit)
     try:
-        earlier = forge.own_post(place, marker)
+        earlier = forge.own_post(thread, marker)
     except Refused as refusal:
         if refusal.status != 404:
             raise
@@ -80,7 +89,7 @@ def keep_comment(
             f"{forge.name} shows this token no {where}; check the number and the repository"
         ) from None
     if earlier is None:
-        url = forge.create_once(place, marker, "", body)
+        url = forge.create_once(thread, marker, "", body)
         return f"Commented on {where} {url}", commit
     if commit not in (None, pull.head) and earlier.body.startswith(f"{marker}{pull.head} "):
         return outdated, commit
@@ -90,6 +99,7 @@ def keep_comment(
 
 
 def gate_status(rendered: Rendered, job: Job, commit: str) -> Status:
+    """Return the commit status that shows the gate's verdict."""
     context = "/".join(filter(None, ("paceline", clipped(job.key))))
-    standing = _STANDINGS.get(rendered.exit_code, "error")
-    return Status(commit, standing, context, rendered.headline, _link(job))
+    state = _STATE_BY_EXIT_CODE.get(rendered.exit_code, "error")
+    return Status(commit, state, context, rendered.headline, _safe_link(job))

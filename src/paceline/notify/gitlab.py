@@ -1,4 +1,4 @@
-"""GitLab's REST API."""
+"""Comments, issues and commit statuses through GitLab's REST API."""
 
 import contextlib
 import functools
@@ -13,8 +13,16 @@ from paceline.config.notify import ForgeSettings
 from paceline.model.alerts import Person
 from paceline.model.errors import UsageError
 from paceline.notify.errors import Refused, SendError
-from paceline.notify.forge import MOST_ISSUES, Forge, Place, Post, Pull, Status, said_in
-from paceline.notify.http_client import Service, checked_url, required
+from paceline.notify.forge import (
+    MAX_ISSUES_SEARCHED,
+    Forge,
+    Post,
+    Pull,
+    Status,
+    Thread,
+    error_message_in,
+)
+from paceline.notify.http_client import HttpClient, parse_url, require_secret
 from paceline.system import secrets
 
 _PUBLIC_API = "https://gitlab.com/api/v4"
@@ -41,15 +49,19 @@ class _Post(Struct):
     web_url: str = ""
 
 
-class _Request(Struct):
+class _MergeRequest(Struct):
     iid: int
     sha: str | None = None
     state: str = ""
 
 
 class GitLab(Forge):
-    name, pull_word = "GitLab", "merge request"
-    needs = "the token cannot write there. It needs the scope api and the role Developer"
+    """One project on GitLab. See `Forge` for its methods."""
+
+    name, pull_request_term = "GitLab", "merge request"
+    permission_advice = (
+        "the token cannot write there. It needs the scope api and the role Developer"
+    )
 
     def __init__(self, settings: ForgeSettings) -> None:
         # A fork's pipeline has its own project, and the merge request is in the other.
@@ -57,60 +69,69 @@ class GitLab(Forge):
         if not (project := project or settings.repository):
             raise UsageError("set CI_PROJECT_ID, or notify.gitlab.repository, to GROUP/NAME")
         address = os.environ.get("CI_API_V4_URL") or settings.api_url or _PUBLIC_API
-        url = checked_url(address, "CI_API_V4_URL, or notify.gitlab.api_url,")
-        token = required(secrets.GITLAB_TOKEN, "an access token (CI_JOB_TOKEN cannot comment)")
-        self.api = Service(self.name, url, {"PRIVATE-TOKEN": token}, said_in)
+        url = parse_url(address, "CI_API_V4_URL, or notify.gitlab.api_url,")
+        token = require_secret(
+            secrets.GITLAB_TOKEN, "an access token (CI_JOB_TOKEN cannot comment)"
+        )
+        self.api = HttpClient(self.name, url, {"PRIVATE-TOKEN": token}, error_message_in)
         self._project = f"/projects/{quote(unquote(project), safe='')}"
         self._labels = ",".join(settings.labels)
 
     @functools.cached_property
-    def me(self) -> str:
+    def own_login(self) -> str:
         return self.api.get("/user", _User).username
 
-    def _path(self, place: Place) -> str:
-        return f"{self._project}/{_POSTS[place.kind][0].format(place.name)}"
+    def _posts_path(self, thread: Thread) -> str:
+        """Return the API's path for listing and creating the posts of a thread."""
+        return f"{self._project}/{_POSTS[thread.kind][0].format(thread.name)}"
 
-    def posts(self, place: Place) -> Iterator[Post]:
-        if place.kind == "issue":
-            issues = self.api.pages(self._path(place), _Post, scope="created_by_me")
-            found: Iterator[_Post] = itertools.islice(issues, MOST_ISSUES)
+    def posts(self, thread: Thread) -> Iterator[Post]:
+        if thread.kind == "issue":
+            issues = self.api.pages(self._posts_path(thread), _Post, scope="created_by_me")
+            found: Iterator[_Post] = itertools.islice(issues, MAX_ISSUES_SEARCHED)
         else:
-            found = self.api.pages(self._path(place), _Post)
+            found = self.api.pages(self._posts_path(thread), _Post)
         for post in found:
             if post.author:
-                text = getattr(post, _POSTS[place.kind][1]) or ""
+                text = getattr(post, _POSTS[thread.kind][1]) or ""
                 yield Post(post.id, text, post.author.username, post.web_url)
 
-    def create(self, place: Place, title: str, body: str) -> str:
-        issue = {"title": title, "labels": self._labels} if place.kind == "issue" else {}
-        reply = self.write("POST", self._path(place), {**issue, _POSTS[place.kind][1]: body})
+    def create(self, thread: Thread, title: str, body: str) -> str:
+        issue = {"title": title, "labels": self._labels} if thread.kind == "issue" else {}
+        reply = self.write(
+            "POST", self._posts_path(thread), {**issue, _POSTS[thread.kind][1]: body}
+        )
         with contextlib.suppress(SendError):
             return self.api.decode(reply, _Post).web_url
         return ""
 
     def edit(self, pull: int, post: Post, body: str) -> None:
-        self.write("PUT", f"{self._path(Place('pull', str(pull)))}/{post.id}", {"body": body})
+        self.write(
+            "PUT", f"{self._posts_path(Thread('pull', str(pull)))}/{post.id}", {"body": body}
+        )
 
     def pull(self, number: int) -> Pull:
-        found = self.api.get(f"{self._project}/merge_requests/{number}", _Request)
+        found = self.api.get(f"{self._project}/merge_requests/{number}", _MergeRequest)
         return Pull(number, found.sha or "")
 
     def merged_pull(self, commit: str) -> int | None:
         path = f"{self._project}/repository/commits/{commit}/merge_requests"
-        merged = [each.iid for each in self.api.pages(path, _Request) if each.state == "merged"]
+        merged = [
+            each.iid for each in self.api.pages(path, _MergeRequest) if each.state == "merged"
+        ]
         return min(merged, default=None)
 
     def set_status(self, status: Status) -> None:
         body = {
-            "state": "success" if status.standing == "success" else "failed",
+            "state": "success" if status.state == "success" else "failed",
             "name": status.context[:_MAX_FIELD],
             "description": status.description[:_MAX_FIELD],
         }
         if 0 < len(status.link) <= _MAX_FIELD:
             body["target_url"] = status.link
-        self.write("POST", f"{self._project}/statuses/{status.commit}", body, harmless=True)
+        self.write("POST", f"{self._project}/statuses/{status.commit}", body, idempotent=True)
 
-    def look_up(self, people: Sequence[Person], commits: Sequence[str]) -> Iterator[str]:
+    def candidate_logins(self, people: Sequence[Person], commits: Sequence[str]) -> Iterator[str]:
         for person in people:
             if login := self.noreply_login(person.email, r"\d+-(.+)", "gitlab.com"):
                 yield login

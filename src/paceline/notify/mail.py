@@ -1,4 +1,4 @@
-"""An alert as mail, over SMTP."""
+"""Sends an alert as mail, over SMTP."""
 
 import contextlib
 import email.policy
@@ -24,6 +24,8 @@ _POLICY = email.policy.SMTP.clone(cte_type="7bit")  # which every relay carries
 
 
 class Mail:
+    """The channel that mails an alert to its authors, its owners and the configured addresses."""
+
     name = "mail"
 
     def __init__(self, settings: MailSettings, site: str | None) -> None:
@@ -31,7 +33,10 @@ class Mail:
         self._domain = settings.sender.rpartition("@")[2]
 
     def _addresses(self, alert: Alert) -> list[str]:
-        """Without names, which whoever makes a commit can fill with anything."""
+        """Return the distinct addresses to mail an alert to.
+
+        Names are left out, because whoever makes a commit can put anything into them.
+        """
         people = addressees(alert) if self._settings.authors else ()
         authors = [each.email for each in people if "noreply" not in each.email.casefold()]
         owners = [each.email for each in alert.owners]
@@ -43,18 +48,25 @@ class Mail:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Send]:
-        user, password = secrets.secret(secrets.SMTP_USER), secrets.secret(secrets.SMTP_PASSWORD)
+        """Check the login settings, and yield the function that sends an alert."""
+        user, password = (
+            secrets.read_secret(secrets.SMTP_USER),
+            secrets.read_secret(secrets.SMTP_PASSWORD),
+        )
         variable = secrets.SMTP_PASSWORD[0]
         if user and not password:
-            raise UsageError(f"{variable} is not set, though {secrets.SMTP_USER[0]} is")
+            raise UsageError(f"{variable} is not set, though {secrets.SMTP_USER[0]} is; set both")
         if not f"{user}{password}".isascii():
             raise UsageError(f"{variable} and the user's name must be ASCII")
-        in_clear = self._settings.security == "none" and self._settings.host not in _THIS_MACHINE
-        if password and in_clear:
+        is_unencrypted = (
+            self._settings.security == "none" and self._settings.host not in _THIS_MACHINE
+        )
+        if password and is_unencrypted:
             raise UsageError(f"{variable} would travel unencrypted; set notify.mail.security")
         yield lambda alert: self._send(alert, user or self._settings.sender, password)
 
     def _compose(self, alert: Alert) -> EmailMessage:
+        """Return the mail for an alert, with a message id that is the same in every job."""
         message = EmailMessage(_POLICY)
         message["From"] = f"Paceline <{self._settings.sender}>"
         message["To"] = self.recipients(alert)
@@ -66,6 +78,7 @@ class Mail:
         return message
 
     def _connect(self) -> smtplib.SMTP:
+        """Open a connection to the configured SMTP server."""
         where = self._settings.host, self._settings.port, self._domain
         if self._settings.security == "ssl":
             context = ssl.create_default_context()
@@ -73,6 +86,7 @@ class Mail:
         return smtplib.SMTP(*where, timeout=http_client.TIMEOUT)
 
     def _send(self, alert: Alert, user: str, password: str) -> Sent:
+        """Mail an alert over a new connection, and return who got it and who was refused."""
         settings, addresses = self._settings, self._addresses(alert)
         where = f"the mail server {settings.host}:{settings.port}"
         try:
@@ -82,7 +96,7 @@ class Mail:
                 if password:
                     server.login(user, password)
                 refused = server.send_message(self._compose(alert), settings.sender, addresses)
-                with contextlib.suppress(OSError):  # it is sent, however the talk ends
+                with contextlib.suppress(OSError):  # the mail is sent, even if QUIT fails
                     server.quit()
         except smtplib.SMTPRecipientsRefused as error:
             code, _ = next(iter(error.recipients.values()))

@@ -1,111 +1,142 @@
-"""What `init` leaves for the user to do, since no file can do it."""
+"""The instructions that `init` prints: the set-up that writing files cannot do."""
 
 from collections.abc import Iterator
 
 from paceline.config.settings import Config
-from paceline.scaffold.pipelines import LOG_BRANCH, Plan, quoted
+from paceline.scaffold.pipelines import STORE_BRANCH, PipelineSettings, quoted_string
 
 
-def config_steps(name: str, config: Config, plan: Plan) -> list[str]:
-    """The lines that an existing config lacks."""
-    ci, prefix = plan.service, "tool.paceline." * (name == "pyproject.toml")
+def config_steps(name: str, config: Config, settings: PipelineSettings) -> list[str]:
+    """Return instructions for adding what the pipelines need to the existing config file `name`."""
+    ci, prefix = settings.service, "tool.paceline." * (name == "pyproject.toml")
     steps, keys, tables = [], [], []
     if config.store is None:
-        keys.append(f'store = "git:{LOG_BRANCH}"')
-    elif not plan.lasting_store:
-        steps.append(f"The nightly job stores to git:{LOG_BRANCH}, since a job's files are lost.")
+        keys.append(f'store = "git:{STORE_BRANCH}"')
+    elif not settings.store_persists:
+        steps.append(
+            f"The nightly job stores its results in git:{STORE_BRANCH}, and not in the config's "
+            "`store`, because that folder would be deleted with the job's checkout."
+        )
     if config.testbed is None:
-        keys.append(f"testbed = {quoted(plan.runner)}")
+        keys.append(f"testbed = {quoted_string(settings.runner)}")
     if ci != "jenkins" and getattr(config.notify, ci) is None:
         tables.append(f"[{prefix}notify.{ci}]")
-    if plan.site_url and config.site.url is None:
-        tables += [f"[{prefix}site]", f"url = {quoted(plan.site_url)}"]
+    if settings.site_url and config.site.url is None:
+        tables += [f"[{prefix}site]", f"url = {quoted_string(settings.site_url)}"]
     place = f"under [tool.paceline] in {name}" if prefix else f"at the top of {name}"
     parts = ((place, keys), (f"at the end of {name}", tables))
     return steps + ["\n    ".join([f"Add {where}:", *lines]) for where, lines in parts if lines]
 
 
-def ci_steps(plan: Plan, pipeline: str) -> list[str]:
-    service = {"github": _github, "gitlab": _gitlab, "jenkins": _jenkins}[plan.service]
-    return [*_source(plan), _tests(plan, pipeline), *service(plan, pipeline)]
+def ci_steps(settings: PipelineSettings, pipeline: str) -> list[str]:
+    """Return the instructions for setting up the CI service, whose main file is `pipeline`."""
+    by_service = {"github": _github_steps, "gitlab": _gitlab_steps, "jenkins": _jenkins_steps}
+    service_steps = by_service[settings.service](settings, pipeline)
+    return [*_source_steps(settings), _tests_step(settings, pipeline), *service_steps]
 
 
-def _source(plan: Plan) -> Iterator[str]:
-    if plan.source is None:
-        yield (
+def _source_steps(settings: PipelineSettings) -> Iterator[str]:
+    """Yield what the user must do so that the pipelines can install Paceline."""
+    if settings.source is None:
+        step = (
             "Set the CI variable PACELINE_SOURCE to a git URL (git+https://...) or a wheel's URL "
-            "of Paceline, which is on no package index. Until then the pipelines stop and say so."
-            + " Forks get no variables: for their sake, write it into the pipelines with --source."
-            * (plan.service != "jenkins")
+            "of Paceline, which is on no package index. The pipelines fail until it is set."
         )
-    elif plan.source == "./":
-        yield "The pipelines install Paceline from this repository; the gate takes base's."
-    elif plan.source.startswith("./"):
-        yield f"Commit {plan.source} too: the pipelines install Paceline from it."
+        if settings.service != "jenkins":
+            step += (
+                " Pull requests from forks cannot read CI variables. To measure those too, delete "
+                "the pipeline files and run init again with --source URL."
+            )
+        yield step
+    elif settings.source == "./":
+        yield (
+            "The pipelines install Paceline from this repository. A pull request is judged by "
+            "the copy on its base branch."
+        )
+    elif settings.source.startswith("./"):
+        yield f"Commit {settings.source} too: the pipelines install Paceline from it."
     else:
-        yield f"See that the runners can reach {plan.source}, where they install Paceline from."
+        yield f"Check that the runners can reach {settings.source}: they install Paceline from it."
 
 
-def _tests(plan: Plan, pipeline: str) -> str:
-    if plan.tests is None:
-        return f"No tests were found to run before the gate. Put their command into {pipeline}."
-    return f"Check that this runs the tests in a new environment: {plan.tests}"
+def _tests_step(settings: PipelineSettings, pipeline: str) -> str:
+    """Return the instruction to check, or to add, the command that runs the project's tests."""
+    if settings.tests is None:
+        return (
+            "No tests were found to run before the benchmarks. If the project has any, put their "
+            f"command into {pipeline}."
+        )
+    return f"Check that this command runs your tests in a new environment: {settings.tests}"
 
 
-def _runners(plan: Plan, machine: str, mark: str) -> str:
-    gate = f", and one with {plan.gate_runner!r} for the gate" * bool(plan.gate_runner)
-    return f"Register a Linux {machine} with the {mark} {plan.runner!r} for the nightly job{gate}"
+def _runners_step(settings: PipelineSettings, runner_term: str, label_term: str) -> str:
+    """Return the instruction to register runners, in the service's words for runner and label."""
+    step = f"Register a Linux {runner_term} with the {label_term} {settings.runner!r}"
+    step += " for the nightly job"
+    if settings.gate_runner:
+        step += f", and one with {settings.gate_runner!r} for measuring pull requests"
+    return step
 
 
-def _pages(plan: Plan, step: str) -> str:
-    if plan.pages:
+def _pages_step(settings: PipelineSettings, step: str) -> str:
+    """Return `step` if the dashboard goes to Pages, and otherwise say where it is kept."""
+    if settings.pages:
         return f"{step} The dashboard replaces any site that is there."
     return "Another job publishes to Pages, so the dashboard is kept as the artifact paceline-site."
 
 
-def _github(plan: Plan, _pipeline: str) -> Iterator[str]:
-    yield _runners(plan, "runner", "label") + "."
+def _github_steps(settings: PipelineSettings, _pipeline: str) -> Iterator[str]:
+    """Yield the instructions for setting up GitHub Actions."""
+    yield _runners_step(settings, "runner", "label") + "."
     yield (
         "In Settings > Actions, require approval for all external contributors' workflows: a fork "
         "can edit a workflow to ask for your runner."
     )
-    if plan.gate_runner:
+    if settings.gate_runner:
         yield "Create the environment paceline-forks, with maintainers as its required reviewers."
-    yield _pages(plan, "In Settings > Pages, choose GitHub Actions as the source.")
-    yield f"Merge these files into {plan.branch}, and make the check `paceline` required."
+    yield _pages_step(settings, "In Settings > Pages, choose GitHub Actions as the source.")
+    yield f"Merge these files into {settings.branch}, and make the check `paceline` required."
 
 
-def _gitlab(plan: Plan, pipeline: str) -> Iterator[str]:
+def _gitlab_steps(settings: PipelineSettings, pipeline: str) -> Iterator[str]:
+    """Yield the instructions for setting up GitLab CI."""
     if pipeline != ".gitlab-ci.yml":
         yield (
             "Add this to .gitlab-ci.yml, whose stages must include `test`:\n"
             f"    include:\n      - local: {pipeline}"
         )
-    yield _runners(plan, "runner", "tag") + ". Mark the nightly job's as protected."
+    yield _runners_step(settings, "runner", "tag") + ". Mark the nightly job's runner as protected."
     yield (
-        "Add the masked variable GITLAB_TOKEN twice: for the environment paceline-comment "
-        "(role Reporter, scope api), and, protected, for paceline-nightly (role Developer, scopes "
-        "api and write_repository)."
+        "Create two access tokens, and add each as a masked CI/CD variable named GITLAB_TOKEN:\n"
+        "    for the environment paceline-comment: role Reporter, scope api\n"
+        "    for the environment paceline-nightly, protected: role Developer, scopes api and "
+        "write_repository"
     )
     yield (
-        f"Create two pipeline schedules for {plan.branch}, described as `paceline nightly` "
-        "(17 2 * * 1-6) and `paceline weekly` (17 2 * * 0)."
+        f"Create two pipeline schedules for {settings.branch}, with the descriptions "
+        "`paceline nightly` (cron 17 2 * * 1-6) and `paceline weekly` (cron 17 2 * * 0)."
     )
-    yield _pages(plan, "Put the address from Deploy > Pages into the config, as [site] url.")
+    yield _pages_step(
+        settings, "Put the address from Deploy > Pages into the config, as [site] url."
+    )
     yield "Turn on `Pipelines must succeed` for merge requests."
 
 
-def _jenkins(plan: Plan, pipeline: str) -> Iterator[str]:
+def _jenkins_steps(settings: PipelineSettings, pipeline: str) -> Iterator[str]:
+    """Yield the instructions for setting up Jenkins."""
     yield (
         f"Create a multibranch pipeline with the script path {pipeline}. Have it build pull "
         "requests merged with their target, trust forks only from users with write permission, "
-        f"and leave out the branch {LOG_BRANCH}."
+        f"and leave out the branch {STORE_BRANCH}."
     )
     yield (
         "If the repository is private, add the behaviour `Specify ref specs` with its default "
-        "value. Without it the gate takes your own branches for forks, and their trailers wait."
+        "value. Without it your own branches are treated as forks, so their Paceline-Accept "
+        "trailers, which allow a slowdown, count only after a maintainer approves them."
     )
-    yield _runners(plan, "agent", "label") + ". Have it build only jobs that name its label."
+    yield (
+        _runners_step(settings, "agent", "label") + ". Have it build only jobs that name its label."
+    )
     yield "Add the credential paceline-push: a user name and a token that may push over HTTPS."
-    yield "Add a [notify] table to the config, or nobody hears of an alert."
+    yield "Add a [notify] table to the config. Without one, nobody is told of a slowdown."
     yield "Set a Resource Root URL in Jenkins, so that the archived dashboard's scripts may run."

@@ -1,4 +1,4 @@
-"""What `init` can tell about a project by looking at it."""
+"""Detects what `init` needs to know about a project: its root, branch, tests and Pages site."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _PUBLISHERS = {
 
 
 def project_root(start: Path, checkout: Path) -> Path:
-    """The nearest folder that is set up for Paceline or packages something, else `start`."""
+    """Return the nearest folder with a Paceline set-up or packaging files, or else `start`."""
     found = find_root(start)
     for folder in (start, *start.parents):
         if folder == found or any((folder / n).is_file() for n in ("pyproject.toml", "setup.py")):
@@ -28,6 +28,7 @@ def project_root(start: Path, checkout: Path) -> Path:
 
 
 def default_branch(git: Git | None) -> str:
+    """Return origin's default branch, or else `main` or `master`, or else the current branch."""
     if git is None:
         return _USUAL_BRANCHES[0]
     remote = git.attempt("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
@@ -41,7 +42,7 @@ def default_branch(git: Git | None) -> str:
 
 
 def tests_command(root: Path) -> str | None:
-    """For tests that pytest would find."""
+    """Return a command that installs the project and runs pytest, or None if it has no tests."""
     patterns = ("test_*.py", "test*/**/test_*.py", "test*/**/*_test.py")
     if not any(next(root.glob(pattern), None) for pattern in patterns):
         return None
@@ -56,20 +57,21 @@ def tests_command(root: Path) -> str | None:
 
 
 def publishes_pages(checkout: Path, service: str) -> bool:
-    """Whether a pipeline of the project's own does, since a project has only one Pages site."""
+    """Return whether one of the project's own pipelines already publishes its only Pages site."""
     if service not in _PUBLISHERS:
         return False
-    files, sign = _PUBLISHERS[service]
-    theirs = (path for path in checkout.glob(files) if not is_own_pipeline(path))
-    return any(re.search(sign, _start_of(path)) for path in theirs)
+    files, pattern = _PUBLISHERS[service]
+    theirs = (path for path in checkout.glob(files) if not was_written_by_init(path))
+    return any(re.search(pattern, _read_start(path)) for path in theirs)
 
 
-def is_own_pipeline(path: Path) -> bool:
-    """Whether `init` wrote it, so that a second run does not add the same jobs beside it."""
-    return "paceline-site" in _start_of(path)
+def was_written_by_init(path: Path) -> bool:
+    """Return whether `init` wrote a pipeline file, so that it does not add the same jobs again."""
+    return "paceline-site" in _read_start(path)
 
 
-def _start_of(path: Path) -> str:
+def _read_start(path: Path) -> str:
+    """Return the start of a file as text, or an empty string if it cannot be read."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return ""
     with path.open("rb") as file:
@@ -77,6 +79,7 @@ def _start_of(path: Path) -> str:
 
 
 def github_pages_url(git: Git | None) -> str | None:
+    """Return the address of the repository's GitHub Pages site, if `origin` is on github.com."""
     origin = (git.attempt("remote", "get-url", "origin") if git else None) or ""
     found = re.search(r"[/@]github\.com[:/]([\w-]+)/([\w.-]+?)(?:\.git)?/?$", origin)
     if not found:

@@ -1,4 +1,4 @@
-"""Small projects that ship with Paceline, kept as `.txt` so that nothing imports them."""
+"""The templates and small projects in `samples`, kept as `.txt` so that nothing imports them."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ _BLOCK = re.compile(r"(?ms)^@if (not )?(\w+)\n(.*?)^@end\n")
 
 
 def write_sample(name: str, target: Path) -> None:
+    """Copy the sample project `name` into `target`, dropping `.txt` from the file names."""
     for file in files_below(_SAMPLES / name):
         path = target / file.removesuffix(".txt")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -20,7 +21,11 @@ def write_sample(name: str, target: Path) -> None:
 
 
 def fill_template(name: str, values: Mapping[str, str]) -> str:
-    """`@if NAME` ... `@end` stays if the value is not empty. `@NAME@` is replaced in one pass."""
+    """Return one of `init`'s templates with the values filled in.
+
+    `@NAME@` is replaced by its value, in one pass. The lines between `@if NAME` and `@end` are kept
+    only if the value is not empty, and those after `@if not NAME` only if it is.
+    """
     text = (_TEMPLATES / f"{name}.txt").read_text(encoding="utf-8")
     text = _BLOCK.sub(lambda block: block[3] * (bool(values[block[2]]) != bool(block[1])), text)
     lines = []

@@ -1,4 +1,4 @@
-"""Private copies of a commit or of the working tree, submodules included."""
+"""Makes private copies of a commit or of the working tree, submodules included."""
 
 import hashlib
 import os
@@ -14,12 +14,13 @@ from paceline.system.workspace import Workspace
 
 MAX_UNVERSIONED_FILES = 100_000
 MAX_UNVERSIONED_BYTES = 4 * 2**30
-_GITLINK = "160000"
+_SUBMODULE_MODE = "160000"
 _NOT_SOURCE = {".git", "__pycache__", OWN_FOLDER}
 _NOT_SOURCE_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
 def export_commit(git: Git, commit: str, target: Path, workspace: Workspace) -> None:
+    """Write the files of a commit and of its submodules into `target`."""
     target.mkdir(parents=True, exist_ok=True)
     index = workspace.scratch / "index"
     whole = ("core.sparseCheckout=false", "core.splitIndex=false", "core.bare=false")
@@ -30,19 +31,19 @@ def export_commit(git: Git, commit: str, target: Path, workspace: Workspace) -> 
     )
     index.unlink(missing_ok=True)
     for record in git.records("ls-tree", "-r", "-z", "--full-tree", commit):
-        if record.startswith(_GITLINK):
+        if record.startswith(_SUBMODULE_MODE):
             fields, _, path = record.partition("\t")
             _export_submodule(git, path, fields.split()[2], target, workspace)
 
 
 def snapshot_working_tree(git: Git, target: Path, workspace: Workspace, skip: set[Path]) -> None:
-    """Copy what `git add -A` would commit."""
+    """Copy the files that `git add -A` would commit into `target`, except those in `skip`."""
     target.mkdir(parents=True, exist_ok=True)
     submodules, sparse, files = {}, [], set()
     for record in git.records("ls-files", "-z", "-t", "--stage"):
         fields, _, path = record.partition("\t")
         status, mode, content, _ = fields.split()
-        if mode == _GITLINK:
+        if mode == _SUBMODULE_MODE:
             submodules[path] = content
         elif status == "S" and not os.path.lexists(git.folder / path):
             sparse.append(path)
@@ -53,7 +54,7 @@ def snapshot_working_tree(git: Git, target: Path, workspace: Workspace, skip: se
         git.run("checkout-index", *everything)
     for path in files:
         (target / path).unlink(missing_ok=True)
-        _copy(git.folder / path, target / path)
+        _copy_file(git.folder / path, target / path)
     _copy_untracked(git, target, workspace, skip)
     for path, commit in submodules.items():
         if (git.folder / path / ".git").exists():
@@ -63,25 +64,28 @@ def snapshot_working_tree(git: Git, target: Path, workspace: Workspace, skip: se
 
 
 def _copy_untracked(git: Git, target: Path, workspace: Workspace, skip: set[Path]) -> None:
+    """Copy the untracked files that git does not ignore, except environments and caches."""
     wanted = {Path(): True}
 
-    def is_source(folder: Path) -> bool:
+    def is_included(folder: Path) -> bool:
         if folder not in wanted:
-            wanted[folder] = is_source(folder.parent) and _is_source(git.folder / folder, skip)
+            wanted[folder] = is_included(folder.parent) and _is_source_folder(
+                git.folder / folder, skip
+            )
         return wanted[folder]
 
     for path in map(Path, git.records("ls-files", "-z", "--others", "--exclude-standard")):
         source = git.folder / path
-        if (source / ".git").exists() and not source.is_symlink() and is_source(path):
+        if (source / ".git").exists() and not source.is_symlink() and is_included(path):
             snapshot_working_tree(Git(source), target / path, workspace, skip)
-        elif is_source(path.parent) and source not in skip:
-            _copy(source, target / path)
+        elif is_included(path.parent) and source not in skip:
+            _copy_file(source, target / path)
 
 
 def snapshot_folder(folder: Path, target: Path, skip: set[Path]) -> None:
     """Copy a project that is not in git, without its environments and caches."""
     files, size = [], 0
-    for file in _walk(folder, skip):
+    for file in _source_files(folder, skip):
         files.append(file)
         size += file.lstat().st_size
         if len(files) > MAX_UNVERSIONED_FILES or size > MAX_UNVERSIONED_BYTES:
@@ -91,30 +95,34 @@ def snapshot_folder(folder: Path, target: Path, skip: set[Path]) -> None:
             )
     target.mkdir(parents=True, exist_ok=True)
     for file in files:
-        _copy(file, target / file.relative_to(folder))
+        _copy_file(file, target / file.relative_to(folder))
 
 
-def _walk(folder: Path, skip: set[Path]) -> Iterator[Path]:
+def _source_files(folder: Path, skip: set[Path]) -> Iterator[Path]:
+    """Yield the files below a folder, except those in environments, caches and `skip`."""
     for path in folder.iterdir():
         if path.is_dir() and not path.is_symlink():
-            if _is_source(path, skip):
-                yield from _walk(path, skip)
+            if _is_source_folder(path, skip):
+                yield from _source_files(path, skip)
         elif path not in skip and path.name not in _NOT_SOURCE:
             yield path
 
 
-def _is_source(folder: Path, skip: set[Path]) -> bool:
+def _is_source_folder(folder: Path, skip: set[Path]) -> bool:
+    """Return whether a folder may hold sources, as a virtual environment or a cache does not."""
     marked = any((folder / mark).exists() for mark in _NOT_SOURCE_MARKS)
     return not (marked or folder.name in _NOT_SOURCE or folder in skip)
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy_file(source: Path, target: Path) -> None:
+    """Copy a file or a symbolic link, creating its folder. Skip anything else."""
     if source.is_symlink() or source.is_file():
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, target, follow_symlinks=False)
 
 
 def _export_submodule(git: Git, path: str, commit: str, target: Path, workspace: Workspace) -> None:
+    """Write a submodule's commit below `target`, fetching it into the cache if no clone has it."""
     declared = ("config", "-z", "--file", str(target / ".gitmodules"), "--list")
     entries = (record.partition("\n") for record in (git.attempt(*declared) or "").split("\0"))
     settings = {key: value for key, _, value in entries}
@@ -123,31 +131,33 @@ def _export_submodule(git: Git, path: str, commit: str, target: Path, workspace:
     name = section.removeprefix("submodule.")
     for folder in (git.folder / path, git.path_of("modules") / name):
         is_repository = (folder / ".git").exists() or (folder / "HEAD").is_file()
-        if is_repository and _open_module(folder).commit_of(commit):
-            return export_commit(_open_module(folder), commit, target / path, workspace)
+        if is_repository and _open_submodule(folder).commit_of(commit):
+            return export_commit(_open_submodule(folder), commit, target / path, workspace)
     url = git.attempt("config", f"{section}.url") or settings.get(f"{section}.url")
     if url is None:  # a nested repository that was committed by accident; git leaves it empty
         return None
     url = _absolute_url(url, git.attempt("remote", "get-url", "origin") or str(git.folder))
     with workspace.entry("submodules", hashlib.sha256(url.encode()).hexdigest()[:16]) as folder:
         return export_commit(
-            _fetch_module(folder, url, commit, path), commit, target / path, workspace
+            _fetch_submodule(folder, url, commit, path), commit, target / path, workspace
         )
 
 
-class _ModuleStore(Git):
-    """A submodule's repository, whose recorded work tree may be gone."""
+class _SubmoduleGitDir(Git):
+    """A submodule's repository in `.git/modules`, whose recorded work tree may be gone."""
 
     def run(self, *arguments: str, env: dict[str, str] | None = None) -> str:
         own = {"GIT_DIR": str(self.folder), "GIT_WORK_TREE": str(self.folder)}
         return super().run(*arguments, env={**own, **(env or {})})
 
 
-def _open_module(folder: Path) -> Git:
-    return Git(folder) if (folder / ".git").exists() else _ModuleStore(folder)
+def _open_submodule(folder: Path) -> Git:
+    """Return the repository in a submodule's work tree, or in its folder of `.git/modules`."""
+    return Git(folder) if (folder / ".git").exists() else _SubmoduleGitDir(folder)
 
 
 def _absolute_url(url: str, parent: str) -> str:
+    """Resolve a submodule's relative URL against the URL of its parent repository."""
     if not url.startswith(("./", "../")):
         return url
     parent = parent.rstrip("/")
@@ -158,7 +168,8 @@ def _absolute_url(url: str, parent: str) -> str:
     return parent + ("" if parent.endswith(":") else "/") + relative
 
 
-def _fetch_module(folder: Path, url: str, commit: str, path: str) -> Git:
+def _fetch_submodule(folder: Path, url: str, commit: str, path: str) -> Git:
+    """Fetch a submodule's commit from `url` into a repository in `folder`, and return that."""
     module = Git(folder)
     module.run("init", "--quiet")
     module.run("config", "remote.origin.url", url)
@@ -177,7 +188,10 @@ def _fetch_module(folder: Path, url: str, commit: str, path: str) -> Git:
 
 
 def attach_history(git: Git, commit: str, folder: Path) -> None:
-    """Make `folder` a repository that borrows the user's objects, for `git describe` in builds."""
+    """Make `folder` a repository at `commit`, so that `git describe` works in a build.
+
+    It reads the objects of the user's repository, and copies none.
+    """
     own = folder / ".git"
     copy = Git(folder)
     try:
@@ -191,5 +205,5 @@ def attach_history(git: Git, commit: str, folder: Path) -> None:
         (own / "packed-refs").write_bytes(os.fsencode(tags + "\n" if tags else ""))
         (own / "HEAD").write_text(f"{commit}\n")
         copy.run("read-tree", commit)
-    except GitError:  # most builds never ask, so go on without
+    except GitError:  # most builds never call git, so go on without the history
         shutil.rmtree(own, ignore_errors=True)

@@ -11,7 +11,7 @@ from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.links import web_address
 from paceline.system.secrets import without_credentials
 
-# Set when git itself starts us, as a hook; they would aim every call at that repository.
+# Git sets these when it runs Paceline from a hook. They would send every call to that repository.
 _REPOSITORY_VARIABLES = (
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -31,60 +31,68 @@ _SETTINGS = (
 
 
 class GitError(MeasurementError):
-    pass
+    """A git command failed, timed out or could not be started."""
 
 
-def environment() -> dict[str, str]:
+def environment_without_repository() -> dict[str, str]:
+    """Return this process's variables, without those that tie git to one repository."""
     return {key: value for key, value in os.environ.items() if key not in _REPOSITORY_VARIABLES}
 
 
 class Git:
+    """Runs git commands in one folder, with no hooks, prompts or background maintenance."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def run(self, *arguments: str, env: dict[str, str] | None = None) -> str:
+        """Run git and return its output as text. Raise `GitError` if it fails."""
         return os.fsdecode(self.call(*arguments, env=env)).removesuffix("\n")
 
     def call(
         self, *arguments: str, env: dict[str, str] | None = None, feed: bytes = b"", **options: Any
     ) -> bytes:
-        """`options` are those of `subprocess.run`."""
+        """Run git and return its output as bytes. Raise `GitError` if it fails.
+
+        `feed` goes to its standard input, and `options` to `subprocess.run`.
+        """
         settings = [part for setting in _SETTINGS for part in ("-c", setting)]
         quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         try:
             done = subprocess.run(
                 ["git", *settings, *arguments],
                 cwd=self.folder,
-                env={**environment(), **quiet, **(env or {})},
+                env={**environment_without_repository(), **quiet, **(env or {})},
                 input=feed,
                 capture_output=True,
                 **options,
             )
         except FileNotFoundError:
-            raise GitError("git is not installed, or not on PATH") from None
+            raise GitError("git is not installed, or not on PATH; install it") from None
         except subprocess.TimeoutExpired as error:
             raise GitError(f"git: no answer within {error.timeout:.0f} s") from None
         if done.returncode:
             lines = done.stderr.decode(errors="replace").splitlines()
-            said = " ".join(" ".join(n for n in lines if not n.startswith("hint:")).split())
-            raise GitError("git: " + without_credentials(said)[-400:].rstrip("."))
+            message = " ".join(" ".join(n for n in lines if not n.startswith("hint:")).split())
+            raise GitError("git: " + without_credentials(message)[-400:].rstrip("."))
         output: bytes = done.stdout
         return output
 
     def attempt(self, *arguments: str) -> str | None:
+        """Run git and return its output as text, or None if it fails."""
         try:
             return self.run(*arguments)
         except GitError:
             return None
 
     def records(self, *arguments: str) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Run a git command that was given `-z`, and return its NUL-separated records."""
         return [record for record in self.run(*arguments).split("\0") if record]
 
     def objects(
         self, hashes: Collection[str], env: dict[str, str] | None = None
     ) -> Iterator[tuple[str, bytes | None]]:
-        """Each object's content; None for one that is missing."""
+        """Yield each object's hash with its content, which is None if the object is missing."""
         feed = "".join(f"{name}\n" for name in hashes).encode()
         stream = io.BytesIO(self.call("cat-file", "--batch", feed=feed, env=env))
         for name in hashes:
@@ -92,15 +100,20 @@ class Git:
             yield name, stream.read(int(size) + 1)[:-1] if size.isdigit() else None
 
     def commit_of(self, revision: str) -> str | None:
+        """Return the full hash of the commit that a revision names, or None if it names none."""
         found = self.attempt("rev-parse", "--verify", "-q", "--end-of-options", revision)
         return found and self.attempt("rev-parse", "--verify", "-q", f"{found}^{{commit}}")
 
     def path_of(self, name: str) -> Path:
-        """A file or folder of the repository's own, such as `objects`."""
+        """Return the path of a file or folder in the git directory, such as `objects`."""
         return (self.folder / self.run("rev-parse", "--git-path", name)).resolve()
 
 
 def find_repository(start: Path, required: bool) -> Git | None:
+    """Return the repository that contains `start`.
+
+    If there is none, raise `UsageError` if it is `required`, and otherwise return None.
+    """
     try:
         return Git(Path(Git(start).run("rev-parse", "--show-toplevel")).resolve())
     except GitError as error:
@@ -115,5 +128,6 @@ def find_repository(start: Path, required: bool) -> Git | None:
 
 
 def origin_address(git: Git | None) -> str | None:
+    """Return the web address of the remote `origin`, if it has one."""
     remote = git and git.attempt("config", "--get", "remote.origin.url")
     return web_address(remote.strip()) if remote else None

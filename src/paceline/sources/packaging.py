@@ -1,4 +1,4 @@
-"""What a project's files say about importing it and whether it must be built first."""
+"""Reads a project's packaging files: what it offers to import, and whether it must be built."""
 
 import contextlib
 import re
@@ -20,73 +20,84 @@ COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f", ".
 _SOURCE_FOLDERS = ("src", "python", "lib")
 _NEVER_PACKAGES = {"setup", "conftest", "noxfile", "sitecustomize", "paceline"}
 # Builds that make something, and code that works only once it is installed.
-_GENERATES = re.compile(
+_BUILD_GENERATES_FILES = re.compile(
     r"setuptools[-_]scm|hatch-vcs|versioneer|mesonpy|maturin|scikit[-_]build|mypyc|cffi_modules"
     r"|ext[-_]modules|cmdclass"
 )
 _NEEDS_METADATA = re.compile(r"importlib[._]metadata|import metadata|pkg_resources")
 
 
-class Facts(Struct, frozen=True):
+class PackagingInfo(Struct, frozen=True):
+    """A project's name, packages and requirements, and whether it has to be installed to run."""
+
     name: str
-    sources: tuple[Path, ...]
+    sources: tuple[Path, ...]  # the folders to put on the import path
     packages: dict[str, Path]  # importable name -> the source folder that has it
-    installable: bool
-    needs_install: bool
+    installable: bool  # whether pip can install it
+    needs_install: bool  # whether it would not work straight from its sources
     requirements: tuple[str, ...] | None  # None where only a build can tell
 
 
-def _text(path: Path) -> str:
+def _read_text_if_present(path: Path) -> str:
     return path.read_text("utf-8", errors="replace") if path.is_file() else ""
 
 
-def _dig(table: Any, *keys: str) -> Any:
+def _get_nested(table: Any, *keys: str) -> Any:
+    """Return the value at a path of keys in nested tables, or None if any is missing."""
     for key in keys:
         table = table.get(key) if isinstance(table, dict) else None
     return table
 
 
-def read_facts(
+def read_packaging_info(
     root: Path, source: tuple[str, ...], benchmarks: str, installed: frozenset[str]
-) -> Facts:
-    """`installed` are names that an installed copy of the project offers."""
+) -> PackagingInfo:
+    """Read a project's packaging from its files, without running any of them.
+
+    `source` and `benchmarks` are the config's folders. `installed` holds the importable names of
+    any installed copy of the project.
+    """
     pyproject: dict[str, Any] = {}
-    with contextlib.suppress(UsageError):  # absent, or the build's to complain about
+    with contextlib.suppress(UsageError):  # it is missing, or the build will report it
         pyproject = read_toml(root / "pyproject.toml", "pyproject.toml")
-    legacy = _text(root / "setup.py") + _text(root / "setup.cfg")
+    setup_text = _read_text_if_present(root / "setup.py") + _read_text_if_present(
+        root / "setup.cfg"
+    )
     installable = (root / "setup.py").is_file() or bool({"project", "build-system"} & {*pyproject})
-    declared = _dig(pyproject, "project", "name") or _dig(pyproject, "tool", "poetry", "name")
-    in_legacy = re.search(r"""\bname\s*=\s*["']?([\w.-]+)""", legacy)
-    project = canonicalize_name(str(declared or (in_legacy[1] if in_legacy else "")))
+    declared = _get_nested(pyproject, "project", "name") or _get_nested(
+        pyproject, "tool", "poetry", "name"
+    )
+    name_in_setup = re.search(r"""\bname\s*=\s*["']?([\w.-]+)""", setup_text)
+    project = canonicalize_name(str(declared or (name_in_setup[1] if name_in_setup else "")))
     sources = tuple(root / name for name in source) or _guess_sources(root, pyproject)
     packages = {
         name: folder
         for folder in reversed(sources)
-        for name in _importable(folder)
+        for name in _top_level_modules(folder)
         if name != benchmarks
     }
     # In any other layout, the project's packages are found by their names.
     wanted = {*installed, project.replace("-", "_")} - {"", benchmarks, *packages, *_NEVER_PACKAGES}
-    located = _locate(root, wanted, installed)
+    located = _find_packages(root, wanted, installed)
     packages |= located
     sources = tuple(dict.fromkeys([*sources, *located.values()]))
-    listed = _dig(pyproject, "project", "dependencies")
+    listed = _get_nested(pyproject, "project", "dependencies")
     unlisted = (
-        "install_requires" in legacy
-        or "dependencies" in (_dig(pyproject, "project", "dynamic") or ())
-        or set(_dig(pyproject, "tool", "poetry", "dependencies") or ()) - {"python"}
+        "install_requires" in setup_text
+        or "dependencies" in (_get_nested(pyproject, "project", "dynamic") or ())
+        or set(_get_nested(pyproject, "tool", "poetry", "dependencies") or ()) - {"python"}
     )
     needs_install = installable and bool(
         (wanted & installed) - located.keys()
-        or _GENERATES.search(legacy + str(pyproject.get("build-system")))
-        or _dig(pyproject, "tool", "setuptools", "ext-modules")
+        or _BUILD_GENERATES_FILES.search(setup_text + str(pyproject.get("build-system")))
+        or _get_nested(pyproject, "tool", "setuptools", "ext-modules")
         or any(
-            _NEEDS_METADATA.search(_text(at / name / "__init__.py"))
+            _NEEDS_METADATA.search(_read_text_if_present(at / name / "__init__.py"))
             for name, at in packages.items()
         )
         or any(name.endswith(COMPILED_SUFFIXES) for name in files_below(root))
     )
-    return Facts(
+    return PackagingInfo(
         name=project,
         sources=sources,
         packages=packages,
@@ -97,18 +108,22 @@ def read_facts(
 
 
 def _guess_sources(root: Path, pyproject: dict[str, Any]) -> tuple[Path, ...]:
-    setuptools = _dig(pyproject, "tool", "setuptools")
+    """Return the folders that probably hold the project's packages, such as `src`, then `root`."""
+    setuptools = _get_nested(pyproject, "tool", "setuptools")
     declared = [
-        _dig(setuptools, "package-dir", ""),
-        *(_dig(setuptools, "packages", "find", "where") or ()),
+        _get_nested(setuptools, "package-dir", ""),
+        *(_get_nested(setuptools, "packages", "find", "where") or ()),
     ]
     folders = (root / name for name in (*filter(None, declared), *_SOURCE_FOLDERS))
     holding = (f for f in folders if f.is_dir() and not (f / "__init__.py").exists())
     return tuple(dict.fromkeys([*holding, root]))
 
 
-def _locate(root: Path, names: set[str], modules: frozenset[str]) -> dict[str, Path]:
-    """The shallowest folder that has each as a top-level package, or, of `modules`, as a module."""
+def _find_packages(root: Path, names: set[str], modules: frozenset[str]) -> dict[str, Path]:
+    """Map each name to the shallowest folder that holds it as a top-level package.
+
+    A name in `modules` may also be a single file.
+    """
     files = [Path(name) for name in files_below(root) if name.endswith(".py")] if names else []
     found: dict[str, Path] = {}
     for file in sorted(files, key=lambda file: ("build" in file.parts, len(file.parts))):
@@ -119,7 +134,8 @@ def _locate(root: Path, names: set[str], modules: frozenset[str]) -> dict[str, P
     return found
 
 
-def _importable(folder: Path) -> list[str]:
+def _top_level_modules(folder: Path) -> list[str]:
+    """Return the modules and packages in a folder, except `setup.py` and the like."""
     names = (
         path.name.partition(".")[0]
         for path in (folder.iterdir() if folder.is_dir() else ())
@@ -130,6 +146,7 @@ def _importable(folder: Path) -> list[str]:
 
 
 def parse_requirements(lines: tuple[str, ...]) -> dict[str, list[Requirement]]:
+    """Group requirement lines by the canonical name of their package, skipping invalid lines."""
     parsed: dict[str, list[Requirement]] = {}
     for line in lines:
         with contextlib.suppress(InvalidRequirement):
@@ -138,8 +155,8 @@ def parse_requirements(lines: tuple[str, ...]) -> dict[str, list[Requirement]]:
     return parsed
 
 
-def satisfied(lines: tuple[str, ...], interpreter: Interpreter) -> bool:
-    """Whether the interpreter already has all that these requirements ask for."""
+def meets_requirements(lines: tuple[str, ...], interpreter: Interpreter) -> bool:
+    """Return whether the interpreter already has every package that these lines require."""
     versions = interpreter.versions() if lines else {}
     markers = {
         "python_full_version": interpreter.version,

@@ -17,24 +17,28 @@ if TYPE_CHECKING:
 
 
 class Project(Struct, frozen=True):
-    """The user's own files. Nothing is written there, outside `.paceline`."""
+    """The user's own files and repository. Paceline writes there only inside `.paceline`."""
 
     root: Path
     git: Git | None
-    request: SuiteRequest = SuiteRequest()  # goes over the config of each of its trees
+    request: SuiteRequest = SuiteRequest()  # overrides the config of each of its trees
     placement: Placement = Placement()
 
     @property
     def checkout(self) -> Path:
+        """Return the top folder of the repository, or the project's root if there is none."""
         return self.git.folder if self.git else self.root
 
     @property
     def prefix(self) -> str:
-        """From the checkout to the project, as git writes it: empty, or ending in a slash."""
+        """Return the path from the checkout to the project: empty, or ending in a slash."""
         return "".join(f"{part}/" for part in self.root.relative_to(self.checkout).parts)
 
     def interpreter(self, typed: str | None, configured: str | None) -> "Interpreter":
-        """The config names one on this machine, so on a device only `typed` counts."""
+        """Return the interpreter to measure with, on the `--target` device if there is one.
+
+        The config names an interpreter on this machine, so for a device only `typed` counts.
+        """
         # Slow to import, and the commands that only read a store need no interpreter.
         from paceline.system.interpreter import choose_interpreter, describe_remote
 
@@ -49,8 +53,9 @@ def open_project(
     request: SuiteRequest | None = None,
     placement: Placement | None = None,
 ) -> Project:
+    """Return the project that contains the folder `start`, with its repository if it has one."""
     if not start.is_dir():
-        raise UsageError(f"{start} is not a folder")
+        raise UsageError(f"{start} is not a folder; name the project's folder")
     root = find_root(start.resolve())
     git = find_repository(root, needs_git)
     # A folder that its repository ignores has no files in that repository.

@@ -1,4 +1,4 @@
-"""Release tags, and where commits that nobody measured lie among those that were."""
+"""Places release tags, and other commits that were not measured, among the measured commits."""
 
 import bisect
 import fnmatch
@@ -9,76 +9,91 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from paceline.model.texts import storable
+from paceline.sources.commits import resolve_commits
 from paceline.sources.git import Git
 
 _VERSION = re.compile(r"(?i)(v|[a-z]+[-/_]v?)?\d+(\.\d+)+")
-_MOST_BRANCHED = 100  # each costs a call of git
+_MAX_BRANCH_TAGS = 100  # tags off the main line; each costs a call of git
 
 
 class Release(Struct, frozen=True):
+    """A release tag, and its position among the measured commits."""
+
     name: str
-    slot: int  # the last measured commit that it contains
-    exact: bool  # that commit is the tagged one
+    slot: int  # the index of the last measured commit that it contains
+    exact: bool  # whether that commit is the tagged one
 
 
 class Line:
-    """The first-parent line that leads to the newest of the measured `commits`."""
+    """The first-parent history that leads to the newest of the measured `commits`.
+
+    A commit's slot is its index in `commits`.
+    """
 
     def __init__(self, git: Git | None, commits: Sequence[str | None]) -> None:
         self._git = git
         self._slots = {commit: slot for slot, commit in enumerate(commits) if commit}
 
     @functools.cached_property
-    def _places(self) -> dict[str, int]:
+    def _depths(self) -> dict[str, int]:
+        """Map each commit of the history to its distance from the first one."""
         names = [name for name in self._slots if re.fullmatch("[0-9a-f]{40,64}", name)]
         if self._git is None or not names:
             return {}
-        feed = "".join(f"{name}\n" for name in names).encode()
-        answers = self._git.call("cat-file", "--batch-check", feed=feed).decode().splitlines()
-        known = [answer.split()[0] for answer in answers if answer.split()[1] == "commit"]
+        known = list(resolve_commits(self._git, names))
         line = known and self._git.attempt("rev-list", "--first-parent", "--reverse", known[-1])
-        return {commit: place for place, commit in enumerate((line or "").split())}
+        return {commit: depth for depth, commit in enumerate((line or "").split())}
 
     @functools.cached_property
-    def _measured(self) -> list[tuple[int, int]]:
-        return sorted((self._places[c], s) for c, s in self._slots.items() if c in self._places)
+    def _measured_by_depth(self) -> list[tuple[int, int]]:
+        """Return the depth and the slot of each measured commit in the history, oldest first."""
+        return sorted((self._depths[c], s) for c, s in self._slots.items() if c in self._depths)
 
     def first_containing(self, commit: str) -> int | None:
-        """The slot at which the commit's effect would show."""
-        if commit in self._slots or not self._measured or self._git is None:
+        """Return the slot of the first measured commit that contains `commit`, if there is one."""
+        if commit in self._slots or not self._measured_by_depth or self._git is None:
             return self._slots.get(commit)
-        if commit in self._places:
-            return self._measured[bisect.bisect_left(self._measured, (self._places[commit], 0))][1]
+        if commit in self._depths:
+            return self._measured_by_depth[
+                bisect.bisect_left(self._measured_by_depth, (self._depths[commit], 0))
+            ][1]
         if not re.fullmatch("[0-9a-f]{40,64}", commit):
             return None
         # It may have come in with a merge.
-        tip = next(reversed(self._places))
+        tip = next(reversed(self._depths))
         later = self._git.attempt("rev-list", "--ancestry-path", f"{commit}..{tip}") or ""
         return min((self._slots[c] for c in later.split() if c in self._slots), default=None)
 
     def releases(self, patterns: Sequence[str]) -> list[Release]:
-        """Oldest first. Of a release branch only the first tag counts, where it branched off."""
+        """Return the releases whose tags match `patterns`, oldest first.
+
+        Of a release branch only the first tag counts, and it is placed where the branch began.
+        """
         if self._git is None:
             return []
-        tags = _tags(self._git, patterns)
+        tags = _release_tags(self._git, patterns)
         found = [Release(name, self._slots[c], True) for name, c in tags if c in self._slots]
         others = [(name, commit) for name, commit in tags if commit not in self._slots]
-        if others and self._measured:
-            tip = next(reversed(self._places))
-            points = [(name, self._places[c]) for name, c in others if c in self._places]
+        if others and self._measured_by_depth:
+            tip = next(reversed(self._depths))
+            points = [(name, self._depths[c]) for name, c in others if c in self._depths]
             forks: dict[int, str] = {}
-            for name, commit in [t for t in others if t[1] not in self._places][-_MOST_BRANCHED:]:
+            for name, commit in [t for t in others if t[1] not in self._depths][-_MAX_BRANCH_TAGS:]:
                 fork = self._git.attempt("merge-base", commit, tip)
                 # A tag that is ahead of the last measurement has no place yet.
-                if fork in self._places and fork != tip:
-                    forks.setdefault(self._places[fork], name)
-            for name, place in [*points, *((name, place) for place, name in forks.items())]:
-                if earlier := bisect.bisect_left(self._measured, (place + 1, 0)):
-                    found.append(Release(name, self._measured[earlier - 1][1], False))
+                if fork in self._depths and fork != tip:
+                    forks.setdefault(self._depths[fork], name)
+            for name, depth in [*points, *((name, depth) for depth, name in forks.items())]:
+                if earlier := bisect.bisect_left(self._measured_by_depth, (depth + 1, 0)):
+                    found.append(Release(name, self._measured_by_depth[earlier - 1][1], False))
         return sorted(found, key=lambda release: release.slot)
 
 
-def _tags(git: Git, patterns: Sequence[str]) -> list[tuple[str, str]]:
+def _release_tags(git: Git, patterns: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the name and commit of each tag that matches a pattern, in order of version.
+
+    Without patterns, a tag matches if it looks like a version number.
+    """
     fields = "--format=%(refname:strip=2) %(objectname) %(*objectname)"
     listing = git.attempt("for-each-ref", "--sort=version:refname", fields, "refs/tags") or ""
     rows = [line.rstrip(" ").split(" ") for line in listing.split("\n") if line]

@@ -1,4 +1,4 @@
-"""From the revisions that a user typed to commits, fetching what a CI clone lacks."""
+"""Resolves the revisions that a user typed to commits, fetching what a CI clone lacks."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -9,14 +9,17 @@ from paceline.sources.git import Git
 
 ACCEPT_TRAILER = "Paceline-Accept"
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no")
-_DEPTHS = ("--deepen=50", "--deepen=1000", "--unshallow")
+_DEEPEN_STEPS = ("--deepen=50", "--deepen=1000", "--unshallow")
 
 
-def accept_lines(messages: str) -> list[str]:
+def find_accept_trailers(messages: str) -> list[str]:
+    """Return the value of each `Paceline-Accept:` line in commit messages."""
     return re.findall(rf"(?im)^[ \t]*{ACCEPT_TRAILER}[ \t]*:[ \t]*(\S.*?)\s*$", messages)
 
 
 class Revisions:
+    """Resolves revisions and ranges in a repository, and fetches the history that they need."""
+
     def __init__(self, git: Git, progress: Progress) -> None:
         self._git = git
         self._progress = progress
@@ -24,11 +27,16 @@ class Revisions:
         self._remote = "origin" if "origin" in remotes else next(iter(remotes), None)
 
     def resolve(self, typed: str) -> str:
-        return self._find(typed)[0]
+        """Return the hash of the commit that a revision names, or raise `UsageError`."""
+        return self._find_or_fetch(typed)[0]
 
     def resolve_base(self, typed: str, head: str) -> tuple[str, bool]:
-        """The commit to judge `head` against, and whether it is a merge base behind the branch."""
-        commit, is_branch = self._find(typed)
+        """Return the commit to compare `head` with, and whether the branch has moved on from it.
+
+        For a branch that commit is its merge base with `head`. Any other revision is taken as it
+        is.
+        """
+        commit, is_branch = self._find_or_fetch(typed)
         if not is_branch:
             return commit, False
         for _ in self._deepening(commit, head):
@@ -41,13 +49,13 @@ class Revisions:
         )
 
     def accept_trailers(self, base: str, head: str) -> list[str]:
-        """Every `Paceline-Accept:` line in head's own commits, wherever in the message it is."""
+        """Return the value of every `Paceline-Accept:` line in the commits of `base..head`."""
         if self._git.attempt("merge-base", base, head) is None and self._is_shallow():
-            self._fetch(_DEPTHS[0], base, head)
-        return accept_lines(self._git.run("log", "--format=%B", f"{base}..{head}"))
+            self._fetch(_DEEPEN_STEPS[0], base, head)
+        return find_accept_trailers(self._git.run("log", "--format=%B", f"{base}..{head}"))
 
     def span(self, typed: str) -> list[str]:
-        """The commits of `A..B` along first parents, oldest first. As in git, A is not one."""
+        """Return the commits of `A..B` along first parents, oldest first and without A."""
         start, _, end = typed.partition("..")
         if end.startswith(".") or ".." in end:
             raise UsageError(f"{typed!r} is not a range; write A..B, with two dots")
@@ -57,47 +65,55 @@ class Revisions:
                 break
         return self._git.run("rev-list", "--first-parent", "--reverse", last, f"^{first}").split()
 
-    def ancestries(self, head: str, most: int) -> Iterator[list[str]]:
-        """`head` and its ancestors, nearest first; again, longer, while a shallow clone deepens."""
+    def ancestries(self, head: str, limit: int) -> Iterator[list[str]]:
+        """Yield a list of `head` and its ancestors, nearest first.
+
+        In a shallow clone, each further step fetches more history and yields a longer list.
+        """
         for _ in self._deepening(head):
-            found = self._git.run("rev-list", "--date-order", f"-n{most}", head, "--").split()
+            found = self._git.run("rev-list", "--date-order", f"-n{limit}", head, "--").split()
             yield found
-            if len(found) == most:
+            if len(found) == limit:
                 return
 
-    def first_parents(self, head: str, sought: Collection[str], most: int) -> list[str]:
-        """Oldest first. A shallow clone is deepened until the line has one of `sought`."""
+    def first_parents(self, head: str, sought: Collection[str], limit: int) -> list[str]:
+        """Return up to `limit` commits that lead to `head` along first parents, oldest first.
+
+        A shallow clone is deepened until the list has one of `sought`.
+        """
         for _ in self._deepening(head):
-            line = self._git.run("rev-list", "--first-parent", f"-n{most}", head, "--").split()
-            if len(line) == most or not sought or not set(line[1:]).isdisjoint(sought):
+            line = self._git.run("rev-list", "--first-parent", f"-n{limit}", head, "--").split()
+            if len(line) == limit or not sought or not set(line[1:]).isdisjoint(sought):
                 break
         return line[::-1]
 
-    def _find(self, typed: str) -> tuple[str, bool]:
-        found = self._local(typed)
+    def _find_or_fetch(self, typed: str) -> tuple[str, bool]:
+        """Return a revision's commit and whether it names a branch, fetching it if necessary."""
+        found = self._find_local(typed)
         if found:
             return found
         stem = re.split(r"[~^]", typed)[0]
-        on_remote = {} if self._local(stem) else self._remote_refs()
+        on_remote = {} if self._find_local(stem) else self._remote_refs()
         self._fetch_name(stem, on_remote)
-        start = self._local(stem)
+        start = self._find_local(stem)
         for _ in self._deepening(start[0]) if start else ():
-            found = self._local(typed)
+            found = self._find_local(typed)
             if found:
                 return found
         if typed == "HEAD":
             raise UsageError("the repository has no commit yet; commit the project first")
         if ".." in typed:
-            way_out = "give base and head as two arguments"
+            advice = "give base and head as two arguments"
         elif start:
-            way_out = f"{stem} has no such ancestor"
+            advice = f"{stem} has no such ancestor"
         else:
             known = self._git.run("for-each-ref", "--format=%(refname:short)").split()
             names = [*known, *on_remote, "HEAD"] if self._git.commit_of("HEAD") else []
-            way_out = suggestion(stem, names, "name a branch, tag or commit, and fetch it first")
-        raise UsageError(f"unknown revision {typed!r}; {way_out}")
+            advice = suggestion(stem, names, "name a branch, tag or commit, and fetch it first")
+        raise UsageError(f"unknown revision {typed!r}; {advice}")
 
-    def _local(self, typed: str) -> tuple[str, bool] | None:
+    def _find_local(self, typed: str) -> tuple[str, bool] | None:
+        """Return a revision's commit and whether it is a branch, or None if it is not here."""
         for name in (typed, f"refs/remotes/{self._remote}/{typed}"):
             commit = self._git.commit_of(name)
             if commit:
@@ -107,7 +123,7 @@ class Revisions:
         return None
 
     def _remote_refs(self) -> dict[str, str]:
-        """Names on the remote, each with the refspec that fetches it."""
+        """Map each branch and tag on the remote to the refspec that fetches it."""
         listing = self._remote and self._git.attempt(
             "ls-remote", "--heads", "--tags", "--refs", self._remote
         )
@@ -122,14 +138,15 @@ class Revisions:
         return refspecs
 
     def _fetch_name(self, name: str, on_remote: dict[str, str]) -> None:
+        """Fetch a branch or tag that the remote lists, or a commit by its full hash."""
         wanted = on_remote.get(name, name if re.fullmatch("[0-9a-f]{40,64}", name) else None)
         if wanted and on_remote:
             self._fetch("--depth=1" if self._is_shallow() else "--quiet", wanted)
 
     def _deepening(self, *commits: str) -> Iterator[None]:
-        """Yields once, then again each time that more of a shallow history has arrived."""
+        """Yield once, and then again each time that more of a shallow history has been fetched."""
         yield
-        for depth in _DEPTHS:
+        for depth in _DEEPEN_STEPS:
             if not self._is_shallow() or not self._fetch(depth, *commits):
                 return
             yield
@@ -138,11 +155,12 @@ class Revisions:
         return self._git.run("rev-parse", "--is-shallow-repository") == "true"
 
     def _fetch(self, depth: str, *wanted: str) -> bool:
+        """Fetch `wanted` with the option `depth`, and return whether that worked."""
         if self._remote is None:
             return False
         self._progress.stage(f"Fetching history from {self._remote}")
         # A commit that was never pushed cannot be asked for by name.
-        attempts = [wanted, wanted[:1], ()] if depth in _DEPTHS else [wanted]
+        attempts = [wanted, wanted[:1], ()] if depth in _DEEPEN_STEPS else [wanted]
         return any(
             self._git.attempt(*_FETCH, depth, self._remote, *names) is not None
             for names in attempts

@@ -1,4 +1,4 @@
-"""Tells from their text, without importing them, which files hold another tool's benchmarks."""
+"""Recognises asv and pytest-benchmark files from their text, without importing them."""
 
 import ast
 import os
@@ -14,23 +14,28 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini")
 PROJECT_SETTINGS = ("pyproject.toml", "setup.cfg")
-_OURS = re.compile(rb"paceline\.benchmark|from paceline import[^\n]*benchmark|import paceline as")
+_USES_PACELINE = re.compile(
+    rb"paceline\.benchmark|from paceline import[^\n]*benchmark|import paceline as"
+)
 _ASV_WORDS = re.compile(rb"def (time|peakmem|mem|track|Time|PeakMem|Mem|Track)|benchmark_name")
 _TAKES_ARGUMENTS = re.compile(rb"(?m)^\s*([\w.]+\.)?params\s*=|parameterize|def setup_cache")
 _SCRIPT = re.compile(rb"(?m)^(import|from) (argparse|click|typer|absl)\b|^[^\s#].*sys\.argv")
 _IMPORT = re.compile(rb"(?m)^[ \t]*(?:from[ \t]+\S+[ \t]+)?import[ \t]+(?:\([^)]*|.*)")
-_NOT_OURS = re.compile(
+_SKIPPED_FOLDERS = re.compile(
     r"\..*|_?(build|dist)|node_modules|site-packages|venv|(third|3rd)[-_]?party|_?vendor(ed)?"
     r"|extern(al)?|subprojects|examples?|docs?|__pycache__"
 )
 
 
-def _source(path: Path) -> bytes:
+def _read_if_present(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() else b""
 
 
-def _functions(source: bytes) -> list[tuple[Function, bool]] | None:
-    """Those of the module and its classes, and whether each is a method. None if it is broken."""
+def _parse_functions(source: bytes) -> list[tuple[Function, bool]] | None:
+    """Return the functions of a module and its classes, each with whether it is a method.
+
+    Return None if the source does not parse.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(source)
@@ -43,11 +48,12 @@ def _functions(source: bytes) -> list[tuple[Function, bool]] | None:
 
 
 def is_written_for_paceline(path: Path) -> bool:
-    return bool(_OURS.search(_source(path)))
+    """Return whether a file seems to use Paceline's `benchmark` decorator."""
+    return bool(_USES_PACELINE.search(_read_if_present(path)))
 
 
 def asv_modules(folder: Path) -> list[str]:
-    """What asv imports: the folder's modules, and those of the packages in it."""
+    """Return the files that asv would import: a folder's modules, and those of its packages."""
     return [
         name
         for name in sorted(files_below(folder))
@@ -57,10 +63,15 @@ def asv_modules(folder: Path) -> list[str]:
     ]
 
 
-def bare_asv_files(folder: Path) -> list[str]:
-    """Of a folder with no asv.conf.json, where scripts and helpers must not be taken for one."""
-    sources = {n: _source(folder / n) for n in sorted(files_below(folder)) if n.endswith(".py")}
-    ours = {name for name, text in sources.items() if _OURS.search(text)}
+def find_asv_files_without_config(folder: Path) -> list[str]:
+    """Return the asv-style benchmark files in a folder that no `asv.conf.json` describes.
+
+    Scripts, and the helpers of benchmarks written for Paceline, are left out.
+    """
+    sources = {
+        n: _read_if_present(folder / n) for n in sorted(files_below(folder)) if n.endswith(".py")
+    }
+    ours = {name for name, text in sources.items() if _USES_PACELINE.search(text)}
     helpers = {word for name in ours for word in imported_words(sources[name])}
     others = {
         name: text
@@ -73,20 +84,21 @@ def bare_asv_files(folder: Path) -> list[str]:
 
 
 def imported_words(source: bytes) -> set[str]:
-    """All that its import statements name."""
+    """Return every word that occurs in the import statements of a source file."""
     return set(re.findall(r"\w+", b" ".join(_IMPORT.findall(source)).decode(errors="replace")))
 
 
 def module_word(name: str) -> str:
-    """How an import statement names this file."""
+    """Return the name by which an import statement refers to this file."""
     path = PurePosixPath(name)
     return path.parent.name if path.stem == "__init__" else path.stem
 
 
 def _has_asv_benchmark(source: bytes) -> bool:
+    """Return whether a source defines a function that asv would run as a benchmark."""
     if not _ASV_WORDS.search(source):
         return False
-    functions = _functions(source)
+    functions = _parse_functions(source)
     if functions is None:  # so that its error is shown
         return True
     return any(
@@ -100,16 +112,16 @@ def _has_asv_benchmark(source: bytes) -> bool:
 
 
 def pytest_files(root: Path, named: Sequence[str] | None) -> list[str]:
-    """Test files that use the `benchmark` fixture, within `named` or else anywhere."""
+    """Return the test files that use the `benchmark` fixture, within `named` or else anywhere."""
     whole = [name for name in named or () if (root / name).is_file()]
     names = {n for start in named or ["."] for n in _python_files(root, start, named is None)}
     conftests = {
-        str(folder): _functions(text) or []
+        str(folder): _parse_functions(text) or []
         for folder in {above for name in names for above in PurePosixPath(name).parents}
-        if b"benchmark" in (text := _source(root / folder / "conftest.py"))
+        if b"benchmark" in (text := _read_if_present(root / folder / "conftest.py"))
     }
     renamed = any(
-        b"python_functions" in _source(root / folder / file)
+        b"python_functions" in _read_if_present(root / folder / file)
         for folder in {above for name in names for above in PurePosixPath(name).parents[-2:]}
         for file in (*PYTEST_SETTINGS, *PROJECT_SETTINGS)
     )
@@ -117,46 +129,59 @@ def pytest_files(root: Path, named: Sequence[str] | None) -> list[str]:
         name
         for name in names
         if re.search("test|bench|perf", PurePosixPath(name).name.removeprefix("conftest"))
-        and _uses_fixture(root, name, conftests, "" if renamed else "test")
+        and _uses_benchmark_fixture(root, name, conftests, "" if renamed else "test")
     )
     return sorted({*whole, *wanted})
 
 
-def _python_files(root: Path, start: str, choosy: bool) -> Iterator[str]:
+def _python_files(root: Path, start: str, skip_foreign: bool) -> Iterator[str]:
+    """Yield the Python files below `root / start`, relative to `root`.
+
+    With `skip_foreign`, leave out hidden folders, build output, docs and vendored code.
+    """
     for parent, folders, files in os.walk(root / start):
-        folders[:] = [name for name in folders if not (choosy and _NOT_OURS.fullmatch(name))]
+        folders[:] = [
+            name for name in folders if not (skip_foreign and _SKIPPED_FOLDERS.fullmatch(name))
+        ]
         below = Path(parent).relative_to(root)
         yield from ((below / name).as_posix() for name in files if name.endswith(".py"))
 
 
-def _uses_fixture(
-    root: Path, name: str, conftests: Mapping[str, list[tuple[Function, bool]]], start: str
+def _uses_benchmark_fixture(
+    root: Path, name: str, conftests: Mapping[str, list[tuple[Function, bool]]], test_prefix: str
 ) -> bool:
+    """Return whether a test in this file takes the `benchmark` fixture, or one that wraps it."""
     above = [f for folder in PurePosixPath(name).parents for f, _ in conftests.get(str(folder), ())]
-    source = _source(root / name)
-    if not any(fixture.encode() in source for fixture in _leading_to_benchmark(above)):
+    source = _read_if_present(root / name)
+    if not any(fixture.encode() in source for fixture in _benchmark_fixtures(above)):
         return False
-    functions = _functions(source)
+    functions = _parse_functions(source)
     if functions is None:
         return bool(re.search(rb"def test\w*\([^)]*\bbenchmark\b", source))
     own = [function for function, _ in functions]
-    fixtures = _leading_to_benchmark([*above, *own])
-    return any(each.name.startswith(start) and _asks_for(each, fixtures) for each in own)
+    fixtures = _benchmark_fixtures([*above, *own])
+    return any(each.name.startswith(test_prefix) and _takes_fixture(each, fixtures) for each in own)
 
 
-def _leading_to_benchmark(functions: Sequence[Function]) -> set[str]:
-    """`benchmark` and the fixtures that wrap it; none if the project has its own of that name."""
+def _benchmark_fixtures(functions: Sequence[Function]) -> set[str]:
+    """Return the names of the `benchmark` fixture and of the fixtures that wrap it.
+
+    Return none if the project defines an unrelated fixture of that name.
+    """
     fixtures = [f for f in functions if any("fixture" in ast.dump(d) for d in f.decorator_list)]
     found = {"benchmark"}
-    if any(each.name == "benchmark" and not _asks_for(each, found) for each in fixtures):
+    if any(each.name == "benchmark" and not _takes_fixture(each, found) for each in fixtures):
         return set()
-    while more := {each.name for each in fixtures if _asks_for(each, found)} - found:
+    while more := {each.name for each in fixtures if _takes_fixture(each, found)} - found:
         found |= more
     return found
 
 
-def _asks_for(function: Function, fixtures: Collection[str]) -> bool:
-    """An argument may have the name and yet get its value from a decorator."""
+def _takes_fixture(function: Function, fixtures: Collection[str]) -> bool:
+    """Return whether a function takes one of these fixtures.
+
+    An argument of the same name that gets its value from `parametrize` or `given` does not count.
+    """
     calls = [each for each in function.decorator_list if isinstance(each, ast.Call)]
     by_name = [(ast.unparse(call.func).rpartition(".")[2], call.args[:1]) for call in calls]
     listed = " ".join(

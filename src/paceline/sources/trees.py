@@ -1,4 +1,4 @@
-"""The project's files on one side: a private copy, with what they say about themselves."""
+"""A private copy of the project's files for one side, with its config, suite and packaging."""
 
 import dataclasses
 import functools
@@ -12,7 +12,7 @@ from paceline.model.errors import UsageError
 from paceline.model.results import Role
 from paceline.sources import checkouts
 from paceline.sources.layouts import Layout, read_layout
-from paceline.sources.packaging import Facts, read_facts
+from paceline.sources.packaging import PackagingInfo, read_packaging_info
 from paceline.sources.projects import Project
 from paceline.system.folders import Contents, copy_over, read_contents
 from paceline.system.platform import CONFIG_FILE
@@ -21,25 +21,29 @@ from paceline.system.workspace import Workspace
 
 @dataclasses.dataclass(frozen=True)
 class Tree:
+    """A private copy of the project's files, at a commit or as they are in the working tree."""
+
     role: Role
     label: str
-    checkout: Path
-    prefix: str
-    snapshot: Path
+    checkout: Path  # the user's own
+    prefix: str  # from the top of the checkout, or of the copy, to the project
+    snapshot: Path  # the copy of the whole checkout
     config: Config
     commit: str | None
     uncommitted: frozenset[str] = frozenset()
     untracked: frozenset[str] = frozenset()
-    config_problem: str | None = None  # base's config is not head's to break on
+    config_problem: str | None = None  # why its config is unreadable; in base that is no error
     installed: frozenset[str] = frozenset()  # names that an installed copy of the project offers
-    given_layout: Layout | None = None  # where its own files are not to be asked
+    given_layout: Layout | None = None  # used in place of the layout that its own files give
 
     @property
     def root(self) -> Path:
+        """Return the project's folder inside the copy."""
         return self.snapshot / self.prefix
 
     @property
     def title(self) -> str:
+        """Return the side's name for messages, such as "base (main)"."""
         return f"{self.role} ({self.label})"
 
     @property
@@ -47,15 +51,18 @@ class Tree:
         return self.commit is not None and bool(self.uncommitted - self.untracked)
 
     def without_fetch(self) -> "Tree":
+        """Return this tree, set up to be built here even if `build.fetch` has its wheel."""
         build = structs.replace(self.config.build, fetch=None, mode="always")
         return dataclasses.replace(self, config=structs.replace(self.config, build=build))
 
     @functools.cached_property
     def contents(self) -> Contents:
+        """Return the digest of each file in the copy."""
         return read_contents(self.snapshot)
 
     @functools.cached_property
     def layout(self) -> Layout:
+        """Return where the benchmarks are. In base, invalid asv or pytest settings are ignored."""
         try:
             return self.given_layout or read_layout(self.root, self.config)
         except UsageError:
@@ -65,26 +72,33 @@ class Tree:
 
     @property
     def suite_files(self) -> Contents:
-        """The sources that both sides take from head, by their path below the project."""
+        """Return the digest of each file of the suite, by its path relative to the project."""
         inside = (item for item in self.contents.items() if item[0].startswith(self.prefix))
         below = ((name.removeprefix(self.prefix), content) for name, content in inside)
-        return {name: content for name, content in below if self.layout.holds(name)}
+        return {name: content for name, content in below if self.layout.contains(name)}
 
     @functools.cached_property
-    def facts(self) -> Facts:
-        return read_facts(self.root, self.config.source, self.config.benchmarks, self.installed)
+    def facts(self) -> PackagingInfo:
+        """Return what the project's packaging files say."""
+        return read_packaging_info(
+            self.root, self.config.source, self.config.benchmarks, self.installed
+        )
 
 
 def commit_tree(
     project: Project, role: Role, label: str, commit: str, workspace: Workspace
 ) -> Tree:
-    tree = _exported(project, role, label, commit, workspace)
+    """Copy the project at a commit. An unreadable config is an error only for head."""
+    tree = _export_tree(project, role, label, commit, workspace)
     if tree.config_problem and role == "head":
         raise UsageError(f"at {label}, {tree.config_problem}")
     return tree
 
 
-def _exported(project: Project, role: Role, label: str, commit: str, workspace: Workspace) -> Tree:
+def _export_tree(
+    project: Project, role: Role, label: str, commit: str, workspace: Workspace
+) -> Tree:
+    """Copy the project at a commit, with the default config if its own is unreadable."""
     assert project.git is not None
     snapshot = workspace.scratch / role / "tree"
     checkouts.export_commit(project.git, commit, snapshot, workspace)
@@ -109,20 +123,26 @@ def _exported(project: Project, role: Role, label: str, commit: str, workspace: 
 def commit_tree_with_suite(
     project: Project, commit: str, suite: Tree, workspace: Workspace, role: Role = "head"
 ) -> Tree:
-    """A commit's code with another tree's benchmarks and settings, so that its series carry on."""
-    tree = _exported(project, role, commit[:10], commit, workspace)
-    own, lent = tree.config, suite.config
-    source = lent.source if all((tree.root / f).is_dir() for f in lent.source) else ()
-    build = lent.build if own.build.is_unset else own.build
+    """Copy the project at a commit, with the benchmarks and settings of the tree `suite`.
+
+    Old commits are then measured by today's benchmarks, so that their results join the same series.
+    """
+    tree = _export_tree(project, role, commit[:10], commit, workspace)
+    own_config, suite_config = tree.config, suite.config
+    source = (
+        suite_config.source if all((tree.root / f).is_dir() for f in suite_config.source) else ()
+    )
+    build = suite_config.build if own_config.build.is_unset else own_config.build
     for target in (tree.root / path for path in suite.layout.lent):
         if target.is_symlink() or target.is_file():
             target.unlink()
     copy_over(suite.root, suite.suite_files, tree.root)
-    config = structs.replace(lent, source=own.source or source, build=build)
+    config = structs.replace(suite_config, source=own_config.source or source, build=build)
     return dataclasses.replace(tree, config=config, config_problem=None, given_layout=suite.layout)
 
 
-def _is_needed(root: Path) -> bool:
+def _may_hold_code(root: Path) -> bool:
+    """Return whether a folder has a config or packaging file, or is on PYTHONPATH."""
     on_path = (
         Path(entry).resolve()
         for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)
@@ -133,6 +153,7 @@ def _is_needed(root: Path) -> bool:
 
 
 def working_tree(project: Project, role: Role, workspace: Workspace) -> Tree:
+    """Copy the project as it is on disk, uncommitted changes included."""
     config = load_config(project.root).with_request(project.request)
     snapshot = workspace.scratch / role / "tree"
     skip = {workspace.cache, *(project.root / name for name in config.share)}
@@ -140,7 +161,7 @@ def working_tree(project: Project, role: Role, workspace: Workspace) -> Tree:
     if project.git is None:
         snapshot.mkdir(parents=True, exist_ok=True)
         # A built-in suite can be run from any folder, such as a home full of data.
-        if config.own_benchmarks or config.suite_settings.imports or _is_needed(project.root):
+        if config.own_benchmarks or config.suite_settings.imports or _may_hold_code(project.root):
             checkouts.snapshot_folder(project.root, snapshot, skip)
         return Tree(*place, commit=None)
     checkouts.snapshot_working_tree(project.git, snapshot, workspace, skip)

@@ -1,1 +1,1 @@
-"""The log: immutable files in a directory, a git branch or a bucket, and its index."""
+"""The store of results: immutable files in a directory, a git branch or a bucket, and its index."""

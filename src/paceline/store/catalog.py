@@ -1,4 +1,4 @@
-"""What the numbers in the index stand for, and which files it was made from."""
+"""The index's catalog: what the numbers in its columns stand for, and which files it covers."""
 
 import functools
 import itertools
@@ -19,11 +19,11 @@ from paceline.store.files import parse_params, parse_thresholds
 from paceline.store.rows import summary_of
 
 # Raise the last number with any change to what the index holds, or to which files are readable.
-LAYOUT = f"{FORMAT} 5"
+INDEX_VERSION = f"{FORMAT} 5"
 
 
 class Label(Struct, frozen=True, array_like=True, gc=False):
-    """What a point says about itself, bar its numbers."""
+    """Everything that describes a point apart from its numbers. Many points share one label."""
 
     benchmark: str
     params: bytes  # JSON
@@ -39,7 +39,7 @@ class Label(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Entry(Struct, frozen=True, array_like=True, gc=False):
-    """What one file of the store turned out to be."""
+    """What one file of the store holds: a run's number, an annotation, or why it is unreadable."""
 
     stamp: str
     run: int | None = None
@@ -48,13 +48,17 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
 
 
 class SegmentFile(Struct, frozen=True, array_like=True):
+    """The name and size of one file of the index's columns."""
+
     name: str
     rows: int
     samples: int
 
 
 class Catalog(Struct):
-    layout: str = LAYOUT
+    """The index's tables of files, runs, labels and texts, which its columns refer to by number."""
+
+    layout: str = INDEX_VERSION
     files: dict[str, Entry] = {}
     runs: list[RunSummary] = []  # some of which may have left the store
     environment_of: list[int] = []  # by run
@@ -64,41 +68,45 @@ class Catalog(Struct):
     segments: list[SegmentFile] = []
 
 
-class _LeanPoint(Point, frozen=True, gc=False):
+class _RawParamsPoint(Point, frozen=True, gc=False):
+    """A point whose params and thresholds are left as undecoded JSON."""
+
     params: msgspec.Raw = msgspec.Raw(b"{}")  # type: ignore[assignment]
     thresholds: msgspec.Raw = msgspec.Raw(b"{}")  # type: ignore[assignment]
 
 
-class LeanRun(Run, frozen=True):
-    """Reading the same params in every run would be most of the work of indexing."""
+class RawParamsRun(Run, frozen=True):
+    """A run whose points' params are left undecoded, as decoding would be most of indexing."""
 
-    points: tuple[_LeanPoint, ...] = ()
+    points: tuple[_RawParamsPoint, ...] = ()
 
 
-class _Numbers(dict[Any, int]):
-    def __init__(self, known: Iterable[Any], find: Callable[[Any], int]) -> None:
+class _Numbering(dict[Any, int]):
+    """Maps keys to numbers, and calls `assign` for the number of a key that is new."""
+
+    def __init__(self, known: Iterable[Any], assign: Callable[[Any], int]) -> None:
         super().__init__(zip(known, itertools.count()))
-        self._find = find
+        self._assign = assign
 
     def __missing__(self, key: Any) -> int:
-        number = self[key] = self._find(key)
+        number = self[key] = self._assign(key)
         return number
 
 
-class Cataloguer:
-    """Turns runs into columns, and adds to the catalog what is new in them."""
+class RunEncoder:
+    """Turns runs into columns, and adds their new labels and texts to the catalog."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         known = [msgspec.structs.astuple(label)[:-1] for label in catalog.labels]
-        self._labels = _Numbers(known, self._find_label)
-        self._texts = _Numbers(catalog.texts, functools.partial(_append, catalog.texts))
-        self._environments = _Numbers(
+        self._labels = _Numbering(known, self._add_label)
+        self._texts = _Numbering(catalog.texts, functools.partial(_append, catalog.texts))
+        self._environments = _Numbering(
             catalog.environments, functools.partial(_append, catalog.environments)
         )
 
-    def add(self, identity: str, run: LeanRun) -> Columns:
-        """Raises `BadFile`."""
+    def add(self, run_id: str, run: RawParamsRun) -> Columns:
+        """Add a run to the catalog and return its rows. Raise `BadFile` if a point is invalid."""
         encode, labels, points = msgspec.json.Encoder().encode, self._labels, run.points
         label = [
             labels[
@@ -124,12 +132,13 @@ class Cataloguer:
         samples = [*map(operator.attrgetter("samples"), points), *[()] * len(run.failures)]
         counts = np.fromiter(map(len, samples), np.intp, len(samples))
         flat = np.fromiter(itertools.chain.from_iterable(samples), np.float64, counts.sum())
-        self._catalog.runs.append(summary_of(identity, run))
+        self._catalog.runs.append(summary_of(run_id, run))
         self._catalog.environment_of.append(self._environments[encode(run.environment)])
         paired = [(point.ratio, point.error) for point in points] if run.reference else []
         return from_samples(label, len(self._catalog.runs) - 1, text, counts, flat, paired)
 
-    def _find_label(self, key: Any) -> int:
+    def _add_label(self, key: Any) -> int:
+        """Return the number of a new label, adding it unless only its JSON spacing is new."""
         benchmark, written, *rest = key
         params = parse_params(written)
         parse_thresholds(rest[-1])
@@ -140,5 +149,6 @@ class Cataloguer:
 
 
 def _append(known: list[Any], item: Any) -> int:
+    """Append an item to a list, and return its position."""
     known.append(item)
     return len(known) - 1

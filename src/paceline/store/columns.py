@@ -1,4 +1,7 @@
-"""Points as plain arrays, and a segment: a file of them, sorted by label, that is read in place."""
+"""The index's points as NumPy arrays.
+
+A segment is a file of these arrays, sorted by label, which is read through a memory map.
+"""
 
 import mmap
 from collections.abc import Sequence
@@ -13,11 +16,15 @@ Singles = NDArray[np.float32]
 Numbers = NDArray[np.uint32]
 Rows = NDArray[np.intp]
 
-_LARGEST_RATIO = 1e30  # it must fit a single
+_LARGEST_RATIO = 1e30  # it must fit in a float32
 
 
 class Columns(NamedTuple):
-    """Row i has the samples from `starts[i]` to `starts[i + 1]`. A failure has none, and NaN."""
+    """Points and failures as arrays, with one row for each.
+
+    The samples of row i are `samples[starts[i] : starts[i + 1]]`. A failure has no samples, and its
+    value is NaN.
+    """
 
     value: Floats
     samples: Floats
@@ -30,30 +37,36 @@ class Columns(NamedTuple):
 
     @property
     def rows(self) -> int:
+        """Return the number of rows."""
         return len(self.label)
 
     def take(self, rows: Rows) -> "Columns":
+        """Return the given rows, with their samples, as new columns."""
         first = self.starts[rows].astype(np.intp)
         counts = self.starts[rows + 1] - first
-        starts = _starts(counts)
-        samples = self.samples[spans(first, counts)]
+        starts = _start_offsets(counts)
+        samples = self.samples[_concatenated_ranges(first, counts)]
         by_row = (column[rows] for column in self[2:-1])
         return Columns._make((self.value[rows], samples, *by_row, starts))
 
     def rows_labelled(self, labels: Numbers) -> Rows:
-        """By binary search, so that only the pages of these labels are read."""
+        """Return the rows of a segment that have these labels.
+
+        A binary search finds them, so that only their pages of the file are read.
+        """
         first = self.label.searchsorted(labels, "left")
-        return spans(first, self.label.searchsorted(labels, "right") - first)
+        return _concatenated_ranges(first, self.label.searchsorted(labels, "right") - first)
 
 
-def spans(first: Rows, counts: Rows) -> Rows:
-    """The ranges that begin at `first`, end to end."""
+def _concatenated_ranges(first: Rows, counts: Rows) -> Rows:
+    """Return the indices of the ranges that begin at `first` and have these lengths, end to end."""
     before = np.cumsum(counts) - counts
-    joined: Rows = np.repeat(first - before, counts) + np.arange(counts.sum())
-    return joined
+    indices: Rows = np.repeat(first - before, counts) + np.arange(counts.sum())
+    return indices
 
 
-def _starts(counts: Rows) -> Numbers:
+def _start_offsets(counts: Rows) -> Numbers:
+    """Return where each row's samples start, followed by the total, from the rows' counts."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
 
 
@@ -65,8 +78,12 @@ def from_samples(
     samples: Floats,
     paired: Sequence[tuple[float | None, float]] = (),
 ) -> Columns:
-    """`paired` has the ratio and the error of the first rows."""
-    starts = _starts(counts)
+    """Return the columns of one run, in which each row's value is the median of its samples.
+
+    `counts` says how many of `samples` each row has. `paired` has the ratio and the error of the
+    first rows.
+    """
+    starts = _start_offsets(counts)
     value = np.full(len(counts), np.nan)
     for count in set(counts.tolist()) - {0}:
         rows = np.flatnonzero(counts == count)
@@ -81,23 +98,26 @@ def from_samples(
 
 
 def joined(parts: Sequence[Columns]) -> Columns:
+    """Return the rows of all the parts as one set of columns."""
     parts = parts or [from_samples((), 0, (), np.zeros(0, np.intp), np.zeros(0))]
     counts = np.concatenate([np.diff(part.starts) for part in parts]).astype(np.intp)
     columns = (np.concatenate(same) for same in list(zip(*parts, strict=True))[:-1])
-    return Columns._make((*columns, _starts(counts)))
+    return Columns._make((*columns, _start_offsets(counts)))
 
 
 def as_segment(parts: Sequence[Columns]) -> Columns:
+    """Join the parts, and sort their rows by label."""
     whole = joined(parts)
     return whole.take(np.argsort(whole.label, kind="stable"))
 
 
 def segment_bytes(segment: Columns) -> bytes:
+    """Return the content of a segment's file: its arrays, one after another."""
     return b"".join(column.data for column in segment)
 
 
 def map_segment(path: Path, rows: int, samples: int) -> Columns:
-    """Raises `OSError` or `ValueError` if it is not the file that was written."""
+    """Map a segment's file into memory; raise `OSError` or `ValueError` if it is unusable."""
     with path.open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     floats = np.frombuffer(mapped, np.float64, rows + samples)

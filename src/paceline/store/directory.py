@@ -12,6 +12,8 @@ from paceline.system.platform import OWN_FOLDER, flush_folder, make_own_folder, 
 
 
 class Directory:
+    """The back end for a store in a local folder. See `Backend` for its methods."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.identity = identity_of(os.path.realpath(path))
@@ -19,13 +21,13 @@ class Directory:
     def list(self) -> Listing:
         listing = {}
         for top in FOLDERS:
-            for parent, _, names in os.walk(self.path / top, onerror=_unless_absent):
+            for parent, _, names in os.walk(self.path / top, onerror=_raise_unless_missing):
                 below = Path(parent).relative_to(self.path).as_posix()
                 for name in filter(is_record, (f"{below}/{name}" for name in names)):
                     with contextlib.suppress(FileNotFoundError):
-                        facts = os.stat(f"{self.path}/{name}")
-                        if stat.S_ISREG(facts.st_mode):
-                            listing[name] = f"{facts.st_size} {facts.st_ctime_ns}"
+                        status = os.stat(f"{self.path}/{name}")
+                        if stat.S_ISREG(status.st_mode):
+                            listing[name] = f"{status.st_size} {status.st_ctime_ns}"
         return listing
 
     def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
@@ -51,17 +53,19 @@ class Directory:
             raise StoreError(str(error.strerror or error)) from None
 
     def remove(self, names: Collection[str]) -> None:
-        """For an outbox. Nothing is ever removed from a store."""
+        """Delete files. Only an outbox does this: nothing is ever removed from a store."""
         for name in names:
             (self.path / name).unlink(missing_ok=True)
 
 
-def _unless_absent(error: OSError) -> None:
+def _raise_unless_missing(error: OSError) -> None:
+    """Raise a `StoreError` for an error in walking the store, unless the folder is just missing."""
     if not isinstance(error, FileNotFoundError):
         raise StoreError(f"{error.filename}: {error.strerror}")
 
 
 def _make_folder(folder: Path) -> None:
+    """Create a folder and its parents, flushing each to disk so that it survives a crash."""
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(exist_ok=True)

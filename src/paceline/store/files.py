@@ -1,4 +1,4 @@
-"""A run or an annotation as a file: its name, its bytes, and what makes one unreadable."""
+"""Encodes runs and annotations as the store's files, names them, and decodes and checks them."""
 
 import codecs
 import functools
@@ -22,14 +22,16 @@ MAX_JSON_BYTES = 256 * 2**20
 MAX_PARAMS_DEPTH = 10
 FULL_HASH = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 
-_NAMED = re.compile(rf"\w+/[0-9a-f]{{2}}/([0-9a-f]{{32}})(?:-({FULL_HASH}|none))?\.json(?:\.gz)?")
+_FILE_NAME = re.compile(
+    rf"\w+/[0-9a-f]{{2}}/([0-9a-f]{{32}})(?:-({FULL_HASH}|none))?\.json(?:\.gz)?"
+)
 GZIP_MAGIC = b"\x1f\x8b"
 
 T = TypeVar("T", bound=Run | Annotation)
 
 
 class BadFile(Exception):
-    """Why a file cannot be used. `newer` is not damage."""
+    """A file of the store cannot be used. `newer` means that it needs a newer Paceline."""
 
     def __init__(self, problem: str, newer: bool = False) -> None:
         super().__init__(problem)
@@ -37,55 +39,75 @@ class BadFile(Exception):
 
 
 class Packed(NamedTuple):
+    """A run or an annotation as a file that is ready to store."""
+
     id: str
     name: str
     content: bytes
 
 
 class _Versioned(msgspec.Struct):
+    """The one field that every format of the store's files has."""
+
     format: int
 
 
 def content_id(document: bytes) -> str:
+    """Return the id of a run or an annotation, which is a hash of its JSON."""
     return hashlib.sha256(document).hexdigest()[:32]
 
 
 def identity_of(*place: object) -> str:
+    """Return a stable hash of some values, such as the parts of a store's address."""
     return content_id(ascii(place).encode())
 
 
 def is_record(name: str) -> bool:
-    """Anything else, such as a README or a file that is still being written, is not ours."""
+    """Return whether a path in the store is a run or an annotation.
+
+    Anything else, such as a README or a file that is still being written, is ignored.
+    """
     parts = name.split("/")
     visible = all(part and not part.startswith(".") and "\\" not in part for part in parts)
     return parts[0] in FOLDERS and name.endswith((".json", ".json.gz")) and visible
 
 
 def is_run(name: str) -> bool:
+    """Return whether a path in the store is that of a run."""
     return name.startswith(f"{RUNS}/")
 
 
 def id_in(name: str) -> str | None:
-    found = _NAMED.fullmatch(name)
+    """Return the id in a file's name, or None if it is not named in Paceline's way."""
+    found = _FILE_NAME.fullmatch(name)
     return found[1] if found else None
 
 
 def commit_in(name: str) -> str | None:
-    """A hash; `none` for a run that has no hash; None where the name does not say."""
-    found = _NAMED.fullmatch(name)
+    """Return the commit's hash in a run's file name.
+
+    That is `none` for a run without a full hash. Return None if the name does not say.
+    """
+    found = _FILE_NAME.fullmatch(name)
     return found[2] if found else None
 
 
 def full_hash(commit: str | None) -> str | None:
+    """Return `commit` if it is a full git hash, and otherwise None."""
     return commit if commit and re.fullmatch(FULL_HASH, commit) else None
 
 
 def commit_tag(commit: str | None) -> str:
+    """Return what a run's file name says for its commit: the full hash, or `none`."""
     return full_hash(commit) or "none"
 
 
 def pack(record: Run | Annotation) -> Packed:
-    """Refuses what no reader would accept, rather than acknowledge it and lose it."""
+    """Encode a run or an annotation as a file of the store.
+
+    Raise `UsageError` if readers would reject it, so that it is not reported as stored and then
+    lost.
+    """
     document = msgspec.json.encode(record)
     try:
         return pack_document(document, parse(document, type(record)))
@@ -93,36 +115,40 @@ def pack(record: Run | Annotation) -> Packed:
         raise UsageError(f"this cannot be stored: {problem}") from None
 
 
-def pack_document(document: bytes, record: Run | Annotation, effort: int = 9) -> Packed:
-    """The commit is in a run's name, so that a reader can choose runs without fetching them."""
-    identity = content_id(document)
-    content = gzip.compress(document, effort, mtime=0)
+def pack_document(document: bytes, record: Run | Annotation, compression_level: int = 9) -> Packed:
+    """Compress a record's JSON, and name the file by its content.
+
+    A run's name also has its commit, so that a reader can choose runs without fetching them.
+    """
+    record_id = content_id(document)
+    content = gzip.compress(document, compression_level, mtime=0)
     if len(document) > MAX_JSON_BYTES or len(content) > MAX_STORED_BYTES:
         raise UsageError("a run may hold 256 MiB of JSON, and 95 MiB compressed; split it")
     if isinstance(record, Run):
-        name = f"{RUNS}/{identity[:2]}/{identity}-{commit_tag(record.commit_hash)}"
+        name = f"{RUNS}/{record_id[:2]}/{record_id}-{commit_tag(record.commit_hash)}"
     else:
-        name = f"{ANNOTATIONS}/{identity[:2]}/{identity}"
-    return Packed(identity, f"{name}.json.gz", content)
+        name = f"{ANNOTATIONS}/{record_id[:2]}/{record_id}"
+    return Packed(record_id, f"{name}.json.gz", content)
 
 
 def unpack(name: str, content: bytes | BadFile, kind: type[T]) -> tuple[str, T]:
-    """The record and its id. Raises `BadFile`."""
+    """Return the id and the record in a file of the store, or raise `BadFile`."""
     if isinstance(content, BadFile):
         raise content
     document = document_in(content)
-    record, identity = parse(document, kind), content_id(document)
-    if id_in(name) not in (None, identity):
-        raise BadFile("it was changed after it was named")
-    return identity, record
+    record, record_id = parse(document, kind), content_id(document)
+    if id_in(name) not in (None, record_id):
+        raise BadFile("it was changed after it was stored: its content does not match its name")
+    return record_id, record
 
 
 def document_in(content: bytes) -> bytes:
+    """Return the JSON in a file's content, decompressed if need be, or raise `BadFile`."""
     if len(content) > MAX_STORED_BYTES:
         raise BadFile("it is larger than 95 MiB")
     if content.startswith(GZIP_MAGIC):
         try:
-            content = _unzipped(content)
+            content = _decompress(content)
         except (OSError, EOFError, zlib.error):
             raise BadFile("it is cut short or corrupt") from None
     if len(content) > MAX_JSON_BYTES:
@@ -130,8 +156,12 @@ def document_in(content: bytes) -> bytes:
     return content
 
 
-def _unzipped(content: bytes) -> bytes:
-    """Up to just past the limit. `GzipFile` allocates all that first, so only odd files get it."""
+def _decompress(content: bytes) -> bytes:
+    """Decompress gzip data, stopping just past the size limit.
+
+    `GzipFile` would allocate that much first, so it reads only unusual files, such as those with
+    several members.
+    """
     stream = zlib.decompressobj(wbits=31)
     document = stream.decompress(content, MAX_JSON_BYTES + 1)
     if len(document) > MAX_JSON_BYTES or (stream.eof and not stream.unused_data):
@@ -140,7 +170,7 @@ def _unzipped(content: bytes) -> bytes:
 
 
 def names_its_format(document: bytes) -> bool:
-    """As a store's file does, and the JSON of `run --json` does not."""
+    """Return whether JSON has a `format` field, as a store's file has and `run --json` has not."""
     try:
         msgspec.json.decode(document.removeprefix(codecs.BOM_UTF8), type=_Versioned)
     except (ValueError, RecursionError):
@@ -149,6 +179,7 @@ def names_its_format(document: bytes) -> bool:
 
 
 def parse(document: bytes, kind: type[T]) -> T:
+    """Decode and check the JSON of a run or an annotation, or raise `BadFile`."""
     document = document.removeprefix(codecs.BOM_UTF8)
     try:
         try:
@@ -163,7 +194,7 @@ def parse(document: bytes, kind: type[T]) -> T:
     except RecursionError:
         raise BadFile("it is nested too deep") from None
     if isinstance(record, Run):
-        if not all(1 < moment.year < 9999 for moment in (record.measured, record.date)):
+        if not all(1 < date.year < 9999 for date in (record.measured, record.date)):
             raise BadFile("a date in it is out of range")
         # The index leaves params unread until it meets new ones, and checks them then.
         cases: list[Any] = [*record.points] if kind is Run else []
@@ -174,6 +205,7 @@ def parse(document: bytes, kind: type[T]) -> T:
 
 
 def parse_params(document: bytes) -> dict[str, Any]:
+    """Decode a point's params; raise `BadFile` if they are invalid or nested too deeply."""
     try:
         params = msgspec.json.decode(document, type=dict[str, Any])
         if not deeper_than(params, MAX_PARAMS_DEPTH):
@@ -187,6 +219,7 @@ def parse_params(document: bytes) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=256)
 def parse_thresholds(document: bytes) -> Thresholds:
+    """Decode a point's thresholds; raise `BadFile` if they are invalid."""
     try:
         return msgspec.json.decode(document, type=Thresholds)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -1,4 +1,7 @@
-"""A store on a git branch. The user's checkout is never touched."""
+"""A store on a git branch, read and written through a partial clone in the cache.
+
+The user's checkout is never touched.
+"""
 
 import contextlib
 import os
@@ -17,99 +20,23 @@ from paceline.system.cache import cache_entry, open_cache
 from paceline.system.platform import remove_tree
 from paceline.system.secrets import without_credentials
 
-_AT_ONCE = 100
-_PATIENCE_SECONDS = 600  # for as long as others keep pushing first
-_MOST_REFUSALS = 4  # with the branch standing still, so not for want of a turn
+_BLOBS_PER_READ = 100
+_PUSH_RETRY_SECONDS = 600  # how long to retry while other jobs keep pushing first
+_MAX_REFUSALS = 4  # of pushes onto the same tip, which no other job's push explains
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 
 T = TypeVar("T")
 
 _TIP, _NEXT = "refs/paceline/tip", "refs/paceline/next"
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none")
-_ANSWER_SECONDS = 120
+_LISTING_SECONDS = 120
 _TRANSFER_SECONDS = 3600
-_MOST_PACKS = 50
-
-
-class GitBranch:
-    def __init__(self, remote: Remote, branch: str) -> None:
-        self._remote, self._branch = remote, branch
-        self.identity = identity_of(without_credentials(remote.url), branch)
-        self._blobs: Listing = {}
-
-    def list(self) -> Listing:
-        files = self._at_tip(lambda mirror, tip: mirror.files(tip, FOLDERS) if tip else {})
-        self._blobs = {name: blob for name, blob in files.items() if is_record(name)}
-        return self._blobs
-
-    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
-        wanted = [*names]
-        if wanted:
-            self._at_tip(lambda mirror, _: mirror.fetch_blobs({self._blobs[n] for n in wanted}))
-        for start in range(0, len(wanted), _AT_ONCE):
-            batch = wanted[start : start + _AT_ONCE]
-            with self._mirror() as mirror:
-                try:
-                    contents = [*mirror.blobs([self._blobs[name] for name in batch])]
-                except GitError:
-                    contents = [None]
-                if None in contents:
-                    mirror.discard()
-                    raise StoreError("its copy in the cache was damaged; try again")
-            yield from zip(batch, (content or b"" for content in contents), strict=True)
-
-    def write(self, files: Mapping[str, bytes]) -> None:
-        deadline, pause = time.monotonic() + _PATIENCE_SECONDS, _FIRST_PAUSE
-        refused_at: list[str | None] = []
-        while True:
-            tip, refusal = self._at_tip(lambda mirror, tip: (tip, self._offer(mirror, tip, files)))
-            if refusal is None:
-                return
-            refused_at.append(tip)
-            if refused_at.count(tip) >= _MOST_REFUSALS or time.monotonic() > deadline:
-                with self._mirror() as mirror:  # in case the fault was here
-                    mirror.discard()
-                raise StoreError(refusal)
-            time.sleep(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, _LONGEST_PAUSE)
-
-    def _offer(self, mirror: Mirror, tip: str | None, files: Mapping[str, bytes]) -> str | None:
-        """Why the push was refused, or None once the files are on the branch."""
-        present = mirror.files(tip, FOLDERS) if tip else {}
-        new = {name: content for name, content in files.items() if name not in present}
-        if new:
-            mirror.commit(tip, new, f"Add {plural(len(new), 'file')} to the log [skip ci]\n")
-            try:
-                mirror.push()
-            except GitError as error:
-                return str(error)
-        return None
-
-    def _at_tip(self, work: Callable[[Mirror, str | None], T]) -> T:
-        def attempt(mirror: Mirror) -> T:
-            tip = mirror.remote_tip()
-            return work(mirror, tip and mirror.catch_up(tip))
-
-        with self._mirror() as mirror:
-            try:
-                return attempt(mirror)
-            except GitError:
-                # The remote answered, so suspect what a killed process left in the mirror.
-                mirror.discard()
-                return attempt(mirror)
-
-    @contextlib.contextmanager
-    def _mirror(self) -> Iterator[Mirror]:
-        try:
-            with cache_entry(open_cache(), "mirrors", self.identity) as folder:
-                yield Mirror(folder, self._remote, self._branch)
-        except GitError as error:
-            raise StoreError(str(error)) from None
-        except OSError as error:
-            raise StoreError(f"{error.filename}: {error.strerror}") from None
+_MAX_PACKS = 50
 
 
 class Mirror:
+    """A private, partial clone of one branch: its newest commit, and only the files asked for."""
+
     def __init__(self, folder: Path, remote: Remote, branch: str) -> None:
         self._path, self._remote, self._ref = folder / "git", remote, f"refs/heads/{branch}"
         self._git = Git(folder)
@@ -117,7 +44,10 @@ class Mirror:
         self._env = {"GIT_DIR": str(self._path), "GIT_NO_LAZY_FETCH": "1"}
 
     def remote_tip(self) -> str | None:
-        """None while the branch does not exist."""
+        """Return the branch's commit on the remote, or None if the branch does not exist yet.
+
+        This also creates the local repository if it is missing, with the remote's kind of hash.
+        """
         # Outside any repository, so that a failure can only be the remote's.
         env = {
             "GIT_DIR": f"{self._path}-absent",
@@ -125,7 +55,7 @@ class Mirror:
         }
         try:
             listed = self._git.call(
-                "ls-remote", "store", self._ref, "HEAD", env=env, timeout=_ANSWER_SECONDS
+                "ls-remote", "store", self._ref, "HEAD", env=env, timeout=_LISTING_SECONDS
             ).decode(errors="surrogateescape")
         except GitError as error:
             raise StoreError(str(error)) from None
@@ -135,46 +65,58 @@ class Mirror:
             self._run("init", "--quiet", "--bare", "--template=", f"--object-format={hashing}")
         return refs.get(self._ref)
 
-    def catch_up(self, tip: str) -> str:
-        """Returns the commit that arrived, which may be newer still."""
+    def fetch_tip(self, tip: str) -> str:
+        """Fetch the branch unless `tip` is here, and return its commit, which may be newer."""
         if self._run("for-each-ref", "--format=%(objectname)", _TIP) != tip:
-            self._online(*_FETCH, "--depth=1", "store", f"+{self._ref}:{_TIP}")
-            if len([*self._path.glob("objects/pack/*.pack")]) > _MOST_PACKS:
+            self._run_with_remote(*_FETCH, "--depth=1", "store", f"+{self._ref}:{_TIP}")
+            if len([*self._path.glob("objects/pack/*.pack")]) > _MAX_PACKS:
                 self._run("repack", "-a", "-d", "-q", "--no-write-bitmap-index")
         return self._run("rev-parse", _TIP)
 
     def discard(self) -> None:
+        """Delete the clone, so that its next use starts afresh."""
         remove_tree(self._path)
 
     def files(self, commit: str, paths: Collection[str]) -> dict[str, str]:
-        """The blob of each file at or below these paths."""
+        """Map each file of a commit at or below these paths to its blob's hash."""
         listed = self._run("ls-tree", "-r", "-z", commit, "--", *paths).split("\0")
         rows = (row.partition("\t") for row in listed if row.startswith("100"))
         return {name: fields.split()[2] for fields, _, name in rows}
 
     def fetch_blobs(self, blobs: Collection[str]) -> None:
+        """Fetch those of the blobs that the clone does not have yet."""
         objects = self._run("rev-list", "--objects", "--missing=print", "-n1", _TIP, "--")
         present = {line.partition(" ")[0] for line in objects.splitlines()}
         if missing := "".join(f"{blob}\n" for blob in blobs if blob not in present):
-            unhaggled = ("-c", "fetch.negotiationAlgorithm=noop")
-            self._online(*unhaggled, *_FETCH, "--stdin", "store", feed=missing.encode())
+            no_negotiation = ("-c", "fetch.negotiationAlgorithm=noop")
+            self._run_with_remote(
+                *no_negotiation, *_FETCH, "--stdin", "store", feed=missing.encode()
+            )
 
-    def blobs(self, blobs: Collection[str]) -> Iterator[bytes | None]:
+    def read_blobs(self, blobs: Collection[str]) -> Iterator[bytes | None]:
+        """Yield the content of each blob, or None for one that the clone lacks."""
         return (content for _, content in self._git.objects(blobs, self._env))
 
     def commit(self, parent: str | None, files: Mapping[str, bytes], message: str) -> None:
-        """`fast-import` needs no work tree, no identity, and none of the other files."""
+        """Make a commit that adds `files` to `parent`, for `push` to send.
+
+        It uses `fast-import`, which needs no work tree, no identity and none of the other files.
+        """
         head = f"commit {_NEXT}\ncommitter Paceline <paceline@invalid> {int(time.time())} +0000\n"
-        parts = [head.encode(), _data(message.encode())]
+        parts = [head.encode(), _fast_import_data(message.encode())]
         parts += [f"from {parent}\n".encode()] if parent else []
         for name, content in files.items():
             path = "".join(f"\\{byte:03o}" for byte in os.fsencode(name))
-            parts += [f'M 100644 inline "{path}"\n'.encode(), _data(content)]
+            parts += [f'M 100644 inline "{path}"\n'.encode(), _fast_import_data(content)]
         stream = b"".join([*parts, b"done\n"])
         self._git.call("fast-import", "--quiet", "--force", "--done", feed=stream, env=self._env)
 
     def push(self) -> None:
-        """Never forced. Under another name than `store`, so that nothing can be fetched lazily."""
+        """Push the last commit to the branch, without force.
+
+        The remote is not called `store` here, so that git cannot fetch missing files from it
+        lazily.
+        """
         self._git.call(
             *("push", "--quiet", "--no-thin", "--no-signed", "--no-follow-tags"),
             *("target", f"{_NEXT}:{self._ref}"),
@@ -186,12 +128,108 @@ class Mirror:
         )
 
     def _run(self, *arguments: str) -> str:
+        """Run git in the clone, without access to the remote."""
         return self._git.run(*arguments, env=self._env)
 
-    def _online(self, *arguments: str, feed: bytes = b"") -> None:
+    def _run_with_remote(self, *arguments: str, feed: bytes = b"") -> None:
+        """Run git in the clone, with the remote defined under the name `store`."""
         env = {**self._env, **self._remote.environment("store", self._remote.url)}
         self._git.call(*arguments, env=env, feed=feed, timeout=_TRANSFER_SECONDS)
 
 
-def _data(content: bytes) -> bytes:
+def _fast_import_data(content: bytes) -> bytes:
+    """Wrap content in a `data` command of `git fast-import`."""
     return b"data %d\n%b\n" % (len(content), content)
+
+
+class GitBranch:
+    """The back end for `git:BRANCH` and `git:URL#BRANCH`. See `Backend` for its methods."""
+
+    def __init__(self, remote: Remote, branch: str) -> None:
+        self._remote, self._branch = remote, branch
+        self.identity = identity_of(without_credentials(remote.url), branch)
+        self._blobs: Listing = {}
+
+    def list(self) -> Listing:
+        files = self._with_current_mirror(
+            lambda mirror, tip: mirror.files(tip, FOLDERS) if tip else {}
+        )
+        self._blobs = {name: blob for name, blob in files.items() if is_record(name)}
+        return self._blobs
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+        wanted = [*names]
+        if wanted:
+            self._with_current_mirror(
+                lambda mirror, _: mirror.fetch_blobs({self._blobs[n] for n in wanted})
+            )
+        for start in range(0, len(wanted), _BLOBS_PER_READ):
+            batch = wanted[start : start + _BLOBS_PER_READ]
+            with self._open_mirror() as mirror:
+                try:
+                    contents = [*mirror.read_blobs([self._blobs[name] for name in batch])]
+                except GitError:
+                    contents = [None]
+                if None in contents:
+                    mirror.discard()
+                    raise StoreError("its copy in the cache was damaged; try again")
+            yield from zip(batch, (content or b"" for content in contents), strict=True)
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        """Push a commit that adds the files, retrying while other jobs push first."""
+        deadline, pause = time.monotonic() + _PUSH_RETRY_SECONDS, _FIRST_PAUSE
+        refused_at: list[str | None] = []
+        while True:
+            tip, refusal = self._with_current_mirror(
+                lambda mirror, tip: (tip, self._try_push(mirror, tip, files))
+            )
+            if refusal is None:
+                return
+            refused_at.append(tip)
+            if refused_at.count(tip) >= _MAX_REFUSALS or time.monotonic() > deadline:
+                with self._open_mirror() as mirror:  # in case the mirror was at fault
+                    mirror.discard()
+                raise StoreError(refusal)
+            time.sleep(random.uniform(pause / 2, pause))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _try_push(self, mirror: Mirror, tip: str | None, files: Mapping[str, bytes]) -> str | None:
+        """Push the files that `tip` lacks. Return why the push was refused, or None on success."""
+        present = mirror.files(tip, FOLDERS) if tip else {}
+        new = {name: content for name, content in files.items() if name not in present}
+        if new:
+            mirror.commit(tip, new, f"Add {plural(len(new), 'file')} to the log [skip ci]\n")
+            try:
+                mirror.push()
+            except GitError as error:
+                return str(error)
+        return None
+
+    def _with_current_mirror(self, work: Callable[[Mirror, str | None], T]) -> T:
+        """Update the mirror, and call `work` with it and the branch's tip, if it has one.
+
+        If git fails, try once more with a fresh mirror.
+        """
+
+        def attempt(mirror: Mirror) -> T:
+            tip = mirror.remote_tip()
+            return work(mirror, tip and mirror.fetch_tip(tip))
+
+        with self._open_mirror() as mirror:
+            try:
+                return attempt(mirror)
+            except GitError:
+                # The remote answered, so suspect what a killed process left in the mirror.
+                mirror.discard()
+                return attempt(mirror)
+
+    @contextlib.contextmanager
+    def _open_mirror(self) -> Iterator[Mirror]:
+        """Yield the mirror, locked, and turn errors of git or the disk into `StoreError`."""
+        try:
+            with cache_entry(open_cache(), "mirrors", self.identity) as folder:
+                yield Mirror(folder, self._remote, self._branch)
+        except GitError as error:
+            raise StoreError(str(error)) from None
+        except OSError as error:
+            raise StoreError(f"{error.filename}: {error.strerror}") from None

@@ -1,4 +1,4 @@
-"""What a bisection has measured so far, in the cache, so that it resumes after any interruption."""
+"""Saves what a bisection has measured in the cache, so that it can resume after an interruption."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -12,6 +12,8 @@ from paceline.system.platform import write_whole
 
 
 class Journal:
+    """The measurements of one bisection, by key, which are saved to a file as they are added."""
+
     def __init__(self, file: Path, known: Iterable[Probe]) -> None:
         self._file = file
         self.probes = {probe.key: probe for probe in known}
@@ -19,16 +21,19 @@ class Journal:
             self.probes |= msgspec.json.decode(file.read_bytes(), type=dict[str, Probe])
 
     def add(self, probe: Probe) -> None:
+        """Remember a measurement, and save it if the cache can be written."""
         self.probes[probe.key] = probe
         with contextlib.suppress(OSError):  # it only saves time
             write_whole(self._file, msgspec.json.encode(self.probes))
 
     def discard(self) -> None:
+        """Forget all the measurements, and delete their file."""
         self.probes.clear()
         self._file.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def open_journal(key: str, known: Iterable[Probe] = ()) -> Iterator[Journal]:
+    """Yield the journal of the bisection `key`, locked, with the `known` measurements added."""
     with cache_entry(open_cache(), "bisections", key) as folder:
         yield Journal(folder / "probes.json", known)

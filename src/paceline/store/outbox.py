@@ -1,4 +1,4 @@
-"""Files that have not reached their store yet, kept in the project's own folder."""
+"""The outbox, which keeps files in the project's `.paceline` until they reach their store."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -15,11 +15,14 @@ _ADDRESS_FILE = "address"
 
 
 class Outbox(Directory):
+    """A local folder of the files that are waiting to be sent to one store."""
+
     def __init__(self, root: Path, address: Address) -> None:
         self._root, self._address = root, os.fsencode(str(address))
         super().__init__(root / OWN_FOLDER / _FOLDER / content_id(self._address)[:16])
 
     def write(self, files: Mapping[str, bytes]) -> None:
+        """Keep files here, together with the address of the store that they are for."""
         try:
             if not (self.path / _ADDRESS_FILE).exists():
                 make_own_folder(self._root)
@@ -31,6 +34,7 @@ class Outbox(Directory):
 
 
 def waiting_addresses(root: Path) -> Iterator[str]:
+    """Yield the address of each store for which the project's outbox has files."""
     for file in sorted((root / OWN_FOLDER / _FOLDER).glob(f"*/{_ADDRESS_FILE}")):
         if Directory(file.parent).list():
             yield os.fsdecode(file.read_bytes())

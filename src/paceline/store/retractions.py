@@ -1,4 +1,7 @@
-"""A bad run is never deleted: one annotation retracts it, and another can undo that."""
+"""Decides which stored runs no longer count: those that are retracted, and imported copies.
+
+A bad run is never deleted. One annotation retracts it, and another can undo that.
+"""
 
 from collections.abc import Collection, Mapping
 
@@ -10,21 +13,24 @@ RESTORE = "restore"  # its target is a retraction, so that no two clocks need ag
 
 
 def standing(annotations: Mapping[str, Annotation]) -> dict[str, Annotation]:
-    """The retractions that nothing undoes, by their own ids."""
+    """Return the retractions that have not been undone, by their own ids."""
     undone = {each.target for each in annotations.values() if each.kind == RESTORE}
     return {
-        identity: each
-        for identity, each in sorted(annotations.items())
-        if each.kind == RETRACT and identity not in undone
+        annotation_id: each
+        for annotation_id, each in sorted(annotations.items())
+        if each.kind == RETRACT and annotation_id not in undone
     }
 
 
-def retracted(annotations: Mapping[str, Annotation]) -> dict[str, str]:
-    """The reason, by the id of the run."""
+def retraction_reasons(annotations: Mapping[str, Annotation]) -> dict[str, str]:
+    """Map the id of each retracted run to the reason that was given."""
     return {each.target: each.text for each in standing(annotations).values()}
 
 
-def replaced(runs: Collection[RunSummary]) -> set[str]:
-    """The ids of those whose original is among them. If it is retracted, its rows go with it."""
+def imported_copies(runs: Collection[RunSummary]) -> set[str]:
+    """Return the ids of the runs that were exported from another of these runs and imported again.
+
+    The original counts in their place, even if it is retracted.
+    """
     originals = {(run.id, run.commit, run.testbed) for run in runs if run.source != "import"}
     return {run.id for run in runs if (run.original, run.commit, run.testbed) in originals}

@@ -1,4 +1,4 @@
-"""A run's summary and rows, as reports show them."""
+"""Converts a stored run into the summary and the table rows that reports and exports show."""
 
 from collections.abc import Iterable
 from datetime import UTC
@@ -7,10 +7,11 @@ from paceline.model.runs import Miss, Run
 from paceline.model.stored import FailureRow, Row, RunSummary
 
 
-def summary_of(identity: str, run: Run) -> RunSummary:
+def summary_of(run_id: str, run: Run) -> RunSummary:
+    """Return what is known about a run apart from its points: commit, testbed, dates and counts."""
     commit = run.commit
     return RunSummary(
-        id=identity,
+        id=run_id,
         measured=run.measured.astimezone(UTC),
         date=run.date.astimezone(UTC),
         testbed=run.testbed,
@@ -28,7 +29,8 @@ def summary_of(identity: str, run: Run) -> RunSummary:
     )
 
 
-def rows_of(identity: str, run: Run) -> list[Row]:
+def rows_of(run_id: str, run: Run) -> list[Row]:
+    """Return a row for each point of a run."""
     return [
         Row(
             point.benchmark,
@@ -44,7 +46,7 @@ def rows_of(identity: str, run: Run) -> list[Row]:
             point.version,
             list(point.samples),
             run.measured,
-            identity,
+            run_id,
             run.dirty,
             point.implementation,
             run.reference if point.ratio else None,
@@ -55,7 +57,8 @@ def rows_of(identity: str, run: Run) -> list[Row]:
     ]
 
 
-def failure_rows_of(identity: str, run: Run, misses: Iterable[Miss]) -> list[FailureRow]:
+def failure_rows_of(run_id: str, run: Run, misses: Iterable[Miss]) -> list[FailureRow]:
+    """Return a row for each of the given failed or skipped cases of a run."""
     return [
         FailureRow(
             miss.benchmark,
@@ -67,7 +70,7 @@ def failure_rows_of(identity: str, run: Run, misses: Iterable[Miss]) -> list[Fai
             run.date,
             miss.version,
             run.measured,
-            identity,
+            run_id,
             run.dirty,
         )
         for miss in misses

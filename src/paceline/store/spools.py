@@ -1,4 +1,7 @@
-"""Turns what `log_data` spooled into runs, whether its process has ended or is still logging."""
+"""Turns the values that `log_data` wrote to spool files into runs.
+
+The process that writes a spool may have ended, or may still be logging.
+"""
 
 import contextlib
 import json
@@ -20,7 +23,7 @@ from paceline.model.runs import Miss, Point
 from paceline.system.platform import OWN_FOLDER, lock, locked, write_whole
 from paceline.worker import spool
 
-_RUN_BYTES = 32 * 2**20  # of spool; a longer one becomes several runs
+_RUN_BYTES = 32 * 2**20  # a longer spool becomes several runs
 _DAY = 24 * 3600
 _TICK = timedelta(microseconds=1)
 
@@ -28,6 +31,8 @@ _Line = tuple[str, str, str, Direction | None, float | None]
 
 
 class Header(Struct, frozen=True):
+    """The first line of a spool: where its process ran, and which store its values are for."""
+
     format: Literal[1]
     folder: str
     store: str | None
@@ -39,6 +44,8 @@ class Header(Struct, frozen=True):
 
 
 class Logged(Struct, frozen=True):
+    """The points and failures from one part of a spool, which become one run."""
+
     header: Header
     measured: datetime
     points: tuple[Point, ...]
@@ -46,7 +53,10 @@ class Logged(Struct, frozen=True):
 
 
 class _Bookmark(Struct, frozen=True):
-    """Saved before a stretch is stored. After a crash, the same stretch makes the same run."""
+    """The range of a spool's bytes that is being stored; everything before it has been.
+
+    It is saved before the range is stored, so that after a crash the same range makes the same run.
+    """
 
     start: int
     end: int
@@ -54,12 +64,16 @@ class _Bookmark(Struct, frozen=True):
 
 
 def spooled(root: Path) -> list[Path]:
+    """Return the project's spool files, oldest first."""
     return sorted((root / OWN_FOLDER / spool.FOLDER).glob(f"*{spool.SUFFIX}"))
 
 
-def drain(path: Path, keep: Callable[[Logged], None]) -> None:
-    """Hand over each stretch once, and remove the spool when nothing more can come."""
-    marker = path.with_suffix(".bookmark")
+def drain(path: Path, save: Callable[[Logged], None]) -> None:
+    """Call `save` once for each part of a spool that has not been stored yet.
+
+    The spool is removed if its process has ended, so that nothing more can be added.
+    """
+    bookmark_file = path.with_suffix(".bookmark")
     with locked(path.with_name("drain.lock")), contextlib.suppress(FileNotFoundError):
         with path.open("rb") as file:
             first = file.readline()
@@ -67,43 +81,53 @@ def drain(path: Path, keep: Callable[[Logged], None]) -> None:
                 # Its writer locked it before the header, so a free lock means that it has ended.
                 ended = lock(file.fileno(), wait=False)
                 header = msgspec.convert(json.loads(first), Header)  # a path may not be Unicode
-                _drain_lines(file, len(first), header, marker, keep)
+                _drain_lines(file, len(first), header, bookmark_file, save)
             else:
                 ended = path.stat().st_mtime < time.time() - _DAY
         if ended:
             path.unlink()
-            marker.unlink(missing_ok=True)
+            bookmark_file.unlink(missing_ok=True)
 
 
 def _drain_lines(
-    file: BinaryIO, start: int, header: Header, marker: Path, keep: Callable[[Logged], None]
+    file: BinaryIO, start: int, header: Header, bookmark_file: Path, save: Callable[[Logged], None]
 ) -> None:
-    facts = os.fstat(file.fileno())
-    written = datetime.fromtimestamp(facts.st_mtime, UTC)
+    """Call `save` for the whole lines after the bookmark, and move the bookmark past them."""
+    status = os.fstat(file.fileno())
+    written = datetime.fromtimestamp(status.st_mtime, UTC)
     # File times are coarse, and two processes that log the same value must still make two runs.
-    opened = datetime.fromtimestamp(int(marker.name.partition("-")[0]) / 1e9, UTC)
-    mark = _Bookmark(start, start, opened)
+    opened = datetime.fromtimestamp(int(bookmark_file.name.partition("-")[0]) / 1e9, UTC)
+    bookmark = _Bookmark(start, start, opened)
     with contextlib.suppress(FileNotFoundError):
-        mark = msgspec.json.decode(marker.read_bytes(), type=_Bookmark)
+        bookmark = msgspec.json.decode(bookmark_file.read_bytes(), type=_Bookmark)
     while True:
-        if mark.start == mark.end:
-            file.seek(mark.end)
-            length = file.read(min(_RUN_BYTES, max(0, facts.st_size - mark.end))).rfind(b"\n") + 1
+        if bookmark.start == bookmark.end:
+            file.seek(bookmark.end)
+            length = (
+                file.read(min(_RUN_BYTES, max(0, status.st_size - bookmark.end))).rfind(b"\n") + 1
+            )
             if not length:
                 return
-            measured = mark.measured if mark.end == start else max(written, mark.measured + _TICK)
-            mark = _Bookmark(mark.end, mark.end + length, measured)
-            write_whole(marker, msgspec.json.encode(mark))
-        file.seek(mark.start)
-        points, failures = gather(file.read(mark.end - mark.start).split(b"\n"))
+            measured = (
+                bookmark.measured
+                if bookmark.end == start
+                else max(written, bookmark.measured + _TICK)
+            )
+            bookmark = _Bookmark(bookmark.end, bookmark.end + length, measured)
+            write_whole(bookmark_file, msgspec.json.encode(bookmark))
+        file.seek(bookmark.start)
+        points, failures = gather(file.read(bookmark.end - bookmark.start).split(b"\n"))
         if points or failures:
-            keep(Logged(header, mark.measured, points, failures))
-        mark = _Bookmark(mark.end, mark.end, mark.measured)
-        write_whole(marker, msgspec.json.encode(mark))
+            save(Logged(header, bookmark.measured, points, failures))
+        bookmark = _Bookmark(bookmark.end, bookmark.end, bookmark.measured)
+        write_whole(bookmark_file, msgspec.json.encode(bookmark))
 
 
 def gather(lines: Iterable[bytes]) -> tuple[tuple[Point, ...], tuple[Miss, ...]]:
-    """All the values of one name are the samples of one point."""
+    """Parse a spool's lines into points, one for all the values of each benchmark and metric.
+
+    Values that are NaN or infinite are counted in a failure instead.
+    """
     by_name: dict[tuple[str, str, str], list[float | None]] = {}
     stated: dict[tuple[str, str, str], Direction] = {}
     decode = msgspec.json.Decoder(_Line).decode

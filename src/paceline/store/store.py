@@ -1,4 +1,4 @@
-"""A store as commands use it: its back end, together with what is still waiting to reach it."""
+"""A store as commands use it: its back end, together with the files waiting to reach it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -19,6 +19,8 @@ _BATCH_BYTES = 200 * 2**20
 
 
 class Store:
+    """Reads and writes a store. A file that cannot be delivered yet waits in the outbox."""
+
     def __init__(self, address: Address, project: Project, progress: Progress) -> None:
         self.address, self.progress = address, progress
         self.backend = open_backend(address, project.git)
@@ -26,13 +28,20 @@ class Store:
         self._in_backend: Listing = {}
 
     def add(self, records: Iterable[Packed]) -> Delivery:
-        """Raises `StoreError` only if they could be neither delivered nor kept."""
+        """Store the records, and return how many files were sent and how many still wait.
+
+        Raise `StoreError` only if they could be neither delivered nor kept in the outbox.
+        """
         for batch in in_batches((record.name, record.content) for record in records):
             self.keep(batch)
         return self.send_waiting()
 
     def keep(self, batch: Mapping[str, bytes]) -> None:
-        """Make these safe from a kill, at once: a push may take minutes."""
+        """Save files on this machine at once, so that killing the job cannot lose them.
+
+        For a remote store they go to the outbox, because a push may take minutes. If the first
+        place fails, the other is tried.
+        """
         local = self.address.kind == "directory"
         places = (self.backend, self._outbox) if local else (self._outbox, self.backend)
         problems = {}
@@ -47,13 +56,14 @@ class Store:
         )
 
     def write_through(self, batch: Mapping[str, bytes]) -> None:
-        """For files that are safe elsewhere, and need no place in the outbox."""
+        """Write files straight to the back end, bypassing the outbox, or raise `StoreError`."""
         try:
             self.backend.write(batch)
         except StoreError as error:
             raise StoreError(f"cannot write to {self.address}: {error}") from None
 
     def send_waiting(self) -> Delivery:
+        """Send the outbox's files to the back end, and return how that went."""
         waiting = self._outbox.read(self._outbox.list())
         sent = 0
         # One that cannot be read was sent meanwhile, by another process.
@@ -67,6 +77,7 @@ class Store:
         return Delivery(str(self.address), sent)
 
     def list(self) -> Listing:
+        """Return the files in the back end and in the outbox, or raise `StoreError`."""
         # The outbox first: a file leaves it only after it has arrived.
         waiting = self.waiting()
         try:
@@ -76,17 +87,24 @@ class Store:
         return {**waiting, **self._in_backend}
 
     def waiting(self) -> Listing:
+        """Return the files in the outbox."""
         return self._outbox.list()
 
     def list_or_waiting(self) -> Listing:
-        """For a writer, which can go on without knowing what the store already has."""
+        """Return all the files, or only the outbox's with a warning if the store is unreachable.
+
+        This is for writers, which can go on without knowing what the store already has.
+        """
         try:
             return self.list()
         except StoreError as error:
-            self.progress.warn(f"{error}. Going on with what is kept here.")
+            self.progress.warn(
+                f"{error}. Going on with only the results that are kept on this machine."
+            )
             return self.waiting()
 
     def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+        """Yield the name and content of these files, from the outbox or the back end."""
         for name, content in self._outbox.read([n for n in names if n not in self._in_backend]):
             if isinstance(content, bytes):
                 yield name, content
@@ -96,7 +114,7 @@ class Store:
             raise StoreError(f"cannot read {self.address}: {error}") from None
 
     def records(self, names: Collection[str], kind: type[T]) -> Iterator[tuple[str, T]]:
-        """With their ids. What cannot be used is named in a warning."""
+        """Yield the id and record in each of these files, and warn of those that are unreadable."""
         for name, content in self.read(names):
             try:
                 yield files.unpack(name, content, kind)
@@ -104,14 +122,16 @@ class Store:
                 self.warn_skipped(name, str(problem))
 
     def annotations(self, listing: Listing) -> dict[str, Annotation]:
+        """Read the annotations in a listing, and return them by id."""
         return dict(self.records([n for n in listing if not files.is_run(n)], Annotation))
 
     def warn_skipped(self, name: str, problem: str) -> None:
+        """Warn that a file of the store was left out, and say why."""
         self.progress.warn(f"skipped {name} in {self.address}: {problem}")
 
 
 def in_batches(contents: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, bytes]]:
-    """Each fits in memory, and in one push."""
+    """Group named contents into batches that each fit in memory and in one push."""
     batch, size = {}, 0
     for name, content in contents:
         batch[name] = content
@@ -124,6 +144,8 @@ def in_batches(contents: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, byte
 
 
 class ProjectStore(Struct, frozen=True):
+    """A project, its config and its store, as the commands that use a store open them."""
+
     project: Project
     config: Config
     log: Store

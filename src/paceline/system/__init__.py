@@ -1,1 +1,1 @@
-"""Files, locks, child processes and ssh connections."""
+"""Access to the machine: files, the cache, locks, child processes, secrets and ssh connections."""

@@ -1,4 +1,4 @@
-"""The cache: builds, indexes and copies of remote stores. Deleting it loses nothing."""
+"""The cache of builds, indexes and copies of remote stores. Deleting it loses no results."""
 
 import contextlib
 import os
@@ -11,11 +11,13 @@ from paceline.worker.cleanup import remove_tree
 from paceline.worker.platforms.files import locked
 
 CACHE_VARIABLE = "PACELINE_CACHE"
+# An entry is removed only if it is outside both limits: not among the newest, and not recent.
 _KEEP_ENTRIES = 16
 _KEEP_SECONDS = 24 * 3600
 
 
 def open_cache() -> Path:
+    """Return the cache's folder, creating it if necessary."""
     named = os.environ.get(CACHE_VARIABLE)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     cache = Path(named or Path(home, "paceline")).expanduser().resolve()
@@ -34,17 +36,18 @@ def open_cache() -> Path:
 
 @contextlib.contextmanager
 def cache_entry(cache: Path, kind: str, key: str) -> Iterator[Path]:
-    """A folder of the cache, locked against other processes, and marked as just used."""
+    """Yield a folder of the cache, locked against other processes and marked as just used."""
     folder = cache / kind / key
     folder.parent.mkdir(exist_ok=True)
     with locked(f"{folder}.lock"):
         folder.mkdir(exist_ok=True)
         os.utime(folder)
-        _prune(folder.parent)
+        _remove_old_entries(folder.parent)
         yield folder
 
 
-def _prune(kind: Path) -> None:
+def _remove_old_entries(kind: Path) -> None:
+    """Remove the entries of one kind that are neither among the newest nor recently used."""
     with contextlib.suppress(FileNotFoundError):  # another process is pruning
         used = sorted((entry.stat().st_mtime, entry) for entry in kind.iterdir() if entry.is_dir())
         for when, entry in used[:-_KEEP_ENTRIES]:

@@ -1,4 +1,4 @@
-"""What a folder holds, by content; and bringing one folder up to date with another."""
+"""Lists, hashes, copies and removes the files of a folder."""
 
 import fnmatch
 import hashlib
@@ -17,13 +17,16 @@ _SAMPLE_BYTES = 2**15
 
 
 def digest(*parts: Any) -> str:
-    """A key of fixed length, so that the two sides' paths are equally long."""
-    return hashlib.sha256(ascii(msgspec.to_builtins(parts, order="sorted")).encode()).hexdigest()[
-        :20
-    ]
+    """Return a short hash of any values that msgspec can encode, for use as a key.
+
+    Its length is fixed, so that the two sides' paths that contain one are equally long.
+    """
+    text = ascii(msgspec.to_builtins(parts, order="sorted"))
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 def files_below(folder: Path) -> Iterator[str]:
+    """Yield the relative path of each file and link below a folder, except `.git` and bytecode."""
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if name not in (".git", "__pycache__")]
         links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
@@ -32,6 +35,7 @@ def files_below(folder: Path) -> Iterator[str]:
 
 
 def file_digest(path: Path) -> str:
+    """Return a hash of a file's content and executable bit, or the target of a symbolic link."""
     if path.is_symlink():
         return "link " + os.readlink(path)
     with path.open("rb") as file:
@@ -40,7 +44,7 @@ def file_digest(path: Path) -> str:
 
 
 def sampled_digest(path: str | Path) -> str:
-    """Digest a large binary by its size and its two ends, where linkers put its build id."""
+    """Return a quick hash of a large binary: its size and its two ends, where its build id is."""
     with open(path, "rb") as file:
         size, start = os.fstat(file.fileno()).st_size, file.read(_SAMPLE_BYTES)
         file.seek(max(len(start), size - _SAMPLE_BYTES))
@@ -48,11 +52,12 @@ def sampled_digest(path: str | Path) -> str:
 
 
 def read_contents(folder: Path) -> Contents:
+    """Return the digest of each file below a folder, by its relative path."""
     return {name: file_digest(folder / name) for name in files_below(folder)}
 
 
-def covered(path: str, patterns: Iterable[str]) -> bool:
-    """Whether a pattern names this file or a folder above it. `*` crosses folders."""
+def matches_path(path: str, patterns: Iterable[str]) -> bool:
+    """Return whether a glob pattern matches this file or a folder above it. `*` matches `/` too."""
     return any(
         fnmatch.fnmatchcase(path, pattern) or fnmatch.fnmatchcase(path, pattern.rstrip("/") + "/*")
         for pattern in patterns
@@ -60,7 +65,10 @@ def covered(path: str, patterns: Iterable[str]) -> bool:
 
 
 def synchronise(source: Path, wanted: Contents, target: Path, previous: Iterable[str]) -> None:
-    """Write only the files that differ, so that a build tool sees the others as old."""
+    """Make `target` hold the `wanted` files of `source`, and none of the other `previous` ones.
+
+    Only files that differ are written, so that a build tool sees the others as unchanged.
+    """
     for name in set(previous) - wanted.keys():
         remove(target / name)
     for name, content in wanted.items():
@@ -73,6 +81,7 @@ def synchronise(source: Path, wanted: Contents, target: Path, previous: Iterable
 
 
 def copy_over(source: Path, names: Iterable[str], target: Path) -> None:
+    """Copy the named files from `source` to `target`, replacing whatever is in their place."""
     for name in names:
         remove(target / name)
         (target / name).parent.mkdir(parents=True, exist_ok=True)
@@ -80,6 +89,7 @@ def copy_over(source: Path, names: Iterable[str], target: Path) -> None:
 
 
 def remove(path: Path) -> None:
+    """Remove a file, a link or a whole folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         remove_tree(path)
     elif os.path.lexists(path):

@@ -17,18 +17,26 @@ _NAME, _VERSION = (re.compile(rf"(?im)^{field}:[ \t]*(.*\S)") for field in ("Nam
 
 
 def distributions(folders: Iterable[str]) -> dict[str, importlib.metadata.Distribution]:
-    """By name; where two folders have one, the first, as on the import path."""
-    return {name: distribution for name, _, distribution in _installed(folders)}
+    """Return the distributions installed in these folders, by canonical name.
+
+    If two folders have the same one, the first wins, as on the import path.
+    """
+    return {name: distribution for name, _, distribution in _read_distributions(folders)}
 
 
 def installed_versions(folders: Iterable[str]) -> dict[str, str]:
-    return {name: version for name, version, _ in _installed(folders)}
+    """Return the version of each distribution installed in these folders, by canonical name."""
+    return {name: version for name, version, _ in _read_distributions(folders)}
 
 
-def _installed(
+def _read_distributions(
     folders: Iterable[str],
 ) -> Iterator[tuple[str, str, importlib.metadata.Distribution]]:
-    """The library's own `name` and `version` each parse the whole file, README and all."""
+    """Yield the canonical name, the version and the object of each installed distribution.
+
+    The headers are read directly, because `Distribution.name` and `.version` each parse the whole
+    metadata file, README included.
+    """
     seen = set()
     for found in importlib.metadata.distributions(path=list(folders)):
         text = found.read_text("METADATA") or found.read_text("PKG-INFO") or ""

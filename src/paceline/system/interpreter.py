@@ -1,4 +1,4 @@
-"""Finds a Python interpreter and what is installed in it."""
+"""Finds a Python interpreter, on this machine or a device, and describes it."""
 
 import contextlib
 import os
@@ -18,11 +18,13 @@ from paceline.system.ssh import Connection
 from paceline.worker import probe
 from paceline.worker.platforms.processes import PYTHON_PROGRAM, SCRIPTS_FOLDER
 
-_OLDEST = (3, 8)
+_OLDEST_VERSION = (3, 8)
 _PROBE_SECONDS = 60
 
 
 class Interpreter(msgspec.Struct, frozen=True):
+    """A Python interpreter that workers can run in, on this machine or on a device."""
+
     executable: str
     version: str
     build: str
@@ -31,16 +33,21 @@ class Interpreter(msgspec.Struct, frozen=True):
 
     @property
     def target(self) -> Target | None:
+        """Return the address of the device that it is on, or None for this machine."""
         return self.device.target if self.device else None
 
     def versions(self) -> dict[str, str]:
+        """Return the version of each installed distribution, by canonical name."""
         if self.device:
             return {canonicalize_name(e.name): e.version for e in reversed(self.device.installs)}
         return installed_versions(self.site_packages)
 
 
 def choose_interpreter(typed: str | None, configured: str | None, root: Path) -> Interpreter:
-    """The one named (a program or an environment's folder), else the active one, else our own."""
+    """Return the interpreter that a flag or the config names, by its program or its environment.
+
+    If neither names one, return that of the active environment, or else the one running Paceline.
+    """
     named, relative_to = (typed, Path()) if typed else (configured, root)
     if named is None:
         active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
@@ -55,20 +62,23 @@ def choose_interpreter(typed: str | None, configured: str | None, root: Path) ->
 
 
 def _python_in(environment: Path) -> str | None:
+    """Return the Python program in an environment's folder, if it has one."""
     places = (environment / SCRIPTS_FOLDER / PYTHON_PROGRAM, environment / PYTHON_PROGRAM)
     return next((str(place) for place in places if place.is_file()), None)
 
 
 def describe_remote(target: Target) -> Interpreter:
+    """Connect to a device, and return a description of the interpreter that `target` names."""
     with contextlib.closing(Connection(target)) as connection:
         found = connection.agent.describe()
-    # Two names of one program must make one interpreter.
+    # Use the program's real path, so that two names for it give equal interpreters.
     own = msgspec.structs.replace(target, python=found["executable"])
     found["device"] |= {"target": msgspec.to_builtins(own), "env": connection.env}
     return msgspec.convert(found, Interpreter)
 
 
 def describe(program: str) -> Interpreter:
+    """Run a Python program to learn its version and site folders, or raise `UsageError`."""
     try:
         done = subprocess.run(
             [program, "-I", probe.__file__],
@@ -80,6 +90,6 @@ def describe(program: str) -> Interpreter:
         found = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=Interpreter)
     except (OSError, subprocess.TimeoutExpired, msgspec.DecodeError):
         found = None
-    if found is None or tuple(map(int, found.version.split(".")[:2])) < _OLDEST:
+    if found is None or tuple(map(int, found.version.split(".")[:2])) < _OLDEST_VERSION:
         raise UsageError(f"{program} does not run as Python 3.8 or later; name one that does")
     return found

@@ -1,4 +1,4 @@
-"""Writes a file for the user, so that a failure leaves the earlier file whole, or no file."""
+"""Writes the files that a user asks for, so that a failure never leaves one half written."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from typing import IO
 from paceline.model.errors import PacelineError
 from paceline.worker.platforms.files import PARTIAL_PREFIX, is_own
 
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 
 def write_output(path: Path, parts: Iterable[bytes]) -> None:
@@ -27,7 +27,7 @@ def write_output(path: Path, parts: Iterable[bytes]) -> None:
         sys.stdout.buffer.writelines(parts)
         sys.stdout.buffer.flush()
         return
-    with _naming_failure(path):
+    with _reporting_write_errors(path):
         descriptor = _descriptor_behind(path)
         if descriptor is not None:
             # Opening it again would empty a file that the shell has redirected it to.
@@ -43,15 +43,16 @@ def write_output(path: Path, parts: Iterable[bytes]) -> None:
 
 def append_output(path: Path, content: bytes) -> None:
     """Add all of `content` to the end of a file, or none of it."""
-    with _naming_failure(path), _undoing_growth(path), path.open("ab") as file:
+    with _reporting_write_errors(path), _truncating_on_error(path), path.open("ab") as file:
         file.write(content)
 
 
 @contextlib.contextmanager
-def _naming_failure(path: Path) -> Iterator[None]:
+def _reporting_write_errors(path: Path) -> Iterator[None]:
+    """Turn an `OSError` in the block into a `PacelineError` that names the file."""
     try:
         yield
-    except BrokenPipeError:  # the reader has had enough, as `head` does
+    except BrokenPipeError:  # the reader closed the pipe, as `head` does
         raise
     except OSError as error:
         raise PacelineError(
@@ -60,7 +61,8 @@ def _naming_failure(path: Path) -> Iterator[None]:
 
 
 def _descriptor_behind(path: Path) -> int | None:
-    for _ in range(_MOST_LINKS):
+    """Return the open file descriptor that a path such as /dev/stdout leads to, if any."""
+    for _ in range(_MAX_LINKS):
         path = Path(os.path.realpath(path.parent), path.name)
         if found := re.fullmatch(rf"/(?:dev|proc/{os.getpid()})/fd/(\d+)", str(path)):
             return int(found[1])
@@ -71,6 +73,7 @@ def _descriptor_behind(path: Path) -> int | None:
 
 
 def _is_special(path: Path) -> bool:
+    """Return whether a path exists and is not a regular file, such as a pipe or a device."""
     try:
         return not stat.S_ISREG(path.stat().st_mode)
     except FileNotFoundError:
@@ -78,6 +81,7 @@ def _is_special(path: Path) -> bool:
 
 
 def _write_file(path: Path, parts: Iterable[bytes]) -> None:
+    """Write a regular file in full under another name, and then put it in place."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.exists() and not _is_replaceable(path):
         with tempfile.TemporaryFile() as staged:
@@ -92,7 +96,7 @@ def _write_file(path: Path, parts: Iterable[bytes]) -> None:
             file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
-        if not _replace(path, partial):
+        if not _try_rename(path, partial):
             with partial.open("rb") as file:
                 _overwrite(path, file)
     finally:
@@ -100,13 +104,16 @@ def _write_file(path: Path, parts: Iterable[bytes]) -> None:
 
 
 def _is_replaceable(path: Path) -> bool:
-    """Whether a new file can take its place without losing its owner or its other names."""
+    """Return whether a new file can replace this one without losing its owner or hard links."""
     is_writable = os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
     return is_writable and is_own(path) and path.stat().st_nlink == 1
 
 
-def _replace(path: Path, partial: Path) -> bool:
-    """Rename `partial` over the file, unless that would change its group or is not possible."""
+def _try_rename(path: Path, partial: Path) -> bool:
+    """Rename `partial` over the file, and return whether that was done.
+
+    It is not if the file's group would change, or if the system refuses.
+    """
     if path.exists() and path.stat().st_gid != partial.stat().st_gid:
         return False
     try:
@@ -117,8 +124,11 @@ def _replace(path: Path, partial: Path) -> bool:
 
 
 def _overwrite(path: Path, staged: IO[bytes]) -> None:
-    """Copy into the file itself. The part that needs new room goes first, since it may fail."""
-    with _undoing_growth(path), path.open("ab") as file:
+    """Copy `staged` into the existing file.
+
+    The part that makes the file longer is written first, because it may fail for lack of space.
+    """
+    with _truncating_on_error(path), path.open("ab") as file:
         staged.seek(file.tell())
         shutil.copyfileobj(staged, file)
     with path.open("r+b") as file:
@@ -128,7 +138,8 @@ def _overwrite(path: Path, staged: IO[bytes]) -> None:
 
 
 @contextlib.contextmanager
-def _undoing_growth(path: Path) -> Iterator[None]:
+def _truncating_on_error(path: Path) -> Iterator[None]:
+    """Cut the file back to its present size if the block raises."""
     size = path.stat().st_size if path.exists() else 0
     try:
         yield

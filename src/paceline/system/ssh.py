@@ -1,4 +1,4 @@
-"""One ssh connection to a device, with Paceline's agent at its other end."""
+"""An ssh connection to a device, with Paceline's agent running at the other end."""
 
 import contextlib
 import functools
@@ -21,7 +21,7 @@ from paceline.worker.link import ConnectionLost, Link
 from paceline.worker.platforms import WINDOWS, processes
 
 SSH_VARIABLE = "PACELINE_SSH"
-SILENCE_SECONDS = 60.0  # after which each end gives the other up
+SILENCE_SECONDS = 60.0  # without any message, after which each end treats the other as lost
 _CLOSING_SECONDS = 20.0
 _SSH_FAILED = 255
 _OPTIONS = (
@@ -34,9 +34,11 @@ _OPTIONS = (
 
 
 class Connection:
+    """Starts Paceline's agent on a device through ssh. `agent` forwards method calls to it."""
+
     def __init__(self, target: Target) -> None:
-        self._target, self._greeted = target, False
-        program = _program()
+        self._target, self._agent_started = target, False
+        program = _agent_program()
         argv = ssh_command(target, _launch_line(target.python, len(program)))
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         try:
@@ -59,7 +61,7 @@ class Connection:
         self._pipes = self._ssh.stdout, self._ssh.stdin
         incoming, outgoing = (pipe.fileno() for pipe in self._pipes)
         self._link = Link(incoming, outgoing, SILENCE_SECONDS, self._end_ssh, awaits_greeting=True)
-        self.agent = cast(Agent, _Proxy(self.call))
+        self.agent = cast(Agent, _AgentProxy(self.call))
         try:
             self._link.open(program)
             self._await_agent()
@@ -68,20 +70,24 @@ class Connection:
             raise
 
     def _await_agent(self) -> None:
-        hello = self._answer()
-        self._greeted = True
+        """Wait for the agent's first message, which gives its folder, variables and cores."""
+        hello = self._receive_result()
+        self._agent_started = True
         self.folder, self.env = Path(hello["folder"]), dict[str, str](hello["env"])
         self.agent.cores = lambda: list(hello["cores"])  # type: ignore[method-assign]
 
     def call(self, name: str, *arguments: Any) -> Any:
-        """Bytes, as the last argument, travel as they are."""
+        """Call a method of the agent and return its result.
+
+        If the last argument is bytes, it is sent as it is rather than as JSON.
+        """
         content = arguments[-1] if arguments and isinstance(arguments[-1], bytes) else None
         plain = arguments if content is None else arguments[:-1]
         self._link.send({"call": name, "arguments": plain}, content)
-        return None if name in UNANSWERED else self._answer()
+        return None if name in UNANSWERED else self._receive_result()
 
     def close(self) -> None:
-        """Returns when the device has cleaned up, if it can still be reached."""
+        """Close the connection, and wait for the device to clean up if it can still be reached."""
         self._link.stop_writing()
         self._pipes[1].close()
         self._link.listener.join(_CLOSING_SECONDS)
@@ -91,50 +97,58 @@ class Connection:
             self._pipes[0].close()
         self._errors.close()
 
-    def _answer(self) -> Any:
+    def _receive_result(self) -> Any:
+        """Return the agent's next result; raise if it failed or the connection is lost."""
         try:
             answer = self._link.receive()
         except ConnectionLost:
-            raise self._loss() from None
+            raise self._connection_error() from None
         if answer["failure"]:
-            raise self._refusal(answer["failure"])
+            raise self._device_error(answer["failure"])
         return answer["result"]
 
-    def _refusal(self, why: str) -> DeviceError:
+    def _device_error(self, cause: str) -> DeviceError:
+        """Return the error for something that the device could not do, such as storing a file."""
         return DeviceError(
-            f"on {self._target.host}, {why}. The sides go to its TMPDIR, "
-            "which needs room for them and must let programs run"
+            f"on {self._target.host}, {cause}. The files to measure are copied to its TMPDIR; "
+            "check that this has room for them and lets programs run"
         )
 
     def _end_ssh(self) -> None:
-        with contextlib.suppress(subprocess.TimeoutExpired):  # for its last words, and its status
+        """Give ssh a second to exit, and then kill it."""
+        with contextlib.suppress(subprocess.TimeoutExpired):  # for its error message and status
             self._ssh.wait(1)
         if self._ssh.poll() is None:
             processes.kill_group(self._ssh.pid)
             self._ssh.wait()
 
-    def _loss(self) -> DeviceError | UsageError:
+    def _connection_error(self) -> DeviceError | UsageError:
+        """Return the error that explains why the connection ended, or never started."""
         host = self._target.host
         self._errors.seek(0)
         lines = self._errors.read().decode(errors="replace").strip().splitlines()
-        why = (lines[-1].rstrip(". ") if lines else "") or "the connection closed"
+        cause = (lines[-1].rstrip(". ") if lines else "") or "the connection closed"
         if self._link.fell_silent:
-            why = f"no answer for {format_duration(SILENCE_SECONDS)}"
-        if self._greeted:
-            return DeviceError(f"lost {host}: {why}. It cleans up by itself; run this again")
+            cause = f"no answer for {format_duration(SILENCE_SECONDS)}"
+        if self._agent_started:
+            return DeviceError(
+                f"lost {host}: {cause}. The device cleans up by itself; run this command again"
+            )
         if self._ssh.returncode == bootstrap.NO_ROOM:
-            return self._refusal(why)
+            return self._device_error(cause)
         if self._link.fell_silent or self._ssh.returncode == _SSH_FAILED:
             return DeviceError(
-                f"cannot reach {host}: {why}. `ssh` must log in there without asking anything"
+                f"cannot reach {host}: {cause}. Check that `ssh` logs in there without a prompt"
             )
         return UsageError(
-            f"{self._target.python} does not run as Python 3.8 or later on {host} ({why}); "
+            f"{self._target.python} does not run as Python 3.8 or later on {host} ({cause}); "
             "name one that does with --python"
         )
 
 
-class _Proxy:
+class _AgentProxy:
+    """Turns any method call into a call of the function `call` with the method's name."""
+
     def __init__(self, call: Callable[..., Any]) -> None:
         self._call = call
 
@@ -143,7 +157,10 @@ class _Proxy:
 
 
 def ssh_command(target: Target, line: str) -> list[str]:
-    """The user's own options come first, and with ssh the first value counts."""
+    """Return the ssh command that runs `line` on a device, without prompts or forwarding.
+
+    The user's own options come first, because ssh uses the first value that it gets for each.
+    """
     if WINDOWS:
         raise UsageError("--target does not work from Windows; run Paceline in WSL")
     try:
@@ -159,7 +176,8 @@ def ssh_command(target: Target, line: str) -> list[str]:
 
 
 def _launch_line(python: str, size: int) -> str:
-    # Until the agent watches the connection, the alarm does.
+    """Return the shell command that starts the device's Python on `size` bytes of piped code."""
+    # The alarm ends the program if the connection dies before the agent starts to watch it.
     code = (
         f"import signal,sys,zlib;signal.alarm({round(SILENCE_SECONDS)});"
         f"exec(zlib.decompress(sys.stdin.buffer.read({size})))"
@@ -169,7 +187,8 @@ def _launch_line(python: str, size: int) -> str:
     return f"exec /bin/sh -c {shlex.quote(script)}"  # whichever shell the account has
 
 
-def _program() -> bytes:
+def _agent_program() -> bytes:
+    """Return the compressed Python program that installs and starts the agent on a device."""
     worker = Path(bootstrap.__file__).parent
     paths = [*worker.glob("*.py"), *worker.glob("platforms/*.py")]
     sources = {f"paceline/{p.relative_to(worker.parent)}": p.read_text("utf-8") for p in paths}

@@ -1,4 +1,4 @@
-"""A run's scratch folder and child processes, none of which outlive it."""
+"""The scratch folder and child processes of a run, none of which outlive it."""
 
 import contextlib
 import contextvars
@@ -14,30 +14,35 @@ from paceline.model.progress import Progress
 from paceline.system.cache import cache_entry, open_cache
 from paceline.system.disturbance import disturbances
 from paceline.system.folders import digest
-from paceline.system.job_resources import Job
+from paceline.system.job_resources import JobResources
 from paceline.system.secrets import without_secrets
 from paceline.worker.host import Host
 from paceline.worker.machine_lock import JOB_VARIABLE
 from paceline.worker.platforms.load import Load
 from paceline.worker.scratch import Scratch, kept, remove_abandoned
 
-_JOB = contextvars.ContextVar[Job | None]("job", default=None)
+_JOB = contextvars.ContextVar[JobResources | None]("job", default=None)
 
 
 class Workspace:
+    """A run's scratch folder, its child processes, and its access to the cache and to devices."""
+
     def __init__(self, cache: Path, scratch: Scratch) -> None:
         self.cache = cache
         self.scratch = scratch.folder
-        self.held = contextlib.ExitStack()  # released when the run ends
+        self.held = contextlib.ExitStack()  # closed when the run ends
         self._processes, self._host = scratch, Host(scratch)
-        self.job = _JOB.get() or Job(self._host, self.held)
-        self._watched: tuple[Host, Load, bool] | None = None
+        self.job = _JOB.get() or JobResources(self._host, self.held)
+        self._load_at_start: tuple[Host, Load, bool] | None = None
         self._delivered: set[object] = set()
         self._deadline: float | None = None
 
     @contextlib.contextmanager
     def within(self, seconds: float) -> Iterator[None]:
-        """A worker that is still busy after so long is ended, and `BudgetEnded` is raised."""
+        """Limit the workers inside this block to `seconds`.
+
+        A worker that is still busy after that is ended, and `BudgetEnded` is raised.
+        """
         outer, self._deadline = self._deadline, time.monotonic() + seconds
         try:
             yield
@@ -45,58 +50,70 @@ class Workspace:
             self._deadline = outer
 
     def seconds_left(self) -> float | None:
+        """Return the time until the current time limit, or None if there is no limit."""
         return None if self._deadline is None else self._deadline - time.monotonic()
 
     def start(
         self, argv: list[str] | str, env: dict[str, str], **options: Any
     ) -> subprocess.Popen[bytes]:
-        """Start a process group that cannot outlive the run. A string goes to the shell."""
+        """Start a process group that cannot outlive the run. A string is run by the shell."""
         return self._processes.start(argv, self.child_environment(env), **options)
 
     def end(self, child: subprocess.Popen[bytes]) -> None:
+        """End a child process together with its process group."""
         self._processes.end(child)
 
     def child_environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return `env` without Paceline's secrets, and with this job's id for the lock."""
         return {**without_secrets(env), JOB_VARIABLE: self.job.id}
 
     def entry(self, kind: str, key: str) -> contextlib.AbstractContextManager[Path]:
+        """Return a context manager that locks a folder of the cache and gives its path."""
         return cache_entry(self.cache, kind, key)
 
-    def hold(self, kind: str, key: str) -> Path:
-        """An entry, until this workspace ends. Those inside it may use it too."""
-        if (kind, key) not in self.job.entries:
-            self.job.entries[kind, key] = self.held.enter_context(self.entry(kind, key))
-            self.held.callback(self.job.entries.pop, (kind, key))
-        return self.job.entries[kind, key]
+    def hold_entry(self, kind: str, key: str) -> Path:
+        """Lock a folder of the cache until this workspace ends; nested ones may use it too."""
+        if (kind, key) not in self.job.cache_entries:
+            self.job.cache_entries[kind, key] = self.held.enter_context(self.entry(kind, key))
+            self.held.callback(self.job.cache_entries.pop, (kind, key))
+        return self.job.cache_entries[kind, key]
 
     def host(self, target: Target | None) -> Host:
+        """Return the host that starts and runs workers on a device, or on this machine for None."""
         return self.job.connection(target).agent if target else self._host
 
     def begin_measuring(self, target: Target | None, progress: Progress) -> None:
+        """Lock the machine and read its load, from which later disturbance is measured."""
         locked, host = self.job.take_turn(target, progress), self.host(target)
-        self._watched = host, Load(*host.load()), locked
+        self._load_at_start = host, Load(*host.load()), locked
 
     def disturbance(self) -> tuple[str, ...]:
-        """What has disturbed the measuring so far. Ask when no worker is left running."""
-        if self._watched is None:
+        """Return what has disturbed the measuring so far. Call it when no worker is running."""
+        if self._load_at_start is None:
             return ()
-        host, before, locked = self._watched
+        host, before, locked = self._load_at_start
         return disturbances(before, Load(*host.load()), locked)
 
-    def place_on(self, target: Target, shared: list[Path]) -> Remote:
-        """Both sides, and all the workspaces of a job, get one copy of what is `shared`."""
+    def map_to_device(self, target: Target, shared: list[Path]) -> Remote:
+        """Choose where the scratch folder and the `shared` paths go on a device. Nothing is sent.
+
+        Both sides, and all the workspaces of a job, use one copy of each shared path.
+        """
         connection = self.job.connection(target)
         folders = {self.scratch: connection.folder / self.scratch.name}
         for path in sorted(shared):
             folders[path] = connection.folder / "shared" / digest(str(path)) / path.name
         remote = Remote(target, folders)
-        self.held.callback(self.job.transfers(target).remove, self.scratch, remote)
+        self.held.callback(self.job.device_sync(target).remove, self.scratch, remote)
         return remote
 
     def deliver(self, remote: Remote, folder: Path, state: object = None) -> None:
-        """Send the folder, unless it was sent in this `state`; and what is shared, once."""
+        """Send a folder to the device, unless it was already sent with the same `state`.
+
+        The shared paths go with it the first time.
+        """
         if (folder, state) not in self._delivered:
-            transfers = self.job.transfers(remote.target)
+            transfers = self.job.device_sync(remote.target)
             shared = (p for p in remote.folders if p != self.scratch and not transfers.has_sent(p))
             for top in (*shared, folder):
                 transfers.send(top, remote)
@@ -105,7 +122,10 @@ class Workspace:
 
 @contextlib.contextmanager
 def open_workspace() -> Iterator[Workspace]:
-    """One that is opened inside another belongs to the same job."""
+    """Yield a new workspace, and clean it up afterwards.
+
+    A workspace that is opened inside another shares its locks and connections.
+    """
     cache = open_cache()
     remove_abandoned((cache / "runs").glob("run-*"))
     with kept(Path(tempfile.mkdtemp(prefix="run-", dir=cache / "runs"))) as scratch:
