@@ -257,13 +257,13 @@ def test_the_device_cleans_up_after_losing_us(repo, device, how):
                 assert len(device.processes()) >= 4 and os.listdir(device.tmp)
                 network.silent = how == "silence"
                 {"cut": network.close, "kill": job.kill}.get(how, lambda: None)()
-                said = job.communicate(timeout=60)[1]
+                stderr = job.communicate(timeout=60)[1]
             finally:
                 job.kill()
         wait_until(device.is_clean)
     if how != "kill":
-        assert job.returncode == 3 and "paceline: lost board: " in said
-        assert ("no answer for 3" in said) == (how == "silence")
+        assert job.returncode == 3 and "paceline: lost board: " in stderr
+        assert ("no answer for 3" in stderr) == (how == "silence")
         # Or the commit would count as measured, and failed.
         assert not list(repo.root.glob(".paceline/store/runs/*/*"))
 

@@ -182,7 +182,7 @@ def test_it_does_not_write_through_a_dangling_link(repo, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    ("arguments", "expected"),
     [
         (["--ci", "githb"], "did you mean 'github'"),
         (["--source", SOURCE], "add --ci"),
@@ -194,10 +194,10 @@ def test_it_does_not_write_through_a_dangling_link(repo, tmp_path):
         (["--ci", "github"], ".github: it is not a folder; nothing was written"),
     ],
 )
-def test_bad_input_gets_one_line_and_writes_nothing(repo, arguments, said):
+def test_bad_input_gets_one_line_and_writes_nothing(repo, arguments, expected):
     repo.write({".github": ""})
     run = repo.plain("init", *arguments)
-    assert run.code == 2 and said in run.only_line() and "hunter2" not in run.err
+    assert run.code == 2 and expected in run.only_line() and "hunter2" not in run.err
     assert [*contents(repo.root)] == [repo.root / ".github"]
 
 

@@ -50,13 +50,13 @@ def test_a_build_waits_off_its_budget_until_the_holder_is_killed(repo, lock, tmp
     with started(repo, "run") as first:
         wait_until(hanging.exists)
         with started(other, "run", "--samples", "2", "--budget", "3s", "--json", "out") as second:
-            said = second.stderr.readline()
+            stderr = second.stderr.readline()
             time.sleep(3)
             assert not built.exists()
             first.kill()
             second.communicate(timeout=60)
-    assert f"Waiting for this machine: it is taken by the job of {getpass.getuser()}@" in said
-    assert f"process {first.pid}," in said and second.returncode == 0
+    assert f"Waiting for this machine: it is taken by the job of {getpass.getuser()}@" in stderr
+    assert f"process {first.pid}," in stderr and second.returncode == 0
     [point] = json.loads((other.root / "out").read_text())["points"]
     assert len(point["samples"]) == 2 and built.exists() and not lock.exists()
 

@@ -82,7 +82,7 @@ def test_jobs_on_fresh_machines_at_once_send_one_message(slowed, hook, tmp_path)
     assert len(hook.received) == sum(len(run.report["sent"]) for run in runs) == 1
 
 
-def test_only_one_of_many_jobs_has_the_turn(slowed, monkeypatch):
+def test_only_one_of_many_jobs_may_send_at_a_time(slowed, monkeypatch):
     monkeypatch.setattr(ledger, "_POLL_SECONDS", 0.01)
     start, inside = threading.Barrier(6), threading.Lock()
 
@@ -160,7 +160,7 @@ def test_a_bisected_alert_names_its_culprit_and_a_second_for_that_commit_is_held
 
 
 @pytest.mark.parametrize(
-    ("table", "said"),
+    ("table", "expected"),
     [
         ('[notify.github]\ntoken = "5ecret"', "GITHUB_TOKEN"),
         ('[notify]\nslack = "https://hooks.example.invalid/5ecret"', "PACELINE_SLACK_URL"),
@@ -174,8 +174,8 @@ def test_a_bisected_alert_names_its_culprit_and_a_second_for_that_commit_is_held
         ('[notify]\nmax_age = "6m"', "number of days"),
     ],
 )
-def test_a_wrong_table_gets_one_message_without_its_secret(repo, table, said):
+def test_a_wrong_table_gets_one_message_without_its_secret(repo, table, expected):
     repo.write({"paceline.toml": table})
-    with pytest.raises(UsageError, match=said) as raised:
+    with pytest.raises(UsageError, match=expected) as raised:
         load_config(repo.root)
     assert "5ecret" not in str(raised.value)

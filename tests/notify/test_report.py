@@ -154,7 +154,7 @@ def test_a_result_reads_the_same_as_windows_saves_it(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "expected"),
     [
         ("", "empty"),
         ("[1]", "Expected `object`"),
@@ -174,8 +174,8 @@ def test_a_result_reads_the_same_as_windows_saves_it(tmp_path, encoding):
     ],
     ids=range(11),
 )
-def test_what_is_no_result_is_refused(tmp_path, text, said):
+def test_what_is_no_result_is_refused(tmp_path, text, expected):
     with open(tmp_path / "r.json", "w") as file:
         file.truncate(2**26 + 1) if text is None else file.write(text)
-    with pytest.raises(UsageError, match=said):
+    with pytest.raises(UsageError, match=expected):
         read_saved(tmp_path / "r.json")

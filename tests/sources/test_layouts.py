@@ -43,7 +43,7 @@ def test_asvs_config_is_read_as_it_was_saved(layout_of, tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("files", "said"),
+    ("files", "expected"),
     [
         ({"asv.conf.json": '{\n"repo" 1}'}, "asv.conf.json, line 2"),
         ({"asv.conf.json": "[" * 100_000}, "nested too deeply"),
@@ -56,10 +56,10 @@ def test_asvs_config_is_read_as_it_was_saved(layout_of, tmp_path, encoding):
         ({"paceline.toml": '[repositories.a]\nowner = "Ada"'}, "nor an @login"),
     ],
 )
-def test_a_wrong_setting_is_named(layout_of, files, said):
+def test_a_wrong_setting_is_named(layout_of, files, expected):
     with pytest.raises(UsageError) as refusal:
         layout_of(files)
-    assert said in str(refusal.value)
+    assert expected in str(refusal.value)
 
 
 def test_scripts_helpers_and_other_projects_are_not_taken_for_suites(layout_of):
@@ -77,7 +77,7 @@ def test_scripts_helpers_and_other_projects_are_not_taken_for_suites(layout_of):
     assert files_of(layout_of(files)) == {"benchmarks/bench_a.py": "paceline"}
 
 
-def test_no_folder_that_may_hold_the_projects_code_is_lent(layout_of):
+def test_no_folder_that_may_hold_the_projects_code_is_copied_to_base(layout_of):
     files = {"pkg/__init__.py": "", "pkg/bench/test_a.py": TEST, "tests/unit/test_b.py": TEST}
     layout = layout_of({**files, "conftest.py": ""})
     assert set(layout.lent) == {"benchmarks", "conftest.py", "pkg/bench/test_a.py", "tests"}

@@ -16,10 +16,10 @@ TABLE = "name,score,better\na,1.5,lower\nb,2.5,lower\n"
 
 class Warnings(Progress):
     def __init__(self):
-        self.said = []
+        self.messages = []
 
     def warn(self, text):
-        self.said.append(text)
+        self.messages.append(text)
 
 
 def load(repo, table, **options):
@@ -45,7 +45,7 @@ def test_retracted_rows_with_no_run_id_stay_out(repo, commit, table):
     warnings = Warnings()
     assert load(repo, table, commit=commit, progress=warnings).runs == 0
     assert stored_values(repo) == []
-    assert "left out the rows of 1 retracted run" in warnings.said[-1]
+    assert "left out the rows of 1 retracted run" in warnings.messages[-1]
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,10 @@ def test_the_index_and_the_runs_of_a_commit_agree_on_an_original(repo, named):
     write_run(store, run_document(3, COMMIT, source="import", original=original, testbed="other"))
 
     def by_commit():
-        log = open_store(repo.root, None, None).log
-        return sorted(each.run.points[0].value for each in ByCommit(log, log.list()).at([COMMIT]))
+        store = open_store(repo.root, None, None).log
+        return sorted(
+            each.run.points[0].value for each in ByCommit(store, store.list()).at([COMMIT])
+        )
 
     assert by_commit() == stored_values(repo) == [1, 3]
     retract(original, path=repo.root)

@@ -13,7 +13,7 @@ ENV = {
 
 
 @pytest.mark.parametrize(
-    ("said", "left"),
+    ("text", "left"),
     [
         (f"assert '{KEY[:12]}...{KEY[-13:]}' == ''", "assert '***...***' == ''"),
         (f"cut at {KEY[:20]}", "cut at ***"),
@@ -23,8 +23,8 @@ ENV = {
         ("bert-base-1", "bert-base-1"),
     ],
 )
-def test_secrets_are_hidden_in_the_forms_that_errors_give_them(said, left):
-    assert Redactor(ENV).text(said) == left
+def test_secrets_are_hidden_in_the_forms_that_errors_give_them(text, left):
+    assert Redactor(ENV).text(text) == left
 
 
 def test_a_param_keeps_a_plain_word_and_names_a_secret_by_its_variable():

@@ -48,7 +48,7 @@ class Status(NamedTuple):
     """A commit status: the pass or fail mark that a forge shows beside a commit."""
 
     commit: str
-    state: StatusState
+    standing: StatusState
     context: str
     description: str
     link: str

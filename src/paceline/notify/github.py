@@ -181,7 +181,7 @@ class GitHub(Forge):
 
     def set_status(self, status: Status) -> None:
         body = {
-            "state": status.state,
+            "state": status.standing,
             "context": status.context,
             "description": status.description[:_MAX_DESCRIPTION],
             "target_url": status.link or None,

@@ -123,7 +123,7 @@ class GitLab(Forge):
 
     def set_status(self, status: Status) -> None:
         body = {
-            "state": "success" if status.state == "success" else "failed",
+            "state": "success" if status.standing == "success" else "failed",
             "name": status.context[:_MAX_FIELD],
             "description": status.description[:_MAX_FIELD],
         }
