@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from projects import PROGRAM, Repo, linux_only, wait_until
 
-from paceline.system.disturbance import UNLOCKED
+from paceline.system.disturbance import RAN_WITHOUT_LOCK
 from paceline.worker import machine_lock
 from paceline.worker.machine_lock import MachineLock
 
@@ -50,13 +50,13 @@ def test_a_build_waits_off_its_budget_until_the_holder_is_killed(repo, lock, tmp
     with started(repo, "run") as first:
         wait_until(hanging.exists)
         with started(other, "run", "--samples", "2", "--budget", "3s", "--json", "out") as second:
-            said = second.stderr.readline()
+            stderr = second.stderr.readline()
             time.sleep(3)
             assert not built.exists()
             first.kill()
             second.communicate(timeout=60)
-    assert f"Waiting for this machine: it is taken by the job of {getpass.getuser()}@" in said
-    assert f"process {first.pid}," in said and second.returncode == 0
+    assert f"Waiting for this machine: it is taken by the job of {getpass.getuser()}@" in stderr
+    assert f"process {first.pid}," in stderr and second.returncode == 0
     [point] = json.loads((other.root / "out").read_text())["points"]
     assert len(point["samples"]) == 2 and built.exists() and not lock.exists()
 
@@ -89,10 +89,10 @@ def test_the_variable_is_a_folder_or_off(library, lock, monkeypatch):
 def test_a_run_without_the_lock_is_marked_wherever_it_shows(repo):
     repo.commit({"benchmarks/bench_it.py": QUICK})
     off = {"env": {"PACELINE_LOCK": "off", "COLUMNS": "300"}}
-    assert UNLOCKED in repo.plain("run", "--samples", "1", **off).out
+    assert RAN_WITHOUT_LOCK in repo.plain("run", "--samples", "1", **off).out
     [file] = repo.root.glob(".paceline/store/runs/*/*.gz")
-    assert UNLOCKED in json.loads(gzip.decompress(file.read_bytes()))["disturbed"]
-    assert any(UNLOCKED in note for note in repo.compare("HEAD", **off).report["notes"])
+    assert RAN_WITHOUT_LOCK in json.loads(gzip.decompress(file.read_bytes()))["disturbed"]
+    assert any(RAN_WITHOUT_LOCK in note for note in repo.compare("HEAD", **off).report["notes"])
 
 
 @linux_only
