@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from paceline.model.causes import Flame
-from paceline.profiling.flames import flames_of, widest
+from paceline.profiling.flames import flames_of, widest_flames
 from paceline.profiling.profiles import Frame, Profile
 from paceline.profiling.ranking import Ledger, Slowdown
 from paceline.profiling.summary import digest_of
@@ -113,7 +113,7 @@ TIMES = st.tuples(st.floats(0, 9), st.floats(0.001, 9))
 
 @given(st.dictionaries(STACKS, TIMES, min_size=1), st.integers(1, 20))
 def test_any_cut_of_a_flame_graph_is_a_tree_whose_callees_fit(means, most):
-    flames = widest(flames_of("case", means), most)
+    flames = widest_flames(flames_of("case", means), most)
     assert flames[0].head == pytest.approx(sum(head for _, head in means.values()))
     room = [float("inf")]
     for flame in flames:

@@ -2,16 +2,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.model.model_suites import Weighted
+from paceline.model.model_suites import WeightedOperator
 from paceline.profiling import model_suites, perf, py_spy
-from paceline.profiling.assembler import aligned, arithmetic_of, instructions_in
+from paceline.profiling.assembler import align_instructions, arithmetic_width, parse_instructions
 from paceline.profiling.definitions import braced_functions, python_function_at, python_functions
-from paceline.profiling.edits import hunks_in
-from paceline.profiling.environment import flags_changed
-from paceline.profiling.operators import kernel_change, kernel_remarks, kernels_of, outermost
-from paceline.profiling.origins import Call
+from paceline.profiling.edits import hunks_in_span
+from paceline.profiling.environment import changed_flags
+from paceline.profiling.operators import (
+    describe_kernel_changes,
+    differing_kernels,
+    kernels_by_operator,
+    outermost_operators,
+)
+from paceline.profiling.origins import RawFrame
 from paceline.profiling.profiles import Frame, Symbol
-from paceline.profiling.symbols import plain_symbol
+from paceline.profiling.symbols import simplify_symbol
 from paceline.worker.inspection.allocations import Ledger
 from paceline.worker.inspection.calls import CallTree
 
@@ -31,7 +36,7 @@ from paceline.worker.inspection.calls import CallTree
     ],
 )
 def test_a_symbol_loses_what_a_rebuild_changes(symbol, plain):
-    assert plain_symbol(symbol) == plain
+    assert simplify_symbol(symbol) == plain
 
 
 def test_perfs_stack_ends_at_python_and_charges_a_fault_to_its_function():
@@ -45,7 +50,7 @@ def test_perfs_stack_ends_at_python_and_charges_a_fault_to_its_function():
     )
     [sample], library = perf.parse_samples(text), "/my libs (old)/k.so"
     assert (sample.time, sample.thread, sample.in_python) == (12_000_000_345, 71, True)
-    assert sample.calls == (Call("", library), Call("f<a (b)>", library))
+    assert sample.calls == (RawFrame("", library), RawFrame("f<a (b)>", library))
     assert sample.instruction == (Symbol(library, "f<a (b)>", 0x1180), 0x24)
 
 
@@ -55,14 +60,14 @@ def test_py_spys_stacks_keep_odd_paths_and_tell_threads_apart():
         "thread (6): pool_0;wait (/lib/python3.11/threading.py:9) 2\n"
     )
     main, other = py_spy.parse_stacks(text)
-    assert main == (True, (Call("f", "/a (1)/m.py", 3), Call("", "/lib/c.so")), 4)
+    assert main == (True, (RawFrame("f", "/a (1)/m.py", 3), RawFrame("", "/lib/c.so")), 4)
     assert not other.in_main_thread and other.waits_for_threads and not main.waits_for_threads
 
 
 @given(st.text(" \n\t;:()+0x9af/[]thread", max_size=60))
 def test_no_output_of_a_tool_makes_a_reader_fail(text):
     assert len([*perf.parse_samples(text), *py_spy.parse_stacks(text)]) <= text.count("\n") + 1
-    assert len(instructions_in(text, {})) <= text.count("\t")
+    assert len(parse_instructions(text, {})) <= text.count("\t")
 
 
 def listing(start, *texts):
@@ -73,13 +78,13 @@ def test_instructions_are_aligned_without_their_addresses():
     def loop(start, *work):
         ends = [f"jne    {start:x} <f>", f"call   {start - 64:x} <g@plt>"]
         texts = [f"movss  0x{start:x}(%rip),%xmm1   # 2000 <c>", *work, *ends]
-        return instructions_in(listing(start, *texts), {8: 1.0})
+        return parse_instructions(listing(start, *texts), {8: 1.0})
 
     base, head = loop(0x1100, "mulps  %xmm1,%xmm0"), loop(0x2340, "nop", "mulss  %xmm1,%xmm0")
-    rows = [tuple(each and each.text for each in row) for row in aligned(base, head)]
+    rows = [tuple(each and each.text for each in row) for row in align_instructions(base, head)]
     assert rows[0] == ("movss (%rip),%xmm1",) * 2
     assert rows[-2:] == [("jne back",) * 2, ("call <g>",) * 2]
-    assert (arithmetic_of(base), arithmetic_of(head)) == ("128-bit vectors", "scalars")
+    assert (arithmetic_width(base), arithmetic_width(head)) == ("128-bit vectors", "scalars")
 
 
 def test_an_operator_holds_those_it_calls_and_the_kernel_picked_meanwhile():
@@ -88,18 +93,18 @@ def test_an_operator_holds_those_it_calls_and_the_kernel_picked_meanwhile():
         [1000, 100, "conv", [[1, 8], [8, 8]], "channels last", ""],
         [1100, 5, "relu", [[1, 8]], "", ""],
     ]
-    conv, relu = outermost(events, epoch=1000)
+    conv, relu = outermost_operators(events, epoch=1000)
     assert conv.frames == (Frame("operator", "conv", "1×8, 8×8"),) and relu.start == 100
     assert conv.inside == {(): 20, (Frame("kernel", "inner"),): 80}
-    kernels = kernels_of([conv, relu], [(50, "avx512")])[conv.frames[0]]
-    assert kernel_change(kernels, ("ref", "inner", "channels last")) == ("avx512", "ref")
+    kernels = kernels_by_operator([conv, relu], [(50, "avx512")])[conv.frames[0]]
+    assert differing_kernels(kernels, ("ref", "inner", "channels last")) == ("avx512", "ref")
     assert list(
-        kernel_remarks(("avx512", "inner"), ("avx512", "strided inputs", "copy", "inner"))
+        describe_kernel_changes(("avx512", "inner"), ("avx512", "strided inputs", "copy", "inner"))
     ) == [
         "it gets strided inputs, where it got plain inputs",
         "it now also runs copy",
     ]
-    assert len({*kernel_change(kernels, kernels[::-1])}) == 1
+    assert len({*differing_kernels(kernels, kernels[::-1])}) == 1
 
 
 SOURCE = '''class Net:
@@ -120,7 +125,9 @@ def test_the_diff_is_linked_by_function_and_not_for_its_docstring():
     assert span == python_function_at(spans, "forward", 2) and span.name == "Net.forward"
 
     def touching(old, new):
-        return [h.lines for h in hunks_in(SOURCE.replace(new, old), SOURCE, span, "net.py", "f")]
+        return [
+            h.lines for h in hunks_in_span(SOURCE.replace(new, old), SOURCE, span, "net.py", "f")
+        ]
 
     assert touching("each for", "f(each) for") == [
         ("-        return [each for each in x]", "+        return [f(each) for each in x]")
@@ -135,7 +142,7 @@ def test_a_native_function_is_found_by_its_definition_and_not_its_calls():
 
 def test_flags_that_differ():
     before, after = 'args = ["-O3", "-mavx2", "-g"]\n', 'args = ["-O2", "-mavx2", "-DSAFE=1"]\n'
-    assert flags_changed(before, after) == ("-O3", "-O2 -DSAFE=1")
+    assert changed_flags(before, after) == ("-O3", "-O2 -DSAFE=1")
 
 
 def test_the_peak_belongs_to_who_holds_it_then():
@@ -172,9 +179,14 @@ def test_calls_are_counted_through_recursion_and_exceptions():
 
 def test_equal_layers_are_called_once_in_the_weighted_case():
     layers = [
-        Weighted("mm", "a", 24, 0.6),
-        Weighted("add", "b", 12, 0.3),
-        Weighted("x", "c", 1, 0.01),
+        WeightedOperator("mm", "a", 24, 0.6),
+        WeightedOperator("add", "b", 12, 0.3),
+        WeightedOperator("x", "c", 1, 0.01),
     ]
-    assert model_suites.repeats(layers) == [2, 1, 0]
-    assert model_suites.repeats([*layers, Weighted("head", "d", 1, 0.5)]) == [24, 12, 1, 1]
+    assert model_suites.reduced_call_counts(layers) == [2, 1, 0]
+    assert model_suites.reduced_call_counts([*layers, WeightedOperator("head", "d", 1, 0.5)]) == [
+        24,
+        12,
+        1,
+        1,
+    ]

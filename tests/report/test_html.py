@@ -14,7 +14,7 @@ from paceline.model.causes import Digest
 from paceline.model.results import Comparison, Edit, Failure, Result, SideSummary, Skip, Verdict
 from paceline.report.html_explanation import render_explanation_html
 from paceline.report.html_parts import render_html_error
-from paceline.report.html_plot import draw
+from paceline.report.html_plot import draw_pairs
 from paceline.report.html_report import render_html
 
 
@@ -88,7 +88,7 @@ def test_users_text_stays_text(text):
 
 
 def test_each_pair_is_drawn_at_its_ratio_and_confirming_pairs_differ_in_shape():
-    page = Page(draw(measured(ratios=(1.0, 1 / 1.1, 1.1, 1.21), confirming=2), "red"))
+    page = Page(draw_pairs(measured(ratios=(1.0, 1 / 1.1, 1.1, 1.21), confirming=2), "red"))
     (none, faster), (slower, twice) = page.places("screening"), page.places("confirming")
     assert slower > none and page.places("estimate") == [slower]
     assert [none - faster, twice - slower] == pytest.approx([slower - none] * 2, abs=0.2)
@@ -98,9 +98,11 @@ def test_each_pair_is_drawn_at_its_ratio_and_confirming_pairs_differ_in_shape():
 
 
 def test_the_axis_says_which_way_is_worse():
-    assert re.search("-.*better.*[+].*worse", Page(draw(measured(), "red")).text)
-    assert re.search("-.*worse.*[+].*better", Page(draw(measured(better="higher"), "red")).text)
-    assert "worse" not in Page(draw(measured(better=None), "red")).text
+    assert re.search("-.*better.*[+].*worse", Page(draw_pairs(measured(), "red")).text)
+    assert re.search(
+        "-.*worse.*[+].*better", Page(draw_pairs(measured(better="higher"), "red")).text
+    )
+    assert "worse" not in Page(draw_pairs(measured(better=None), "red")).text
 
 
 @given(
@@ -113,7 +115,9 @@ def test_the_axis_says_which_way_is_worse():
 def test_every_mark_lies_within_the_picture(ratios, ratio, low, high, threshold):
     interval = (ratio * low, ratio * high)
     page = Page(
-        draw(measured(ratios=ratios, ratio=ratio, interval=interval, threshold=threshold), "red")
+        draw_pairs(
+            measured(ratios=ratios, ratio=ratio, interval=interval, threshold=threshold), "red"
+        )
     )
     places = page.places("screening") + page.places("estimate")
     assert len(places) == sum(each > 0 for each in ratios) + 1

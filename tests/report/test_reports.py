@@ -9,11 +9,10 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from paceline.model.results import Comparison, Edit, Failure, Result, SideSummary, Skip, Verdict
-from paceline.report import interval_bar
 from paceline.report.json_report import render_json
 from paceline.report.junit import render_junit
 from paceline.report.markdown import render_markdown
-from paceline.report.terminal import print_comparison
+from paceline.report.terminal import draw_interval, print_comparison
 
 
 def comparison_of(text, count=1):
@@ -113,4 +112,4 @@ def test_a_narrow_terminal_keeps_the_verdict_the_change_and_the_interval(width):
     ],
 )
 def test_intervals_are_drawn_against_the_threshold(ratio, interval, drawn):
-    assert interval_bar.draw(ratio, interval, 0.02) == drawn
+    assert draw_interval(ratio, interval, 0.02) == drawn

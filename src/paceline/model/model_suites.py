@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Weighted(Struct, frozen=True):
+class WeightedOperator(Struct, frozen=True):
     """One operator on one set of inputs."""
 
     name: str
@@ -17,5 +17,5 @@ class ModelSuite(Struct, frozen=True):
     file: str
     seconds: float  # that the model takes
     coverage: float  # the part of those that its operators take, called one after another
-    operators: tuple[Weighted, ...]  # the largest share first
+    operators: tuple[WeightedOperator, ...]  # the largest share first
     left_out: dict[str, str] = {}  # why, by operator

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import structs
 
 from paceline.model.explanations import Assembler, Instruction
-from paceline.profiling.symbols import plain_symbol
+from paceline.profiling.symbols import simplify_symbol
 
 Row = tuple[Instruction | None, Instruction | None]
 _LINE = re.compile(r"\s*([0-9a-f]+):\t(.*)")
@@ -25,7 +25,7 @@ _PACKED = re.compile(
 _WIDTHS = {"zmm": "512-bit vectors", "ymm": "256-bit vectors", "xmm": "128-bit vectors"}
 
 
-def instructions_in(listing: str, seconds: Mapping[int, float]) -> list[Instruction]:
+def parse_instructions(listing: str, seconds: Mapping[int, float]) -> list[Instruction]:
     """`listing` is objdump's, and `seconds` are by the offset in the function."""
     rows, source = [], ""
     for line in listing.split("\n"):
@@ -47,13 +47,13 @@ def _normal(text: str, at: int, first: int, last: int) -> str:
         address = int(found[1], 16)
         if first <= address <= last:
             return "back" if address <= at else "ahead"
-        return f"<{plain_symbol(found[2])}>"
+        return f"<{simplify_symbol(found[2])}>"
 
     text = " ".join(re.split(r"\s+(?:#|//)\s", text)[0].split())
     return _TARGET.sub(target, re.sub(r"-?0x[0-9a-f]+\(%rip\)", "(%rip)", text))[:120]
 
 
-def aligned(base: Sequence[Instruction], head: Sequence[Instruction]) -> list[Row]:
+def align_instructions(base: Sequence[Instruction], head: Sequence[Instruction]) -> list[Row]:
     """Only the hot parts. Matched by mnemonic, since a small edit renames many registers."""
     parts = [list(_hot_parts(side)) for side in (base, head)]
     words = [[each.text.partition(" ")[0] if each else "" for each in side] for side in parts]
@@ -88,7 +88,7 @@ def _hot_parts(instructions: Sequence[Instruction]) -> Iterator[Instruction | No
         previous = index
 
 
-def arithmetic_of(instructions: Sequence[Instruction]) -> str:
+def arithmetic_width(instructions: Sequence[Instruction]) -> str:
     """How wide the arithmetic beside the hot instructions is; empty where that is unclear."""
     weights: dict[str, float] = {}
     for index, each in enumerate(instructions):

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from paceline.profiling import operators
-from paceline.profiling.origins import Call, Origins
+from paceline.profiling.origins import Origins, RawFrame
 from paceline.profiling.perf import Recording, Sample
-from paceline.profiling.profiles import ITSELF, Frame, Profile, Stack, summed
+from paceline.profiling.profiles import TIMED_CALLABLE, Frame, Profile, Stack, sum_by_key
 from paceline.stats.paired import rounds
 from paceline.worker.protocol import Slice
 
 T = TypeVar("T")
-Turn = Mapping[str, Any]  # the reply to `traced`
+TracedTurn = Mapping[str, Any]  # the reply to `traced`
 _LEAST_LEFT = 0.1
 _WAITING = 0.5  # a thread that has fewer samples than this share of its time mostly waits
 _ENOUGH_TO_TELL = 10  # samples
@@ -31,21 +31,25 @@ class Followed:
         """`overhead` is the nanoseconds that following added to each stretch."""
         self._side, self._origins, self._overhead = side, origins, overhead
         self._parents = [parent for parent, *_ in ending["nodes"]]
-        self._paths: list[tuple[Call, ...]] = [()]
+        self._paths: list[tuple[RawFrame, ...]] = [()]
         for parent, *call in ending["nodes"][1:]:
-            self._paths.append((*self._paths[parent], Call(*call)))
+            self._paths.append((*self._paths[parent], RawFrame(*call)))
         stacks = enumerate(origins.timed(side, path) for path in self._paths)
         self._stacks = {node: stack for node, stack in stacks if stack}
         order = "<i8" if ending["order"] == "little" else ">i8"
         stretches = zlib.decompress(base64.b64decode(ending["timeline"]))
         self._timeline = np.frombuffer(stretches, order).reshape(-1, 3)
         epoch = ending.get("epoch", 0)
-        self._called = operators.outermost(ending.get("operators", ()), epoch)
+        self._called = operators.outermost_operators(ending.get("operators", ()), epoch)
         picked = [(time - epoch, kernel) for time, kernel in ending.get("kernels", ())]
-        self._kernels = operators.kernels_of(self._called, picked)
+        self._kernels = operators.kernels_by_operator(self._called, picked)
 
     def profile(
-        self, turns: Sequence[Turn], calls: int, perf: Recording | None = None, main: int | None = 0
+        self,
+        turns: Sequence[TracedTurn],
+        calls: int,
+        perf: Recording | None = None,
+        main: int | None = 0,
     ) -> Profile:
         """Each turn made so many `calls`, in the thread `main`."""
         calls, spent = calls * len(turns), self._spent(turns)
@@ -67,30 +71,30 @@ class Followed:
             for node, sample, ns in weighed:
                 inside[node].append((self._origins.stack(self._side, sample.calls), ns))
             hits = ((s.instruction, ns / 1e9 / calls) for _, s, ns in weighed if s.instruction)
-            profile.instructions = summed(hits)
+            profile.instructions = sum_by_key(hits)
         pieces = (p for n in spent for p in _split(self._stacks[n], spent[n], inside[n]))
-        profile.seconds = summed((stack, ns / 1e9 / calls) for stack, ns in pieces if ns > 0)
-        profile.calls = {frame: count / calls for frame, count in summed(counts).items()}
+        profile.seconds = sum_by_key((stack, ns / 1e9 / calls) for stack, ns in pieces if ns > 0)
+        profile.calls = {frame: count / calls for frame, count in sum_by_key(counts).items()}
         return profile
 
-    def _spent(self, turns: Sequence[Turn]) -> dict[int, float]:
+    def _spent(self, turns: Sequence[TracedTurn]) -> dict[int, float]:
         calls = [(node, count) for turn in turns for node, _, count in turn["used"]]
         # A call is a stretch of its own, and one more of its caller.
-        stretches = summed([*calls, *((self._parents[node], count) for node, count in calls)])
+        stretches = sum_by_key([*calls, *((self._parents[node], count) for node, count in calls)])
         return {
             node: max(_LEAST_LEFT * ns, ns - self._overhead * stretches[node])
             for node, ns in _spent_in(turns).items()
             if node in self._stacks
         }
 
-    def _counts(self, turns: Sequence[Turn]) -> Iterator[tuple[Frame, float]]:
+    def _counts(self, turns: Sequence[TracedTurn]) -> Iterator[tuple[Frame, float]]:
         for node, _, count in (row for turn in turns for row in turn["used"]):
             call = self._paths[node][-1] if node in self._stacks else None
-            if call and not call.name.startswith("<") and self._stacks[node] != (ITSELF,):
+            if call and not call.name.startswith("<") and self._stacks[node] != (TIMED_CALLABLE,):
                 yield self._origins.frame(self._side, call), count
 
     def _placed(
-        self, items: Sequence[T], moments: Sequence[int], turns: Sequence[Turn], exact: bool
+        self, items: Sequence[T], moments: Sequence[int], turns: Sequence[TracedTurn], exact: bool
     ) -> Iterator[tuple[int, T]]:
         """With the node that was running. Without `exact`, their clock may be a little off."""
         if not (items and len(self._timeline)):
@@ -112,12 +116,12 @@ def _split(
     below = sum(ns for _, ns in inside)
     scale = min(1.0, spent / below) if below else 1.0  # operators may run side by side
     yield stack, spent - below
-    start = () if stack == (ITSELF,) else stack
+    start = () if stack == (TIMED_CALLABLE,) else stack
     for path, ns in inside:
         yield (*start, *path) or stack, scale * ns
 
 
-def _spent_in(turns: Sequence[Turn]) -> dict[int, float]:
+def _spent_in(turns: Sequence[TracedTurn]) -> dict[int, float]:
     """By node. Time for which the system held a turn up is taken from where it stands out."""
     nodes = sorted({node for turn in turns for node, _, _ in turn["used"]})
     spent = np.zeros((len(turns), len(nodes)))

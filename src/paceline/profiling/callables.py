@@ -11,10 +11,10 @@ from paceline.measure.readings import Reading
 from paceline.measure.turns import Turns, Visit
 from paceline.model.metrics import TIME
 from paceline.profiling import perf, py_spy, sampling
-from paceline.profiling.call_traces import Followed, Turn
+from paceline.profiling.call_traces import Followed, TracedTurn
 from paceline.profiling.operators import TRACERS
-from paceline.profiling.profiler import Profiler, effort_for, side_of
-from paceline.profiling.profiles import Profile, typical
+from paceline.profiling.profiler import Profiler, profiling_effort, side_of
+from paceline.profiling.profiles import Profile, median_profile
 from paceline.profiling.tools import PERF, PY_SPY
 from paceline.stats.paired import rounds
 from paceline.stats.paired.calibration import Plan
@@ -119,7 +119,7 @@ class CallableProfiler(Profiler):
     ) -> list[Profile]:
         terms = {"timeline": bool(tracers or program), "tracers": tracers, "steady": bool(tracers)}
         overhead = min(self._inspect(each, "begin", **terms)["overhead"] for each in workers)
-        seconds = _FOLLOWED_SECONDS * effort_for(reading)
+        seconds = _FOLLOWED_SECONDS * profiling_effort(reading)
         with contextlib.ExitStack() as running:
             samples = program and running.enter_context(self._recording(program, workers, plan))
             taken = _steady(self._rounds(workers, plan, seconds, bool(tracers)), plan)
@@ -131,19 +131,19 @@ class CallableProfiler(Profiler):
             count = min(_PARTS, len(turns)) if tracers and not plan.period else 1
             parts = (turns[first::count] for first in range(count))
             each = [followed.profile(p, _calls(plan), samples or None, worker.pid) for p in parts]
-            profiles.append(typical(each))
+            profiles.append(median_profile(each))
         if len(workers) == 1 and profiles[0].total:  # no turns of the other side cancel the noise
             return [profiles[0].scaled(reading.values[0][TIME] / profiles[0].total)]
         return profiles
 
     def _rounds(
         self, workers: Sequence[Worker], plan: Plan, seconds: float, of_model: bool
-    ) -> list[list[Turn]]:
+    ) -> list[list[TracedTurn]]:
         cores, order = scheduling.cores(), random.sample(workers, len(workers))
         cpu = random.choice(cores) if plan.alone and cores and workers[0].pid else None
         terms = {"calls": _calls(plan), "discard": _discard(plan), "threads": plan.threaded}
         events = self._events * (_calls(plan) + _discard(plan)) * of_model
-        taken: list[list[Turn]] = []
+        taken: list[list[TracedTurn]] = []
         began = time.monotonic()
         while True:
             turns = {each: self._inspect(each, "traced", cpu=cpu, **terms) for each in order}
@@ -173,7 +173,7 @@ class CallableProfiler(Profiler):
         native = self._origins.binaries_differ
         stacks, calls = {}, dict(zip(workers, _seconds(reading), strict=True))
         for worker in random.sample(workers, len(workers)):
-            with py_spy.attached(program, worker.pid or 0, native, self._workspace) as found:
+            with py_spy.attach(program, worker.pid or 0, native, self._workspace) as found:
                 stacks[worker] = found
                 self._run_for(worker, plan, calls[worker], _SAMPLED_SECONDS)
         return [
@@ -214,7 +214,7 @@ def _seconds(reading: Reading) -> Sequence[float]:
     return [values[TIME] for values in reading.values]
 
 
-def _steady(taken: list[list[Turn]], plan: Plan) -> list[list[Turn]]:
+def _steady(taken: list[list[TracedTurn]], plan: Plan) -> list[list[TracedTurn]]:
     """Without the rounds that the system disturbed, or in which the machine changed its speed."""
     by_round = {
         rounds.Round(number + 1, tuple(Slice(*turn["slice"]) for turn in turns)): turns

@@ -7,9 +7,9 @@ from msgspec import structs
 from paceline.model.causes import Cause, Hunk
 from paceline.model.explanations import Operator
 from paceline.profiling.edits import Edits
-from paceline.profiling.operators import kernel_change, kernel_remarks
+from paceline.profiling.operators import describe_kernel_changes, differing_kernels
 from paceline.profiling.origins import Origins
-from paceline.profiling.profiles import OTHER_COUNT, Frame, Kernels, Profile, Stack
+from paceline.profiling.profiles import CALL_COUNT_TOLERANCE, Frame, Kernels, Profile, Stack
 from paceline.profiling.ranking import Ledger, Move
 from paceline.stats.paired.decision import SHOWN_ALPHA
 
@@ -17,7 +17,7 @@ _MOSTLY = 0.6
 _MOST_OPERATORS = 200
 
 
-def title(frame: Frame) -> str:
+def frame_title(frame: Frame) -> str:
     return f"{frame.name} on {frame.shapes}" if frame.shapes else frame.name
 
 
@@ -92,21 +92,21 @@ class Describer:
         ledger, whole = self._ledger, move.whole
         is_operator = whole.kind == "operator"
         if move.replaces:
-            yield f"takes over from {', '.join(map(title, move.replaces[:3]))}"
+            yield f"takes over from {', '.join(map(frame_title, move.replaces[:3]))}"
         elif (move.is_new or move.is_gone) and (move.part or not all(cause.calls or [0])):
             what = f"{move.part.name} is " if move.part and not is_operator else ""
             yield f"{what}{'new' if move.is_new else 'gone'} on head"
         # Native functions are not counted, so their caller's count has to tell.
         counted = next((f for f in reversed(above) if self._calls(f)), whole)
         base, head = cause.calls or self._calls(counted) or (0, 0)
-        if base and head and max(base, head) > OTHER_COUNT * min(base, head):
+        if base and head and max(base, head) > CALL_COUNT_TOLERANCE * min(base, head):
             who = "" if cause.calls else f"{counted.name} is "
             way = "up" if head > base else "down"
             yield f"{who}called {_count(head)} times, {way} from {_count(base)}"
         leading = move.part or ledger.leading(move, lambda owner: owner.part)
         if is_operator and leading:
             where = "" if move.part else f"on {leading.shapes}, "
-            yield from (where + said for said in kernel_remarks(*self._kernels(leading)))
+            yield from (where + said for said in describe_kernel_changes(*self._kernels(leading)))
             shapes = {ledger.owners[stack].part for stack in move.stacks}
             if not move.part:
                 yield f"over {len(shapes)} shapes" if len(shapes) > 1 else f"on {leading.shapes}"
@@ -139,7 +139,7 @@ class Describer:
                 frame.shapes,
                 (before, after),
                 (base.calls.get(frame, 0), head.calls.get(frame, 0)),
-                kernel_change(*self._kernels(frame)),
+                differing_kernels(*self._kernels(frame)),
             )
             for frame, (before, after) in seconds.items()
         )

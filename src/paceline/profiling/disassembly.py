@@ -5,10 +5,10 @@ import re
 from collections.abc import Container, Sequence
 
 from paceline.model.explanations import Assembler, Instruction
-from paceline.profiling.assembler import aligned, arithmetic_of, instructions_in
-from paceline.profiling.profiles import Profiles, Symbol, averaged, summed
-from paceline.profiling.programs import Unavailable, find_program, output_of
-from paceline.profiling.symbols import library_name, plain_symbol
+from paceline.profiling.assembler import align_instructions, arithmetic_width, parse_instructions
+from paceline.profiling.profiles import Profiles, Symbol, mean_by_key, sum_by_key
+from paceline.profiling.programs import Unavailable, find_program, run_tool
+from paceline.profiling.symbols import library_name, simplify_symbol
 from paceline.system.workspace import Workspace
 
 _MOST_FUNCTIONS = 3
@@ -31,10 +31,10 @@ class Disassembler:
         self, pairs: Sequence[Profiles], slowdown: float, blamed: Container[str] | None
     ) -> list[Assembler]:
         """`blamed` are the names that count, where the causes are known by such names."""
-        hits = [averaged(pair[side].instructions for pair in pairs) for side in (0, 1)]
-        by_symbol = [summed((symbol, s) for (symbol, _), s in side.items()) for side in hits]
+        hits = [mean_by_key(pair[side].instructions for pair in pairs) for side in (0, 1)]
+        by_symbol = [sum_by_key((symbol, s) for (symbol, _), s in side.items()) for side in hits]
         base, head = (
-            summed((plain_symbol(k.name), s) for k, s in side.items()) for side in by_symbol
+            sum_by_key((simplify_symbol(k.name), s) for k, s in side.items()) for side in by_symbol
         )
         added = {n: s - base.get(n, 0) for n, s in head.items() if blamed is None or n in blamed}
         found = []
@@ -43,35 +43,35 @@ class Disassembler:
                 break
             sides, library = [], ""
             for symbols, seconds in zip(by_symbol, hits, strict=True):
-                named = [each for each in symbols if plain_symbol(each.name) == name]
+                named = [each for each in symbols if simplify_symbol(each.name) == name]
                 symbol = max(named, key=symbols.__getitem__, default=None)
                 offsets = {at: s for (each, at), s in seconds.items() if each == symbol}
                 sides.append(self._read(symbol, offsets) if symbol else [])
                 library = library_name(symbol.library) if symbol else library
-            before, after = map(arithmetic_of, sides)
+            before, after = map(arithmetic_width, sides)
             remark = f"it computes on {after}, where base's does on {before}"
-            if rows := aligned(*sides):
+            if rows := align_instructions(*sides):
                 times = base.get(name, 0.0), head[name]
                 differs = bool(before and after and before != after)
                 found.append(Assembler(name, library, times, tuple(rows), remark * differs))
         return found
 
     def _read(self, symbol: Symbol, seconds: dict[int, float]) -> list[Instruction]:
-        name, within = plain_symbol(symbol.name), f"{symbol.start % _PAGE:03x}"
+        name, within = simplify_symbol(symbol.name), f"{symbol.start % _PAGE:03x}"
         # perf gives offsets in the file, and those agree with addresses within a page.
         rows = re.findall(rf"(?m)^(\w+{within}) (\w+) [TtWwi] (.*)", self._table(symbol.library))
-        for start, size, _ in (row for row in rows if plain_symbol(row[2]) == name):
+        for start, size, _ in (row for row in rows if simplify_symbol(row[2]) == name):
             first, length = int(start, 16), min(int(size, 16), _LARGEST)
             options = ["-d", "-C", "--no-show-raw-insn"]
             options += ["-l"] * (os.path.getsize(symbol.library) < _WITH_LINES_BELOW)
             options += [f"--start-address={first}", f"--stop-address={first + length}"]
-            listing = output_of([self._objdump, *options, symbol.library], self._workspace)
-            return instructions_in(listing, seconds)
+            listing = run_tool([self._objdump, *options, symbol.library], self._workspace)
+            return parse_instructions(listing, seconds)
         return []
 
     def _table(self, library: str) -> str:
         if library not in self._tables:
             argv = [self._nm, "-S", "-C", "-p", "--defined-only", library]
-            table = output_of(argv, self._workspace)
-            self._tables[library] = table or output_of([*argv, "-D"], self._workspace)
+            table = run_tool(argv, self._workspace)
+            self._tables[library] = table or run_tool([*argv, "-D"], self._workspace)
         return self._tables[library]

@@ -18,7 +18,7 @@ _MOST_HUNKS, _MOST_LINES, _LONGEST_LINE = 2, 8, 160
 _MOST_FILES = 500
 _BRACED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inl|rs|go|mm?)(\.src)?$")
 
-Change = tuple[int, int, list[str]]  # head's first and last line, and the lines of the diff
+LineChange = tuple[int, int, list[str]]  # head's first and last line, and the lines of the diff
 
 
 def changed_files(base: Tree, head: Tree) -> list[str]:
@@ -26,7 +26,7 @@ def changed_files(base: Tree, head: Tree) -> list[str]:
 
 
 @functools.lru_cache(maxsize=64)
-def changes(before: str, after: str) -> list[Change]:
+def changed_lines(before: str, after: str) -> list[LineChange]:
     old, new = before.split("\n"), after.split("\n")
     found = []
     for kind, i, j, k, m in difflib.SequenceMatcher(None, old, new).get_opcodes():
@@ -36,8 +36,8 @@ def changes(before: str, after: str) -> list[Change]:
     return found
 
 
-def hunks_in(before: str, after: str, span: Span, file: str, function: str) -> Iterator[Hunk]:
-    for first, last, lines in changes(before, after):
+def hunks_in_span(before: str, after: str, span: Span, file: str, function: str) -> Iterator[Hunk]:
+    for first, last, lines in changed_lines(before, after):
         is_prose = first in span.docstring and last in span.docstring
         if first <= span.last and span.first <= last and not is_prose:
             removed = [line for line in lines if line[0] == "-"][: _MOST_LINES // 2]
@@ -80,7 +80,7 @@ class Edits:
         words, whole = set(re.findall(r"\w+", body)), Span("", 1, after.count("\n") + 1)
         found = [
             structs.replace(hunk, function=name)
-            for hunk in hunks_in(before, after, whole, origin.shown, "")
+            for hunk in hunks_in_span(before, after, whole, origin.shown, "")
             for name in re.findall(r"(?m)^\+(\w+)\s*[:=]", "\n".join(hunk.lines))[:1]
             if name in words
         ]
@@ -89,7 +89,7 @@ class Edits:
     def _hunks(self, frame: Frame, origin: Origin | None) -> Iterator[Hunk]:
         if origin and origin.span and origin.other:
             texts = text_of(origin.other), text_of(origin.path)
-            yield from hunks_in(*texts, origin.span, origin.shown, frame.name)
+            yield from hunks_in_span(*texts, origin.span, origin.shown, frame.name)
         elif frame.kind == "native":
             name = _last_name(frame)
             for file in self._braced if name.isidentifier() else ():
@@ -97,7 +97,7 @@ class Edits:
                 for span in braced_functions(after, name) if name in after else ():
                     before = text_of(self._base.snapshot / file)
                     shown = Path(file.removeprefix(self._head.prefix)).as_posix()
-                    yield from hunks_in(before, after, span, shown, frame.name)
+                    yield from hunks_in_span(before, after, span, shown, frame.name)
 
 
 def _last_name(frame: Frame) -> str:

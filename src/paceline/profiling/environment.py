@@ -7,7 +7,7 @@ from paceline.builds.side_notes import differing_versions, versions_of
 from paceline.builds.sides import PreparedSide
 from paceline.model.causes import Difference
 from paceline.profiling.definitions import text_of
-from paceline.profiling.edits import changed_files, changes
+from paceline.profiling.edits import changed_files, changed_lines
 
 _BUILD_FILE = re.compile(
     r"(^|/)(setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt|[^/]*\.(cmake|mk|bzl)|meson\.(build|options)"
@@ -36,13 +36,13 @@ def differences(
 def _flags(base: PreparedSide, head: PreparedSide) -> Iterator[Difference]:
     trees = base.source.tree, head.source.tree
     for file in filter(_BUILD_FILE.search, changed_files(*trees)):
-        before, after = flags_changed(*(text_of(tree.snapshot / file) for tree in trees))
+        before, after = changed_flags(*(text_of(tree.snapshot / file) for tree in trees))
         if before or after:
             yield Difference(f"flags in {file}", before[:_LONGEST], after[:_LONGEST])
 
 
-def flags_changed(before: str, after: str) -> tuple[str, str]:
-    lines = [line for _, _, each in changes(before, after) for line in each]
+def changed_flags(before: str, after: str) -> tuple[str, str]:
+    lines = [line for _, _, each in changed_lines(before, after) for line in each]
     old, new = (
         dict.fromkeys(f for line in lines if line[0] == sign for f in _FLAG.findall(line[1:]))
         for sign in "-+"

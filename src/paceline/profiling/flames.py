@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from paceline.model.causes import Flame
-from paceline.profiling.causes import title
+from paceline.profiling.causes import frame_title
 from paceline.profiling.profiles import Frame, Stack
 
 _NARROWEST = 0.002  # of the slower side's time
@@ -20,11 +20,11 @@ def flames_of(case: str, means: Mapping[Stack, Sequence[float]]) -> list[Flame]:
             both[1] += head
     least = _NARROWEST * max(sums.get((), [0.0]))
     boxes = [
-        Flame(len(stack), title(stack[-1]) if stack else case, *sums[stack])
+        Flame(len(stack), frame_title(stack[-1]) if stack else case, *sums[stack])
         for stack in sorted(sums)
         if max(sums[stack]) >= least
     ]
-    return widest(boxes, _MOST)
+    return widest_flames(boxes, _MOST)
 
 
 def _tells(caller: Frame) -> bool:
@@ -32,7 +32,7 @@ def _tells(caller: Frame) -> bool:
     return caller.kind != "node" and not caller.name.startswith("torch.nn.modules.module.Module._")
 
 
-def widest(flames: Sequence[Flame], most: int) -> list[Flame]:
+def widest_flames(flames: Sequence[Flame], most: int) -> list[Flame]:
     """A box is never wider than its caller, so these still form a tree."""
     ranked = sorted(
         range(len(flames)), key=lambda n: (-max(flames[n].base, flames[n].head), flames[n].depth)

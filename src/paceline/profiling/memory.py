@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from paceline.model.causes import Cause
-from paceline.profiling.attribution import Owner, owner_of
 from paceline.profiling.edits import Edits
-from paceline.profiling.origins import Call, Origins
-from paceline.profiling.profiles import Frame, Stack, summed
+from paceline.profiling.origins import Origins, RawFrame
+from paceline.profiling.profiles import Attribution, Frame, Stack, attribute_stack, sum_by_key
 
 _LEAST_SHARE = 0.05
 
@@ -16,18 +15,18 @@ def memory_causes(
     sides: Sequence[Sequence[Any]], added: float, floor: float, origins: Origins, edits: Edits
 ) -> list[Cause]:
     """`sides` are the workers' places. `added` is what the measurement found, in bytes."""
-    held: list[list[tuple[Stack, Owner, list[Call], float]]] = [[], []]
+    held: list[list[tuple[Stack, Attribution, list[RawFrame], float]]] = [[], []]
     for side, places in enumerate(sides):
         for place, size in places:
-            calls = [Call(*call) for call in place]
+            calls = [RawFrame(*call) for call in place]
             if stack := origins.timed(side, calls):
-                held[side].append((stack, owner_of(stack, origins.own), calls, size))
-    base, head = (summed((owner.whole, size) for _, owner, _, size in rows) for rows in held)
+                held[side].append((stack, attribute_stack(stack, origins.own), calls, size))
+    base, head = (sum_by_key((owner.whole, size) for _, owner, _, size in rows) for rows in held)
     grown = {frame: size - base.get(frame, 0) for frame, size in head.items()}
     total = max(added, sum(size for size in grown.values() if size > 0))
 
     def by_line(side: int, frame: Frame) -> dict[tuple[str, int], float]:
-        return summed(
+        return sum_by_key(
             ((origins.source_line(side, call), call.line), size)
             for _, owner, calls, size in held[side]
             if owner.whole == frame
@@ -36,7 +35,7 @@ def memory_causes(
 
     def cause(frame: Frame) -> Cause:
         # Lines move, so they are matched by their text.
-        before = summed((text, size) for (text, _), size in by_line(0, frame).items())
+        before = sum_by_key((text, size) for (text, _), size in by_line(0, frame).items())
         after = by_line(1, frame)
         text, line = max(after, key=lambda k: after[k] - before.get(k[0], 0), default=("", 0))
         stack = max((row for row in held[1] if row[1].whole == frame), key=lambda row: row[3])[0]

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from paceline.model.model_suites import Weighted
+from paceline.model.model_suites import WeightedOperator
 from paceline.model.units import format_threshold
-from paceline.profiling.operators import shapes_text
+from paceline.profiling.operators import format_shapes
 
 RECORDERS = {name: f"paceline.suites.{name}.recorder" for name in ("torch", "onnxruntime")}
 HEADING = '"""Written by `paceline ops --from-model`'
@@ -53,19 +53,19 @@ def module_for(case: str) -> str:
     return "bench_" + re.sub(r"\W+", "_", "_".join(words), flags=re.ASCII).strip("_")
 
 
-def weighted(calls: Sequence[Mapping[str, Any]]) -> dict[Weighted, str]:
+def weighted(calls: Sequence[Mapping[str, Any]]) -> dict[WeightedOperator, str]:
     """With the source of each. Calls that differ in other arguments than shapes are numbered."""
     seen, found = collections.Counter[tuple[str, str]](), {}
     for call in calls:
-        inputs = shapes_text(call["shapes"]).replace("×", "x").replace("…", "...") or "none"
+        inputs = format_shapes(call["shapes"]).replace("×", "x").replace("…", "...") or "none"
         seen[call["name"], inputs] += 1
         number = seen[call["name"], inputs]
         label = inputs + f" #{number}" * (number > 1)
-        found[Weighted(call["name"], label, call["count"], call["share"])] = call["source"]
+        found[WeightedOperator(call["name"], label, call["count"], call["share"])] = call["source"]
     return dict(sorted(found.items(), key=lambda item: -item[0].share))
 
 
-def repeats(operators: Sequence[Weighted]) -> list[int]:
+def reduced_call_counts(operators: Sequence[WeightedOperator]) -> list[int]:
     """As few calls as keep the shares: of twelve equal layers, one."""
     total = sum(each.share for each in operators)
     for divisor in range(max(each.calls for each in operators), 1, -1):
@@ -79,7 +79,7 @@ def repeats(operators: Sequence[Weighted]) -> list[int]:
 
 def suite_text(
     case: str,
-    sources: Mapping[Weighted, str],
+    sources: Mapping[WeightedOperator, str],
     prelude: str,
     imports: Sequence[str],
     threshold: float,
@@ -89,7 +89,7 @@ def suite_text(
 
 def _lines(
     case: str,
-    sources: Mapping[Weighted, str],
+    sources: Mapping[WeightedOperator, str],
     prelude: str,
     imports: Sequence[str],
     threshold: float,
@@ -102,7 +102,7 @@ def _lines(
     yield f"\n\n{helpers}\n\nMODEL = {case!a}"
     yield "# By operator and inputs: the calls in the weighted case, and how to make one."
     yield "CALLS = {"
-    for each, count in zip(operators, repeats(operators), strict=True):
+    for each, count in zip(operators, reduced_call_counts(operators), strict=True):
         yield f"    # {each.share:.1%} of the model's time, in {each.calls} calls"
         yield f"    {(each.name, each.inputs)!a}: ({count}, lambda: {sources[each]}),"
     yield _WEIGHTED_CASE

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from paceline.profiling.profiles import Frame, Kernels, Stack, summed
+from paceline.profiling.profiles import Frame, Kernels, Stack, sum_by_key
 
 TRACERS = {name: f"paceline.suites.{name}.traces" for name in ("torch", "onnxruntime")}
 _MOST_SHAPES = 3
@@ -14,7 +14,7 @@ _INPUTS = " inputs"  # ends a remark on their layout or type
 
 
 @dataclass
-class Called:
+class OperatorCall:
     """An outermost operator, once."""
 
     start: int
@@ -24,18 +24,18 @@ class Called:
     inside: dict[Stack, float] = field(default_factory=dict)  # own nanoseconds, below `frames`
 
 
-def shapes_text(shapes: Sequence[Any]) -> str:
+def format_shapes(shapes: Sequence[Any]) -> str:
     def text(shape: Sequence[Any]) -> str:
         if shape and isinstance(shape[0], list):  # a list of tensors
-            return f"[{shapes_text(shape)}]"
+            return f"[{format_shapes(shape)}]"
         return "×".join(map(str, shape))
 
     return ", ".join([*map(text, shapes[:_MOST_SHAPES]), *"…" * (len(shapes) > _MOST_SHAPES)])
 
 
-def outermost(events: Iterable[Sequence[Any]], epoch: int) -> list[Called]:
+def outermost_operators(events: Iterable[Sequence[Any]], epoch: int) -> list[OperatorCall]:
     """`epoch` is how far the events' clock is ahead of the monotonic one."""
-    found: list[Called] = []
+    found: list[OperatorCall] = []
     open_: list[tuple[int, Stack]] = []  # the end of each operator that is running
     for start, length, name, shapes, remark, node in sorted(events, key=lambda e: (e[0], -e[1])):
         start -= epoch
@@ -47,14 +47,16 @@ def outermost(events: Iterable[Sequence[Any]], epoch: int) -> list[Called]:
             path = (*open_[-1][1], Frame("kernel", name))
         else:
             frames = (Frame("node", node),) * bool(node)
-            operator = Frame("operator", name, shapes_text(shapes))
-            found.append(Called(start, start + length, (*frames, operator), remark))
+            operator = Frame("operator", name, format_shapes(shapes))
+            found.append(OperatorCall(start, start + length, (*frames, operator), remark))
         found[-1].inside[path] = found[-1].inside.get(path, 0) + length
         open_.append((start + length, path))
     return found
 
 
-def kernels_of(called: Sequence[Called], picked: Iterable[Sequence[Any]]) -> dict[Frame, Kernels]:
+def kernels_by_operator(
+    called: Sequence[OperatorCall], picked: Iterable[Sequence[Any]]
+) -> dict[Frame, Kernels]:
     """`picked` has the time, on the same clock, at which a library started each kernel."""
     words: dict[Frame, list[str]] = {each.frames[-1]: [] for each in called}
     starts = [each.start for each in called]
@@ -63,7 +65,7 @@ def kernels_of(called: Sequence[Called], picked: Iterable[Sequence[Any]]) -> dic
             words[called[index].frames[-1]].append(kernel)
     for each in called:
         words[each.frames[-1]].append(each.remark)
-    inner = summed(
+    inner = sum_by_key(
         ((each.frames[-1], path[-1].name), ns)
         for each in called
         for path, ns in each.inside.items()
@@ -76,7 +78,7 @@ def kernels_of(called: Sequence[Called], picked: Iterable[Sequence[Any]]) -> dic
     }
 
 
-def kernel_change(base: Kernels, head: Kernels) -> tuple[str, str]:
+def differing_kernels(base: Kernels, head: Kernels) -> tuple[str, str]:
     """What only one side has, or else the same for both."""
     if {*base} == {*head}:
         return (", ".join((head or base)[:1]),) * 2
@@ -86,11 +88,11 @@ def kernel_change(base: Kernels, head: Kernels) -> tuple[str, str]:
     return ", ".join(before[:_MOST_KERNELS]), ", ".join(after[:_MOST_KERNELS])
 
 
-def kernel_remarks(base: Kernels, head: Kernels) -> Iterator[str]:
+def describe_kernel_changes(base: Kernels, head: Kernels) -> Iterator[str]:
     old, new = (next((w for w in side if w.endswith(_INPUTS)), "") for side in (base, head))
     if old != new:
         yield f"it gets {new or f'plain{_INPUTS}'}, where it got {old or f'plain{_INPUTS}'}"
-    before, after = kernel_change(
+    before, after = differing_kernels(
         tuple(word for word in base if word != old), tuple(word for word in head if word != new)
     )
     if before and after and before != after:

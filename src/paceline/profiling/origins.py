@@ -13,8 +13,8 @@ from msgspec import structs
 from paceline.builds.sides import PreparedSide
 from paceline.model.sides import Side
 from paceline.profiling.definitions import Span, python_function_at, python_functions, text_of
-from paceline.profiling.profiles import ITSELF, Frame, Stack
-from paceline.profiling.symbols import is_interpreter, library_name, plain_symbol
+from paceline.profiling.profiles import TIMED_CALLABLE, Frame, Stack
+from paceline.profiling.symbols import is_interpreter, library_name, simplify_symbol
 
 _WORKER = re.compile(r"[/\\]paceline[/\\]worker[/\\]")
 _LOOPS = re.compile(r"[/\\]paceline[/\\]worker[/\\](loops|inspection[/\\]script)\.py$")
@@ -23,7 +23,7 @@ _NOT_BUILT = (".py", ".md", ".rst")
 _MOST_NAME = 200
 
 
-class Call(NamedTuple):
+class RawFrame(NamedTuple):
     """As a profiler reports it. Native code has no line, or one in a file that is not Python."""
 
     name: str  # empty where it has no symbol
@@ -65,19 +65,19 @@ class Origins:
             name.endswith(_NOT_BUILT) and not name.endswith("setup.py") for name in edited
         )
         self.binaries_differ = bool(rebuilt) or base.interpreter != head.interpreter  # or may
-        self._frames: list[dict[Call, Frame]] = [{}, {}]
+        self._frames: list[dict[RawFrame, Frame]] = [{}, {}]
         self._spans: dict[str, list[Span]] = {}
         self.of: list[dict[Frame, Origin]] = [{}, {}]
         self.own: set[Frame] = set()
 
-    def timed(self, side: int, calls: Sequence[Call]) -> Stack | None:
+    def timed(self, side: int, calls: Sequence[RawFrame]) -> Stack | None:
         """The part below the timed loop. None for what is outside it, such as a fresh set-up."""
         loops = [n for n, call in enumerate(calls) if _LOOPS.search(call.file)]
         if not loops or calls[loops[-1]].name == "arguments":
             return None
-        return self.stack(side, calls[loops[-1] + 1 :]) or (ITSELF,)
+        return self.stack(side, calls[loops[-1] + 1 :]) or (TIMED_CALLABLE,)
 
-    def stack(self, side: int, calls: Iterable[Call]) -> Stack:
+    def stack(self, side: int, calls: Iterable[RawFrame]) -> Stack:
         frames: list[Frame] = []
         last_file = ""
         for call in calls:
@@ -89,7 +89,7 @@ class Origins:
                 frames.append(frame)
         return tuple(frames)
 
-    def frame(self, side: int, call: Call) -> Frame:
+    def frame(self, side: int, call: RawFrame) -> Frame:
         if call not in self._frames[side]:
             frame, origin, is_own = self._describe(side, call)
             self._frames[side][call] = frame
@@ -98,14 +98,14 @@ class Origins:
                 self.own.add(frame)
         return self._frames[side][call]
 
-    def source_line(self, side: int, call: Call) -> str:
+    def source_line(self, side: int, call: RawFrame) -> str:
         lines = text_of(self._locate(side, call)[0].path).split("\n")
         return lines[call.line - 1].strip()[:_MOST_NAME] if 0 < call.line <= len(lines) else ""
 
-    def _describe(self, side: int, call: Call) -> tuple[Frame, Origin, bool]:
+    def _describe(self, side: int, call: RawFrame) -> tuple[Frame, Origin, bool]:
         origin, is_own = self._locate(side, call)
         if not call.is_python:
-            name = plain_symbol(call.name) or f"unnamed code in {library_name(call.file)}"
+            name = simplify_symbol(call.name) or f"unnamed code in {library_name(call.file)}"
             return Frame("native", name[:_MOST_NAME]), origin, is_own
         if call.file not in self._spans:
             self._spans[call.file] = python_functions(text_of(origin.path))
@@ -114,7 +114,7 @@ class Origins:
         name = f"{module.replace('/', '.')}.{span.name if span else call.name}"
         return Frame("python", name[:_MOST_NAME]), origin._replace(span=span), is_own
 
-    def _locate(self, side: int, call: Call) -> tuple[Origin, bool]:
+    def _locate(self, side: int, call: RawFrame) -> tuple[Origin, bool]:
         here, there = self._sides[side], self._sides[1 - side]
         if not call.file or call.file.startswith("<"):
             return Origin(Path(), call.file), False

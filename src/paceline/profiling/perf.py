@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from paceline.profiling.origins import Call
+from paceline.profiling.origins import RawFrame
 from paceline.profiling.profiles import Symbol
-from paceline.profiling.programs import Unavailable, complaint, output_of, tool_environment
+from paceline.profiling.programs import Unavailable, complaint, run_tool, tool_environment
 from paceline.profiling.symbols import is_interpreter
 from paceline.system.platform import readable
 from paceline.system.workspace import Workspace
@@ -22,13 +22,13 @@ _SHORTEST_PERIOD = 250e-6
 _HEADING = re.compile(r"\s*(\d+)\s+(\d+)\.(\d{9}):")
 _FRAME = re.compile(r"\s*([0-9a-f]+) (.*?)(?:\+0x([0-9a-f]+))? \(([/\[].*)\)")
 _EVALUATES = ("_PyEval_EvalFrame", "_TAIL_CALL_")
-_COMPILED_LATE = Call("code compiled at run time", "")
+_COMPILED_LATE = RawFrame("code compiled at run time", "")
 
 
 class Sample(NamedTuple):
     time: int  # nanoseconds on the monotonic clock
     thread: int
-    calls: tuple[Call, ...]  # the outermost first, from the last Python function on
+    calls: tuple[RawFrame, ...]  # the outermost first, from the last Python function on
     instruction: tuple[Symbol, int] | None
     in_python: bool
 
@@ -52,7 +52,7 @@ def recording(
             yield found
         fields = "tid,time,ip,sym,symoff,dso"
         script = [perf, "script", "-i", data, "--no-inline", "--ns", "-F", fields]
-        found.samples.extend(parse_samples(output_of(script, workspace)))
+        found.samples.extend(parse_samples(run_tool(script, workspace)))
     if not found.samples:
         raise Unavailable("it took no sample")
 
@@ -88,7 +88,7 @@ def _running(argv: list[str], workspace: Workspace) -> Iterator[None]:
 
 
 def parse_samples(text: str) -> Iterator[Sample]:
-    known: dict[str, tuple[tuple[Call, ...], tuple[Symbol, int] | None, bool]] = {}
+    known: dict[str, tuple[tuple[RawFrame, ...], tuple[Symbol, int] | None, bool]] = {}
     for block in text.split("\n\n"):
         heading, _, frames = block.lstrip("\n").partition("\n")
         if found := _HEADING.match(heading):
@@ -97,9 +97,9 @@ def parse_samples(text: str) -> Iterator[Sample]:
             yield Sample(int(found[2] + found[3]), int(found[1]), *known[frames])
 
 
-def _stack(frames: str) -> tuple[tuple[Call, ...], tuple[Symbol, int] | None, bool]:
+def _stack(frames: str) -> tuple[tuple[RawFrame, ...], tuple[Symbol, int] | None, bool]:
     """Time in the operating system counts for the function that called it, or that faulted."""
-    calls: list[Call] = []
+    calls: list[RawFrame] = []
     instruction, in_python = None, False
     for found in filter(None, map(_FRAME.fullmatch, frames.split("\n"))):
         address, name, offset, library = found.groups()
@@ -113,5 +113,5 @@ def _stack(frames: str) -> tuple[tuple[Call, ...], tuple[Symbol, int] | None, bo
         if offset and not (calls or is_interpreter(library)):
             at = int(offset, 16)
             instruction = Symbol(library, name, int(address, 16) - at), at
-        calls.append(Call(name if offset else "", library))
+        calls.append(RawFrame(name if offset else "", library))
     return tuple(reversed(calls)), instruction, in_python

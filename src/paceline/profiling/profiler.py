@@ -22,7 +22,7 @@ def side_of(worker: Worker) -> int:
     return ROLES.index(worker.side.role)
 
 
-def effort_for(reading: Reading) -> float:
+def profiling_effort(reading: Reading) -> float:
     """The share of the usual time to profile for. What doubles the time shows in few samples."""
     times = [values[TIME] for values in reading.values]
     return _PLAIN_EFFORT if times[-1] > _PLAIN_RATIO * times[0] else 1.0

@@ -2,7 +2,7 @@
 
 import collections
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeVar
 
@@ -22,9 +22,9 @@ class Frame(NamedTuple):
 
 Stack = tuple[Frame, ...]  # the outermost first
 Kernels = tuple[str, ...]  # what an operator ran: the most telling first
-OTHER_COUNT = 1.02  # times as many calls; some are made only now and then
+CALL_COUNT_TOLERANCE = 1.02  # times as many calls; some are made only now and then
 WAITING = Frame("waiting", "waiting, off the processor")
-ITSELF = Frame("native", "the timed callable")  # where it is no Python function
+TIMED_CALLABLE = Frame("native", "the timed callable")  # where it is no Python function
 
 
 class Symbol(NamedTuple):
@@ -63,26 +63,58 @@ Profiles = tuple[Profile, Profile]  # base and head, from one pair
 def called_more(base: Profile, head: Profile) -> set[Frame]:
     """Operators are given without their shapes."""
     before, after = (
-        summed((frame._replace(shapes=""), count) for frame, count in side.calls.items())
+        sum_by_key((frame._replace(shapes=""), count) for frame, count in side.calls.items())
         for side in (base, head)
     )
-    return {frame for frame, count in after.items() if count > OTHER_COUNT * before.get(frame, 0)}
+    return {
+        frame
+        for frame, count in after.items()
+        if count > CALL_COUNT_TOLERANCE * before.get(frame, 0)
+    }
 
 
-def typical(profiles: Sequence[Profile]) -> Profile:
+def median_profile(profiles: Sequence[Profile]) -> Profile:
     """Each stack's median."""
     stacks = {stack for profile in profiles for stack in profile.seconds}
     medians = {s: statistics.median(each.seconds.get(s, 0.0) for each in profiles) for s in stacks}
     return replace(profiles[0], seconds=medians)
 
 
-def summed(amounts: Iterable[tuple[K, float]]) -> dict[K, float]:
+def sum_by_key(amounts: Iterable[tuple[K, float]]) -> dict[K, float]:
     sums: dict[K, float] = collections.defaultdict(float)
     for key, amount in amounts:
         sums[key] += amount
     return dict(sums)
 
 
-def averaged(tables: Iterable[Mapping[K, float]]) -> dict[K, float]:
+def mean_by_key(tables: Iterable[Mapping[K, float]]) -> dict[K, float]:
     every = list(tables)
-    return summed((key, amount / len(every)) for table in every for key, amount in table.items())
+    return sum_by_key(
+        (key, amount / len(every)) for table in every for key, amount in table.items()
+    )
+
+
+class Attribution(NamedTuple):
+    whole: Frame  # for an operator, without its shapes
+    part: Frame | None  # the operator on its shapes, or the library's innermost function
+    caller: Frame | None  # an own function, where there is one
+    callee: Frame | None  # the library function that it called, or the operator's kernel
+
+
+def attribute_stack(stack: Stack, own: Container[Frame]) -> Attribution:
+    at = next((n for n, frame in enumerate(stack) if frame.kind == "operator"), None)
+    if at is not None:
+        kernel = stack[-1] if at < len(stack) - 1 else None
+        return Attribution(
+            stack[at]._replace(shapes=""), stack[at], _caller(stack[:at], own), kernel
+        )
+    at = next((n for n in reversed(range(len(stack))) if stack[n] in own), len(stack) - 1)
+    if at == len(stack) - 1:
+        return Attribution(stack[at], None, _caller(stack[:at], own), None)
+    return Attribution(stack[at], stack[-1], _caller(stack[:at], own), stack[at + 1])
+
+
+def _caller(above: Stack, own: Container[Frame]) -> Frame | None:
+    python = [frame for frame in above if frame.kind in ("python", "node")]
+    near = [frame for frame in python if frame in own or frame.kind == "node"]
+    return next(reversed(near or python or above), None)

@@ -26,7 +26,7 @@ def tool_environment() -> dict[str, str]:
     return {**os.environ, "LC_ALL": "C", "DEBUGINFOD_URLS": "", "PERF_CONFIG": os.devnull}
 
 
-def output_of(argv: Sequence[str], workspace: Workspace) -> str:
+def run_tool(argv: Sequence[str], workspace: Workspace) -> str:
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     child = workspace.start(list(argv), tool_environment(), **pipes)
     try:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from paceline.profiling.origins import Call
+from paceline.profiling.origins import RawFrame
 from paceline.profiling.programs import Unavailable, complaint, tool_environment
 from paceline.system.platform import LINUX, WINDOWS
 from paceline.system.workspace import Workspace
@@ -22,9 +22,9 @@ _TITLE = re.compile(r"(process \d+:.*;)?thread \([^)]*\)(?:: ([^;]*))?;?")
 _WAITS = re.compile(r"[/\\](threading|queue|selectors|futures[/\\](_base|thread))\.py$")
 
 
-class Sampled(NamedTuple):
+class SampledStack(NamedTuple):
     in_main_thread: bool
-    calls: tuple[Call, ...]
+    calls: tuple[RawFrame, ...]
     samples: int
 
     @property
@@ -40,9 +40,11 @@ def command_line(py_spy: str, output: Path, native: bool) -> list[str]:
 
 
 @contextlib.contextmanager
-def attached(py_spy: str, pid: int, native: bool, workspace: Workspace) -> Iterator[list[Sampled]]:
+def attach(
+    py_spy: str, pid: int, native: bool, workspace: Workspace
+) -> Iterator[list[SampledStack]]:
     """The list is filled when the block ends."""
-    found: list[Sampled] = []
+    found: list[SampledStack] = []
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder:
         output, log = Path(folder, "stacks"), Path(folder, "log")
         with log.open("wb") as errors:
@@ -63,17 +65,17 @@ def attached(py_spy: str, pid: int, native: bool, workspace: Workspace) -> Itera
         found += read_stacks(output, complaint(log.read_bytes()))
 
 
-def read_stacks(output: Path, why_not: str) -> list[Sampled]:
+def read_stacks(output: Path, why_not: str) -> list[SampledStack]:
     text = output.read_text("utf-8", "replace") if output.exists() else ""
     if found := list(parse_stacks(text)):
         return found
     raise Unavailable(why_not)
 
 
-def parse_stacks(text: str) -> Iterator[Sampled]:
+def parse_stacks(text: str) -> Iterator[SampledStack]:
     for line in text.split("\n"):
         stack, _, count = line.rpartition(" ")
         if (title := _TITLE.match(stack)) and count.isdigit():
             frames = filter(None, map(_FRAME.fullmatch, stack[title.end() :].split(";")))
-            calls = (Call(re.sub("^0x.*", "", f[1]), f[2], int(f[3] or 0)) for f in frames)
-            yield Sampled(title[2] in (None, "MainThread"), tuple(calls), int(count))
+            calls = (RawFrame(re.sub("^0x.*", "", f[1]), f[2], int(f[3] or 0)) for f in frames)
+            yield SampledStack(title[2] in (None, "MainThread"), tuple(calls), int(count))

@@ -12,8 +12,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from paceline.profiling.attribution import Owner, owner_of
-from paceline.profiling.profiles import Frame, Profiles, Stack, summed
+from paceline.profiling.profiles import (
+    Attribution,
+    Frame,
+    Profiles,
+    Stack,
+    attribute_stack,
+    sum_by_key,
+)
 from paceline.stats.estimate import Estimate, estimate
 from paceline.stats.paired.decision import SHOWN_ALPHA
 
@@ -82,7 +88,7 @@ class Ledger:
         Differences are then scaled to the timing's. Otherwise they are only kept within it.
         """
         stacks = dict.fromkeys(s for pair in pairs for profile in pair for s in profile.seconds)
-        self.owners = {stack: owner_of(stack, own) for stack in stacks}
+        self.owners = {stack: attribute_stack(stack, own) for stack in stacks}
         self._rows = {stack: row for row, stack in enumerate(stacks)}
         self._seconds = np.zeros((len(stacks), len(pairs), 2))
         for number, pair in enumerate(pairs):
@@ -112,11 +118,11 @@ class Ledger:
         }
 
     def leading(
-        self, move: Move, by: Callable[[Owner], Frame | None], share: float = 0.0
+        self, move: Move, by: Callable[[Attribution], Frame | None], share: float = 0.0
     ) -> Frame | None:
         """The frame under which most of it moved, if that is at least `share` of it."""
         sign = 1 if move.added.centre > 0 else -1
-        moved = summed(
+        moved = sum_by_key(
             (by(self.owners[stack]), sign * (self.means[stack][1] - self.means[stack][0]))
             for stack in move.stacks
         )

@@ -8,7 +8,7 @@ from paceline.model.causes import Cause, Digest
 from paceline.model.explanations import Explanation
 from paceline.model.results import Result, Verdict
 from paceline.model.units import format_change, format_value
-from paceline.profiling.flames import widest
+from paceline.profiling.flames import widest_flames
 
 _CAUSES, _FLAMES, _DIFFERENCES, _NOTES, _DETAILS = 5, 80, 8, 3, 4
 _LONGEST = 300
@@ -54,7 +54,7 @@ def digest_of(explanation: Explanation, with_flames: bool = True) -> Digest:
     times = [cause for cause in explanation.causes if cause.kind != "memory"]
     held = [cause for cause in explanation.causes if cause.kind == "memory"]
     causes = [*times[: _CAUSES - min(2, len(held))], *held][:_CAUSES]
-    flames = widest(explanation.flames, _FLAMES * (with_flames and bool(times)))
+    flames = widest_flames(explanation.flames, _FLAMES * (with_flames and bool(times)))
     return Digest(
         explanation.case,
         explanation.summary[: 2 * _LONGEST],

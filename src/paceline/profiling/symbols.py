@@ -12,7 +12,7 @@ _MOST_TEMPLATE = 40
 
 
 @functools.lru_cache(maxsize=2**16)
-def plain_symbol(symbol: str) -> str:
+def simplify_symbol(symbol: str) -> str:
     """Without its parameters, return type and long template arguments."""
     symbol = _RUST_HASH.sub("", _CLONE.sub("", symbol.partition("@")[0])).replace(_ANONYMOUS, "")
     name, depth, opened = "", 0, 0

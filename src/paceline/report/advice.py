@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from paceline.model.metrics import OUTPUTS
 from paceline.model.results import Comparison, Gap, Result, Verdict
 from paceline.model.units import format_duration, format_threshold, plural
-from paceline.report.wording import plain
+from paceline.report.wording import sanitize
 
 _MOST_NAMED = 3
 _NOISY_PAIRS = 20  # a result that is still open after so many is not waiting for more time
@@ -24,19 +24,19 @@ def unmeasured_line(comparison: Comparison) -> str:
     counts += [f"{plural(len(partly), 'case')} measured only in part"] * bool(partly)
     benchmarks = collections.Counter(case.partition("[")[0] for case in sorted(cases))
     names = [f"{name} ({n:,})" if n > 1 else name for name, n in benchmarks.most_common()]
-    return plain(f"{' and '.join(counts)}: {_listed(names, 'benchmark')}.")
+    return sanitize(f"{' and '.join(counts)}: {_first_names(names, 'benchmark')}.")
 
 
-def _listed(names: Sequence[str], noun: str) -> str:
+def _first_names(names: Sequence[str], noun: str) -> str:
     rest = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + f" and {plural(rest, f'more {noun}')}" * (rest > 0)
 
 
-def advice(comparison: Comparison) -> list[str]:
+def advice_lines(comparison: Comparison) -> list[str]:
     """Sentences with no user's text in them, in which backquotes mark code."""
     gaps = [result for result in comparison.results if result.gap]
     if comparison.testbed or comparison.from_files:
-        return _for_unpaired(comparison, gaps)
+        return _unpaired_advice(comparison, gaps)
     lines, bound = [], format_threshold(comparison.bound)
     is_blocked = comparison.verdict is Verdict.REGRESSED
     noisy = [r for r in gaps if r.gap is not Gap.UNSEEN and r.pairs >= _NOISY_PAIRS]
@@ -49,7 +49,7 @@ def advice(comparison: Comparison) -> list[str]:
     if comparison.interrupted:
         lines.append("The comparison was interrupted, so run it again.")
     elif any(r.is_unmeasured if is_blocked else not r.failure for r in waiting):
-        lines.append(_more_time(comparison))
+        lines.append(_budget_advice(comparison))
     if noisy:
         lines.append(
             f"{plural(len(noisy), 'result')} varied too much to rule out a slowdown of {bound}, "
@@ -70,7 +70,7 @@ def advice(comparison: Comparison) -> list[str]:
     return lines
 
 
-def _more_time(comparison: Comparison) -> str:
+def _budget_advice(comparison: Comparison) -> str:
     needed = comparison.needed_budget or 2 * comparison.budget
     typed = f"{math.ceil(needed / 60)}m" if needed > 90 else f"{10 * math.ceil(needed / 10)}s"
     return (
@@ -81,8 +81,8 @@ def _more_time(comparison: Comparison) -> str:
     )
 
 
-def _for_unpaired(comparison: Comparison, gaps: Sequence[Result]) -> list[str]:
-    lines = [_more_time(comparison)] * any(result.is_unmeasured for result in gaps)
+def _unpaired_advice(comparison: Comparison, gaps: Sequence[Result]) -> list[str]:
+    lines = [_budget_advice(comparison)] * any(result.is_unmeasured for result in gaps)
     undecided = (r for r in comparison.results if r.verdict is Verdict.INCONCLUSIVE and r.counts)
     if not any(result.stored_runs for result in undecided):
         return lines

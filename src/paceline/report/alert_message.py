@@ -10,9 +10,9 @@ from paceline.model.alerts import Alert, Change, Culprit, Kind, Outcome, Person,
 from paceline.model.causes import Cause
 from paceline.model.links import alert_link
 from paceline.model.units import format_change, format_value, plural
-from paceline.report import causes, markdown_parts
+from paceline.report import explanation, markdown_parts
 from paceline.report.streams import aligned
-from paceline.report.wording import plain
+from paceline.report.wording import sanitize
 from paceline.system.secrets import redact
 
 MOST_ROWS = 20
@@ -50,7 +50,7 @@ class _Style(NamedTuple):
 
 
 def clipped(text: str, most: int = _MAX_TEXT) -> str:
-    text = plain(redact(text))
+    text = sanitize(redact(text))
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
@@ -62,7 +62,7 @@ def _markdown_table(rows: Sequence[Sequence[str]]) -> str:
 _MARKDOWN = _Style(
     lambda text: markdown_parts.code(clipped(text)),
     _markdown_table,
-    lambda command: markdown_parts.block([command], "sh"),
+    lambda command: markdown_parts.code_block([command], "sh"),
     lambda url: f"[See the chart]({url})",
 )
 _TEXT = _Style(
@@ -127,12 +127,12 @@ def _slowdown_row(slowdown: Slowdown, style: _Style) -> list[str]:
 
 
 def _cause_row(cause: Cause, style: _Style) -> list[str]:
-    where = "; ".join(filter(None, [causes.place(cause), *cause.details]))
+    where = "; ".join(filter(None, [explanation.cause_location(cause), *cause.details]))
     return [
         style.quote(cause.name),
         style.quote(where),
-        causes.size(cause)[:20],
-        causes.share(cause)[:8],
+        explanation.cause_size(cause)[:20],
+        explanation.cause_share(cause)[:8],
     ]
 
 
@@ -215,7 +215,7 @@ def _paragraphs(alert: Alert, site: str | None, style: _Style) -> Iterator[str]:
         yield style.link(link)
     if 0 < len(alert.reproduce) <= _MAX_COMMAND:
         yield "To reproduce it:"
-        yield style.command(plain(redact(alert.reproduce)))
+        yield style.command(sanitize(redact(alert.reproduce)))
     yield "If it is intended:"
     yield style.command(accept_command(alert))
 

@@ -17,7 +17,7 @@ from paceline.model.alerts import (
     State,
 )
 from paceline.model.units import format_change, format_duration, format_value, plural
-from paceline.report.causes import cause_lines
+from paceline.report.explanation import cause_lines
 from paceline.report.streams import aligned
 
 _MOST_ROWS = 5

@@ -7,7 +7,7 @@ from rich.console import Console
 from paceline.model.diagnosis import Diagnosis
 from paceline.model.units import format_duration, format_threshold, format_value
 from paceline.report.console import open_table, print_table
-from paceline.report.wording import plain
+from paceline.report.wording import sanitize
 
 _HEADERS = ("case", "time", "noise unpaired", "noise paired", "pairs", "smallest threshold")
 
@@ -19,7 +19,7 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     table = open_table(_HEADERS, _HEADERS[1:])
     for case in diagnosis.cases:
         table.add_row(
-            plain(case.case),
+            sanitize(case.case),
             format_value(case.seconds, "s"),
             f"{case.unpaired:.1%}",
             f"{case.paired:.1%}",
@@ -30,7 +30,7 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     print_table(console, table)
     console.print()
     for note in diagnosis.notes:
-        console.print(plain(note))
+        console.print(sanitize(note))
     console.print(
         f"Within the budget of {format_duration(diagnosis.budget)}, a typical case here supports a "
         f"threshold of {format_threshold(diagnosis.resolves)}, which reliably catches a change of "
@@ -49,5 +49,5 @@ def _print_suggestions(console: Console, diagnosis: Diagnosis) -> None:
     for name, threshold in diagnosis.suggested_thresholds.items():
         key, moved = json.dumps(name, ensure_ascii=False), (diagnosis.alignment or {})[name]
         console.print(
-            plain(f'{key} = {{ time = "{format_threshold(threshold)}" }}  # moved {moved:.1%}')
+            sanitize(f'{key} = {{ time = "{format_threshold(threshold)}" }}  # moved {moved:.1%}')
         )

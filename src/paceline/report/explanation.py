@@ -1,19 +1,19 @@
 """An explanation on the terminal and as Markdown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from paceline.model.causes import Cause, Difference, Digest
 from paceline.model.explanations import Assembler, Explanation, Instruction, Operator
 from paceline.model.units import format_duration, format_value, plural
 from paceline.report import wording
-from paceline.report.causes import cause_lines, described, markdown_causes, signed
-from paceline.report.markdown_parts import block, code, folded, table_row
+from paceline.report.markdown_parts import code, code_block, folded, table_row
 from paceline.report.streams import aligned
 
 _MOST_SHOWN = 5
 _MOST_OPERATORS, _MOST_DIFFERENCES, _MOST_INSTRUCTIONS = 15, 12, 40
 
 
-def method(explanation: Explanation) -> str:
+def describe_method(explanation: Explanation) -> str:
     took = f"took {format_duration(explanation.seconds)}"
     if not explanation.flames:
         return f"{plural(explanation.results[0].pairs, 'pair')}; {took}"
@@ -26,7 +26,7 @@ def operator_cells(operator: Operator) -> list[str]:
     if not all(operator.calls) and any(operator.calls):
         remark = "appeared" if operator.calls[1] else "vanished"
     calls = " → ".join(dict.fromkeys(f"{count:.4g}" for count in operator.calls))
-    times = format_value(base, "s"), format_value(head, "s"), signed(head - base)
+    times = format_value(base, "s"), format_value(head, "s"), format_signed(head - base)
     return [operator.name, operator.shapes, *times, calls, remark]
 
 
@@ -45,17 +45,19 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
         "Time that a call gains, and its share of the slowdown": cause_lines(times[:_MOST_SHOWN]),
         "Time that it saves": cause_lines(explanation.savings[:3]),
         "Memory held at the peak": cause_lines(held[:_MOST_SHOWN], hunks=0 if times else 2),
-        "The environments differ": map(described, explanation.environment[:_MOST_DIFFERENCES]),
+        "The environments differ": map(
+            describe_difference, explanation.environment[:_MOST_DIFFERENCES]
+        ),
     }
     for title, lines in sections.items():
         if indented := [f"  {line}" for line in lines]:
             yield from (f"{title}:", *indented, "")
     yield from explanation.notes
     yield from [""] * bool(explanation.notes)
-    yield f"{explanation.summary} ({method(explanation)})"
+    yield f"{explanation.summary} ({describe_method(explanation)})"
 
 
-def heat(instruction: Instruction | None, total: float) -> str:
+def instruction_share(instruction: Instruction | None, total: float) -> str:
     """Its share of the function's time."""
     portion = instruction.seconds / total if instruction and total else 0.0
     return f"{portion:.0%}" if portion >= 0.005 else ""
@@ -65,7 +67,7 @@ def _assembler_lines(listing: Assembler) -> list[str]:
     rows = [["", "base", "", "head"]]
     for row in listing.rows[:_MOST_INSTRUCTIONS]:
         cells = [
-            (heat(each, total), each.text[:50] if each else "" if any(row) else "...")
+            (instruction_share(each, total), each.text[:50] if each else "" if any(row) else "...")
             for each, total in zip(row, listing.seconds, strict=True)
         ]
         rows.append([*cells[0], *cells[1]])
@@ -79,13 +81,13 @@ def _markdown_sections(explanation: Explanation) -> Iterator[str]:
     yield code(explanation.summary)
     yield (
         f"{code(wording.describe_side(head, base))} against "
-        f"{code(wording.describe_side(base, head))}: {method(explanation)}."
+        f"{code(wording.describe_side(base, head))}: {describe_method(explanation)}."
     )
     yield from markdown_causes([*explanation.causes, *explanation.savings])
     if explanation.environment:
         yield "The environments differ:"
         yield "\n".join(
-            f"- {code(described(d))}" for d in explanation.environment[:_MOST_DIFFERENCES]
+            f"- {code(describe_difference(d))}" for d in explanation.environment[:_MOST_DIFFERENCES]
         )
     if explanation.operators:
         cells = (
@@ -94,10 +96,75 @@ def _markdown_sections(explanation: Explanation) -> Iterator[str]:
         rows = [OPERATOR_HEADER, ["---"] * len(OPERATOR_HEADER), *map(list, cells)]
         yield folded("Operators", "\n".join(map(table_row, rows)))
     for listing in explanation.assembler:
-        text = block(_assembler_lines(listing), "text")
+        text = code_block(_assembler_lines(listing), "text")
         yield folded("Instructions", f"{code(listing.function)}\n\n{text}")
     yield "\n".join(f"- {code(note)}" for note in explanation.notes)
 
 
 def render_explanation_markdown(explanation: Explanation) -> str:
     return "\n\n".join(filter(None, _markdown_sections(explanation))) + "\n"
+
+
+def format_signed(amount: float, unit: str = "s") -> str:
+    return "+" * (amount >= 0) + format_value(amount, unit)
+
+
+def cause_size(cause: Cause) -> str:
+    return (
+        format_signed(cause.bytes, "B") if cause.kind == "memory" else format_signed(cause.seconds)
+    )
+
+
+def cause_share(cause: Cause) -> str:
+    return "" if cause.share is None else f"{cause.share:.0%}"
+
+
+def cause_location(cause: Cause) -> str:
+    return cause.file + f":{cause.line}" * bool(cause.file and cause.line)
+
+
+def describe_difference(difference: Difference) -> str:
+    return f"{difference.name}: {difference.base or 'none'} → {difference.head or 'none'}"
+
+
+def cause_lines(causes: Sequence[Cause], hunks: int = 2) -> Iterator[str]:
+    """The diff is shown for the first few, and each part of it once."""
+    width, seen = max((len(cause_size(cause)) for cause in causes), default=0), set()
+    for number, cause in enumerate(causes):
+        yield f"{cause_size(cause):>{width}}  {cause_share(cause):>4}  {cause.name}"
+        indent = " " * (width + 8)
+        if said := "; ".join(filter(None, [cause_location(cause), *cause.details])):
+            yield indent + said
+        for hunk in cause.hunks if number < hunks else ():
+            if hunk not in seen:
+                seen.add(hunk)
+                yield f"{indent}the diff, in {hunk.function} at {hunk.file}:{hunk.line}:"
+                yield from (f"{indent}  {line}" for line in hunk.lines)
+
+
+def markdown_causes(causes: Sequence[Cause]) -> Iterator[str]:
+    """Each part of the diff once, below the table."""
+    rows = [
+        [
+            cause_size(c),
+            cause_share(c),
+            code(c.name),
+            "<br>".join(map(code, filter(None, [cause_location(c), *c.details]))),
+        ]
+        for c in causes
+    ]
+    header = [["adds", "share", "cause", ""], ["---:", "---:", "---", "---"]]
+    yield from ["\n".join(map(table_row, [*header, *rows]))] * bool(rows)
+    for hunk in list(dict.fromkeys(hunk for cause in causes for hunk in cause.hunks))[:2]:
+        yield f"In {code(hunk.function)}, at {code(f'{hunk.file}:{hunk.line}')}:"
+        yield code_block([wording.sanitize(line) for line in hunk.lines], "diff")
+
+
+def markdown_digest(digest: Digest, most: int = 3) -> str:
+    parts = [f"Why {code(digest.case)} got worse:", *markdown_causes(digest.causes[:most])]
+    if not digest.causes:
+        parts = [f"{code(digest.case)}: {code(' '.join([digest.summary, *digest.notes[:1]]))}"]
+    if digest.environment:
+        listed = ", ".join(code(describe_difference(each)) for each in digest.environment[:4])
+        parts.append(f"The environments differ: {listed}.")
+    return "\n\n".join(parts)

@@ -8,8 +8,21 @@ from paceline.model.results import Verdict
 from paceline.model.units import format_value
 from paceline.report import explanation as words
 from paceline.report import wording
-from paceline.report.causes import described, place, share, signed, size
-from paceline.report.html_parts import code, fold, listed, page, text, two_lines
+from paceline.report.explanation import (
+    cause_location,
+    cause_share,
+    cause_size,
+    describe_difference,
+    format_signed,
+)
+from paceline.report.html_parts import (
+    code,
+    escape,
+    fold,
+    list_section,
+    render_page,
+    with_small_print,
+)
 
 _OPEN_OPERATORS = 12
 _NARROW = 0.2
@@ -43,7 +56,7 @@ def _wide(inner: str, label: str) -> str:
 def _diff(lines: Sequence[str]) -> str:
     tags = {"+": "ins", "-": "del"}
     marked = (
-        f"<{tags[line[0]]}>{text(line)}</{tags[line[0]]}>" if line[:1] in tags else text(line)
+        f"<{tags[line[0]]}>{escape(line)}</{tags[line[0]]}>" if line[:1] in tags else escape(line)
         for line in lines
     )
     return "<pre>" + "\n".join(marked) + "</pre>"
@@ -54,7 +67,7 @@ def causes_table(causes: Sequence[Cause]) -> str:
     for cause in causes:
         unit = "B" if cause.kind == "memory" else "s"
         values = f"{format_value(cause.base, unit)} → {format_value(cause.head, unit)}"
-        interval = " to ".join(map(signed, cause.interval or ()))
+        interval = " to ".join(map(format_signed, cause.interval or ()))
         edits = "".join(
             f"<p>The diff, in {code(hunk.function)} at {code(f'{hunk.file}:{hunk.line}')}</p>"
             + _diff(hunk.lines)
@@ -63,10 +76,12 @@ def causes_table(causes: Sequence[Cause]) -> str:
         )
         seen.update(cause.hunks)
         cells = (
-            two_lines(f"<b>{size(cause)}</b>", interval),
-            two_lines(share(cause) and f"{share(cause)} of it", values),
+            with_small_print(f"<b>{cause_size(cause)}</b>", interval),
+            with_small_print(cause_share(cause) and f"{cause_share(cause)} of it", values),
         )
-        name = two_lines(code(cause.name), "; ".join(filter(None, [place(cause), *cause.details])))
+        name = with_small_print(
+            code(cause.name), "; ".join(filter(None, [cause_location(cause), *cause.details]))
+        )
         rows.append(
             f'<tbody class="{"good" if cause.seconds < 0 else "bad"}"><tr valign="top">'
             f'<th scope="row" align="left">{name}</th><td>{cells[0]}</td><td>{cells[1]}</td></tr>'
@@ -91,14 +106,14 @@ def _flame_graph(flames: Sequence[Flame], of_head: bool) -> str:
         heat = abs(change) / largest
         tone = "still" if heat < _FAINTEST else "bad" if change > 0 else "good"
         # A narrow box has room for the sign and the end of the name, and its title for the rest.
-        moved = signed(change) if width > _NARROW else signed(change)[0]
+        moved = format_signed(change) if width > _NARROW else format_signed(change)[0]
         name = flame.name if width > _NARROW else flame.name.rpartition(".")[2]
-        label = text(f"{moved} " * (tone != "still") + name)
+        label = escape(f"{moved} " * (tone != "still") + name)
         values = f"{format_value(flame.base, 's')} → {format_value(flame.head, 's')}"
         if width >= 0.001:
             deepest = max(deepest, flame.depth)
             boxes.append(
-                f'<div class="{tone}" title="{text(flame.name)}: {values}" style="left:{left:.2%};'
+                f'<div class="{tone}" title="{escape(flame.name)}: {values}" style="left:{left:.2%};'
                 f"width:{width:.2%};top:{20 * flame.depth}px;"
                 f'--heat:{0.12 + 0.33 * heat if tone != "still" else 0:.0%}">{label}</div>'
             )
@@ -110,7 +125,7 @@ def _operators(operators: Sequence[Operator]) -> str:
     def row(cells: Sequence[str], tag: str) -> str:
         kinds = ["", "", *[' class="number"'] * 4, ""]
         return "".join(
-            f"<{tag}{kind}>{text(c)}</{tag}>" for c, kind in zip(cells, kinds, strict=True)
+            f"<{tag}{kind}>{escape(c)}</{tag}>" for c, kind in zip(cells, kinds, strict=True)
         )
 
     header = row([title.capitalize() for title in words.OPERATOR_HEADER], "th")
@@ -125,15 +140,15 @@ def _instruction(each: Instruction | None, other: Instruction | None, hottest: f
     heat = f' style="--heat:{0.4 * each.seconds / hottest:.0%}"' * bool(each.seconds)
     differs = ' class="differs"' * (other is None or other.text != each.text)
     seconds = format_value(each.seconds, "s") if each.seconds else ""
-    title = text(f"{each.source} {each.text}".strip())
+    title = escape(f"{each.source} {each.text}".strip())
     time = f'<td class="number"{heat}>{seconds}</td>'
-    return f'{time}<td{heat}{differs} title="{title}">{text(each.text)}</td>'
+    return f'{time}<td{heat}{differs} title="{title}">{escape(each.text)}</td>'
 
 
 def _assembler(listing: Assembler) -> Iterator[str]:
     base, head = (format_value(seconds, "s") for seconds in listing.seconds)
-    yield f"<h3>{code(listing.function)} <small>in {text(listing.library)}</small></h3>"
-    yield f"<p>{base} → {head}{text(f'; {listing.remark}') * bool(listing.remark)}.</p>"
+    yield f"<h3>{code(listing.function)} <small>in {escape(listing.library)}</small></h3>"
+    yield f"<p>{base} → {head}{escape(f'; {listing.remark}') * bool(listing.remark)}.</p>"
     hottest = max(each.seconds for row in listing.rows for each in row if each) or 1.0
     sides = [side for side in (0, 1) if any(row[side] for row in listing.rows)]
     cells = ((_instruction(row[n], row[1 - n], hottest) for n in sides) for row in listing.rows)
@@ -151,7 +166,9 @@ def _assembler(listing: Assembler) -> Iterator[str]:
 def _sections(explanation: Explanation) -> Iterator[str]:
     if explanation.causes:
         yield "<h2>Causes</h2>" + causes_table([*explanation.causes, *explanation.savings])
-    yield listed("The environments differ", [code(described(d)) for d in explanation.environment])
+    yield list_section(
+        "The environments differ", [code(describe_difference(d)) for d in explanation.environment]
+    )
     if explanation.flames:
         yield (
             '<h2>Where the time goes on head</h2><p class="quiet">Width is time, with callees '
@@ -174,7 +191,7 @@ def _sections(explanation: Explanation) -> Iterator[str]:
         )
     for listing in explanation.assembler:
         yield from _assembler(listing)
-    yield listed("Notes", [text(note) for note in explanation.notes])
+    yield list_section("Notes", [escape(note) for note in explanation.notes])
 
 
 def render_explanation_html(explanation: Explanation) -> str:
@@ -182,9 +199,9 @@ def render_explanation_html(explanation: Explanation) -> str:
     assert base and head
     tones = {Verdict.REGRESSED: "bad", Verdict.INCONCLUSIVE: "doubt"}
     lead = (
-        f"<p>{text(explanation.summary)}</p>"
+        f"<p>{escape(explanation.summary)}</p>"
         f'<p class="quiet">{code(wording.describe_side(head, base))} against '
-        f"{code(wording.describe_side(base, head))}; {words.method(explanation)}</p>"
+        f"{code(wording.describe_side(base, head))}; {words.describe_method(explanation)}</p>"
     )
     tone = tones.get(explanation.verdict, "good")
-    return page(text(explanation.case), tone, lead, _sections(explanation), _STYLE)
+    return render_page(escape(explanation.case), tone, lead, _sections(explanation), _STYLE)

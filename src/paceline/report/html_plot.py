@@ -70,7 +70,7 @@ def _listed(name: str, ratios: Sequence[float]) -> str:
     return listed and f"{name}: {listed}{f' and {rest:,} more' * (rest > 0)}. "
 
 
-def draw(result: Result, colour: str) -> str:
+def draw_pairs(result: Result, colour: str) -> str:
     """Empty where a ratio would mislead. The axis is logarithmic, and pairs go down in order."""
     interval = wording.shown_interval(result)
     if interval is None or result.ratio is None:
@@ -90,7 +90,7 @@ def draw(result: Result, colour: str) -> str:
     title = _listed("Pairs", screening) + _listed("Confirming pairs", confirming)
     return (
         f'<svg role="img" width="{_WIDTH}" height="{_HEIGHT}" viewBox="0 0 {_WIDTH} {_HEIGHT}">'
-        f"<title>{title}Interval: {wording.interval(result)}.</title>"
+        f"<title>{title}Interval: {wording.interval_text(result)}.</title>"
         f"{_axis(reach, zone, result.better)}"
         f'<g class="marks" color="{colour}" stroke="currentColor" stroke-width="1.2">'
         f"{_dots(marks[: len(screening)], reach, 'screening', 'none')}"

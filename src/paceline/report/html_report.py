@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from paceline.model.results import Comparison, Result, Verdict
 from paceline.model.units import plural
 from paceline.report import html_plot, wording
-from paceline.report.advice import advice, unmeasured_line
+from paceline.report.advice import advice_lines, unmeasured_line
 from paceline.report.html_explanation import causes_table
 from paceline.report.html_parts import (
-    UNFOLDED,
+    MOST_UNFOLDED,
     code,
+    copyable,
+    escape,
     fold,
-    listed,
-    page,
+    list_section,
     preformatted,
-    text,
-    to_copy,
-    two_lines,
+    render_page,
+    with_small_print,
 )
 from paceline.report.stored import delivery_lines
 
@@ -43,32 +43,32 @@ def _remarks(result: Result) -> str:
     cause = result.failure.cause if result.failure else None
     accepted = result.accepted and f"Accepted by {result.accepted}"
     parts = [
-        f"<p>{text(said)}</p>" for said in dict.fromkeys((cause, accepted, result.reason)) if said
+        f"<p>{escape(said)}</p>" for said in dict.fromkeys((cause, accepted, result.reason)) if said
     ]
-    if lines := wording.detail_lines(result):
+    if lines := wording.failure_output_lines(result):
         parts.append(fold("Output", preformatted(lines)))
     if result.reproduce:
-        parts.append(fold("Reproduce", to_copy(result.reproduce)))
+        parts.append(fold("Reproduce", copyable(result.reproduce)))
     return "".join(parts)
 
 
 def _rows(result: Result) -> str:
-    sign, tone = _LOOKS[wording.label(result)]
+    sign, tone = _LOOKS[wording.verdict_label(result)]
     evidence = ""
     if result.pairs or result.stored_runs:
         evidence = plural(result.pairs or result.stored_runs, "pair" if result.pairs else "run")
-    values = " → ".join(filter(None, wording.values(result)))
-    change = wording.change(result)
+    values = " → ".join(filter(None, wording.value_texts(result)))
+    change = wording.change_text(result)
     cells = (
-        two_lines(f"<b>{sign} {wording.verdict(result)}</b>", evidence),
-        two_lines(
-            f"<b>{text(change)}</b>" if change else text(values),
-            wording.interval(result),
+        with_small_print(f"<b>{sign} {wording.verdict_text(result)}</b>", evidence),
+        with_small_print(
+            f"<b>{escape(change)}</b>" if change else escape(values),
+            wording.interval_text(result),
         ),
-        html_plot.draw(result, _COLOURS[tone]),
+        html_plot.draw_pairs(result, _COLOURS[tone]),
     )
-    measured = wording.metric(result) + f": {values}" * bool(change)
-    name = two_lines(code(result.case), measured, wording.throughput(result))
+    measured = wording.metric_name(result) + f": {values}" * bool(change)
+    name = with_small_print(code(result.case), measured, wording.throughput_text(result))
     remarks = _remarks(result)
     return (
         f'<tbody class="{tone}"><tr valign="top"><th scope="row" align="left">{name}</th>'
@@ -99,39 +99,43 @@ def _folds(results: Sequence[Result], noun: str) -> Iterator[str]:
 
 def _sections(comparison: Comparison) -> Iterator[str]:
     results = comparison.results
-    yield listed(
+    yield list_section(
         "This change edits the gate",
-        [f"{code(e.name)}: {text(wording.describe_edit(e))}" for e in comparison.edits],
+        [f"{code(e.name)}: {escape(wording.describe_edit(e))}" for e in comparison.edits],
     )
     yield "<h2>Results</h2>" * bool(results)
     if any(map(wording.shown_interval, results)):
         has_pairs = any(result.readings for result in results)
         yield f'<p class="quiet">{_PAIRS_KEY * has_pairs}{_INTERVAL_KEY}</p>'
-    moved = wording.moved(results)
+    moved = wording.notable_results(results)
     if moved:
-        yield _table(moved[:UNFOLDED])
-    yield from _folds(moved[UNFOLDED:], "further result")
-    yield from _folds(wording.further(results), "different or inconclusive result")
+        yield _table(moved[:MOST_UNFOLDED])
+    yield from _folds(moved[MOST_UNFOLDED:], "further result")
+    yield from _folds(wording.overflow_results(results), "different or inconclusive result")
     if line := unmeasured_line(comparison):
-        yield f"<p>{text(line)}</p>"
+        yield f"<p>{escape(line)}</p>"
     unchanged = [r for r in results if r.verdict is Verdict.UNCHANGED]
-    if not moved and 0 < len(unchanged) <= UNFOLDED:
+    if not moved and 0 < len(unchanged) <= MOST_UNFOLDED:
         yield _table(unchanged)  # or the page would be a key to no drawing
     else:
         yield from _folds(unchanged, "unchanged result")
-    yield from _folds([r for r in results if wording.is_aside(r)], "undecided minor result")
+    yield from _folds(
+        [r for r in results if wording.is_undecided_minor(r)], "undecided minor result"
+    )
 
     for digest in comparison.explanations:
-        yield f"<h2>Why {code(digest.case)} got worse</h2><p>{text(digest.summary)}</p>"
+        yield f"<h2>Why {code(digest.case)} got worse</h2><p>{escape(digest.summary)}</p>"
         yield causes_table(digest.causes)
-    lines = (re.sub("`(.+?)`", r"<code>\1</code>", line) for line in advice(comparison))
+    lines = (re.sub("`(.+?)`", r"<code>\1</code>", line) for line in advice_lines(comparison))
     steps = [f"<p>{line}</p>" for line in lines]
     if trailer := wording.accepting_trailer(comparison):
-        steps.append(f"<p>{wording.HOW_TO_ACCEPT}</p>{to_copy(trailer)}")
+        steps.append(f"<p>{wording.HOW_TO_ACCEPT}</p>{copyable(trailer)}")
     yield "<h2>What to do</h2>" * bool(steps) + "".join(steps)
     notes = (*comparison.notes, *delivery_lines(comparison.delivery))
-    yield listed("Notes", [text(note) for note in notes])
-    yield listed("Skipped", [f"{code(s.name)}: {text(s.reason)}" for s in comparison.skipped])
+    yield list_section("Notes", [escape(note) for note in notes])
+    yield list_section(
+        "Skipped", [f"{code(s.name)}: {escape(s.reason)}" for s in comparison.skipped]
+    )
 
 
 def render_html(comparison: Comparison) -> str:
@@ -141,6 +145,6 @@ def render_html(comparison: Comparison) -> str:
     lead = (
         f"<p>{code(wording.describe_side(head, base))} against "
         f"{code(wording.describe_side(base, head))}</p>"
-        f'<p class="quiet">{wording.tally(comparison)}</p>'
+        f'<p class="quiet">{wording.count_summary(comparison)}</p>'
     )
-    return page(wording.headline(comparison), tone, lead, _sections(comparison))
+    return render_page(wording.headline(comparison), tone, lead, _sections(comparison))

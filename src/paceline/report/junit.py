@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 from paceline.model.results import Comparison, Result, Verdict
 from paceline.report import wording
-from paceline.report.advice import advice, unmeasured_line
-from paceline.report.wording import plain
+from paceline.report.advice import advice_lines, unmeasured_line
+from paceline.report.wording import sanitize
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -18,13 +18,13 @@ def render_junit(comparison: Comparison) -> str:
         _add(
             suite,
             result.case,
-            wording.metric(result),
+            wording.metric_name(result),
             tag,
-            wording.explanation(result),
+            wording.describe_result(result),
             "\n".join(lines),
         )
     if line := unmeasured_line(comparison):
-        _add(suite, "paceline", "unmeasured", "error", line, "\n".join(advice(comparison)))
+        _add(suite, "paceline", "unmeasured", "error", line, "\n".join(advice_lines(comparison)))
     for skip in comparison.skipped:
         _add(suite, skip.name, "time", "skipped", skip.reason)
     for edit in comparison.edits:
@@ -67,13 +67,16 @@ def _add(
     body: str = "",
 ) -> None:
     test = ElementTree.SubElement(
-        suite, "testcase", classname=plain(case.partition("[")[0]), name=plain(f"{case} {metric}")
+        suite,
+        "testcase",
+        classname=sanitize(case.partition("[")[0]),
+        name=sanitize(f"{case} {metric}"),
     )
     text = "\n".join(wording.plain_lines(body))
     if tag is None:
-        ElementTree.SubElement(test, "system-out").text = f"{plain(message)}\n{text}".strip()
+        ElementTree.SubElement(test, "system-out").text = f"{sanitize(message)}\n{text}".strip()
     else:
-        ElementTree.SubElement(test, tag, message=plain(message)).text = text
+        ElementTree.SubElement(test, tag, message=sanitize(message)).text = text
 
 
 def _document(suite: ElementTree.Element) -> str:

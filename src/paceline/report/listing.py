@@ -6,20 +6,20 @@ from paceline.model.listing import CaseList
 from paceline.model.units import plural
 from paceline.report.console import open_table, print_table
 from paceline.report.operators import left_out_lines
-from paceline.report.wording import plain
+from paceline.report.wording import sanitize
 
 
 def print_cases(console: Console, listing: CaseList) -> None:
     table = open_table(["case", "level", "tier"], ())
     for case in listing.cases:
-        table.add_row(plain(case.case), case.level, case.tier)
+        table.add_row(sanitize(case.case), case.level, case.tier)
     if listing.cases:
         print_table(console, table)
     for file in listing.unloaded:
         reason = f"skipped: {file.reason}" if file.skipped else file.reason
-        console.print(plain(f"{file.module}: {reason}"), style="" if file.skipped else "red")
+        console.print(sanitize(f"{file.module}: {reason}"), style="" if file.skipped else "red")
     for line in left_out_lines(listing.left_out, everything=True):
-        console.print(plain(line), style="dim")
+        console.print(sanitize(line), style="dim")
     others = (
         f"; {listing.unselected:,} more not selected (see --tier)" if listing.unselected else ""
     )

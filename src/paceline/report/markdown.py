@@ -6,9 +6,9 @@ from paceline.model.metrics import THROUGHPUTS
 from paceline.model.results import Comparison, Result, Verdict
 from paceline.model.units import plural
 from paceline.report import wording
-from paceline.report.advice import advice, unmeasured_line
-from paceline.report.causes import markdown_digest
-from paceline.report.markdown_parts import block, code, folded, table_row
+from paceline.report.advice import advice_lines, unmeasured_line
+from paceline.report.explanation import markdown_digest
+from paceline.report.markdown_parts import code, code_block, folded, table_row
 from paceline.report.stored import delivery_lines
 
 _RATES = {each.unit for each in THROUGHPUTS.values()}
@@ -27,20 +27,20 @@ _HEADER = (
 
 
 def _row(result: Result) -> str:
-    label = wording.label(result)
-    quantities = [*wording.values(result), wording.change(result)]
+    label = wording.verdict_label(result)
+    quantities = [*wording.value_texts(result), wording.change_text(result)]
     if result.unit not in ("s", "B", ""):  # the user's own unit
         quantities = [code(cell) for cell in quantities]
     if result.throughput:
-        rates = wording.throughput(result)
+        rates = wording.throughput_text(result)
         known = all(unit in _RATES for unit in result.throughput)
         quantities[2] += f"<br><sub>{rates if known else code(rates)}</sub>"
     cells = [
         code(result.case),
-        code(wording.metric(result)),
-        f"{_MARKS[label]} **{wording.verdict(result)}**" if label in _MARKS else label,
+        code(wording.metric_name(result)),
+        f"{_MARKS[label]} **{wording.verdict_text(result)}**" if label in _MARKS else label,
         *quantities,
-        wording.interval(result),
+        wording.interval_text(result),
         str(result.pairs or result.stored_runs or ""),
     ]
     return table_row(cells)
@@ -49,11 +49,11 @@ def _row(result: Result) -> str:
 def _detail(case: str, results: Sequence[Result]) -> str:
     parts = [code(case)]
     for result in results:
-        parts.append(f"- {code(wording.explanation(result))}")
-        if lines := wording.detail_lines(result):
-            parts.append(block(lines, "text"))
-    if command := wording.reproduction(results):
-        parts.append(block([command], "sh"))
+        parts.append(f"- {code(wording.describe_result(result))}")
+        if lines := wording.failure_output_lines(result):
+            parts.append(code_block(lines, "text"))
+    if command := wording.reproduce_command(results):
+        parts.append(code_block([command], "sh"))
     return "\n\n".join(parts)
 
 
@@ -75,16 +75,16 @@ def _sections(comparison: Comparison) -> Iterator[str]:
     yield f"### Paceline: {wording.headline(comparison)}"
     yield (
         f"{code(wording.describe_side(head, base))} against "
-        f"{code(wording.describe_side(base, head))}: {wording.tally(comparison)}."
+        f"{code(wording.describe_side(base, head))}: {wording.count_summary(comparison)}."
     )
     if comparison.edits:
         edits = [f"- {code(e.name)}: {code(wording.describe_edit(e))}" for e in comparison.edits]
         yield "**This change edits the gate.** Base's thresholds and selection apply."
         yield _fitting(edits, 5_000, "\n")
-    moved = wording.moved(comparison.results)
+    moved = wording.notable_results(comparison.results)
     if moved:
         yield header + "\n" + _fitting([_row(result) for result in moved], 20_000, "\n")
-    if line := wording.further_line(comparison.results):
+    if line := wording.describe_overflow(comparison.results):
         yield f"{line}; the JSON report has them all."
     if line := unmeasured_line(comparison):
         yield code(line)
@@ -93,10 +93,10 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         yield _fitting(causes, 3_000, "\n")
     if whys := [markdown_digest(digest) for digest in comparison.explanations]:
         yield _fitting(whys, 8_000, "\n\n")
-    yield from advice(comparison)
+    yield from advice_lines(comparison)
     if trailer := wording.accepting_trailer(comparison):
         yield f"{wording.HOW_TO_ACCEPT} {code(trailer)}"
-    details = [_detail(*item) for item in wording.needing_words(comparison.results).items()]
+    details = [_detail(*item) for item in wording.results_with_details(comparison.results).items()]
     if details:
         yield folded("Details, and how to reproduce", _fitting(details, 10_000, "\n\n"))
     still = [_row(result) for result in comparison.results if result.verdict is Verdict.UNCHANGED]
@@ -120,5 +120,5 @@ def render_markdown(comparison: Comparison) -> str:
 
 
 def render_markdown_error(message: str) -> str:
-    cause = block(wording.plain_lines(message[:10_000]), "text")
+    cause = code_block(wording.plain_lines(message[:10_000]), "text")
     return f"### Paceline: could not measure\n\n{cause}\n"

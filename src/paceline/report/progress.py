@@ -12,7 +12,7 @@ from rich.text import Text
 from paceline.model.progress import Progress
 from paceline.model.units import format_duration
 from paceline.report.console import open_console
-from paceline.report.wording import plain
+from paceline.report.wording import sanitize
 
 _BAR = 20
 _LIVE_SECONDS = 0.2
@@ -29,10 +29,10 @@ class _Display(Progress):
     def stage(self, text: str) -> None:
         if self._live:
             self._live.update(Text())
-        self._console.print(plain(text), style="dim")
+        self._console.print(sanitize(text), style="dim")
 
     def warn(self, text: str) -> None:
-        self._console.print(plain(f"paceline: {text}"), style="yellow")
+        self._console.print(sanitize(f"paceline: {text}"), style="yellow")
 
     def measuring(self, decided: int, total: int, case: str) -> None:
         now = time.monotonic()
@@ -40,7 +40,7 @@ class _Display(Progress):
             return
         self._drawn = now
         status = (
-            f"{decided:,} of {total:,} done, {format_duration(now - self._began)}: {plain(case)}"
+            f"{decided:,} of {total:,} done, {format_duration(now - self._began)}: {sanitize(case)}"
         )
         if self._live is None:
             self._console.print(status)

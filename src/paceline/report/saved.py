@@ -34,7 +34,7 @@ def read_saved(file: Path) -> Comparison | str:
         problem = "it is nested too deep" if isinstance(error, RecursionError) else str(error)
         raise UsageError(
             f"{file} is not what `compare --json` or `check --json` writes: "
-            + wording.plain(problem[:200])
+            + wording.sanitize(problem[:200])
         ) from None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from paceline.model.progress import Progress
-from paceline.report.wording import plain
+from paceline.report.wording import sanitize
 
 _ASCII = {
     "━": "=",
@@ -39,13 +39,13 @@ def open_stream(stderr: bool = False) -> TextIO:
 
 def print_lines(lines: Iterable[str], stderr: bool = False) -> None:
     stream = open_stream(stderr)
-    stream.writelines(f"{plain(line).rstrip()}\n" for line in lines)
+    stream.writelines(f"{sanitize(line).rstrip()}\n" for line in lines)
     stream.flush()
 
 
 def aligned(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> list[str]:
     """Columns that are empty below their header are left out."""
-    columns = [[plain(cell) for cell in column] for column in zip(*rows, strict=True)]
+    columns = [[sanitize(cell) for cell in column] for column in zip(*rows, strict=True)]
     padded = [
         [(cell.rjust if place in numeric else cell.ljust)(width) for cell in column]
         for place, column in enumerate(columns)

@@ -1,5 +1,6 @@
 """A comparison on the terminal: the worst first, and the verdict last, where the eye rests."""
 
+import math
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -7,12 +8,12 @@ from rich.text import Text
 
 from paceline.model.results import Comparison, Result, Verdict
 from paceline.model.units import plural
-from paceline.report import interval_bar, wording
-from paceline.report.advice import advice, unmeasured_line
-from paceline.report.causes import cause_lines
+from paceline.report import wording
+from paceline.report.advice import advice_lines, unmeasured_line
 from paceline.report.console import open_table, print_table
+from paceline.report.explanation import cause_lines
 from paceline.report.stored import delivery_lines
-from paceline.report.wording import plain
+from paceline.report.wording import sanitize
 
 _STYLES = {
     "regressed": "bold red",
@@ -30,6 +31,10 @@ _NUMERIC = ("base", "head", "change", "pairs", "runs")
 _NAME_WIDTH = 28  # longer names fold before a column goes
 _FIRST_TO_GO = (("throughput",), ("pairs", "runs"), ("95% interval",), ("base", "head"))
 
+_BAR_MIDDLE = 10  # cells on each side of no change
+_CELLS_PER_THRESHOLD = 2
+_BAR_WIDTH = 2 * _BAR_MIDDLE + 1
+
 
 def print_comparison(console: Console, comparison: Comparison, everything: bool = False) -> None:
     console.print(f"base  {wording.describe_side(comparison.base, comparison.head)}")
@@ -39,15 +44,15 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
             "Head changes the gate. Base's thresholds and selection apply:", style="yellow"
         )
         for edit in comparison.edits:
-            console.print(plain(f"  {edit.name}: {wording.describe_edit(edit)}"))
+            console.print(sanitize(f"  {edit.name}: {wording.describe_edit(edit)}"))
         console.print()
     measured = [result for result in comparison.results if not result.is_unmeasured]
     shown = measured if everything else _worth_a_row(measured)
     if shown:
         _print_rows(console, shown)
-    further = [] if everything else wording.further(measured)
+    further = [] if everything else wording.overflow_results(measured)
     if further:
-        console.print(f"{wording.further_line(measured)}; --all shows them.", style="dim")
+        console.print(f"{wording.describe_overflow(measured)}; --all shows them.", style="dim")
     if hidden := len(measured) - len(shown) - len(further):
         console.print(
             f"{plural(hidden, 'unchanged or minor result')} not shown; --all shows them.",
@@ -57,63 +62,63 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
         console.print(line, style="yellow")
     _print_details(console, comparison.results, everything)
     for digest in comparison.explanations:
-        console.print(f"\nWhy {plain(digest.case)} got worse", style="bold")
+        console.print(f"\nWhy {sanitize(digest.case)} got worse", style="bold")
         for line in (
             cause_lines(digest.causes, hunks=1)
             if digest.causes
             else [digest.summary, *digest.notes]
         ):
-            console.print(f"  {plain(line)}")
+            console.print(f"  {sanitize(line)}")
     remarks = [f"Skipped {skip.name}: {skip.reason}" for skip in comparison.skipped]
     remarks += [
         *comparison.notes,
-        *advice(comparison),
+        *advice_lines(comparison),
         *delivery_lines(comparison.delivery),
     ]
     if trailer := wording.accepting_trailer(comparison):
         remarks += [wording.HOW_TO_ACCEPT, f"  {trailer}"]
     if remarks:
         console.print()
-        console.print("\n".join(map(plain, remarks)))
+        console.print("\n".join(map(sanitize, remarks)))
     style = "bold red" if comparison.exit_code else _STYLES[Verdict.INCONCLUSIVE]
     if not comparison.exit_code and comparison.verdict is not Verdict.INCONCLUSIVE:
         style = "bold green"
     console.print(
         Text.assemble(
-            "\n", (wording.headline(comparison), style), f" ({wording.tally(comparison)})"
+            "\n", (wording.headline(comparison), style), f" ({wording.count_summary(comparison)})"
         )
     )
 
 
 def _worth_a_row(results: Sequence[Result]) -> list[Result]:
-    moved = wording.moved(results)
+    moved = wording.notable_results(results)
     still = [r for r in results if r.verdict is Verdict.UNCHANGED and r.metric not in _QUIET]
     return moved + (still if len(still) <= _MOST_UNCHANGED else [])
 
 
 def _cells(result: Result) -> dict[str, str]:
-    base, head = wording.values(result)
+    base, head = wording.value_texts(result)
     ends = wording.shown_interval(result)
     bar = ""
     if ends and result.ratio and result.threshold:
-        bar = interval_bar.draw(result.ratio, ends, result.threshold)
+        bar = draw_interval(result.ratio, ends, result.threshold)
     return {
         "case": result.case,
-        "metric": wording.metric(result),
-        "verdict": wording.verdict(result),
+        "metric": wording.metric_name(result),
+        "verdict": wording.verdict_text(result),
         "base": base,
         "head": head,
-        "change": wording.change(result),
-        "95% interval": wording.interval(result),
-        "lower     higher".center(interval_bar.WIDTH): bar,
+        "change": wording.change_text(result),
+        "95% interval": wording.interval_text(result),
+        "lower     higher".center(_BAR_WIDTH): bar,
         "pairs": str(result.pairs or ""),
         "runs": str(result.stored_runs or ""),
-        "throughput": wording.throughput(result),
+        "throughput": wording.throughput_text(result),
     }
 
 
 def _print_rows(console: Console, results: Sequence[Result]) -> None:
-    rows = [{header: plain(cell) for header, cell in _cells(r).items()} for r in results]
+    rows = [{header: sanitize(cell) for header, cell in _cells(r).items()} for r in results]
     widths = {
         header: 2 + max(len(header), *(len(row[header]) for row in rows))
         for header in rows[0]
@@ -132,15 +137,35 @@ def _print_rows(console: Console, results: Sequence[Result]) -> None:
 
 
 def _print_details(console: Console, results: Sequence[Result], everything: bool) -> None:
-    by_case = list(wording.needing_words(results).items())
+    by_case = list(wording.results_with_details(results).items())
     limit = len(by_case) if everything else _MOST_DETAILED
     for case, of_case in by_case[:limit]:
-        console.print(f"\n{plain(case)}", style="bold")
+        console.print(f"\n{sanitize(case)}", style="bold")
         for result in of_case:
-            console.print(f"  {wording.explanation(result)}")
-            for line in wording.detail_lines(result):
+            console.print(f"  {wording.describe_result(result)}")
+            for line in wording.failure_output_lines(result):
                 console.print(f"  │ {line}", style="dim")
-        if command := wording.reproduction(of_case):
+        if command := wording.reproduce_command(of_case):
             console.print(f"  $ {command}")
     if len(by_case) > limit:
         console.print(f"\n{len(by_case) - limit:,} more cases; --all shows them.", style="dim")
+
+
+def draw_interval(ratio: float, interval: tuple[float, float], threshold: float) -> str:
+    """`┊` marks the threshold on both sides of `│`; an arrow says that the axis ends first."""
+
+    def cell(value: float) -> int:
+        return _BAR_MIDDLE + round(
+            _CELLS_PER_THRESHOLD * math.log(max(value, 1e-9)) / math.log1p(threshold)
+        )
+
+    def clipped(value: float) -> int:
+        return min(max(cell(value), 0), _BAR_WIDTH - 1)
+
+    cells = [" "] * _BAR_WIDTH
+    cells[_BAR_MIDDLE - _CELLS_PER_THRESHOLD] = cells[_BAR_MIDDLE + _CELLS_PER_THRESHOLD] = "┊"
+    cells[_BAR_MIDDLE] = "│"
+    for index in range(clipped(interval[0]), clipped(interval[1]) + 1):
+        cells[index] = "━"
+    cells[clipped(ratio)] = "◀" if cell(ratio) < 0 else "▶" if cell(ratio) >= _BAR_WIDTH else "●"
+    return "".join(cells)

@@ -27,7 +27,7 @@ _LABELS = (_DIFFERENT, *Verdict, "accepted", _UNMEASURED)
 _WHERE = {"head": "on head", "base": "on base only", "both": "on both sides"}
 
 
-def plain(text: str) -> str:
+def sanitize(text: str) -> str:
     """One line with no control characters, so that users' text stays text."""
     return "".join(
         (" " if letter.isspace() else "?")
@@ -38,10 +38,10 @@ def plain(text: str) -> str:
 
 
 def plain_lines(text: str) -> list[str]:
-    return [plain(line) for line in text.strip("\n").splitlines()]
+    return [sanitize(line) for line in text.strip("\n").splitlines()]
 
 
-def detail_lines(result: Result) -> list[str]:
+def failure_output_lines(result: Result) -> list[str]:
     lines = plain_lines(result.failure.detail if result.failure else "")
     return [line[:_MAX_LINE] + "..." * (len(line) > _MAX_LINE) for line in lines]
 
@@ -62,11 +62,11 @@ def headline(comparison: Comparison) -> str:
     if comparison.delivery and comparison.delivery.waiting:
         return "Failed: no regression, but the result did not reach the store"
     if any(result.gap for result in results):
-        return f"{'Interrupted' if comparison.interrupted else 'Not passed'}: {_gaps(comparison)}"
-    return _without_gaps(comparison)
+        return f"{'Interrupted' if comparison.interrupted else 'Not passed'}: {_describe_gaps(comparison)}"
+    return _headline_without_gaps(comparison)
 
 
-def _gaps(comparison: Comparison) -> str:
+def _describe_gaps(comparison: Comparison) -> str:
     counts = {gap: len({r.case for r in comparison.results if r.gap is gap}) for gap in Gap}
     if counts[Gap.NO_BASELINE]:
         return "there is no baseline for this testbed, so nothing was judged"
@@ -79,7 +79,7 @@ def _gaps(comparison: Comparison) -> str:
     return ", ".join(f"{plural(counts[g], 'case')} {how}" for g, how in words.items() if counts[g])
 
 
-def _without_gaps(comparison: Comparison) -> str:
+def _headline_without_gaps(comparison: Comparison) -> str:
     results = comparison.results
     undecided = sum(r.counts for r in results if r.verdict is Verdict.INCONCLUSIVE)
     if comparison.testbed and undecided and not any(r.stored_runs for r in results):
@@ -104,8 +104,10 @@ def _without_gaps(comparison: Comparison) -> str:
     return "; ".join(parts)
 
 
-def tally(comparison: Comparison) -> str:
-    counts = collections.Counter(label(r) for r in comparison.results if not is_aside(r))
+def count_summary(comparison: Comparison) -> str:
+    counts = collections.Counter(
+        verdict_label(r) for r in comparison.results if not is_undecided_minor(r)
+    )
     parts = [f"{counts[each]:,} {each}" for each in _LABELS if counts[each]]
     if comparison.skipped:
         parts.append(f"{len(comparison.skipped):,} skipped")
@@ -122,38 +124,42 @@ def describe_side(side: SideSummary, other: SideSummary) -> str:
     if side.python != other.python:
         parts.append(side.python)
     parts += [f"{key}={value}" for key, value in side.env.items()]
-    return plain(", ".join(parts))
+    return sanitize(", ".join(parts))
 
 
 def describe_edit(edit: Edit) -> str:
     return edit.kind + (f" ({edit.detail})" if edit.detail else "")
 
 
-def is_aside(result: Result) -> bool:
+def is_undecided_minor(result: Result) -> bool:
     """A minor metric that was taken along and stayed undecided."""
     return result.better is not None and not result.counts
 
 
-def moved(results: Sequence[Result]) -> list[Result]:
+def notable_results(results: Sequence[Result]) -> list[Result]:
     """Those that every report shows first. `results` are worst first."""
-    return [result for result in _listed(results) if result.verdict is not Verdict.UNCHANGED]
+    return [
+        result for result in _listed_results(results) if result.verdict is not Verdict.UNCHANGED
+    ]
 
 
-def _listed(results: Sequence[Result]) -> list[Result]:
-    rest = set(map(id, further(results)))
-    return [r for r in results if not (is_aside(r) or r.is_unmeasured or id(r) in rest)]
+def _listed_results(results: Sequence[Result]) -> list[Result]:
+    rest = set(map(id, overflow_results(results)))
+    return [r for r in results if not (is_undecided_minor(r) or r.is_unmeasured or id(r) in rest)]
 
 
-def further(results: Sequence[Result]) -> list[Result]:
+def overflow_results(results: Sequence[Result]) -> list[Result]:
     """What reports only count or fold, so that hundreds of them cannot crowd out a regression."""
-    undecided = (r for r in results if r.verdict is Verdict.INCONCLUSIVE and not is_aside(r))
+    undecided = (
+        r for r in results if r.verdict is Verdict.INCONCLUSIVE and not is_undecided_minor(r)
+    )
     ordinary = [r for r in undecided if r.gap is not Gap.SUSPECT and not r.is_unmeasured]
     differing = [result for result in results if result.outputs_differ]
     return differing[_MOST_DIFFERING:] + ordinary[_MOST_UNDECIDED:]
 
 
-def further_line(results: Sequence[Result]) -> str:
-    rest = further(results)
+def describe_overflow(results: Sequence[Result]) -> str:
+    rest = overflow_results(results)
     differing, with_gaps = sum(r.outputs_differ for r in rest), sum(bool(r.gap) for r in rest)
     parts = [f"{plural(differing, 'more case')} with different outputs"] * bool(differing)
     if undecided := len(rest) - differing:
@@ -162,7 +168,7 @@ def further_line(results: Sequence[Result]) -> str:
     return " and ".join(parts)
 
 
-def label(result: Result) -> str:
+def verdict_label(result: Result) -> str:
     if result.accepted:
         return "accepted"
     if result.outputs_differ:
@@ -170,18 +176,18 @@ def label(result: Result) -> str:
     return _UNMEASURED if result.is_unmeasured else str(result.verdict)
 
 
-def verdict(result: Result) -> str:
+def verdict_text(result: Result) -> str:
     if result.failure and not result.outputs_differ:
         return f"failed on {result.failure.side}"
-    return label(result)
+    return verdict_label(result)
 
 
-def metric(result: Result) -> str:
+def metric_name(result: Result) -> str:
     """With the name that it was logged under, where that is not the case's."""
     return result.metric if result.name == result.case else f"{result.benchmark} {result.metric}"
 
 
-def values(result: Result) -> tuple[str, str]:
+def value_texts(result: Result) -> tuple[str, str]:
     base, head = (
         "" if value is None else format_value(value, result.unit)
         for value in (result.base, result.head)
@@ -197,7 +203,7 @@ def _shows_ratio(result: Result) -> bool:
     return result.verdict is not Verdict.UNCHANGED or width <= 2 * (result.threshold or 0)
 
 
-def change(result: Result) -> str:
+def change_text(result: Result) -> str:
     if result.base is None or result.head is None:
         return ""
     if result.ratio is not None and _shows_ratio(result):
@@ -210,51 +216,53 @@ def shown_interval(result: Result) -> tuple[float, float] | None:
     return result.interval if _shows_ratio(result) and not result.exact else None
 
 
-def interval(result: Result) -> str:
+def interval_text(result: Result) -> str:
     ends = shown_interval(result)
     if result.exact:
         return "exact"
     return "" if ends is None else f"{format_change(ends[0])} to {format_change(ends[1])}"
 
 
-def throughput(result: Result) -> str:
+def throughput_text(result: Result) -> str:
     return ", ".join(
         f"{format_value(base, unit)} → {format_value(head, unit)}"
         for unit, (base, head) in result.throughput.items()
     )
 
 
-def explanation(result: Result) -> str:
+def describe_result(result: Result) -> str:
     """The result in one line, with what a row of the table cannot say."""
     if result.outputs_differ:
         accepted = f"; accepted by {result.accepted}" * bool(result.accepted)
-        return plain(f"{result.reason}{accepted}")
+        return sanitize(f"{result.reason}{accepted}")
     if result.failure:
-        what = f"{metric(result)} " * (result.metric != "time")
-        return plain(
+        what = f"{metric_name(result)} " * (result.metric != "time")
+        return sanitize(
             f"{what}failed {_WHERE[result.failure.side]}: {result.reason or result.failure.cause}"
         )
-    parts = [f"{metric(result)} {result.verdict}" if change(result) else str(result.verdict)]
-    if change(result):
-        size = ", ".join(filter(None, (change(result), interval(result))))
-        parts[0] += f", {' → '.join(values(result))} ({size})"
+    parts = [
+        f"{metric_name(result)} {result.verdict}" if change_text(result) else str(result.verdict)
+    ]
+    if change_text(result):
+        size = ", ".join(filter(None, (change_text(result), interval_text(result))))
+        parts[0] += f", {' → '.join(value_texts(result))} ({size})"
     parts += [f"accepted by {result.accepted}"] if result.accepted else []
-    return plain("; ".join([*parts, *filter(None, [result.reason])]))
+    return sanitize("; ".join([*parts, *filter(None, [result.reason])]))
 
 
-def needing_words(results: Sequence[Result]) -> dict[str, list[Result]]:
+def results_with_details(results: Sequence[Result]) -> dict[str, list[Result]]:
     """By case: the results that a reader has to act on, or that come with a reason."""
     by_case: dict[str, list[Result]] = {}
-    is_crowded = bool(further(results))
-    for result in _listed(results):
+    is_crowded = bool(overflow_results(results))
+    for result in _listed_results(results):
         is_routine = result.verdict is Verdict.INCONCLUSIVE and result.bound is not None
         if (result.reproduce or result.reason) and not (is_crowded and is_routine):
             by_case.setdefault(result.case, []).append(result)
     return by_case
 
 
-def reproduction(results: Sequence[Result]) -> str:
-    return plain(next((result.reproduce for result in results if result.reproduce), ""))
+def reproduce_command(results: Sequence[Result]) -> str:
+    return sanitize(next((result.reproduce for result in results if result.reproduce), ""))
 
 
 def accepting_trailer(comparison: Comparison) -> str:
@@ -270,4 +278,4 @@ def accepting_trailer(comparison: Comparison) -> str:
         else:
             others[f"{name}:{result.metric}"] = None
     patterns = [*(["*"] if len(costs) > _MAX_ADVISED else costs), *others]
-    return plain(f"Paceline-Accept: {', '.join(patterns)}") if patterns else ""
+    return sanitize(f"Paceline-Accept: {', '.join(patterns)}") if patterns else ""

@@ -50,7 +50,7 @@ class Step(Struct, frozen=True):
 Trace = Sequence[Step]
 
 
-class Turn(NamedTuple):
+class TraceRequest(NamedTuple):
     calls: int
     slices: int
     together: bool
@@ -75,10 +75,10 @@ class Plan(Struct, frozen=True):
         return (self.calls + self.discard) * self.call_ns
 
 
-def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> Turn | None:
+def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> TraceRequest | None:
     """What to trace next, or None when the traces are long enough."""
     if not traces[0]:
-        return Turn(1, 1, False)
+        return TraceRequest(1, 1, False)
     calls = sum(step.calls for step in traces[0])
     seconds = max(sum(step.slice.elapsed for step in trace) for trace in traces) / 1e9
     levels = [_level(trace) for trace in traces]
@@ -93,7 +93,7 @@ def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> Turn | N
     call_ns = max(1.0, *(min(s.slice.elapsed / s.calls for s in trace[-4:]) for trace in traces))
     count = max(1, round(SLICE_NS / call_ns))
     if count > 8 * last or call_ns >= _LONG_CALL_NS:
-        return Turn(min(count, 8 * last), 1, False)
+        return TraceRequest(min(count, 8 * last), 1, False)
     # Once the cost of a switch is known, single-threaded sides can have a core each.
     together = cores > 1 and all(
         len(_turns(trace)) >= _TURNS_APART and all(runs_alone(step.slice) for step in trace[-4:])
@@ -101,7 +101,7 @@ def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> Turn | N
     )
     refill = 2 * max(map(_calls_to_settle, traces)) // count
     slices = int(_TURN_NS * (1 + together) / (count * call_ns))
-    return Turn(count, max(4, slices, min(refill, _MOST_SLICES)), together)
+    return TraceRequest(count, max(4, slices, min(refill, _MOST_SLICES)), together)
 
 
 def plan_from(traces: Sequence[Trace]) -> Plan:

@@ -53,7 +53,7 @@ def disturbance(turn: Round) -> float:
     )
 
 
-def is_clean(turn: Round) -> bool:
+def is_undisturbed(turn: Round) -> bool:
     return disturbance(turn) <= _DISTURBED_SHARE
 
 
@@ -91,7 +91,7 @@ def tail_seconds(rounds: Sequence[Round]) -> list[float]:
     return [math.exp(sorted(times)[rank]) / 1e9 for times in _log_times(rounds)]
 
 
-def uncertainty(rounds: Sequence[Round]) -> float:
+def shift_error(rounds: Sequence[Round]) -> float:
     """Roughly the standard error of that shift, as a share."""
     if len(rounds[0].slices) < 2:
         return 0.0
@@ -109,7 +109,7 @@ def pair_error(rounds: Sequence[Round], strays_count: bool = True) -> float:
     shortest = statistics.median(min(map(own_time, turn.slices)) for turn in rounds)
     assumed, mean = _ONE_ROUND_ERROR + _ONE_ROUND_NS / shortest, statistics.fmean(differences)
     scatter = math.hypot(*(each - mean for each in differences)) / len(rounds)
-    scatter = scatter if strays_count else uncertainty(rounds)
+    scatter = scatter if strays_count else shift_error(rounds)
     return math.hypot(_LAYOUT_ERROR, assumed / len(rounds), scatter)
 
 
@@ -135,7 +135,7 @@ def _shift(base: Sequence[float], head: Sequence[float]) -> float:
 
 def undisturbed(rounds: Sequence[Round]) -> list[Round]:
     """Rounds go for what the system did to them, never for how long they took."""
-    kept, fewest = [turn for turn in rounds if is_clean(turn)], max(1, len(rounds) // 3)
+    kept, fewest = [turn for turn in rounds if is_undisturbed(turn)], max(1, len(rounds) // 3)
     return (
         kept
         if len(kept) >= min(fewest, _ENOUGH_CLEAN)

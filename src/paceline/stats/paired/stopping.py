@@ -25,16 +25,16 @@ _COARSE_ERROR = 0.056  # little more than what two processes differ by anyway
 _CHEAP_ROUND_NS = 5e6
 
 
-class Quota(Struct, frozen=True):
+class RoundLimits(Struct, frozen=True):
     rounds: int  # in a batch
     enough: int  # undisturbed ones
     batches: int  # at most
 
 
-def quota(plan: Plan, steady: bool) -> Quota:
+def quota(plan: Plan, steady: bool) -> RoundLimits:
     if steady:
         count = max(_FEWEST_STEADY_ROUNDS, min(_STEADY_ROUNDS, int(_STEADY_NS / plan.turn_ns)))
-        return Quota(count, count, 1)
+        return RoundLimits(count, count, 1)
     wanted = max(
         min(_ROUNDS, int(_CASE_NS / plan.turn_ns)),
         math.ceil(_PERIODS * plan.period / plan.calls),
@@ -43,14 +43,14 @@ def quota(plan: Plan, steady: bool) -> Quota:
     enough = wanted // 2 + 1
     if plan.threaded and plan.turn_ns < _LONG_TURN_NS:
         enough = max(enough, _FEWEST_THREADED_ROUNDS)
-    return Quota(wanted, enough, _MOST_THREADED_BATCHES if plan.threaded else _MOST_BATCHES)
+    return RoundLimits(wanted, enough, _MOST_THREADED_BATCHES if plan.threaded else _MOST_BATCHES)
 
 
-def is_enough(taken: Sequence[Round], plan: Plan, quota: Quota, precision: float) -> bool:
+def is_enough(taken: Sequence[Round], plan: Plan, quota: RoundLimits, precision: float) -> bool:
     # A long slice is always disturbed, and loses little once its waits are taken off.
     forgiving = not plan.threaded and (plan.period or plan.turn_ns > NEVER_LEFT_ALONE_NS)
     kept = taken if forgiving else rounds.undisturbed(taken)
-    return len(kept) >= quota.enough and rounds.uncertainty(kept) < precision
+    return len(kept) >= quota.enough and rounds.shift_error(kept) < precision
 
 
 def next_coarse_round(taken: Sequence[Round], is_late: bool) -> tuple[int, int] | None:
