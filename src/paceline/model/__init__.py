@@ -1,1 +1,1 @@
-"""Frozen types for the words that Paceline uses, with units and errors."""
+"""The frozen types that the other packages exchange, with units, errors and rules for names."""

@@ -6,15 +6,19 @@ from msgspec import Struct
 
 from paceline.model.metrics import Direction
 
-Z_LIMIT = 2
+Z_LIMIT = 2  # `baseline` fails a mean that is this many standard deviations worse
 
 
 class Spread(Struct, frozen=True):
+    """A mean with its standard deviation, where that is known."""
+
     mean: float
     sigma: float | None
 
 
 class ZTest(Struct, frozen=True):
+    """The result of `paceline baseline`: one sample tested against the baseline in a file."""
+
     verdict: Literal["regressed", "passed", "added"]
     exit_code: int
     test: str
@@ -29,4 +33,5 @@ class ZTest(Struct, frozen=True):
 
     @property
     def worse(self) -> Direction:
+        """The direction in which a change is a regression."""
         return "higher" if self.better == "lower" else "lower"

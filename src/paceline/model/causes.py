@@ -1,4 +1,7 @@
-"""What a profile says of a slowdown. Alerts keep these, so they are part of the store's format."""
+"""The causes that profiling finds for a slowdown.
+
+Alerts store these types, so they and their docstrings are part of the store's published schema.
+"""
 
 from collections.abc import Iterable
 
@@ -10,7 +13,7 @@ class Hunk(Struct, frozen=True):
 
     file: str
     line: int  # on head
-    function: str  # the cause, or the caller that the diff touches in its stead
+    function: str  # the cause itself, or the nearest caller of it that the diff touches
     lines: tuple[str, ...]  # each starts with +, - or a space
 
 
@@ -47,6 +50,7 @@ class Difference(Struct, frozen=True):
     head: str
 
 
+# What a comparison or an alert keeps of an explanation: its summary and largest causes.
 class Digest(Struct, frozen=True, omit_defaults=True):
     """An explanation in bounded space."""
 
@@ -59,5 +63,6 @@ class Digest(Struct, frozen=True, omit_defaults=True):
 
 
 def in_order(digests: Iterable[Digest], cases: Iterable[str]) -> tuple[Digest, ...]:
+    """Return the digests of `cases`, in the order of those cases."""
     by_case = {digest.case: digest for digest in digests}
     return tuple(by_case[case] for case in dict.fromkeys(cases) if case in by_case)

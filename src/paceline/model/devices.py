@@ -1,4 +1,4 @@
-"""Another machine that measures, reached through ssh."""
+"""Devices: other machines that run the workers, and are reached through ssh."""
 
 import re
 from pathlib import Path
@@ -16,10 +16,15 @@ _ADDRESS = re.compile(
 
 
 class DeviceError(PacelineError, ConnectionError):
-    """Not a `MeasurementError`, which would be held against the commit that was being measured."""
+    """A device could not be reached or used.
+
+    This is no `MeasurementError`, since that would be stored as a failure of the measured commit.
+    """
 
 
 class Target(Struct, frozen=True):
+    """The ssh address of a device, and the Python to run there."""
+
     host: str
     user: str | None
     port: int | None
@@ -27,6 +32,8 @@ class Target(Struct, frozen=True):
 
 
 class Machine(Struct, frozen=True):
+    """The hardware and operating system of a machine."""
+
     kind: str
     system: str
     processor: str
@@ -36,40 +43,45 @@ class Machine(Struct, frozen=True):
 
 
 class Install(Struct, frozen=True):
+    """A distribution that is installed on a device, with its top-level packages."""
+
     name: str
     version: str
     packages: tuple[str, ...]
-    content: str  # a digest
+    content: str  # a digest of its files
 
 
 class Device(Struct, frozen=True):
-    """What one of its interpreters says of it."""
+    """A device's machine and environment, as one of its interpreters reports them."""
 
     target: Target
     machine: Machine
     binary_format: str | None
     installs: tuple[Install, ...]
     flavours: tuple[str, ...]
-    env: dict[str, str]  # of a login there
+    env: dict[str, str]  # the variables of a login shell there
 
 
 class Remote(Struct, frozen=True):
-    """Where a side's files go on a device."""
+    """Where a side's folders are copied to on a device."""
 
     target: Target
-    folders: dict[Path, Path]  # each one here, with its copy there
+    folders: dict[Path, Path]  # each local folder, with its copy on the device
 
     def there(self, path: Path) -> Path:
+        """Translate a local path to the device's; one outside the copied folders stays as it is."""
         for original, copy in self.folders.items():
             if path.is_relative_to(original):
                 return copy / path.relative_to(original)
         return path
 
     def here(self, path: Path) -> Path:
+        """Translate a path on the device to the local one that it was copied from."""
         return Remote(self.target, {copy: own for own, copy in self.folders.items()}).there(path)
 
 
 def parse_target(typed: str, python: str | None) -> Target:
+    """Parse the value of `--target`. `python` is the device's interpreter, by default python3."""
     found = _ADDRESS.fullmatch(typed.strip())
     if found is None or not 0 < int(found["port"] or 22) < 2**16:
         # What was typed is not repeated, since it may hold a password.

@@ -1,16 +1,18 @@
-"""What `doctor` found."""
+"""What the commands `doctor`, `baseline` and `nightly` return."""
 
 from msgspec import Struct
 
 
 class Facility(Struct, frozen=True):
+    """A feature of the operating system that makes measuring more precise."""
+
     name: str
     available: bool
-    without: str  # what its absence costs
+    without: str  # the consequence of not having it
 
 
 class CaseNoise(Struct, frozen=True):
-    """Scatters are standard deviations, as shares of the time."""
+    """How much one case's time varies, as standard deviations relative to that time."""
 
     case: str
     seconds: float
@@ -21,11 +23,13 @@ class CaseNoise(Struct, frozen=True):
 
 
 class Diagnosis(Struct, frozen=True):
+    """The result of `paceline doctor`. `resolves` is the smallest usable threshold."""
+
     facilities: tuple[Facility, ...]
     cases: tuple[CaseNoise, ...]
     resolves: float
     threshold: float
     budget: float
-    alignment: dict[str, float] | None = None  # how far moving the code alone moved each case
+    alignment: dict[str, float] | None = None  # by case: the change from moving code in memory
     suggested_thresholds: dict[str, float] = {}
     notes: tuple[str, ...] = ()

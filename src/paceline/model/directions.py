@@ -72,11 +72,11 @@ def implied_direction(metric: str, unit: str = "", benchmark: str = "") -> Direc
     The benchmark's name stands in for a metric that is only called `value` or the like.
     """
     if metric.casefold() not in _UNNAMED:
-        return _of_name_and_unit(metric, unit)
+        return _direction_of_name_and_unit(metric, unit)
     name = benchmark.partition("[")[0]
     if asv_names.kind_of(name) == "track":  # its module and class may be named for anything
         name = name.rpartition(".")[2]
-    return _of_name_and_unit(name, unit)
+    return _direction_of_name_and_unit(name, unit)
 
 
 def stored_direction(
@@ -96,15 +96,16 @@ def stored_direction(
 
 
 def names_a_rate(name: str) -> bool:
-    """Whether a name that ends in a unit of time counts things in that time."""
-    return _RATE_NAME.search(_words(name)) is not None
+    """Return whether a name describes a rate, as `tokens/ms` does and `latency/s` does not."""
+    return _RATE_NAME.search(_split_words(name)) is not None
 
 
 @functools.lru_cache(maxsize=4096)
-def _of_name_and_unit(name: str, unit: str) -> Direction | None:
-    words, base = _words(name), base_unit(unit)[0]
+def _direction_of_name_and_unit(name: str, unit: str) -> Direction | None:
+    """Return the direction that the name states, or else that its unit or words imply."""
+    words, base = _split_words(name), base_unit(unit)[0]
     # Some tools put the quantity's name where its unit would be, so that is read as words too.
-    unit_words = _words(unit)
+    unit_words = _split_words(unit)
     if _SAYS_HIGHER.search(words) or _SAYS_LOWER.search(words):
         return "higher" if _SAYS_HIGHER.search(words) else "lower"
     has_rate_unit = base.endswith("/s") or _RATE_UNIT.search(unit_words)
@@ -118,21 +119,22 @@ def _of_name_and_unit(name: str, unit: str) -> Direction | None:
         return "lower" if _FAULT_RATE.search(words) or _FAULT_RATE.search(unit_words) else "higher"
     if COUNTED_FLOPS.fullmatch(unit):
         return None
-    return _of_words(words) or _of_words(unit_words)
+    return _direction_of_words(words) or _direction_of_words(unit_words)
 
 
-def _words(name: str) -> str:
+def _split_words(name: str) -> str:
     """Split a name into lower-case words, leaving out a count of FLOPs, which is not a rate."""
     spaced = _WORD_BREAK.sub(" ", COUNTED_FLOPS.sub("", name))
     return " ".join(spaced.casefold().split())
 
 
-def _of_words(words: str) -> Direction | None:
+def _direction_of_words(words: str) -> Direction | None:
+    """Return the direction that words such as "loss" or "accuracy" imply, if any does."""
     if _SIZE.search(words):
         return "higher" if _SPARE_BYTES.search(words) else "lower"
     if _TIME.search(words) or _TIME_FOR_EACH.search(words) or _SETBACK.search(words):
         return "lower"
-    for phrase in (_before_preposition(words), words):
+    for phrase in (_up_to_preposition(words), words):
         if subjects := list(_SUBJECT.finditer(phrase)):
             # As in English, the last word says what the thing is: `memory_bandwidth`.
             is_spare = subjects[-1][0] in ("memory", "mem") and _SPARE_BYTES.search(words)
@@ -142,6 +144,7 @@ def _of_words(words: str) -> Direction | None:
     return "higher" if _WEAKLY_HIGHER.search(words) else None
 
 
-def _before_preposition(words: str) -> str:
+def _up_to_preposition(words: str) -> str:
+    """Cut the words after the first preposition, as what follows it is only a condition."""
     found = _PREPOSITION.search(words)
     return words[: found.end()] if found else words

@@ -10,11 +10,13 @@ EXIT_NOT_MEASURED = 3
 
 
 class PacelineError(Exception):
+    """An error that is shown as a message, with no traceback, and sets the exit code."""
+
     exit_code = EXIT_NOT_MEASURED
 
 
 class UsageError(PacelineError):
-    """Wrong usage or input."""
+    """A command was used wrongly, or its input is invalid."""
 
     exit_code = EXIT_USAGE
 
@@ -28,15 +30,15 @@ class UnknownCase(MeasurementError):
 
 
 class BudgetEnded(PacelineError):
-    """The budget ran out while a worker was busy, which says nothing about what it ran."""
+    """The budget ran out while a worker was busy. The code that it ran is not at fault."""
 
 
 class ClusterError(PacelineError):
-    """The machines failed, which says nothing about a commit, and is never stored."""
+    """The cluster's machines failed. No commit is at fault, so this is never stored."""
 
 
 def suggestion(typed: str, choices: Iterable[str], otherwise: str) -> str:
-    """The way out of a misspelling: the nearest choice, if one is near."""
+    """Return "did you mean ...?" with the choice nearest to `typed`, or else `otherwise`."""
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(typed.casefold()[:200], by_folded, n=1, cutoff=0.6)
     return f"did you mean {by_folded[nearest[0]]!r}?" if nearest else otherwise

@@ -7,7 +7,7 @@ from paceline.model.results import Result, SideSummary, Verdict
 
 
 class Operator(Struct, frozen=True):
-    """One operator on one set of shapes. Each tuple is base's and head's, for one call."""
+    """One operator on one set of shapes. Each tuple has base's and head's figure for a call."""
 
     name: str
     shapes: str
@@ -17,13 +17,18 @@ class Operator(Struct, frozen=True):
 
 
 class Instruction(Struct, frozen=True):
+    """A machine instruction, with the seconds of one call that were spent on it."""
+
     text: str
     seconds: float = 0.0
     source: str = ""  # file and line, where the binary knows them
 
 
 class Assembler(Struct, frozen=True):
-    """The hot parts of one native function, aligned. A row of two `None` stands for the rest."""
+    """The hot instructions of one native function, with base's and head's side by side.
+
+    A row of two `None` stands for instructions that are left out.
+    """
 
     function: str
     library: str
@@ -33,6 +38,8 @@ class Assembler(Struct, frozen=True):
 
 
 class Explanation(Struct, frozen=True):
+    """The result of `paceline explain`: why one case is slower, or uses more memory, on head."""
+
     case: str
     verdict: Verdict
     summary: str

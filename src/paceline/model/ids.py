@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 def only_match(found: Sequence[T], kind: str, typed: str, command: str) -> T:
-    """`found` are those whose ids start as typed, and `command` lists all of that kind."""
+    """Return the one item in `found`, or raise a `UsageError` if there are none or several.
+
+    `found` has the items of this `kind` whose ids start with `typed`, and `command` lists all ids.
+    """
     if len(found) != 1:
         problem = (
             f"several {kind}s have ids that start" if found else f"no {kind} has an id that starts"

@@ -2,15 +2,18 @@
 
 import re
 
-_PLACE = r"(?P<host>[\w.-]{2,})"
+_HOST = r"(?P<host>[\w.-]{2,})"
 _PATH = r"/*(?P<path>[\w.~%+/-]+?)(?:\.git)?/*"
-_WEB = re.compile(rf"(?i)(?P<scheme>https?)://(?:[^/]*@)?{_PLACE}(?P<port>:\d+)?/{_PATH}")
-_SSH = re.compile(rf"(?i)(?:ssh|git|git\+ssh)://(?:[^/]*@)?{_PLACE}(?::\d+)?/{_PATH}")
-_SCP = re.compile(rf"(?:[^/]*@)?{_PLACE}:(?!//){_PATH}")
+_WEB = re.compile(rf"(?i)(?P<scheme>https?)://(?:[^/]*@)?{_HOST}(?P<port>:\d+)?/{_PATH}")
+_SSH = re.compile(rf"(?i)(?:ssh|git|git\+ssh)://(?:[^/]*@)?{_HOST}(?::\d+)?/{_PATH}")
+_SCP = re.compile(rf"(?:[^/]*@)?{_HOST}:(?!//){_PATH}")
 
 
 def web_address(remote: str) -> str | None:
-    """Built from host and path alone, so that no user name or token gets published."""
+    """Return the web address of a git remote, or None if it has none.
+
+    It is built from the host and path alone, so that no user name or token gets published.
+    """
     if found := _WEB.fullmatch(remote):
         return f"{found['scheme'].lower()}://{found['host']}{found['port'] or ''}/{found['path']}"
     found = _SSH.fullmatch(remote) or _SCP.fullmatch(remote)
@@ -19,7 +22,7 @@ def web_address(remote: str) -> str | None:
 
 
 def page_templates(repository: str) -> tuple[str, str]:
-    """Of a commit, `{bad}`, and of the commits after `{good}` up to it."""
+    """Return URL templates for a commit, `{bad}`, and for the range after `{good}` up to it."""
     host = repository.split("/")[2].lower()
     if host == "bitbucket.org":
         return f"{repository}/commits/{{bad}}", f"{repository}/branches/compare/{{bad}}%0D{{good}}"
@@ -28,5 +31,6 @@ def page_templates(repository: str) -> tuple[str, str]:
 
 
 def alert_link(site: str, alert: str) -> str:
+    """Return the address of an alert's page on the dashboard at `site`."""
     page = site if site.endswith(("/", ".html")) else f"{site}/"
     return f"{page}#/alert/{alert}"

@@ -1,4 +1,4 @@
-"""What `notify` and `report` told to whom."""
+"""What `notify` sent or left unsent, and what `report` can publish."""
 
 from typing import Literal
 
@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from paceline.model.errors import EXIT_FINE
 
+# Why an alert was not sent on a channel.
 Reason = Literal[
     "told", "same_commits", "closed", "waiting", "edited", "old", "too_many", "no_recipient"
 ]
@@ -13,20 +14,24 @@ MOST_ALERTS = 10  # that one job sends on one channel
 
 
 class Sent(Struct, frozen=True):
+    """An alert that was sent on a channel."""
+
     alert: str
     channel: str
-    to: str  # in words
+    to: str  # the recipients, in words
     url: str = ""
 
 
 class Held(Struct, frozen=True):
+    """An alert that was deliberately not sent on a channel."""
+
     alert: str
     channel: str
     reason: Reason
 
 
 class Unsent(Struct, frozen=True):
-    """The next job tries it again."""
+    """An alert that could not be sent on a channel. The next job tries it again."""
 
     alert: str
     channel: str
@@ -34,6 +39,8 @@ class Unsent(Struct, frozen=True):
 
 
 class Preview(Struct, frozen=True):
+    """The message that a dry run would have sent about an alert."""
+
     alert: str
     title: str
     text: str
@@ -41,18 +48,20 @@ class Preview(Struct, frozen=True):
 
 
 class Notified(Struct, frozen=True):
+    """The result of `paceline notify`."""
+
     exit_code: int = EXIT_FINE
     channels: tuple[str, ...] = ()  # those configured
     sent: tuple[Sent, ...] = ()
     held: tuple[Held, ...] = ()
     failed: tuple[Unsent, ...] = ()
-    previews: tuple[Preview, ...] = ()  # what a dry run has in place of `sent`
+    previews: tuple[Preview, ...] = ()  # a dry run has these in place of `sent`
     dry_run: bool = False
     notes: tuple[str, ...] = ()
 
 
 class Rendered(Struct, frozen=True):
-    """A saved result of the gate, in each form that it can be shown in."""
+    """A saved result of the gate, rendered in each format that it can be published in."""
 
     headline: str
     exit_code: int  # the gate's own

@@ -8,6 +8,8 @@ from paceline.model.stored import Delivery, RunSummary
 
 
 class Night(Struct, frozen=True):
+    """The result of `paceline nightly`."""
+
     exit_code: int
     testbed: str
     reference: str | None  # the commit that the next job will pair with

@@ -12,15 +12,16 @@ from paceline.model.spelling import composed
 
 
 def matches(pattern: str, name: str) -> bool:
-    """Whether a pattern from the config, a trailer or `--accept` covers a case's name.
+    """Return whether a pattern from the config, a trailer or `--accept` matches a case's name.
 
-    It has to be the whole case, benchmark, function or module name, so that `add` leaves
-    `addmm` alone. `*` stands for any text; brackets are literal.
+    It has to match the whole case, benchmark, function or module name, so that `add` does not match
+    `addmm`. `*` stands for any text; brackets are literal.
     """
-    return _fits(pattern.replace("[", "[[]"), name)
+    return _glob_matches(pattern.replace("[", "[[]"), name)
 
 
-def _fits(glob: str, name: str) -> bool:
+def _glob_matches(glob: str, name: str) -> bool:
+    """Return whether `glob` matches the case's name, or its benchmark, module or function."""
     glob, name = composed(glob), composed(name)
     benchmark = name.partition("[")[0]
     module, _, function = benchmark.rpartition(".")
@@ -36,23 +37,27 @@ class Acceptance(Struct, frozen=True):
 
     @property
     def parts(self) -> tuple[str, str | None]:
-        """The pattern for names, and the metric after a colon."""
+        """The pattern for names, and the metric that follows a colon, if any does."""
         names, colon, metric = self.pattern.rpartition(":")
         return (names, metric) if colon and "]" not in metric else (self.pattern, None)
 
     def covers(self, names: Collection[str], metric: str, logged: bool, unit: str) -> bool:
-        """To accept a slowdown is not to accept a worse result, so that has to be named in full."""
+        """Return whether this accepts a regression in `metric` of a case with one of these names.
+
+        Wildcards accept only costs, such as time and memory. Accepting a slowdown must not also
+        accept a worse result, so other metrics need the case's name in full.
+        """
         pattern, named = self.parts
         named, metric = named and composed(named), composed(metric)
         if not logged and is_cost(metric, unit):
             return named in (None, metric, "*") and any(matches(pattern, each) for each in names)
         is_named = named == metric or (named is None and not logged and metric != OUTPUTS.name)
         literal = re.sub(r"[*?]", r"[\g<0>]", pattern.replace("[", "[[]"))
-        return is_named and any(_fits(literal, each) for each in names)
+        return is_named and any(_glob_matches(literal, each) for each in names)
 
 
 def is_cost(metric: str, unit: str) -> bool:
-    """Time, memory or speed, where another tool's benchmark may as well report an accuracy."""
+    """Return whether a metric is a time, a size or a rate, and not a result such as accuracy."""
     return is_measured(metric) or unit in ("s", "B") or unit.endswith("/s")
 
 
@@ -63,12 +68,13 @@ def why_accepted(
     logged: bool,
     unit: str = "s",
 ) -> str | None:
+    """Return the reason of the first acceptance that covers this metric, or None."""
     covering = (each for each in acceptances if each.covers(names, metric, logged, unit))
     return next((each.why for each in covering), None)
 
 
 def parse_acceptance(text: str, source: str) -> list[Acceptance]:
-    """`PATTERN[, PATTERN...] [reason]`, as in a trailer."""
+    """Parse `PATTERN[, PATTERN...] [reason]`. `source` says where it was written."""
     patterns, depth = [""], 0
     for index, letter in enumerate(text):
         depth += (letter == "[") - (letter == "]")
@@ -84,7 +90,7 @@ def parse_acceptance(text: str, source: str) -> list[Acceptance]:
 
 
 def unmatched(place: str, patterns: Collection[str], names: Collection[str]) -> list[str]:
-    """A note on each pattern that would otherwise do nothing, and say nothing."""
+    """Return a warning for each pattern that matches no case. `place` says where they stand."""
     benchmarks = {name.partition("[")[0] for name in names}
     return [
         f"In {place}, {pattern!r} matches no case; "

@@ -4,14 +4,14 @@ import warnings
 
 
 class Progress:
-    """Shows only warnings; a display overrides what it shows."""
+    """Receives reports of progress. This base class shows only warnings; displays override it."""
 
     def stage(self, text: str) -> None:
-        """A step began, such as a build."""
+        """Report that a step, such as a build, has begun."""
 
     def measuring(self, decided: int, total: int, case: str) -> None:
-        """A case is about to be measured, with so many of all cases decided."""
+        """Report that `case` is about to be measured, with `decided` of `total` cases done."""
 
     def warn(self, text: str) -> None:
-        """Something was left out or put off, and the work goes on."""
+        """Report that something was left out or postponed, while the work goes on."""
         warnings.warn(text, stacklevel=2)

@@ -57,12 +57,11 @@ class Point(Struct, frozen=True, omit_defaults=True, gc=False):
     definition: str = ""  # a digest of the benchmark's source, which marks an edit
     case: str = ""  # for a logged metric, the case that logged it
     implementation: str = ""  # which kernel the library picked
-    pace: Annotated[float, Meta(gt=0)] | None = (
-        None  # seconds that a fixed yardstick took meanwhile
-    )
+    # The seconds that a fixed task took at the same time, which shows the machine's speed.
+    pace: Annotated[float, Meta(gt=0)] | None = None
     thresholds: Thresholds = {}  # the benchmark's own, by metric
     anchor: str = ""  # the commit at which `check` found this level to begin
-    accepted: bool = False  # a change that was let through, so a new level begins here
+    accepted: bool = False  # an accepted regression, so a new level begins here
     ratio: Annotated[float, Meta(gt=0)] | None = None  # to the run's reference, measured in pairs
     error: Annotated[float, Meta(ge=0)] = 0.0  # the standard error of that ratio's logarithm
     duration: Annotated[float, Meta(ge=0)] = 0.0  # of one sample of its case, set-up included
@@ -73,6 +72,7 @@ class Point(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def value(self) -> float:
+        """The median of the samples, computed so that huge ones do not overflow."""
         ordered, middle = sorted(self.samples), len(self.samples) // 2
         return (
             ordered[middle] if len(ordered) % 2 else ordered[middle - 1] / 2 + ordered[middle] / 2
@@ -114,7 +114,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
 
     @property
     def date(self) -> datetime:
-        """Its place in time: the commit's, so that old commits measured today stay old."""
+        """The run's place in history: its commit's date if known, or else when it was measured."""
         return (self.commit and self.commit.date) or self.measured
 
     @property
@@ -143,7 +143,7 @@ class Annotation(Struct, frozen=True, omit_defaults=True):
 
 
 class SeriesKey(NamedTuple):
-    """Within a testbed. Values in unlike units are never one series."""
+    """What identifies a series within a testbed. Values in different units never share one."""
 
     benchmark: str
     params: bytes
@@ -153,10 +153,11 @@ class SeriesKey(NamedTuple):
 
 
 def params_key(params: dict[str, Any]) -> bytes:
-    """The same whichever order the params were written in."""
+    """Encode params as bytes that do not depend on the order they were written in."""
     return msgspec.json.encode(params, order="sorted")
 
 
 def series_key(point: Point) -> SeriesKey:
+    """Return the key of the series that a point belongs to."""
     benchmark, metric = composed(point.benchmark), composed(point.metric)
     return SeriesKey(benchmark, params_key(point.params), metric, point.unit, point.version)

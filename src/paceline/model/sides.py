@@ -11,12 +11,14 @@ from paceline.model.suites import SuiteSettings
 
 
 class Side(Struct, frozen=True):
+    """Base or head: a private copy of the project, and the interpreter and settings to run it."""
+
     role: Role
     python: str
     snapshot: Path  # the private copy of the whole repository
     root: Path  # the project, at or below the snapshot
     checkout: Path  # the user's own, which no measured process may import from
-    allowed: tuple[Path, ...]  # the parts of it that are not the project's code
+    allowed: tuple[Path, ...]  # the parts of the checkout that are not the project's code
     paths: tuple[Path, ...]  # go first on the import path
     packages: dict[str, Path | None]  # where each of the project's packages must come from
     folders: dict[str, SuiteFolder]  # by key
@@ -26,21 +28,24 @@ class Side(Struct, frozen=True):
     suites: tuple[str, ...] = ()  # built-in ones
     suite_settings: SuiteSettings = SuiteSettings()
     served: str = ""  # the key of the folder whose files its workers load
-    remote: Remote | None = None  # `python` and `env` are then the device's, but no path is
+    remote: Remote | None = None  # if set, `python` and `env` are the device's; paths stay local
 
     @property
     def target(self) -> Target | None:
+        """The device that this side runs on, or None for this machine."""
         return self.remote.target if self.remote else None
 
     def there(self, path: Path) -> str:
-        """The path as this side's processes see it."""
+        """Return a local path as this side's processes see it, which differs on a device."""
         return str(self.remote.there(path) if self.remote else path)
 
     @property
     def suite_folder(self) -> Path:
+        """The project's main folder of benchmarks."""
         return self.folders[""].path
 
     def serving(self, key: str) -> "Side":
+        """Return this side set to load the benchmark folder `key`, if it has such a folder."""
         if key not in self.folders:
             return self
         return structs.replace(self, served=key, root=self.folders[key].root or self.root)

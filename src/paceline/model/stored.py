@@ -11,9 +11,11 @@ from paceline.model.model_suites import ModelSuite
 
 
 class Delivery(Struct, frozen=True):
+    """Whether a command's files reached the store, or are waiting in the local outbox."""
+
     store: str
-    sent: int = 0  # files that had been kept locally
-    waiting: int = 0  # files that still are
+    sent: int = 0  # files from the local outbox that have now reached the store
+    waiting: int = 0  # files that are still in the outbox
     problem: str | None = None
 
 
@@ -42,6 +44,8 @@ class Row(Struct, frozen=True, gc=False):
 
 
 class FailureRow(Struct, frozen=True, gc=False):
+    """A case that failed or was skipped, as `export` and `run --json` show it."""
+
     benchmark: str
     params: Any
     metric: str
@@ -56,6 +60,8 @@ class FailureRow(Struct, frozen=True, gc=False):
 
 
 class RunSummary(Struct, frozen=True):
+    """A stored run's details and counts, without its points."""
+
     id: str
     measured: datetime
     date: datetime
@@ -91,6 +97,8 @@ class Recording(Struct, frozen=True):
 
 
 class Imported(Struct, frozen=True):
+    """What `import` stored."""
+
     runs: int
     points: int
     failures: int
@@ -99,6 +107,8 @@ class Imported(Struct, frozen=True):
 
 
 class Skipped(Struct, frozen=True):
+    """A file of the store that cannot be read, as it is damaged or has a `newer` format."""
+
     name: str
     problem: str
     newer: bool

@@ -1,4 +1,4 @@
-"""Quantities as people type and read them."""
+"""Parsing, formatting and converting quantities: times, sizes, rates and thresholds."""
 
 import math
 import re
@@ -20,8 +20,8 @@ _BYTES = {
 _MAX_TYPED = 40
 
 
-def _terms(typed: str | float) -> list[tuple[float, str]]:
-    """`1h 30m` as numbers with their units; nothing if it has another shape."""
+def _parse_terms(typed: str | float) -> list[tuple[float, str]]:
+    """Split text such as `1h 30m` into numbers with their units; empty for any other text."""
     text = str(typed).strip().casefold()
     term = rf"\+?({_NUMBER})\s*([a-z%]+|$)\s*"
     if len(text) > _MAX_TYPED or not re.fullmatch(f"(?:{term})+", text):
@@ -34,8 +34,8 @@ def _terms(typed: str | float) -> list[tuple[float, str]]:
 
 
 def parse_threshold(typed: str | float) -> float:
-    """`2%`, or a fraction such as 0.02."""
-    match _terms(typed):
+    """Return the fraction that text such as `2%` or `0.02` stands for."""
+    match _parse_terms(typed):
         case [(number, "%")] if 0 < number < math.inf:
             return number / 100
         case [(number, "")] if 0 < number < 1:
@@ -46,8 +46,8 @@ def parse_threshold(typed: str | float) -> float:
 
 
 def parse_duration(typed: str | float) -> float:
-    """Seconds, from `90`, `90s`, `10m` or `1h30m`."""
-    terms = _terms(typed)
+    """Return the seconds that text such as `90`, `90s`, `10m` or `1h30m` stands for."""
+    terms = _parse_terms(typed)
     bare_tail = len(terms) > 1 and not terms[-1][1]
     seconds = sum(number * _SECONDS.get(unit, math.nan) for number, unit in terms)
     if bare_tail or not 0 < seconds < math.inf:
@@ -56,7 +56,8 @@ def parse_duration(typed: str | float) -> float:
 
 
 def parse_size(typed: str | float) -> int:
-    match _terms(typed):
+    """Return the bytes that text such as `512MiB` or `8GB` stands for."""
+    match _parse_terms(typed):
         case [(number, unit)] if unit in _BYTES and 0 < number * _BYTES[unit] < math.inf:
             return math.ceil(number * _BYTES[unit])
     raise UsageError(f"{typed!r} is not a size; write one such as '512MiB' or '8GB'")
@@ -76,7 +77,7 @@ _SCALES = {
 
 
 def format_value(value: float, unit: str) -> str:
-    """Three digits in the unit that suits the size; more where the unit is the user's."""
+    """Format a value to three digits with a fitting prefix, or to six in an unknown unit."""
     if unit not in _SCALES or not math.isfinite(value):
         return f"{value:.6g} {unit}".rstrip()
     name, scale = _SCALES[unit][0]
@@ -88,7 +89,7 @@ def format_value(value: float, unit: str) -> str:
 
 
 def format_change(ratio: float) -> str:
-    """`+3.1%`, or `15.2×` where a percentage would be hard to read."""
+    """Format a ratio as `+3.1%`, or as `15.2×` where a percentage would be hard to read."""
     if ratio >= 1.9995:
         return f"{ratio:.1f}×"
     percent = (ratio - 1) * 100
@@ -96,10 +97,12 @@ def format_change(ratio: float) -> str:
 
 
 def format_threshold(threshold: float) -> str:
+    """Format a fraction as a percentage, such as `2%`."""
     return f"{threshold * 100:.4g}%"
 
 
 def format_duration(seconds: float) -> str:
+    """Format seconds roughly, such as `4.2 s` or `3 min 20 s`."""
     minutes, rest = divmod(round(seconds), 60)
     if minutes:
         return f"{minutes} min {rest} s" if rest else f"{minutes} min"
@@ -107,4 +110,5 @@ def format_duration(seconds: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
+    """Return the count and the noun, with an s unless the count is one."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -14,8 +14,8 @@ Row = tuple[Instruction | None, Instruction | None]
 _LINE = re.compile(r"\s*([0-9a-f]+):\t(.*)")
 _SOURCE = re.compile(r"(?:\S*/)?([^/\s]+:\d+)( \(discriminator \d+\))?")
 _TARGET = re.compile(r"\b([0-9a-f]+) <(.*?)(\+0x[0-9a-f]+)?>$")
-_HOT = 0.01  # of the function's time on that side
-_AROUND, _MOST_ROWS = 6, 300
+_HOT_SHARE = 0.01  # of the function's time on that side
+_CONTEXT_LINES, _MOST_ROWS = 6, 300
 _SCALAR = re.compile(
     r"v?(add|sub|mul|div|sqrt|m(in|ax)|fn?m(add|sub)\d*)s[sd]\b|f(add|sub|mul|div|madd) [sd]"
 )
@@ -26,7 +26,7 @@ _WIDTHS = {"zmm": "512-bit vectors", "ymm": "256-bit vectors", "xmm": "128-bit v
 
 
 def parse_instructions(listing: str, seconds: Mapping[int, float]) -> list[Instruction]:
-    """`listing` is objdump's, and `seconds` are by the offset in the function."""
+    """Parse objdump's `listing` of a function. `seconds` has the time at each offset in it."""
     rows, source = [], ""
     for line in listing.split("\n"):
         if found := _LINE.fullmatch(line):
@@ -35,13 +35,16 @@ def parse_instructions(listing: str, seconds: Mapping[int, float]) -> list[Instr
             source = found[1]
     first, last = (rows[0][0], rows[-1][0]) if rows else (0, 0)
     return [
-        Instruction(_normal(text, at, first, last), seconds.get(at - first, 0.0), source)
+        Instruction(_without_addresses(text, at, first, last), seconds.get(at - first, 0.0), source)
         for at, text, source in rows
     ]
 
 
-def _normal(text: str, at: int, first: int, last: int) -> str:
-    """Without the addresses, which differ between any two builds."""
+def _without_addresses(text: str, at: int, first: int, last: int) -> str:
+    """Rewrite the instruction at address `at` without addresses, which differ between any builds.
+
+    A jump within the function, which spans `first` to `last`, becomes "back" or "ahead".
+    """
 
     def target(found: re.Match[str]) -> str:
         address = int(found[1], 16)
@@ -54,7 +57,10 @@ def _normal(text: str, at: int, first: int, last: int) -> str:
 
 
 def align_instructions(base: Sequence[Instruction], head: Sequence[Instruction]) -> list[Row]:
-    """Only the hot parts. Matched by mnemonic, since a small edit renames many registers."""
+    """Set the hot parts of base's and head's instructions side by side, as a diff does.
+
+    They are matched by mnemonic alone, since a small edit renames many registers.
+    """
     parts = [list(_hot_parts(side)) for side in (base, head)]
     words = [[each.text.partition(" ")[0] if each else "" for each in side] for side in parts]
     rows: list[Row] = []
@@ -66,7 +72,10 @@ def align_instructions(base: Sequence[Instruction], head: Sequence[Instruction])
 
 
 def scaled(listing: Assembler, seconds: tuple[float, float]) -> Assembler:
-    """To the seconds that its cause is given, so that a page has one figure for one thing."""
+    """Return the listing with its times scaled to add up to base's and head's `seconds`.
+
+    A page then gives the same figures for a function's instructions as for its cause.
+    """
 
     def at(each: Instruction | None, side: int) -> Instruction | None:
         factor = seconds[side] / (listing.seconds[side] or 1.0)
@@ -77,10 +86,12 @@ def scaled(listing: Assembler, seconds: tuple[float, float]) -> Assembler:
 
 
 def _hot_parts(instructions: Sequence[Instruction]) -> Iterator[Instruction | None]:
-    """`None` stands for what is left out."""
-    least = _HOT * sum(each.seconds for each in instructions)
+    """Yield the instructions that take time, and those near them, with None for each gap."""
+    least = _HOT_SHARE * sum(each.seconds for each in instructions)
     hot = [n for n, each in enumerate(instructions) if each.seconds > least]
-    shown = sorted({n for centre in hot for n in range(centre - _AROUND, centre + _AROUND + 1)})
+    shown = sorted(
+        {n for centre in hot for n in range(centre - _CONTEXT_LINES, centre + _CONTEXT_LINES + 1)}
+    )
     previous = -1
     for index in (n for n in shown if 0 <= n < len(instructions)):
         yield from [None] * (index > previous + 1)
@@ -89,7 +100,7 @@ def _hot_parts(instructions: Sequence[Instruction]) -> Iterator[Instruction | No
 
 
 def arithmetic_width(instructions: Sequence[Instruction]) -> str:
-    """How wide the arithmetic beside the hot instructions is; empty where that is unclear."""
+    """Return what the hot code computes on, such as "256-bit vectors"; empty if unclear."""
     weights: dict[str, float] = {}
     for index, each in enumerate(instructions):
         width = "scalars" if _SCALAR.match(each.text) else ""

@@ -1,4 +1,4 @@
-"""From the calls that a worker followed to a profile, with operators or native samples set in."""
+"""Builds a profile from the calls that a worker traced, adding operators or native samples."""
 
 import base64
 import collections
@@ -16,19 +16,22 @@ from paceline.stats.paired import rounds
 from paceline.worker.protocol import Slice
 
 T = TypeVar("T")
-TracedTurn = Mapping[str, Any]  # the reply to `traced`
-_LEAST_LEFT = 0.1
-_WAITING = 0.5  # a thread that has fewer samples than this share of its time mostly waits
-_ENOUGH_TO_TELL = 10  # samples
+TracedTurn = Mapping[str, Any]  # a worker's reply to `traced`, for one batch of calls
+_LEAST_LEFT = 0.1  # of a function's time; subtracting the tracer's overhead leaves this much
+_MOSTLY_WAITING = 0.5  # a thread that has fewer samples than this share of its time mostly waits
+_FEWEST_SAMPLES = 10  # with fewer, their number does not show whether a thread waits
 
 
 class Followed:
-    """One side's reply to `end`, from which any of its turns can be made a profile."""
+    """The tree of calls that one side's worker traced, from which profiles are built."""
 
     def __init__(
         self, side: int, ending: Mapping[str, Any], origins: Origins, overhead: float = 0.0
     ) -> None:
-        """`overhead` is the nanoseconds that following added to each stretch."""
+        """Decode `ending`, the worker's reply to `end`.
+
+        `overhead` is the nanoseconds that tracing added to each stretch between two events.
+        """
         self._side, self._origins, self._overhead = side, origins, overhead
         self._parents = [parent for parent, *_ in ending["nodes"]]
         self._paths: list[tuple[RawFrame, ...]] = [()]
@@ -40,9 +43,9 @@ class Followed:
         stretches = zlib.decompress(base64.b64decode(ending["timeline"]))
         self._timeline = np.frombuffer(stretches, order).reshape(-1, 3)
         epoch = ending.get("epoch", 0)
-        self._called = operators.outermost_operators(ending.get("operators", ()), epoch)
+        self._operator_calls = operators.outermost_operators(ending.get("operators", ()), epoch)
         picked = [(time - epoch, kernel) for time, kernel in ending.get("kernels", ())]
-        self._kernels = operators.kernels_by_operator(self._called, picked)
+        self._kernels = operators.kernels_by_operator(self._operator_calls, picked)
 
     def profile(
         self,
@@ -51,52 +54,62 @@ class Followed:
         perf: Recording | None = None,
         main: int | None = 0,
     ) -> Profile:
-        """Each turn made so many `calls`, in the thread `main`."""
-        calls, spent = calls * len(turns), self._spent(turns)
-        profile, counts = Profile(kernels=self._kernels), list(self._counts(turns))
+        """Return the profile of one call, from `turns` that each made `calls` calls.
+
+        Native samples in `perf` are placed below the Python function that was running. `main` is
+        the id of the thread that made the calls.
+        """
+        calls, spent = calls * len(turns), self._own_times(turns)
+        profile, counts = Profile(kernels=self._kernels), list(self._call_counts(turns))
         inside: dict[int, list[tuple[Stack, float]]] = collections.defaultdict(list)
-        middles = [(each.start + each.end) // 2 for each in self._called]
-        for node, each in self._placed(self._called, middles, turns, exact=False):
+        middles = [(each.start + each.end) // 2 for each in self._operator_calls]
+        for node, each in self._assign_to_nodes(self._operator_calls, middles, turns, exact=False):
             inside[node] += (((*each.frames, *p), max(0, ns)) for p, ns in each.inside.items())
             counts.append((each.frames[-1], 1))
         if perf:
             by_node, times = collections.defaultdict(list), [each.time for each in perf.samples]
-            for node, sample in self._placed(perf.samples, times, turns, exact=True):
+            for node, sample in self._assign_to_nodes(perf.samples, times, turns, exact=True):
                 by_node[node].append(sample)
-            weighed = [
+            weighted = [
                 (node, sample, ns)
                 for node, samples in by_node.items()
-                for sample, ns in _weighed(samples, spent[node], perf.period * 1e9, main)
+                for sample, ns in _weigh_samples(samples, spent[node], perf.period * 1e9, main)
             ]
-            for node, sample, ns in weighed:
+            for node, sample, ns in weighted:
                 inside[node].append((self._origins.stack(self._side, sample.calls), ns))
-            hits = ((s.instruction, ns / 1e9 / calls) for _, s, ns in weighed if s.instruction)
+            hits = ((s.instruction, ns / 1e9 / calls) for _, s, ns in weighted if s.instruction)
             profile.instructions = sum_by_key(hits)
-        pieces = (p for n in spent for p in _split(self._stacks[n], spent[n], inside[n]))
+        pieces = (p for n in spent for p in _split_time(self._stacks[n], spent[n], inside[n]))
         profile.seconds = sum_by_key((stack, ns / 1e9 / calls) for stack, ns in pieces if ns > 0)
         profile.calls = {frame: count / calls for frame, count in sum_by_key(counts).items()}
         return profile
 
-    def _spent(self, turns: Sequence[TracedTurn]) -> dict[int, float]:
+    def _own_times(self, turns: Sequence[TracedTurn]) -> dict[int, float]:
+        """Return each node's own nanoseconds over the turns, less the overhead of tracing."""
         calls = [(node, count) for turn in turns for node, _, count in turn["used"]]
-        # A call is a stretch of its own, and one more of its caller.
+        # Each call adds two stretches of time between events: its own, and one of its caller.
         stretches = sum_by_key([*calls, *((self._parents[node], count) for node, count in calls)])
         return {
             node: max(_LEAST_LEFT * ns, ns - self._overhead * stretches[node])
-            for node, ns in _spent_in(turns).items()
+            for node, ns in _time_by_node(turns).items()
             if node in self._stacks
         }
 
-    def _counts(self, turns: Sequence[TracedTurn]) -> Iterator[tuple[Frame, float]]:
+    def _call_counts(self, turns: Sequence[TracedTurn]) -> Iterator[tuple[Frame, float]]:
+        """Yield each named function that the turns called, with how often."""
         for node, _, count in (row for turn in turns for row in turn["used"]):
             call = self._paths[node][-1] if node in self._stacks else None
             if call and not call.name.startswith("<") and self._stacks[node] != (TIMED_CALLABLE,):
                 yield self._origins.frame(self._side, call), count
 
-    def _placed(
+    def _assign_to_nodes(
         self, items: Sequence[T], moments: Sequence[int], turns: Sequence[TracedTurn], exact: bool
     ) -> Iterator[tuple[int, T]]:
-        """With the node that was running. Without `exact`, their clock may be a little off."""
+        """Yield each item that falls within the turns, with the node running at its moment.
+
+        Without `exact`, the items' clock may be a little off, so one just after a node ended
+        counts.
+        """
         if not (items and len(self._timeline)):
             return
         times = np.array(moments)
@@ -110,9 +123,10 @@ class Followed:
                 yield node, items[index]
 
 
-def _split(
+def _split_time(
     stack: Stack, spent: float, inside: Sequence[tuple[Stack, float]]
 ) -> Iterator[tuple[Stack, float]]:
+    """Divide the time `spent` in `stack` between itself and the paths `inside` it."""
     below = sum(ns for _, ns in inside)
     scale = min(1.0, spent / below) if below else 1.0  # operators may run side by side
     yield stack, spent - below
@@ -121,8 +135,11 @@ def _split(
         yield (*start, *path) or stack, scale * ns
 
 
-def _spent_in(turns: Sequence[TracedTurn]) -> dict[int, float]:
-    """By node. Time for which the system held a turn up is taken from where it stands out."""
+def _time_by_node(turns: Sequence[TracedTurn]) -> dict[int, float]:
+    """Return each node's nanoseconds over the turns, without time that the system took.
+
+    The time that a turn lost is taken from the nodes that most exceed their median.
+    """
     nodes = sorted({node for turn in turns for node, _, _ in turn["used"]})
     spent = np.zeros((len(turns), len(nodes)))
     for row, turn in zip(spent, turns, strict=True):
@@ -136,13 +153,16 @@ def _spent_in(turns: Sequence[TracedTurn]) -> dict[int, float]:
     return dict(zip(nodes, spent.sum(axis=0).tolist(), strict=True))
 
 
-def _weighed(
+def _weigh_samples(
     samples: Sequence[Sample], spent: float, period: float, main: int | None
 ) -> list[tuple[Sample, float]]:
-    """Other threads spin while the main one works, so they count only for the time it waits."""
+    """Give each of a function's perf samples its part of the nanoseconds `spent` there.
+
+    Other threads spin while the `main` one works, so they count only for the time that it waits.
+    """
     own = [sample for sample in samples if sample.thread == main]
     others = [sample for sample in samples if sample.thread != main]
     left = spent - len(own) * period
-    if left < _WAITING * spent or spent < _ENOUGH_TO_TELL * period:
+    if left < _MOSTLY_WAITING * spent or spent < _FEWEST_SAMPLES * period:
         return [(sample, spent / len(own)) for sample in own]
     return [(s, period) for s in own] + [(s, min(period, left / len(others))) for s in others]

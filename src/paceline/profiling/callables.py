@@ -23,15 +23,15 @@ from paceline.system.worker_process import Worker, WorkerError
 from paceline.worker.protocol import Slice
 
 _TURN_NS = 2e6
-_FOLLOWED_SECONDS, _SAMPLED_SECONDS = 0.5, 0.8  # for each side of a pair
+_TRACED_SECONDS, _SAMPLED_SECONDS = 0.5, 0.8  # for each side of a pair
 _STEP_SECONDS = 0.05
 _FEWEST_ROUNDS, _LONGEST_SECONDS = 10, 1.5
 _MOST_EVENTS = 10_000  # reading them out of the profiler takes longer than making them
-_OF_A_MODEL = 0.3  # of the time in operators
-_CALL_HEAVY = 2.0  # times as slow when its calls are followed
-_SLOWER_WHEN_FOLLOWED = 30
-_PARTS = 15
-_TRIM = 0.15
+_MODEL_SHARE = 0.3  # a case that spends more of its time in operators counts as a model
+_CALL_HEAVY = 2.0  # a case that tracing slows by more than this factor makes many small calls
+_SLOWER_WHEN_TRACED = 30  # a case's timeout is multiplied by this while it is profiled
+_PARTS = 15  # a model's profile is the median over this many groups of turns
+_TRIM = 0.15  # of the rounds, dropped at each end of their head / base ratios
 _GPU_NOTE = (
     "On a GPU, operators only launch their kernels, and the time shows where the code waits. "
     "Set CUDA_LAUNCH_BLOCKING=1 to see it in the operators."
@@ -39,37 +39,44 @@ _GPU_NOTE = (
 
 
 class CallableProfiler(Profiler):
+    """Profiles a Python callable with its framework's profiler, call tracing or py-spy."""
+
     _is_model = _has_threads = False
-    _slowed = 1.0  # times, by following
-    _events = 0.0  # of the framework's profiler, in a call
+    _tracing_slowdown = 1.0  # the factor by which tracing slows a call
+    _events = 0.0  # that the framework's profiler records in one call
 
     def _profile(self, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
         tools = self._tools
         with self._prepared(workers, reading) as plan:
             if not all(self.counted[side_of(worker)].seconds for worker in workers):
-                self._scout(workers, reading, plan)
+                self._probe(workers, reading, plan)
             if self._is_model:
                 self.names = ["the framework's profiler"]
-                return self._follow(workers, reading, plan, TRACERS)
-            if self._suits_py_spy(plan) and (program := tools.want(PY_SPY)):
+                return self._trace(workers, reading, plan, TRACERS)
+            if self._prefers_py_spy(plan) and (program := tools.want(PY_SPY)):
                 self._using, self.names, self.distortion = PY_SPY, [PY_SPY], None
-                return self._sample(program, workers, reading, plan)
+                return self._sample_with_py_spy(program, workers, reading, plan)
             self._using, program = PERF, tools.want(PERF)
             self.names = ["following calls", *[PERF] * bool(program)]
-            self.distortion = self._slowed
-            return self._follow(workers, reading, plan, {}, program)
+            self.distortion = self._tracing_slowdown
+            return self._trace(workers, reading, plan, {}, program)
 
-    def _suits_py_spy(self, plan: Plan) -> bool:
-        """Following tells far more in the same time, where it sees the work at all."""
+    def _prefers_py_spy(self, plan: Plan) -> bool:
+        """Return whether to sample with py-spy, and not trace calls.
+
+        Tracing tells far more in the same time. But it misses other Python threads, is slow on many
+        small calls, and needs perf to see into native code.
+        """
         if self._has_threads and not plan.alone:
             return True
         longest = max(side.total for side in self.counted)
-        if self._slowed > _CALL_HEAVY and longest > _LONGEST_SECONDS:
+        if self._tracing_slowdown > _CALL_HEAVY and longest > _LONGEST_SECONDS:
             return True
         return self._origins.binaries_differ and not self._tools.has(PERF)
 
     @contextlib.contextmanager
     def _prepared(self, workers: Sequence[Worker], reading: Reading) -> Iterator[Plan]:
+        """Set the case up and warm it up in each worker, and tear it down afterwards."""
         case, plan, seed = self._contest.case, reading.plan, random.getrandbits(32)
         assert plan is not None
         terms = {"case": case.name, "seed": seed, "recipe": case.recipe, "fresh": plan.fresh}
@@ -86,13 +93,14 @@ class CallableProfiler(Profiler):
                     worker.ask("finish", case.timeout)
 
     def _inspect(self, worker: Worker, action: str, **terms: Any) -> dict[str, Any]:
-        timeout = _SLOWER_WHEN_FOLLOWED * max(1.0, self._contest.case.timeout)
+        """Send one profiling request to a worker, and return its reply."""
+        timeout = _SLOWER_WHEN_TRACED * max(1.0, self._contest.case.timeout)
         return worker.ask("inspect", timeout, action=action, **terms)
 
-    def _scout(self, workers: Sequence[Worker], reading: Reading, plan: Plan) -> None:
-        """One turn gives the counts of calls, and shows which profiler suits the case."""
+    def _probe(self, workers: Sequence[Worker], reading: Reading, plan: Plan) -> None:
+        """Trace one turn a side, to count calls and to learn which profiler suits the case."""
         for worker, values in zip(workers, reading.values, strict=True):
-            side, calls = side_of(worker), _calls(plan)
+            side, calls = side_of(worker), _calls_per_turn(plan)
             found = self._inspect(worker, "settings", calls=calls)
             self.notes += self._inspect(worker, "begin", timeline=True, tracers=TRACERS)["problems"]
             self.notes += [_GPU_NOTE] * found["gpu"]
@@ -105,11 +113,11 @@ class CallableProfiler(Profiler):
             inside = sum(s for stack, s in stacks if any(f.kind == "operator" for f in stack))
             followed = rounds.own_time(Slice(*turn["slice"])) / 1e9 / calls
             self._events = max(self._events, len(ending["operators"]) / (calls + 2))
-            self._is_model |= inside > _OF_A_MODEL * profile.total
-            self._slowed = max(self._slowed, followed / values[TIME])
+            self._is_model |= inside > _MODEL_SHARE * profile.total
+            self._tracing_slowdown = max(self._tracing_slowdown, followed / values[TIME])
             self._has_threads |= found["python_threads"] > 1
 
-    def _follow(
+    def _trace(
         self,
         workers: Sequence[Worker],
         reading: Reading,
@@ -117,32 +125,41 @@ class CallableProfiler(Profiler):
         tracers: dict[str, str],
         program: str | None = None,
     ) -> list[Profile]:
+        """Profile the workers by tracing calls, with any framework `tracers` or perf `program`."""
         terms = {"timeline": bool(tracers or program), "tracers": tracers, "steady": bool(tracers)}
         overhead = min(self._inspect(each, "begin", **terms)["overhead"] for each in workers)
-        seconds = _FOLLOWED_SECONDS * profiling_effort(reading)
+        seconds = _TRACED_SECONDS * profiling_effort(reading)
         with contextlib.ExitStack() as running:
             samples = program and running.enter_context(self._recording(program, workers, plan))
-            taken = _steady(self._rounds(workers, plan, seconds, bool(tracers)), plan)
+            taken = _steady_rounds(self._traced_rounds(workers, plan, seconds, bool(tracers)), plan)
             endings = [self._inspect(worker, "end", kernels=False) for worker in workers]
         profiles = []
         for worker, turns, ending in zip(workers, zip(*taken, strict=True), endings, strict=True):
             followed = Followed(side_of(worker), ending, self._origins, overhead)
-            # A thread that is held up stalls an operator, which no account of waits shows.
+            # A delayed thread stalls an operator, and no counter shows that, so take medians.
             count = min(_PARTS, len(turns)) if tracers and not plan.period else 1
             parts = (turns[first::count] for first in range(count))
-            each = [followed.profile(p, _calls(plan), samples or None, worker.pid) for p in parts]
+            each = [
+                followed.profile(p, _calls_per_turn(plan), samples or None, worker.pid)
+                for p in parts
+            ]
             profiles.append(median_profile(each))
-        if len(workers) == 1 and profiles[0].total:  # no turns of the other side cancel the noise
+        if len(workers) == 1 and profiles[0].total:  # no other side is there to cancel the noise
             return [profiles[0].scaled(reading.values[0][TIME] / profiles[0].total)]
         return profiles
 
-    def _rounds(
+    def _traced_rounds(
         self, workers: Sequence[Worker], plan: Plan, seconds: float, of_model: bool
     ) -> list[list[TracedTurn]]:
+        """Have the workers take traced turns for about `seconds` each, and return the rounds."""
         cores, order = scheduling.cores(), random.sample(workers, len(workers))
         cpu = random.choice(cores) if plan.alone and cores and workers[0].pid else None
-        terms = {"calls": _calls(plan), "discard": _discard(plan), "threads": plan.threaded}
-        events = self._events * (_calls(plan) + _discard(plan)) * of_model
+        terms = {
+            "calls": _calls_per_turn(plan),
+            "discard": _calls_to_discard(plan),
+            "threads": plan.threaded,
+        }
+        events = self._events * (_calls_per_turn(plan) + _calls_to_discard(plan)) * of_model
         taken: list[list[TracedTurn]] = []
         began = time.monotonic()
         while True:
@@ -156,22 +173,27 @@ class CallableProfiler(Profiler):
     def _recording(
         self, program: str, workers: Sequence[Worker], plan: Plan
     ) -> contextlib.AbstractContextManager[perf.Recording]:
-        busy = len(workers) * max(_FOLLOWED_SECONDS, plan.call_ns / 1e9)
+        """Return a context in which perf samples the workers."""
+        busy = len(workers) * max(_TRACED_SECONDS, plan.call_ns / 1e9)
         busy *= len(scheduling.cores()) if plan.threaded else 1
         return perf.recording(program, [w.pid or 0 for w in workers], busy, self._workspace)
 
     def _run_for(self, worker: Worker, plan: Plan, call: float, seconds: float) -> None:
-        """By the clock, since a profiler may hold it up. A `call` takes so long on its side."""
+        """Keep a worker calling the case for `seconds`, where one call takes `call` seconds.
+
+        This goes by the clock and not by a count, since a profiler may slow the worker down.
+        """
         calls, until = max(math.ceil(_STEP_SECONDS / call), plan.period), time.monotonic() + seconds
-        timeout = _SLOWER_WHEN_FOLLOWED * max(1.0, self._contest.case.timeout)
+        timeout = _SLOWER_WHEN_TRACED * max(1.0, self._contest.case.timeout)
         while time.monotonic() < until:
             worker.ask("slices", timeout, calls=calls, repeats=1)
 
-    def _sample(
+    def _sample_with_py_spy(
         self, program: str, workers: Sequence[Worker], reading: Reading, plan: Plan
     ) -> list[Profile]:
+        """Profile each worker in turn with the py-spy `program`."""
         native = self._origins.binaries_differ
-        stacks, calls = {}, dict(zip(workers, _seconds(reading), strict=True))
+        stacks, calls = {}, dict(zip(workers, _call_seconds(reading), strict=True))
         for worker in random.sample(workers, len(workers)):
             with py_spy.attach(program, worker.pid or 0, native, self._workspace) as found:
                 stacks[worker] = found
@@ -186,8 +208,8 @@ class CallableProfiler(Profiler):
             self._prepared(workers, reading) as plan,
             self._recording(perf, workers, plan) as found,
         ):
-            for worker, call in [*zip(workers, _seconds(reading), strict=True)] * 4:
-                self._run_for(worker, plan, call, _FOLLOWED_SECONDS / 4)
+            for worker, call in [*zip(workers, _call_seconds(reading), strict=True)] * 4:
+                self._run_for(worker, plan, call, _TRACED_SECONDS / 4)
         return [
             sampling.of_perf(
                 side_of(worker),
@@ -196,26 +218,30 @@ class CallableProfiler(Profiler):
                 0.0,
                 self._origins,
             )
-            for worker, seconds in zip(workers, _seconds(reading), strict=True)
+            for worker, seconds in zip(workers, _call_seconds(reading), strict=True)
         ]
 
 
-def _calls(plan: Plan) -> int:
-    """In one turn. Each holds a rare slow call, if there are any."""
+def _calls_per_turn(plan: Plan) -> int:
+    """Return the calls in a traced turn: enough to include a rare slow call, if there is one."""
     return max(1, round(_TURN_NS / plan.call_ns), plan.period)
 
 
-def _discard(plan: Plan) -> int:
-    """The plan's may be many, for the sake of a side that is far quicker."""
+def _calls_to_discard(plan: Plan) -> int:
+    """Return how many calls to leave untraced at the start of a turn.
+
+    The plan's number is capped, since it may be large for the sake of a far quicker side.
+    """
     return min(plan.discard, math.ceil(_TURN_NS / plan.call_ns))
 
 
-def _seconds(reading: Reading) -> Sequence[float]:
+def _call_seconds(reading: Reading) -> Sequence[float]:
+    """Return the measured seconds of one call on each side."""
     return [values[TIME] for values in reading.values]
 
 
-def _steady(taken: list[list[TracedTurn]], plan: Plan) -> list[list[TracedTurn]]:
-    """Without the rounds that the system disturbed, or in which the machine changed its speed."""
+def _steady_rounds(taken: list[list[TracedTurn]], plan: Plan) -> list[list[TracedTurn]]:
+    """Drop the rounds that the system disturbed, or in which the machine changed its speed."""
     by_round = {
         rounds.Round(number + 1, tuple(Slice(*turn["slice"]) for turn in turns)): turns
         for number, turns in enumerate(taken)

@@ -1,4 +1,4 @@
-"""Puts a name, and what else is known of it, to each owner whose time has moved."""
+"""Turns changes in time into causes, with their names, source and diff, and into a flame graph."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,34 +13,39 @@ from paceline.profiling.profiles import CALL_COUNT_TOLERANCE, Frame, Kernels, Pr
 from paceline.profiling.ranking import Ledger, Move
 from paceline.stats.paired.decision import SHOWN_ALPHA
 
-_MOSTLY = 0.6
+_MOSTLY = 0.6  # of a change, for a caller or callee to be named with it
 _MOST_OPERATORS = 200
 
 
 def frame_title(frame: Frame) -> str:
+    """Return a frame's name, followed for an operator by its input shapes."""
     return f"{frame.name} on {frame.shapes}" if frame.shapes else frame.name
 
 
-def _count(calls: float) -> str:
+def _format_count(calls: float) -> str:
     return f"{calls:,.0f}" if calls >= 100 else f"{calls:.3g}"
 
 
 class Describer:
+    """Turns the changes in time between two sides' profiles into causes for the reader."""
+
     def __init__(
         self, ledger: Ledger, counted: Sequence[Profile], origins: Origins, edits: Edits
     ) -> None:
-        """`counted` has each side's calls and kernels."""
+        """`counted` has a profile for each side, with its call counts and kernels."""
         self._ledger, self._counted, self._origins, self._edits = ledger, counted, origins, edits
 
     def cause(self, move: Move, slowdown: float) -> Cause:
+        """Describe one change in time. Its share is of `slowdown`, the seconds added in all."""
         whole, part, added = move.whole, move.part, move.added
         side, (low, high) = int(added.centre > 0), added.interval(SHOWN_ALPHA)
         stack = max(
             move.stacks, key=lambda s: self._ledger.means[s][side] - self._ledger.means[s][1 - side]
         )
-        above = _up_to(stack, whole)
+        above = _stack_up_to(stack, whole)
         origin = next(
-            filter(None, (self._origins.of[side].get(f) for f in self._home(above))), None
+            filter(None, (self._origins.of[side].get(f) for f in self._frames_with_source(above))),
+            None,
         )
         own = [(f, self._origins.of[1].get(f)) for f in reversed(above) if f in self._origins.own]
         cause = Cause(
@@ -50,26 +55,30 @@ class Describer:
             share=added.centre / slowdown if slowdown > 0 else None,
             base=move.base,
             head=move.head if move.replaces else max(0.0, move.base + added.centre),
-            interval=(low, high) if low * high > 0 else None,  # else the counts have decided
-            calls=self._calls(part if whole.kind == "operator" and part else whole),
+            interval=(low, high) if low * high > 0 else None,  # if not, call counts showed it
+            calls=self._call_counts(part if whole.kind == "operator" and part else whole),
             file=origin.shown if origin else "",
             line=origin.span.first if origin and origin.span else 0,
-            hunks=(self._edits.touching(own) or self._other_edits(own)) if side else (),
+            hunks=(self._edits.touching(own) or self._edits_elsewhere(own)) if side else (),
         )
         return structs.replace(cause, details=tuple(self._details(move, cause, above)))
 
-    def _other_edits(self, above: Sequence[object]) -> tuple[Hunk, ...]:
-        """An event loop waits outside the coroutine that asked it to."""
+    def _edits_elsewhere(self, above: Sequence[object]) -> tuple[Hunk, ...]:
+        """Return the edits in any function that ran, if no project function is `above` the cause.
+
+        That happens with an event loop, which waits outside the coroutine that asked it to.
+        """
         ran = ((f, origin) for f, origin in self._origins.of[1].items() if f in self._origins.own)
         return () if above else self._edits.among(ran)
 
-    def _home(self, above: Stack) -> list[Frame]:
-        """An operator has no file, so its caller's is given."""
+    def _frames_with_source(self, above: Stack) -> list[Frame]:
+        """Return the frames whose file may locate a cause: its own, or an operator's callers."""
         if above[-1].kind != "operator":
             return [above[-1]]
         return [frame for frame in reversed(above) if frame in self._origins.own]
 
     def _name(self, move: Move) -> str:
+        """Name a cause by its function, or by its operator with kernel, shapes and caller."""
         whole, part = move.whole, move.part
         if whole.kind != "operator":
             return f"{whole.name} (in {part.name})" if part else whole.name
@@ -81,7 +90,8 @@ class Describer:
             return name
         return f"{name} {'at node' if caller.kind == 'node' else 'in'} {caller.name}"
 
-    def _calls(self, frame: Frame) -> tuple[float, float] | None:
+    def _call_counts(self, frame: Frame) -> tuple[float, float] | None:
+        """Return how often base and head call `frame`, or None if it was not counted."""
         base, head = (
             sum(n for each, n in side.calls.items() if frame in (each, each._replace(shapes="")))
             for side in self._counted
@@ -89,24 +99,27 @@ class Describer:
         return (base, head) if base or head else None
 
     def _details(self, move: Move, cause: Cause, above: Stack) -> Iterator[str]:
+        """Yield remarks on a cause: what it replaces, its call count, kernels and caller."""
         ledger, whole = self._ledger, move.whole
         is_operator = whole.kind == "operator"
         if move.replaces:
-            yield f"takes over from {', '.join(map(frame_title, move.replaces[:3]))}"
+            yield f"replaces {', '.join(map(frame_title, move.replaces[:3]))}"
         elif (move.is_new or move.is_gone) and (move.part or not all(cause.calls or [0])):
             what = f"{move.part.name} is " if move.part and not is_operator else ""
             yield f"{what}{'new' if move.is_new else 'gone'} on head"
-        # Native functions are not counted, so their caller's count has to tell.
-        counted = next((f for f in reversed(above) if self._calls(f)), whole)
-        base, head = cause.calls or self._calls(counted) or (0, 0)
+        # Calls of native functions are not counted, so the nearest counted caller stands in.
+        counted = next((f for f in reversed(above) if self._call_counts(f)), whole)
+        base, head = cause.calls or self._call_counts(counted) or (0, 0)
         if base and head and max(base, head) > CALL_COUNT_TOLERANCE * min(base, head):
             who = "" if cause.calls else f"{counted.name} is "
             way = "up" if head > base else "down"
-            yield f"{who}called {_count(head)} times, {way} from {_count(base)}"
+            yield f"{who}called {_format_count(head)} times, {way} from {_format_count(base)}"
         leading = move.part or ledger.leading(move, lambda owner: owner.part)
         if is_operator and leading:
             where = "" if move.part else f"on {leading.shapes}, "
-            yield from (where + said for said in describe_kernel_changes(*self._kernels(leading)))
+            yield from (
+                where + remark for remark in describe_kernel_changes(*self._kernels(leading))
+            )
             shapes = {ledger.owners[stack].part for stack in move.stacks}
             if not move.part:
                 yield f"over {len(shapes)} shapes" if len(shapes) > 1 else f"on {leading.shapes}"
@@ -118,14 +131,14 @@ class Describer:
             yield f"called from {caller.name}"
 
     def _kernels(self, operator: Frame) -> tuple[Kernels, Kernels]:
-        """One that only a side calls has not changed."""
+        """Return an operator's kernels on base and head; the same if only one side calls it."""
         base, head = (side.kernels.get(operator) for side in self._counted)
         if base is None or head is None:
             base = head = base or head or ()
         return base, head
 
     def operators(self) -> list[Operator]:
-        """Those whose time differs most first."""
+        """Return the operators' times on both sides, the largest difference first."""
         seconds: dict[Frame, list[float]] = {}
         for stack, owner in self._ledger.owners.items():
             if owner.part and owner.part.kind == "operator":
@@ -146,6 +159,7 @@ class Describer:
         return sorted(rows, key=lambda row: -abs(row.seconds[1] - row.seconds[0]))[:_MOST_OPERATORS]
 
 
-def _up_to(stack: Stack, whole: Frame) -> Stack:
+def _stack_up_to(stack: Stack, whole: Frame) -> Stack:
+    """Return the part of `stack` from its outermost frame to the last occurrence of `whole`."""
     last = max(n for n, frame in enumerate(stack) if frame._replace(shapes="") == whole)
     return stack[: last + 1]

@@ -13,6 +13,8 @@ _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\
 
 
 class Span(NamedTuple):
+    """The first and last line of a function's definition, and the lines of its docstring."""
+
     name: str
     first: int
     last: int
@@ -20,6 +22,7 @@ class Span(NamedTuple):
 
 
 def text_of(path: Path) -> str:
+    """Return a source file's text; empty if it is very large or cannot be read."""
     try:
         return path.read_text("utf-8-sig", "replace") if path.stat().st_size < _MOST_BYTES else ""
     except OSError:
@@ -28,14 +31,14 @@ def text_of(path: Path) -> str:
 
 @functools.lru_cache(maxsize=256)
 def python_functions(text: str) -> list[Span]:
-    """By qualified name, each before those inside it."""
+    """Return the functions in Python source by qualified name, outer ones before inner ones."""
 
     def below(node: ast.AST, prefix: str) -> Iterator[Span]:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
                 first = min(each.lineno for each in (child, *child.decorator_list))
-                said = child.body[0]
-                lines = range(said.lineno, (said.end_lineno or 0) + 1)
+                first_statement = child.body[0]
+                lines = range(first_statement.lineno, (first_statement.end_lineno or 0) + 1)
                 docstring = lines if ast.get_docstring(child) else range(0)
                 yield Span(prefix + child.name, first, child.end_lineno or first, docstring)
             if not isinstance(child, ast.expr):
@@ -52,7 +55,10 @@ def python_functions(text: str) -> list[Span]:
 
 
 def python_function_at(spans: list[Span], name: str, line: int) -> Span | None:
-    """A lambda or a comprehension belongs to the function around it."""
+    """Return the innermost function called `name` that contains `line`, if there is one.
+
+    A lambda or a comprehension belongs to the function around it.
+    """
     around = (span for span in reversed(spans) if span.first <= line <= span.last)
     return next(
         (
@@ -65,7 +71,7 @@ def python_function_at(spans: list[Span], name: str, line: int) -> Span | None:
 
 
 def braced_functions(text: str, name: str) -> Iterator[Span]:
-    """The definitions of `name` in C, C++, CUDA, Rust or Go."""
+    """Yield the definitions of the function `name` in C, C++, CUDA, Rust or Go source."""
     code = _NOT_CODE.sub(lambda found: "\n" * found[0].count("\n"), text)
     heading = (
         rf"\b{re.escape(name)}\s*(<[^;{{}}()]*>)?\s*\(([^;{{}}()]|\([^;{{}}()]*\))*\)[^;{{}})]*\{{"

@@ -1,4 +1,4 @@
-"""The lines of the diff that touch a function."""
+"""What differs between the sides: the diff of a function, and packages, settings and flags."""
 
 import difflib
 import functools
@@ -22,11 +22,13 @@ LineChange = tuple[int, int, list[str]]  # head's first and last line, and the l
 
 
 def changed_files(base: Tree, head: Tree) -> list[str]:
+    """Return the names of the files that were added, removed or edited between two trees."""
     return sorted({name for name, _ in base.contents.items() ^ head.contents.items()})
 
 
 @functools.lru_cache(maxsize=64)
 def changed_lines(before: str, after: str) -> list[LineChange]:
+    """Return the runs of lines that differ between two texts, except those that are blank."""
     old, new = before.split("\n"), after.split("\n")
     found = []
     for kind, i, j, k, m in difflib.SequenceMatcher(None, old, new).get_opcodes():
@@ -37,6 +39,7 @@ def changed_lines(before: str, after: str) -> list[LineChange]:
 
 
 def hunks_in_span(before: str, after: str, span: Span, file: str, function: str) -> Iterator[Hunk]:
+    """Yield the changes within head's lines `span`, cut short and without docstring edits."""
     for first, last, lines in changed_lines(before, after):
         is_prose = first in span.docstring and last in span.docstring
         if first <= span.last and span.first <= last and not is_prose:
@@ -51,28 +54,35 @@ def hunks_in_span(before: str, after: str, span: Span, file: str, function: str)
 
 
 class Edits:
+    """Finds the lines of the diff between base and head that belong to profiled functions."""
+
     def __init__(self, base: Tree, head: Tree) -> None:
         self._base, self._head = base, head
         self._braced = list(filter(_BRACED.search, changed_files(base, head)))[:_MOST_FILES]
 
     def touching(self, frames: Sequence[tuple[Frame, Origin | None]]) -> tuple[Hunk, ...]:
-        """Those in the first of these functions of head's that has any."""
+        """Return the hunks in the first of `frames`, innermost first, that was edited.
+
+        If none was, return the changed constants that one of them uses.
+        """
         below: list[str] = []
         for frame, origin in frames:
-            if found := list(self._hunks(frame, origin)):
+            if found := list(self._hunks_in_function(frame, origin)):
                 # A caller's lines that name the function below it are the likeliest to matter.
                 found.sort(key=lambda hunk: not any(n in "".join(hunk.lines) for n in below))
                 return tuple(found[:_MOST_HUNKS])
-            below.append(_last_name(frame))
-        return next(filter(None, (self._constants(origin) for _, origin in frames)), ())
+            below.append(_unqualified_name(frame))
+        return next(filter(None, (self._changed_constants(origin) for _, origin in frames)), ())
 
     def among(self, frames: Iterable[tuple[Frame, Origin]]) -> tuple[Hunk, ...]:
-        """For a cause that no edit is above: those in any function that ran, if they are few."""
-        found = [hunk for frame, origin in frames for hunk in self._hunks(frame, origin)]
+        """Return the hunks in any of these functions, or none if they are too many to be a hint."""
+        found = [
+            hunk for frame, origin in frames for hunk in self._hunks_in_function(frame, origin)
+        ]
         return tuple(found) if len(found) <= _MOST_HUNKS else ()
 
-    def _constants(self, origin: Origin | None) -> tuple[Hunk, ...]:
-        """Edits at the top level of a function's file, to names that it uses."""
+    def _changed_constants(self, origin: Origin | None) -> tuple[Hunk, ...]:
+        """Return the edits to top-level names of a function's file that the function uses."""
         if not (origin and origin.span and origin.other):
             return ()
         before, after = text_of(origin.other), text_of(origin.path)
@@ -86,12 +96,13 @@ class Edits:
         ]
         return tuple(found[:_MOST_HUNKS])
 
-    def _hunks(self, frame: Frame, origin: Origin | None) -> Iterator[Hunk]:
+    def _hunks_in_function(self, frame: Frame, origin: Origin | None) -> Iterator[Hunk]:
+        """Yield a function's hunks. A native one is searched for by name in the changed files."""
         if origin and origin.span and origin.other:
             texts = text_of(origin.other), text_of(origin.path)
             yield from hunks_in_span(*texts, origin.span, origin.shown, frame.name)
         elif frame.kind == "native":
-            name = _last_name(frame)
+            name = _unqualified_name(frame)
             for file in self._braced if name.isidentifier() else ():
                 after = text_of(self._head.snapshot / file)
                 for span in braced_functions(after, name) if name in after else ():
@@ -100,5 +111,6 @@ class Edits:
                     yield from hunks_in_span(before, after, span, shown, frame.name)
 
 
-def _last_name(frame: Frame) -> str:
+def _unqualified_name(frame: Frame) -> str:
+    """Return a function's name without its module, class, namespace or template arguments."""
     return re.split(r"::|\.", re.sub("(?<=.)<.*>", "", frame.name))[-1] or frame.name

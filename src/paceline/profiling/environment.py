@@ -14,13 +14,16 @@ _BUILD_FILE = re.compile(
     r"|(GNU)?[Mm]akefile[^/]*|Cargo\.toml|build[^/]*\.(rs|sh|py)|BUILD(\.bazel)?|\.bazelrc|paceline\.toml)$"
 )
 _FLAG = re.compile(r"(?<![\w/.-])(?:-(?:O\w*|[fm][\w=+.-]{2,}|[DU]\w[\w=.]*)|/(?:O\w+|arch:\w+))")
-_LONGEST = 200
+_LONGEST_VALUE = 200
 
 
 def differences(
     sides: Sequence[PreparedSide], settings: Sequence[Mapping[str, str]]
 ) -> list[Difference]:
-    """`settings` are each side's variables, without secrets, and what its worker reported."""
+    """Return the compiler flags, package versions and settings that differ between the sides.
+
+    `settings` has each side's variables, without secrets, and what its worker reported.
+    """
     before, after = map(versions_of, sides)
     found = [
         Difference(name, before.get(name, ""), after.get(name, ""))
@@ -28,20 +31,23 @@ def differences(
     ]
     names = sorted({name for name, _ in settings[0].items() ^ settings[1].items()})
     found += [
-        Difference(name, *(side.get(name, "")[:_LONGEST] for side in settings)) for name in names
+        Difference(name, *(side.get(name, "")[:_LONGEST_VALUE] for side in settings))
+        for name in names
     ]
-    return [*_flags(*sides), *found]
+    return [*_flag_differences(*sides), *found]
 
 
-def _flags(base: PreparedSide, head: PreparedSide) -> Iterator[Difference]:
+def _flag_differences(base: PreparedSide, head: PreparedSide) -> Iterator[Difference]:
+    """Yield the compiler flags that changed in each edited build file."""
     trees = base.source.tree, head.source.tree
     for file in filter(_BUILD_FILE.search, changed_files(*trees)):
         before, after = changed_flags(*(text_of(tree.snapshot / file) for tree in trees))
         if before or after:
-            yield Difference(f"flags in {file}", before[:_LONGEST], after[:_LONGEST])
+            yield Difference(f"flags in {file}", before[:_LONGEST_VALUE], after[:_LONGEST_VALUE])
 
 
 def changed_flags(before: str, after: str) -> tuple[str, str]:
+    """Return the compiler flags that an edit of a build file removes, and those that it adds."""
     lines = [line for _, _, each in changed_lines(before, after) for line in each]
     old, new = (
         dict.fromkeys(f for line in lines if line[0] == sign for f in _FLAG.findall(line[1:]))

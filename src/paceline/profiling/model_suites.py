@@ -1,4 +1,4 @@
-"""From a model's recorded operator calls to a benchmark file that needs nothing of the model."""
+"""Writes a benchmark file that repeats a model's recorded operator calls without the model."""
 
 import builtins
 import collections
@@ -29,11 +29,11 @@ def weighted():
             call()
 
     return run"""
-_OWN_CASE = 0.01  # of the model's time; lesser calls are only in the weighted case
-_WIDEST = 0.5
+_OWN_CASE_SHARE = 0.01  # of the model's time; lesser calls are only in the weighted case
+_WIDEST_THRESHOLD = 0.5
 _LEEWAY = 0.1  # by which fewer calls may shift the shares, in all
 _ROUNDED_UP = 0.5
-_TAKEN = {
+_RESERVED_NAMES = {
     "call",
     "tensor",
     "torch",
@@ -47,6 +47,7 @@ _TAKEN = {
 
 
 def module_for(case: str) -> str:
+    """Return the module name for the benchmark file that is made from a model's case."""
     benchmark, _, params = case.partition("[")
     modes = re.findall(r"\b(inference|training)\b", params)
     words = [re.split(r"\.|::", benchmark)[-1], *modes[:1], "ops"]
@@ -54,7 +55,10 @@ def module_for(case: str) -> str:
 
 
 def weighted(calls: Sequence[Mapping[str, Any]]) -> dict[WeightedOperator, str]:
-    """With the source of each. Calls that differ in other arguments than shapes are numbered."""
+    """Map each recorded operator call to the source code that makes it, largest share first.
+
+    Calls that differ in other arguments than their shapes are numbered.
+    """
     seen, found = collections.Counter[tuple[str, str]](), {}
     for call in calls:
         inputs = format_shapes(call["shapes"]).replace("×", "x").replace("…", "...") or "none"
@@ -66,7 +70,10 @@ def weighted(calls: Sequence[Mapping[str, Any]]) -> dict[WeightedOperator, str]:
 
 
 def reduced_call_counts(operators: Sequence[WeightedOperator]) -> list[int]:
-    """As few calls as keep the shares: of twelve equal layers, one."""
+    """Return the smallest call counts that keep the operators' shares of the time.
+
+    A model with twelve equal layers, for example, needs only the calls of one.
+    """
     total = sum(each.share for each in operators)
     for divisor in range(max(each.calls for each in operators), 1, -1):
         counts = [int(each.calls / divisor + _ROUNDED_UP) for each in operators]
@@ -84,10 +91,14 @@ def suite_text(
     imports: Sequence[str],
     threshold: float,
 ) -> str:
-    return "\n".join(_lines(case, sources, prelude, imports, threshold)) + "\n"
+    """Return the source of the benchmark file for the model `case`.
+
+    `prelude` is the source of the framework's helpers, and `threshold` is that of the whole model.
+    """
+    return "\n".join(_suite_lines(case, sources, prelude, imports, threshold)) + "\n"
 
 
-def _lines(
+def _suite_lines(
     case: str,
     sources: Mapping[WeightedOperator, str],
     prelude: str,
@@ -106,14 +117,16 @@ def _lines(
         yield f"    # {each.share:.1%} of the model's time, in {each.calls} calls"
         yield f"    {(each.name, each.inputs)!a}: ({count}, lambda: {sources[each]}),"
     yield _WEIGHTED_CASE
-    large = [each for each in operators if each.share >= _OWN_CASE]
+    large = [each for each in operators if each.share >= _OWN_CASE_SHARE]
     for name in dict.fromkeys(each.name for each in large):
         own = [each for each in large if each.name == name]
-        limit = format_threshold(round(max(threshold, min(_WIDEST, threshold / own[0].share)), 3))
+        limit = format_threshold(
+            round(max(threshold, min(_WIDEST_THRESHOLD, threshold / own[0].share)), 3)
+        )
         params = {"inputs": [each.inputs for each in own]}
         function = re.sub(r"\W", "_", name)
         function += "_" * (
-            keyword.iskeyword(function) or function in _TAKEN or function in dir(builtins)
+            keyword.iskeyword(function) or function in _RESERVED_NAMES or function in dir(builtins)
         )
         yield f"\n\n@paceline.benchmark(params={params!a}, threshold={limit!a}, memory=False)"
         yield f"def {function}(inputs):\n    return CALLS[{name!a}, inputs][1]()"

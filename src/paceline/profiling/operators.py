@@ -1,4 +1,4 @@
-"""From a framework's flat list of events to the operators that the model itself called."""
+"""Turns a framework profiler's flat list of events into the operators that the model called."""
 
 import bisect
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ _INPUTS = " inputs"  # ends a remark on their layout or type
 
 @dataclass
 class OperatorCall:
-    """An outermost operator, once."""
+    """One call of an operator by the model itself, with the time of the operators inside it."""
 
     start: int
     end: int
@@ -25,6 +25,8 @@ class OperatorCall:
 
 
 def format_shapes(shapes: Sequence[Any]) -> str:
+    """Format the first few input shapes of an operator, such as "8×64, 64×64"."""
+
     def text(shape: Sequence[Any]) -> str:
         if shape and isinstance(shape[0], list):  # a list of tensors
             return f"[{format_shapes(shape)}]"
@@ -34,7 +36,10 @@ def format_shapes(shapes: Sequence[Any]) -> str:
 
 
 def outermost_operators(events: Iterable[Sequence[Any]], epoch: int) -> list[OperatorCall]:
-    """`epoch` is how far the events' clock is ahead of the monotonic one."""
+    """Nest a profiler's events by their times, and return the outermost operator calls.
+
+    `epoch` is how far the events' clock is ahead of the monotonic one.
+    """
     found: list[OperatorCall] = []
     open_: list[tuple[int, Stack]] = []  # the end of each operator that is running
     for start, length, name, shapes, remark, node in sorted(events, key=lambda e: (e[0], -e[1])):
@@ -57,7 +62,10 @@ def outermost_operators(events: Iterable[Sequence[Any]], epoch: int) -> list[Ope
 def kernels_by_operator(
     called: Sequence[OperatorCall], picked: Iterable[Sequence[Any]]
 ) -> dict[Frame, Kernels]:
-    """`picked` has the time, on the same clock, at which a library started each kernel."""
+    """Return what each operator ran: library kernels, its inputs' layout, then inner operators.
+
+    `picked` has the time, on the calls' clock, at which a library started each kernel.
+    """
     words: dict[Frame, list[str]] = {each.frames[-1]: [] for each in called}
     starts = [each.start for each in called]
     for time, kernel in picked:
@@ -79,7 +87,7 @@ def kernels_by_operator(
 
 
 def differing_kernels(base: Kernels, head: Kernels) -> tuple[str, str]:
-    """What only one side has, or else the same for both."""
+    """Name the kernels that only base has and that only head has, or twice the first of both."""
     if {*base} == {*head}:
         return (", ".join((head or base)[:1]),) * 2
     before, after = (
@@ -89,9 +97,10 @@ def differing_kernels(base: Kernels, head: Kernels) -> tuple[str, str]:
 
 
 def describe_kernel_changes(base: Kernels, head: Kernels) -> Iterator[str]:
+    """Yield a remark on each change in an operator's input layout or kernels."""
     old, new = (next((w for w in side if w.endswith(_INPUTS)), "") for side in (base, head))
     if old != new:
-        yield f"it gets {new or f'plain{_INPUTS}'}, where it got {old or f'plain{_INPUTS}'}"
+        yield f"it now gets {new or f'ordinary{_INPUTS}'} instead of {old or f'ordinary{_INPUTS}'}"
     before, after = differing_kernels(
         tuple(word for word in base if word != old), tuple(word for word in head if word != new)
     )

@@ -1,4 +1,4 @@
-"""Turns what a profiler reports into frames, and knows where each comes from."""
+"""Turns the frames that profilers report into ones that match across sides, with their source."""
 
 import contextlib
 import filecmp
@@ -24,7 +24,7 @@ _MOST_NAME = 200
 
 
 class RawFrame(NamedTuple):
-    """As a profiler reports it. Native code has no line, or one in a file that is not Python."""
+    """A frame as a profiler reports it. Native code has no line, or one in a non-Python file."""
 
     name: str  # empty where it has no symbol
     file: str
@@ -36,14 +36,20 @@ class RawFrame(NamedTuple):
 
 
 class Origin(NamedTuple):
+    """Where a frame's code is defined."""
+
     path: Path
-    shown: str  # below the project, or below the import path
+    shown: str  # the path for reports: relative to the project, or to the import path
     span: Span | None = None
     other: Path | None = None  # where the other side has that file
 
 
 class Origins:
-    """For both sides, base first. Code is *own* if it is the project's or differs between them."""
+    """Names both sides' frames alike, and records where each is defined. Side 0 is base.
+
+    `of` has each side's origins by frame. `own` has the frames of *own* code: code that is the
+    project's, or that differs between the sides.
+    """
 
     def __init__(self, prepared: Sequence[PreparedSide], sides: Sequence[Side]) -> None:
         # Profilers report some paths with their links resolved, and some without.
@@ -64,20 +70,21 @@ class Origins:
         rebuilt = prepared[1].built and not all(
             name.endswith(_NOT_BUILT) and not name.endswith("setup.py") for name in edited
         )
-        self.binaries_differ = bool(rebuilt) or base.interpreter != head.interpreter  # or may
+        self.binaries_differ = bool(rebuilt) or base.interpreter != head.interpreter  # or might
         self._frames: list[dict[RawFrame, Frame]] = [{}, {}]
         self._spans: dict[str, list[Span]] = {}
         self.of: list[dict[Frame, Origin]] = [{}, {}]
         self.own: set[Frame] = set()
 
     def timed(self, side: int, calls: Sequence[RawFrame]) -> Stack | None:
-        """The part below the timed loop. None for what is outside it, such as a fresh set-up."""
+        """Return the stack below the timed loop, or None for calls outside it, as in a set-up."""
         loops = [n for n, call in enumerate(calls) if _LOOPS.search(call.file)]
         if not loops or calls[loops[-1]].name == "arguments":
             return None
         return self.stack(side, calls[loops[-1] + 1 :]) or (TIMED_CALLABLE,)
 
     def stack(self, side: int, calls: Iterable[RawFrame]) -> Stack:
+        """Convert raw frames to a stack, without the interpreter, the worker or recursion."""
         frames: list[Frame] = []
         last_file = ""
         for call in calls:
@@ -90,8 +97,9 @@ class Origins:
         return tuple(frames)
 
     def frame(self, side: int, call: RawFrame) -> Frame:
+        """Convert one raw frame, and record its origin and whether it is own code."""
         if call not in self._frames[side]:
-            frame, origin, is_own = self._describe(side, call)
+            frame, origin, is_own = self._make_frame(side, call)
             self._frames[side][call] = frame
             self.of[side].setdefault(frame, origin)
             if is_own:
@@ -99,10 +107,12 @@ class Origins:
         return self._frames[side][call]
 
     def source_line(self, side: int, call: RawFrame) -> str:
+        """Return the text of the line that a raw frame is at; empty if it cannot be read."""
         lines = text_of(self._locate(side, call)[0].path).split("\n")
         return lines[call.line - 1].strip()[:_MOST_NAME] if 0 < call.line <= len(lines) else ""
 
-    def _describe(self, side: int, call: RawFrame) -> tuple[Frame, Origin, bool]:
+    def _make_frame(self, side: int, call: RawFrame) -> tuple[Frame, Origin, bool]:
+        """Return a raw frame's named frame, its origin, and whether it is own code."""
         origin, is_own = self._locate(side, call)
         if not call.is_python:
             name = simplify_symbol(call.name) or f"unnamed code in {library_name(call.file)}"
@@ -115,6 +125,7 @@ class Origins:
         return Frame("python", name[:_MOST_NAME]), origin._replace(span=span), is_own
 
     def _locate(self, side: int, call: RawFrame) -> tuple[Origin, bool]:
+        """Find a raw frame's file on this machine, and return it with whether it is own code."""
         here, there = self._sides[side], self._sides[1 - side]
         if not call.file or call.file.startswith("<"):
             return Origin(Path(), call.file), False
@@ -140,6 +151,7 @@ class Origins:
 
 
 def _same_content(path: Path, other: Path | None) -> bool:
+    """Return whether both files exist and have the same bytes."""
     with contextlib.suppress(OSError):
         return other is not None and (path.samefile(other) or filecmp.cmp(path, other, False))
     return False

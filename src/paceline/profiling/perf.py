@@ -1,4 +1,4 @@
-"""Native stacks, with the time and the instruction of each, by Linux's perf."""
+"""Samples native stacks, with the time and instruction of each, by running Linux's perf."""
 
 import contextlib
 import os
@@ -21,11 +21,13 @@ _SAMPLES = 6000  # in one recording; each holds 8 kB of stack
 _SHORTEST_PERIOD = 250e-6
 _HEADING = re.compile(r"\s*(\d+)\s+(\d+)\.(\d{9}):")
 _FRAME = re.compile(r"\s*([0-9a-f]+) (.*?)(?:\+0x([0-9a-f]+))? \(([/\[].*)\)")
-_EVALUATES = ("_PyEval_EvalFrame", "_TAIL_CALL_")
-_COMPILED_LATE = RawFrame("code compiled at run time", "")
+_INTERPRETER_LOOPS = ("_PyEval_EvalFrame", "_TAIL_CALL_")
+_JIT_CODE = RawFrame("code compiled at run time", "")
 
 
 class Sample(NamedTuple):
+    """The native stack of one thread at one moment."""
+
     time: int  # nanoseconds on the monotonic clock
     thread: int
     calls: tuple[RawFrame, ...]  # the outermost first, from the last Python function on
@@ -34,6 +36,8 @@ class Sample(NamedTuple):
 
 
 class Recording(NamedTuple):
+    """The samples of one run of perf, which were taken every `period` seconds."""
+
     samples: list[Sample]  # filled when the recording ends
     period: float
 
@@ -42,24 +46,27 @@ class Recording(NamedTuple):
 def recording(
     perf: str, pids: Sequence[int], busy: float, workspace: Workspace
 ) -> Iterator[Recording]:
-    """Of these processes and their children, which will use about `busy` seconds of processor."""
+    """Sample these processes and their children with perf while the block runs.
+
+    `busy` is about how much processor time they will use, which sets the sampling rate.
+    """
     found = Recording([], max(_SHORTEST_PERIOD, busy / _SAMPLES))
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder:
         data = os.path.join(folder, "samples")
         argv = [perf, "record", "-e", "cpu-clock", "-c", str(round(found.period * 1e9))]
         argv += ["-k", "mono", "--call-graph", "dwarf,8192", "-N", "-B", "--no-bpf-event"]
-        with _running([*argv, "-o", data, "-p", ",".join(map(str, pids))], workspace):
+        with _run_attached([*argv, "-o", data, "-p", ",".join(map(str, pids))], workspace):
             yield found
         fields = "tid,time,ip,sym,symoff,dso"
         script = [perf, "script", "-i", data, "--no-inline", "--ns", "-F", fields]
         found.samples.extend(parse_samples(run_tool(script, workspace)))
     if not found.samples:
-        raise Unavailable("it took no sample")
+        raise Unavailable("it recorded no samples")
 
 
 @contextlib.contextmanager
-def _running(argv: list[str], workspace: Workspace) -> Iterator[None]:
-    """It says when it has attached, since a short call would be over before that."""
+def _run_attached(argv: list[str], workspace: Workspace) -> Iterator[None]:
+    """Run perf during the block, first waiting until it has attached, or a short call is missed."""
     with tempfile.TemporaryFile(dir=workspace.scratch) as errors:
         child = workspace.start(
             [*argv, "-D", "-1", "--control", "fd:0,1"],
@@ -88,27 +95,31 @@ def _running(argv: list[str], workspace: Workspace) -> Iterator[None]:
 
 
 def parse_samples(text: str) -> Iterator[Sample]:
+    """Parse the output of `perf script` into samples."""
     known: dict[str, tuple[tuple[RawFrame, ...], tuple[Symbol, int] | None, bool]] = {}
     for block in text.split("\n\n"):
         heading, _, frames = block.lstrip("\n").partition("\n")
         if found := _HEADING.match(heading):
             if frames not in known:
-                known[frames] = _stack(frames)
+                known[frames] = _parse_stack(frames)
             yield Sample(int(found[2] + found[3]), int(found[1]), *known[frames])
 
 
-def _stack(frames: str) -> tuple[tuple[RawFrame, ...], tuple[Symbol, int] | None, bool]:
-    """Time in the operating system counts for the function that called it, or that faulted."""
+def _parse_stack(frames: str) -> tuple[tuple[RawFrame, ...], tuple[Symbol, int] | None, bool]:
+    """Parse one sample's frames into its calls, its instruction, and whether Python called them.
+
+    Time in the operating system counts for the function that called it, or that faulted.
+    """
     calls: list[RawFrame] = []
     instruction, in_python = None, False
     for found in filter(None, map(_FRAME.fullmatch, frames.split("\n"))):
         address, name, offset, library = found.groups()
-        if in_python := name.startswith(_EVALUATES):
+        if in_python := name.startswith(_INTERPRETER_LOOPS):
             break
         if library.startswith("[") or name.endswith("@plt"):
             continue
         if re.fullmatch(r"/tmp/perf-\d+\.map|//anon", library):
-            calls.append(_COMPILED_LATE)
+            calls.append(_JIT_CODE)
             continue
         if offset and not (calls or is_interpreter(library)):
             at = int(offset, 16)

@@ -1,4 +1,4 @@
-"""What profiling a callable and profiling a command have in common: a look at each pair."""
+"""The base class of the profilers for callables and for commands."""
 
 import abc
 from collections.abc import Sequence
@@ -14,49 +14,57 @@ from paceline.profiling.tools import PERF, Tools
 from paceline.system.worker_process import Worker, WorkerError
 from paceline.system.workspace import Workspace
 
-_LOOKS_TO_DESPAIR = 6
-_PLAIN_RATIO, _PLAIN_EFFORT = 2.0, 0.25
+_MOST_EMPTY_PROFILES = 6
+_OBVIOUS_RATIO, _OBVIOUS_EFFORT = 2.0, 0.25
 
 
 def side_of(worker: Worker) -> int:
+    """Return 0 for a worker of base, and 1 for one of head."""
     return ROLES.index(worker.side.role)
 
 
 def profiling_effort(reading: Reading) -> float:
-    """The share of the usual time to profile for. What doubles the time shows in few samples."""
+    """Return the share of the usual time to profile for: less if head is over twice as slow."""
     times = [values[TIME] for values in reading.values]
-    return _PLAIN_EFFORT if times[-1] > _PLAIN_RATIO * times[0] else 1.0
+    return _OBVIOUS_EFFORT if times[-1] > _OBVIOUS_RATIO * times[0] else 1.0
 
 
 class Profiler(abc.ABC):
+    """Collects both sides' profiles of one case, pair after pair, with the best tool that works."""
+
     def __init__(
         self, contest: CaseState, origins: Origins, tools: Tools, workspace: Workspace
     ) -> None:
         self._contest, self._origins = contest, origins
         self._tools, self._workspace = tools, workspace
-        self._looks = 0
-        self._using = ""  # the outside tool that is at work
-        self._taken: list[list[Profile]] = [[], []]
-        self._closer: list[list[Profile]] = [[], []]
+        self._profile_count = 0
+        self._using = ""  # the name of the external profiler in use
+        self._profiles: list[list[Profile]] = [[], []]
+        self._instruction_profiles: list[list[Profile]] = [[], []]
         self.counted = [Profile(), Profile()]  # each side's calls and kernels
         self.settings: list[dict[str, str]] = [{}, {}]
-        self.faults = [0.0, 0.0]  # of pages, in a call
+        self.faults = [0.0, 0.0]  # each side's page faults in one call
         self.names: list[str] = []  # of the profilers, for the reader
         self.notes: list[str] = []
-        self.distortion: float | None = None  # as in `Ledger`
+        self.distortion: float | None = None  # the factor by which tracing slowed calls, if used
         self.hopeless = False
 
     @property
     def pairs(self) -> list[Profiles]:
-        return list(zip(*self._taken, strict=False))
+        """Base's and head's profile from each pair so far."""
+        return list(zip(*self._profiles, strict=False))
 
     @property
     def with_instructions(self) -> list[Profiles]:
-        pairs = [*self.pairs, *zip(*self._closer, strict=False)]
+        """The pairs of profiles that have times for single machine instructions."""
+        pairs = [*self.pairs, *zip(*self._instruction_profiles, strict=False)]
         return [pair for pair in pairs if any(side.instructions for side in pair)]
 
     def look(self, workers: Sequence[Worker], reading: Reading) -> None:
-        """At workers that have just been timed: both of a pair, or one where only one fits."""
+        """Profile workers that have just been timed, falling back on another tool if one fails.
+
+        They are both workers of a pair, or a single one where only one fits in memory.
+        """
         before = list(self.names)
         while not self.hopeless:
             try:
@@ -65,39 +73,43 @@ class Profiler(abc.ABC):
                 self._tools.give_up(self._using, error)
                 continue
             except WorkerError as failure:  # it has just run, so the profiler is to blame
-                self._despair(f"It fails on {failure.role} when it is profiled: {failure}")
+                self._despair(f"The case fails on {failure.role} when it is profiled: {failure}")
                 return
             if before != self.names:  # profiles of two kinds cannot be pooled
-                self._taken = [[], []]
-            self._keep(self._taken, workers, profiles)
-            self._looks += len(workers)
-            if self._looks >= _LOOKS_TO_DESPAIR and not (self.pairs or self.hopeless):
-                self._despair("The profiler saw none of its work.")
+                self._profiles = [[], []]
+            self._keep_if_not_empty(self._profiles, workers, profiles)
+            self._profile_count += len(workers)
+            if self._profile_count >= _MOST_EMPTY_PROFILES and not (self.pairs or self.hopeless):
+                self._despair("The profiler recorded nothing while this case ran.")
             return
 
     def look_closer(self, workers: Sequence[Worker], reading: Reading) -> None:
-        """For the instructions, where the profiles so far were taken without perf."""
+        """Sample the workers' instructions with perf, where the profiles so far lack them."""
         try:
             if perf := self._tools.want(PERF):
-                self._keep(self._closer, workers, self._native(perf, workers, reading))
+                self._keep_if_not_empty(
+                    self._instruction_profiles, workers, self._native(perf, workers, reading)
+                )
         except Unavailable as error:
             self._tools.give_up(PERF, error)
 
     def _despair(self, why: str) -> None:
+        """Stop profiling this case, and note `why` for the reader."""
         self.hopeless = True
         self.notes.append(why)
 
-    def _keep(
+    def _keep_if_not_empty(
         self, kept: list[list[Profile]], workers: Sequence[Worker], profiles: Sequence[Profile]
     ) -> None:
+        """Add each worker's profile to its side's list in `kept`, unless any is empty."""
         if profiles and all(profile.total > 0 for profile in profiles):
             for worker, profile in zip(workers, profiles, strict=True):
                 kept[side_of(worker)].append(profile)
 
     @abc.abstractmethod
     def _profile(self, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
-        """By the best means left. Raises `Unavailable` for the tool that it is using."""
+        """Profile each worker with the best tool left. Raise `Unavailable` if that tool fails."""
 
     @abc.abstractmethod
     def _native(self, perf: str, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
-        """By perf alone."""
+        """Profile each worker with perf alone."""

@@ -1,4 +1,4 @@
-"""One side's profile, in terms that the other side's can be matched with."""
+"""Profiles in a form that can be matched between the sides, and the attribution of stacks."""
 
 import collections
 import statistics
@@ -13,7 +13,7 @@ Kind = Literal["python", "native", "operator", "kernel", "node", "waiting"]
 
 
 class Frame(NamedTuple):
-    """Known by its name, never by a line or an address, which any edit moves."""
+    """A function or operator, identified by name, since any edit moves lines and addresses."""
 
     kind: Kind
     name: str
@@ -21,10 +21,10 @@ class Frame(NamedTuple):
 
 
 Stack = tuple[Frame, ...]  # the outermost first
-Kernels = tuple[str, ...]  # what an operator ran: the most telling first
-CALL_COUNT_TOLERANCE = 1.02  # times as many calls; some are made only now and then
+Kernels = tuple[str, ...]  # what an operator ran, the most informative first
+CALL_COUNT_TOLERANCE = 1.02  # a smaller ratio of counts is no change: some calls are rare
 WAITING = Frame("waiting", "waiting, off the processor")
-TIMED_CALLABLE = Frame("native", "the timed callable")  # where it is no Python function
+TIMED_CALLABLE = Frame("native", "the timed callable")  # if it is not a Python function
 
 
 class Symbol(NamedTuple):
@@ -37,9 +37,9 @@ class Symbol(NamedTuple):
 
 @dataclass
 class Profile:
-    """For one call of the case."""
+    """Where one side spends the time of one call of a case."""
 
-    seconds: dict[Stack, float] = field(default_factory=dict)  # each stack's own
+    seconds: dict[Stack, float] = field(default_factory=dict)  # without its callees
     calls: dict[Frame, float] = field(default_factory=dict)
     kernels: dict[Frame, Kernels] = field(default_factory=dict)  # by operator
     instructions: dict[tuple[Symbol, int], float] = field(default_factory=dict)  # by offset
@@ -49,6 +49,7 @@ class Profile:
         return sum(self.seconds.values())
 
     def scaled(self, factor: float) -> "Profile":
+        """Return a copy with all times multiplied by `factor`."""
         return Profile(
             {stack: factor * seconds for stack, seconds in self.seconds.items()},
             self.calls,
@@ -61,7 +62,7 @@ Profiles = tuple[Profile, Profile]  # base and head, from one pair
 
 
 def called_more(base: Profile, head: Profile) -> set[Frame]:
-    """Operators are given without their shapes."""
+    """Return the functions, and the operators on any shapes, that head calls more than base."""
     before, after = (
         sum_by_key((frame._replace(shapes=""), count) for frame, count in side.calls.items())
         for side in (base, head)
@@ -74,13 +75,14 @@ def called_more(base: Profile, head: Profile) -> set[Frame]:
 
 
 def median_profile(profiles: Sequence[Profile]) -> Profile:
-    """Each stack's median."""
+    """Return the first profile, with each stack's time replaced by its median over all."""
     stacks = {stack for profile in profiles for stack in profile.seconds}
     medians = {s: statistics.median(each.seconds.get(s, 0.0) for each in profiles) for s in stacks}
     return replace(profiles[0], seconds=medians)
 
 
 def sum_by_key(amounts: Iterable[tuple[K, float]]) -> dict[K, float]:
+    """Add up (key, amount) pairs into a total for each key."""
     sums: dict[K, float] = collections.defaultdict(float)
     for key, amount in amounts:
         sums[key] += amount
@@ -88,6 +90,7 @@ def sum_by_key(amounts: Iterable[tuple[K, float]]) -> dict[K, float]:
 
 
 def mean_by_key(tables: Iterable[Mapping[K, float]]) -> dict[K, float]:
+    """Return each key's mean over the tables, counting it as zero where it is missing."""
     every = list(tables)
     return sum_by_key(
         (key, amount / len(every)) for table in every for key, amount in table.items()
@@ -95,6 +98,8 @@ def mean_by_key(tables: Iterable[Mapping[K, float]]) -> dict[K, float]:
 
 
 class Attribution(NamedTuple):
+    """The function or operator (`whole`) that a stack's time is charged to, and its context."""
+
     whole: Frame  # for an operator, without its shapes
     part: Frame | None  # the operator on its shapes, or the library's innermost function
     caller: Frame | None  # an own function, where there is one
@@ -102,6 +107,11 @@ class Attribution(NamedTuple):
 
 
 def attribute_stack(stack: Stack, own: Container[Frame]) -> Attribution:
+    """Attribute a stack to its operator, or else to its innermost function that is in `own`.
+
+    Library code is not blamed itself, since a copy too many is not the fault of `memcpy`. It is
+    kept as the `part` in which the time was spent.
+    """
     at = next((n for n, frame in enumerate(stack) if frame.kind == "operator"), None)
     if at is not None:
         kernel = stack[-1] if at < len(stack) - 1 else None
@@ -115,6 +125,7 @@ def attribute_stack(stack: Stack, own: Container[Frame]) -> Attribution:
 
 
 def _caller(above: Stack, own: Container[Frame]) -> Frame | None:
+    """Return the nearest caller in `above`, preferring own code and graph nodes, then Python."""
     python = [frame for frame in above if frame.kind in ("python", "node")]
     near = [frame for frame in python if frame in own or frame.kind == "node"]
     return next(reversed(near or python or above), None)

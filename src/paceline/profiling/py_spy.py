@@ -1,4 +1,4 @@
-"""Python and native stacks in one, by py-spy, which does not slow calls down as following does."""
+"""Samples Python and native stacks with py-spy, which slows calls far less than tracing does."""
 
 import contextlib
 import re
@@ -23,17 +23,21 @@ _WAITS = re.compile(r"[/\\](threading|queue|selectors|futures[/\\](_base|thread)
 
 
 class SampledStack(NamedTuple):
+    """A stack that py-spy saw, with the number of samples in which it did."""
+
     in_main_thread: bool
     calls: tuple[RawFrame, ...]
     samples: int
 
     @property
     def waits_for_threads(self) -> bool:
+        """Whether the thread is waiting on a lock, queue or future, or runs no Python code."""
         innermost = next((call for call in reversed(self.calls) if call.is_python), None)
         return innermost is None or bool(_WAITS.search(innermost.file))
 
 
 def command_line(py_spy: str, output: Path, native: bool) -> list[str]:
+    """Return the py-spy command that records to `output`, without the process to record."""
     options = _NATIVE_TOO if native and (LINUX or WINDOWS) else _PYTHON_ONLY
     options = [*options, "--idle", "--threads", "--full-filenames"]
     return [py_spy, "record", *options, "-f", "raw", "-o", str(output)]
@@ -43,7 +47,7 @@ def command_line(py_spy: str, output: Path, native: bool) -> list[str]:
 def attach(
     py_spy: str, pid: int, native: bool, workspace: Workspace
 ) -> Iterator[list[SampledStack]]:
-    """The list is filled when the block ends."""
+    """Sample a process while the block runs. The yielded list is filled when the block ends."""
     found: list[SampledStack] = []
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder:
         output, log = Path(folder, "stacks"), Path(folder, "log")
@@ -66,6 +70,7 @@ def attach(
 
 
 def read_stacks(output: Path, why_not: str) -> list[SampledStack]:
+    """Read py-spy's output file. If it has no stacks, raise `Unavailable` with `why_not`."""
     text = output.read_text("utf-8", "replace") if output.exists() else ""
     if found := list(parse_stacks(text)):
         return found
@@ -73,6 +78,7 @@ def read_stacks(output: Path, why_not: str) -> list[SampledStack]:
 
 
 def parse_stacks(text: str) -> Iterator[SampledStack]:
+    """Parse py-spy's raw format, which has a stack and its count on each line."""
     for line in text.split("\n"):
         stack, _, count = line.rpartition(" ")
         if (title := _TITLE.match(stack)) and count.isdigit():

@@ -1,6 +1,6 @@
-"""Which owners take more time on head, or less, beyond what chance gives.
+"""Finds the functions and operators whose time differs between the sides by more than chance.
 
-As in timing, the pair is the unit of evidence.
+As in timing, each pair of processes is one observation.
 """
 
 import collections
@@ -25,15 +25,15 @@ from paceline.stats.paired.decision import SHOWN_ALPHA
 
 FEWEST_PAIRS = 3
 _LEAST_SHARE = 0.05  # of the slowdown
-_PART_SHARE = 0.7  # of its owner's added time, for a part to be named
-_ABSENT = 0.02  # of the other side's time
+_PART_SHARE = 0.7  # of a function's added time, for one callee or shape to be named
+_ABSENT_SHARE = 0.02  # with less of the other side's time, a function is new or gone
 _SURE_ALPHA, _UNSURE_ALPHA = 0.05, 0.002  # shared among the candidates
-_LEAST_STRETCH, _MOST_STRETCH = 0.2, 1.5
+_LEAST_SCALE, _MOST_SCALE = 0.2, 1.5
 
 
 @dataclass(frozen=True)
 class Slowdown:
-    """What the timing says."""
+    """The slowdown as it was timed without a profiler, in seconds per call."""
 
     base: float  # seconds a call
     added: float
@@ -44,6 +44,11 @@ class Slowdown:
 
 @dataclass(frozen=True)
 class Move:
+    """The change in the time of one function or operator, `whole`, or of one `part` of it.
+
+    If it `replaces` others, its `differences` are net of the time that those took.
+    """
+
     whole: Frame
     part: Frame | None
     stacks: tuple[Stack, ...]
@@ -54,26 +59,29 @@ class Move:
 
     @functools.cached_property
     def added(self) -> Estimate:
+        """The seconds that it adds to a call, which are negative for a saving."""
         return _estimate(self.differences)
 
     @property
     def is_new(self) -> bool:
-        return self.base < _ABSENT * self.head
+        """Whether base spends next to no time in it."""
+        return self.base < _ABSENT_SHARE * self.head
 
     @property
     def is_gone(self) -> bool:
-        return self.head < _ABSENT * self.base
+        """Whether head spends next to no time in it."""
+        return self.head < _ABSENT_SHARE * self.base
 
 
 def _estimate(differences: Sequence[float]) -> Estimate:
-    """Among too few pairs to trim, one that stalled must not decide the size."""
+    """Estimate the mean difference, by the median if pairs are too few to trim an outlier."""
     found = estimate(differences)
     is_trimmed = found.freedom + 1 < len(differences)
     return found if is_trimmed else structs.replace(found, centre=statistics.median(differences))
 
 
 class Ledger:
-    """The seconds of each stack, by pair and side, with base's total scaled to the timing's."""
+    """Compares base's and head's profiles over several pairs, scaled to the timed seconds."""
 
     def __init__(
         self,
@@ -83,9 +91,10 @@ class Ledger:
         slowdown: Slowdown,
         distortion: float | None,
     ) -> None:
-        """`distortion` is how many times as long calls took for being followed, if they were.
+        """Tabulate the seconds of each stack by pair and side.
 
-        Differences are then scaled to the timing's. Otherwise they are only kept within it.
+        `distortion` is the factor by which tracing slowed the calls, or None if they were sampled.
+        Traced differences are scaled to the timed slowdown; sampled ones are only kept within it.
         """
         stacks = dict.fromkeys(s for pair in pairs for profile in pair for s in profile.seconds)
         self.owners = {stack: attribute_stack(stack, own) for stack in stacks}
@@ -96,35 +105,39 @@ class Ledger:
                 rows = [self._rows[stack] for stack in profile.seconds]
                 self._seconds[rows, number, side] = list(profile.seconds.values())
             self._seconds[:, number] *= slowdown.base / pair[0].total
-        self._stretch, self._slowdown, self._called_more = 1.0, slowdown, called_more
+        self._scale, self._slowdown, self._called_more = 1.0, slowdown, called_more
         means = self._seconds.mean(axis=1).tolist()
         self.means: dict[Stack, Sequence[float]] = dict(zip(stacks, means, strict=True))
         seen = _estimate(self._differences(list(stacks))).centre
-        seen = max(seen, sum(move.added.centre for move in self.moves()))
+        seen = max(seen, sum(change.added.centre for change in self.moves()))
         if slowdown.is_sure and seen > 0:
-            stretch = (slowdown.added if distortion else min(seen, slowdown.most)) / seen
-            self._stretch = min(_MOST_STRETCH * (distortion or 1), max(_LEAST_STRETCH, stretch))
-        self.added = seen * self._stretch  # in all
+            scale = (slowdown.added if distortion else min(seen, slowdown.most)) / seen
+            self._scale = min(_MOST_SCALE * (distortion or 1), max(_LEAST_SCALE, scale))
+        self.added = seen * self._scale  # in all
 
     def _differences(self, stacks: Sequence[Stack]) -> tuple[float, ...]:
+        """Return head's seconds less base's in these stacks, for each pair, in ascending order."""
         sums = self._seconds[[self._rows[stack] for stack in stacks]].sum(axis=0)
-        return tuple(sorted((self._stretch * (sums[:, 1] - sums[:, 0])).tolist()))
+        return tuple(sorted((self._scale * (sums[:, 1] - sums[:, 0])).tolist()))
 
     def stretched(self) -> dict[Stack, Sequence[float]]:
-        """The means, with differences of the size that the causes have."""
+        """Return each stack's mean seconds on both sides, scaled in the same way as causes."""
         return {
-            stack: (base, head and max(0.0, base + self._stretch * (head - base)))
+            stack: (base, head and max(0.0, base + self._scale * (head - base)))
             for stack, (base, head) in self.means.items()
         }
 
     def leading(
-        self, move: Move, by: Callable[[Attribution], Frame | None], share: float = 0.0
+        self, change: Move, by: Callable[[Attribution], Frame | None], share: float = 0.0
     ) -> Frame | None:
-        """The frame under which most of it moved, if that is at least `share` of it."""
-        sign = 1 if move.added.centre > 0 else -1
+        """Return the frame that accounts for most of a change, if that is at least `share` of it.
+
+        `by` picks the frame to group stacks by, such as their caller.
+        """
+        sign = 1 if change.added.centre > 0 else -1
         moved = sum_by_key(
             (by(self.owners[stack]), sign * (self.means[stack][1] - self.means[stack][0]))
-            for stack in move.stacks
+            for stack in change.stacks
         )
         best = max(moved, key=moved.__getitem__, default=None)
         return (
@@ -132,36 +145,43 @@ class Ledger:
         )
 
     def moves(self) -> list[Move]:
-        """The largest cause first, and the largest saving last."""
+        """Return the significant changes, from the largest cause to the largest saving."""
         slowdown, wholes = self._slowdown, collections.defaultdict(list)
         for stack, owner in self.owners.items():
             wholes[owner.whole].append(stack)
         least = _LEAST_SHARE * slowdown.added if slowdown.is_sure else slowdown.least
-        large = [self._move(whole, None, stacks) for whole, stacks in wholes.items()]
-        large = self._netted([move for move in large if abs(move.added.centre) >= least])
+        large = [self._time_change(whole, None, stacks) for whole, stacks in wholes.items()]
+        large = self._net_of_replaced(
+            [change for change in large if abs(change.added.centre) >= least]
+        )
         alpha = min(
             SHOWN_ALPHA, (_SURE_ALPHA if slowdown.is_sure else _UNSURE_ALPHA) / (len(large) or 1)
         )
 
-        def counts(move: Move) -> bool:
-            differences, size = move.differences, move.added.centre
-            low, high = move.added.interval(alpha)
-            # Counts are exact, so that further calls cost something needs little more proof.
-            is_plain = move.whole in self._called_more and differences[len(differences) // 8] > 0
-            return abs(size) >= least and (low > 0 or high < 0 or (is_plain and size > 0))
+        def is_significant(change: Move) -> bool:
+            differences, size = change.differences, change.added.centre
+            low, high = change.added.interval(alpha)
+            # Call counts are exact, so a function that is called more needs little further proof.
+            is_called_more = (
+                change.whole in self._called_more and differences[len(differences) // 8] > 0
+            )
+            return abs(size) >= least and (low > 0 or high < 0 or (is_called_more and size > 0))
 
-        found = (each for move in large for each in self._named(move, counts))
-        return sorted(found, key=lambda move: -move.added.centre)
+        found = (each for change in large for each in self._split_off_part(change, is_significant))
+        return sorted(found, key=lambda change: -change.added.centre)
 
-    def _move(self, whole: Frame, part: Frame | None, stacks: Sequence[Stack]) -> Move:
+    def _time_change(self, whole: Frame, part: Frame | None, stacks: Sequence[Stack]) -> Move:
+        """Sum up these stacks as the change of `whole`, or of its `part`."""
         base, head = (sum(self.means[stack][side] for stack in stacks) for side in (0, 1))
         return Move(whole, part, tuple(stacks), base, head, self._differences(stacks))
 
-    def _netted(self, moves: list[Move]) -> list[Move]:
-        """A function that was renamed, or taken out of its caller, adds only the difference."""
-        callers = {move.whole: self.leading(move, lambda owner: owner.caller) for move in moves}
-        left = {move.whole: move for move in moves}
-        for new in sorted((m for m in moves if m.is_new), key=lambda m: -m.added.centre):
+    def _net_of_replaced(self, changes: list[Move]) -> list[Move]:
+        """Offset each new function by those it replaces, as after a rename or an extraction."""
+        callers = {
+            change.whole: self.leading(change, lambda owner: owner.caller) for change in changes
+        }
+        left = {change.whole: change for change in changes}
+        for new in sorted((m for m in changes if m.is_new), key=lambda m: -m.added.centre):
             caller = callers[new.whole]
             olds = [
                 old
@@ -178,20 +198,24 @@ class Ledger:
                 )
         return list(left.values())
 
-    def _named(self, move: Move, counts: Callable[[Move], bool]) -> Iterator[Move]:
-        """Its largest part apart, where that is most of it."""
-        part = self.leading(move, lambda owner: owner.part)
-        inside = [stack for stack in move.stacks if self.owners[stack].part == part]
-        alone = self._move(move.whole, part, inside)
-        rest = self._move(move.whole, None, [s for s in move.stacks if self.owners[s].part != part])
-        size, total = abs(alone.added.centre), abs(move.added.centre)
-        if part is None or size < _PART_SHARE * total or not counts(alone):
-            yield from filter(counts, [move])
-        elif move.replaces or (counts(rest) and size > total):  # it took over another part's work
+    def _split_off_part(
+        self, change: Move, is_significant: Callable[[Move], bool]
+    ) -> Iterator[Move]:
+        """Yield a change if it is significant, split by its largest part if that dominates."""
+        part = self.leading(change, lambda owner: owner.part)
+        inside = [stack for stack in change.stacks if self.owners[stack].part == part]
+        alone = self._time_change(change.whole, part, inside)
+        rest = self._time_change(
+            change.whole, None, [s for s in change.stacks if self.owners[s].part != part]
+        )
+        size, total = abs(alone.added.centre), abs(change.added.centre)
+        if part is None or size < _PART_SHARE * total or not is_significant(alone):
+            yield from filter(is_significant, [change])
+        elif change.replaces or (is_significant(rest) and size > total):  # it replaces another part
             gone = self.leading(rest, lambda owner: owner.part) if size > total else None
-            taken = move.replaces or ((gone,) if gone else ())
+            taken = change.replaces or ((gone,) if gone else ())
             yield from filter(
-                counts, [replace(alone, differences=move.differences, replaces=taken)]
+                is_significant, [replace(alone, differences=change.differences, replaces=taken)]
             )
         else:
-            yield from filter(counts, [alone, rest])
+            yield from filter(is_significant, [alone, rest])

@@ -1,4 +1,4 @@
-"""An explanation's first sentence, and the part of it that an alert or a comment has room for."""
+"""An explanation's one-line summary, and its digest for an alert or a comment."""
 
 from collections.abc import Sequence
 
@@ -15,33 +15,41 @@ _LONGEST = 300
 
 
 def summary_of(results: Sequence[Result], causes: Sequence[Cause], was_profiled: bool) -> str:
-    """`results` has the time first, if the case is timed."""
+    """Say in a sentence or two what changed, and name the largest cause.
+
+    `results` has the time first, if the case is timed.
+    """
     first = results[0]
     worse = [result for result in results if result.verdict is Verdict.REGRESSED]
     if not worse and not causes:
         if first.verdict is Verdict.INCONCLUSIVE:
-            return f"No clear difference: {_change(first)}. A larger --budget would narrow that."
+            return (
+                f"No clear difference: {_describe_change(first)}. A larger --budget may settle it."
+            )
         lead = "No slowdown" if first.verdict is Verdict.IMPROVED else "No real difference"
-        return f"{lead}: {_change(first)}."
+        return f"{lead}: {_describe_change(first)}."
     is_timed = any(cause.kind != "memory" for cause in causes)
-    parts = [_change(result) for result in worse]
+    parts = [_describe_change(result) for result in worse]
     if first.verdict is Verdict.INCONCLUSIVE:
-        parts.insert(0 if is_timed else len(parts), f"{_change(first)}, which is not yet certain")
-    said = "; ".join(parts)
-    said = f"{said[0].upper()}{said[1:]}."
+        parts.insert(
+            0 if is_timed else len(parts), f"{_describe_change(first)}, which is not yet certain"
+        )
+    changes = "; ".join(parts)
+    changes = f"{changes[0].upper()}{changes[1:]}."
     if not causes:
         ending = (
-            "Nothing stands out from the noise; a larger --budget may help"
+            "No function stands out from the noise in the profiles; a larger --budget may help"
             if was_profiled
-            else "It was not profiled"
+            else "It could not be profiled, so the cause is unknown"
         )
-        return f"{said} {ending}."
+        return f"{changes} {ending}."
     top = causes[0]
     size = format_value(top.bytes, "B") if top.kind == "memory" else format_value(top.seconds, "s")
-    return f"{said} {top.name} {'holds' if top.kind == 'memory' else 'takes'} {size} more."
+    return f"{changes} {top.name} {'uses' if top.kind == 'memory' else 'takes'} {size} more."
 
 
-def _change(result: Result) -> str:
+def _describe_change(result: Result) -> str:
+    """Format a result's values and change, with its interval unless it has regressed."""
     base, head = (format_value(each or 0.0, result.unit) for each in (result.base, result.head))
     sizes = [format_change(result.ratio)] if result.ratio and result.ratio > 0 else []
     if sizes and result.interval and result.verdict is not Verdict.REGRESSED:
@@ -51,9 +59,10 @@ def _change(result: Result) -> str:
 
 
 def digest_of(explanation: Explanation, with_flames: bool = True) -> Digest:
+    """Cut an explanation down to a bounded size, keeping its largest causes."""
     times = [cause for cause in explanation.causes if cause.kind != "memory"]
-    held = [cause for cause in explanation.causes if cause.kind == "memory"]
-    causes = [*times[: _CAUSES - min(2, len(held))], *held][:_CAUSES]
+    memory = [cause for cause in explanation.causes if cause.kind == "memory"]
+    causes = [*times[: _CAUSES - min(2, len(memory))], *memory][:_CAUSES]
     flames = widest_flames(explanation.flames, _FLAMES * (with_flames and bool(times)))
     return Digest(
         explanation.case,
@@ -61,17 +70,17 @@ def digest_of(explanation: Explanation, with_flames: bool = True) -> Digest:
         tuple(
             structs.replace(
                 cause,
-                name=_cut(cause.name),
-                file=_cut(cause.file),
-                details=tuple(map(_cut, cause.details[:_DETAILS])),
+                name=_truncate(cause.name),
+                file=_truncate(cause.file),
+                details=tuple(map(_truncate, cause.details[:_DETAILS])),
             )
             for cause in causes
         ),
-        tuple(structs.replace(flame, name=_cut(flame.name, 100)) for flame in flames),
+        tuple(structs.replace(flame, name=_truncate(flame.name, 100)) for flame in flames),
         explanation.environment[:_DIFFERENCES],
-        tuple(map(_cut, explanation.notes[:_NOTES])),
+        tuple(map(_truncate, explanation.notes[:_NOTES])),
     )
 
 
-def _cut(text: str, most: int = _LONGEST) -> str:
+def _truncate(text: str, most: int = _LONGEST) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"

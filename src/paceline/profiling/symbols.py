@@ -13,7 +13,7 @@ _MOST_TEMPLATE = 40
 
 @functools.lru_cache(maxsize=2**16)
 def simplify_symbol(symbol: str) -> str:
-    """Without its parameters, return type and long template arguments."""
+    """Strip a native symbol of its parameters, return type, suffixes and long templates."""
     symbol = _RUST_HASH.sub("", _CLONE.sub("", symbol.partition("@")[0])).replace(_ANONYMOUS, "")
     name, depth, opened = "", 0, 0
     for token in re.findall(r"operator(?:\(\)|[<>=-]+| \w+)|\.\(\*?\w+\)|.", symbol):
@@ -32,8 +32,10 @@ def simplify_symbol(symbol: str) -> str:
 
 
 def library_name(path: str) -> str:
+    """Return a library's file name without its folder, build hash, version or extension."""
     return re.sub(r"(-[0-9a-f]{8})*\..*", "", os.path.basename(path)) or "unknown code"
 
 
 def is_interpreter(path: str) -> bool:
+    """Return whether `path` is the Python executable or its shared library."""
     return bool(_INTERPRETER.fullmatch(os.path.basename(path)))

@@ -21,28 +21,30 @@ _MOST_CULPRITS = _MOST_NAMES = 5
 _MOST_CAUSES = 3
 _MAX_TEXT, _MAX_COMMAND = 150, 2_000
 _HEADER = ("case", "metric", "change", "detail")
-_WHAT = {
+_WHAT_HAPPENED = {
     Kind.STEP: "got worse",
     Kind.FAILURE: "began to fail",
-    Kind.DRIFT: "drifted for the worse, with no single step",
-    Kind.ENVIRONMENT: "got worse where the environment changed",
-    Kind.DEFINITION: "got worse where the benchmark was edited",
+    Kind.DRIFT: "got worse gradually, with no single commit that stands out",
+    Kind.ENVIRONMENT: "got worse at the same time as the environment changed",
+    Kind.DEFINITION: "got worse at the same time as the benchmark was edited",
 }
 _TITLE_ENDS = {
-    Kind.DRIFT: " by drift",
+    Kind.DRIFT: " gradually",
     Kind.ENVIRONMENT: " with a new environment",
     Kind.DEFINITION: " with an edit of the benchmark",
 }
-_EVIDENCE = {
-    None: "Not confirmed: this is seen in the stored results, and was not measured again.",
-    Outcome.CONFIRMED: "Confirmed: both ends were measured again, in pairs.",
-    Outcome.NOT_REPRODUCED: "Not confirmed: it did not show when measured again in pairs.",
-    Outcome.UNDECIDED: "Not confirmed: measuring it again in pairs left it undecided.",
+_CONFIRMATION = {
+    None: "Not confirmed: the stored results show this, but it has not been measured again.",
+    Outcome.CONFIRMED: "Confirmed by measuring the older and the newer commit side by side.",
+    Outcome.NOT_REPRODUCED: "Not confirmed: it did not appear when measured again side by side.",
+    Outcome.UNDECIDED: "Not confirmed: measuring it again side by side was inconclusive.",
     Outcome.UNMEASURABLE: "Not confirmed: it could not be measured again.",
 }
 
 
 class _Style(NamedTuple):
+    """How one format, Markdown or plain text, writes each element of a message."""
+
     quote: Callable[[str], str]  # for anything that a user wrote
     table: Callable[[Sequence[Sequence[str]]], str]
     command: Callable[[str], str]
@@ -50,6 +52,7 @@ class _Style(NamedTuple):
 
 
 def clipped(text: str, most: int = _MAX_TEXT) -> str:
+    """Return `text` as one line of at most `most` characters, with secrets redacted."""
     text = sanitize(redact(text))
     return text if len(text) <= most else text[: most - 1] + "…"
 
@@ -74,11 +77,15 @@ _TEXT = _Style(
 
 
 def bare(text: str) -> str:
-    """For titles and markers, which have no way to quote: nothing that any service acts on."""
+    """Reduce `text` to letters, digits, dots and underscores, which no service treats as markup.
+
+    This is for titles and markers, where text cannot be quoted.
+    """
     return re.sub(r"[^\w.]+", "_", clipped(text, 60))
 
 
 def chart_link(alert: Alert, site: str | None) -> str:
+    """Return the address of the alert's page on the dashboard; empty without a `site`."""
     return percent_encode(alert_link(site, alert.id), safe="%/:?#=&@+,~") if site else ""
 
 
@@ -86,24 +93,29 @@ def accept_command(alert: Alert) -> str:
     return f'paceline alerts accept {bare(alert.id)} --note "why it is intended"'
 
 
-def _lasting(alert: Alert) -> Sequence[Change]:
+def _unrecovered_changes(alert: Alert) -> Sequence[Change]:
+    """Return the alert's changes that have not recovered, or all of them if all have."""
     return [change for change in alert.changes if not change.recovered] or alert.changes
 
 
-def _size(ratio: float | None) -> str:
+def _format_ratio(ratio: float | None) -> str:
+    """Format a ratio as a change; empty if there is none or it is not positive."""
     return format_change(ratio) if ratio is not None and ratio > 0 else ""
 
 
 def title(alert: Alert) -> str:
+    """Return a one-line title that names the alert's worst change and its commit."""
     slowdowns = [slowdown for culprit in alert.culprits for slowdown in culprit.slowdowns]
     found = [(s.logged_as or s.case, s.metric, s.ratio) for s in slowdowns]
-    found = found or [(change.benchmark, change.metric, change.ratio) for change in _lasting(alert)]
+    found = found or [
+        (change.benchmark, change.metric, change.ratio) for change in _unrecovered_changes(alert)
+    ]
     if not found:
         return f"Paceline: no results from {', '.join(map(bare, alert.testbeds[:1]))}"
     name, metric, ratio = found[0]
     fails = Kind.FAILURE in (alert.kind, *(change.kind for change in alert.changes))
-    what = "fails" if fails else f"{bare(metric)} {_size(ratio) or 'worse'}"
-    count = max(len(found), len(_lasting(alert)))
+    what = "fails" if fails else f"{bare(metric)} {_format_ratio(ratio) or 'worse'}"
+    count = max(len(found), len(_unrecovered_changes(alert)))
     more = f", and {count - 1:,} more," * (count > 1)
     commit = next((culprit.bad for culprit in alert.culprits), alert.bad)
     end = _TITLE_ENDS.get(alert.kind, f" since {bare(commit[:10])}" if commit else "")
@@ -113,9 +125,10 @@ def title(alert: Alert) -> str:
 def _row(
     name: str, found: Change | Slowdown, ends: Sequence[float | None], extra: str, style: _Style
 ) -> list[str]:
+    """Return the table cells for a change or slowdown, whose values before and after are `ends`."""
     values = " → ".join(format_value(end, found.unit) for end in ends if end is not None)
     detail = ", ".join(filter(None, (values or found.reason, extra)))
-    size = _size(found.ratio) or ("worse" if values else "fails")
+    size = _format_ratio(found.ratio) or ("worse" if values else "fails")
     return [style.quote(name), style.quote(found.metric), size[:20], style.quote(detail)]
 
 
@@ -136,95 +149,107 @@ def _cause_row(cause: Cause, style: _Style) -> list[str]:
     ]
 
 
-def _table(rows: Sequence[Sequence[str]], total: int, style: _Style) -> Iterator[str]:
+def _table_paragraphs(rows: Sequence[Sequence[str]], total: int, style: _Style) -> Iterator[str]:
+    """Yield a table of `rows`, and a line that counts those of `total` left out."""
     if rows:
         yield style.table([_HEADER, *rows])
     if total > len(rows):
         yield f"And {total - len(rows):,} more."
 
 
-def _commit(commit: str, style: _Style) -> str:
-    """A forge links a hash. Imported results may name a commit with any text."""
+def _format_commit(commit: str, style: _Style) -> str:
+    """Leave a hash unquoted, so that a forge links it, and quote an imported name of a commit."""
     return commit if re.fullmatch(r"[0-9a-f]{7,64}", commit) else style.quote(commit)
 
 
-def _by(people: Sequence[Person], style: _Style) -> str:
+def _by_authors(people: Sequence[Person], style: _Style) -> str:
+    """Return ", by" and the authors' names, or their number if they are many."""
     if len(people) > _MOST_NAMES:
         return f", by {len(people):,} people"
     return ", by " + ", ".join(style.quote(person.name) for person in people) if people else ""
 
 
-def _where(span: Alert | Culprit, style: _Style) -> str:
+def _describe_commits(span: Alert | Culprit, style: _Style) -> str:
+    """Return a sentence that names the commit or range to blame, and its authors."""
     if span.bad is None:
         return ""
-    bad, by = _commit(span.bad, style), _by(span.people, style)
+    bad, by = _format_commit(span.bad, style), _by_authors(span.people, style)
     if span.commits == 1:
         return f"Commit {bad} {style.quote(span.subject)}".rstrip() + f"{by}."
     if span.good is None:
         return f"First seen at {bad}."
     count = plural(span.commits, "commit") if span.commits else "commits"
-    return f"Within the {count} after {_commit(span.good, style)} up to {bad}{by}."
+    return f"Within the {count} after {_format_commit(span.good, style)} up to {bad}{by}."
 
 
-def _culprits(culprits: Sequence[Culprit], style: _Style) -> Iterator[str]:
+def _culprit_paragraphs(culprits: Sequence[Culprit], style: _Style) -> Iterator[str]:
+    """Yield each culprit's commit and slowdowns, with the profiled causes of the first."""
     shown = culprits[:_MOST_CULPRITS]
     for culprit in shown:
-        why = f" It was not narrowed further: {style.quote(culprit.reason)}"
-        yield _where(culprit, style) + why * bool(culprit.reason and not culprit.commit)
+        why = f" Bisection could not narrow it to one commit: {style.quote(culprit.reason)}"
+        yield _describe_commits(culprit, style) + why * bool(culprit.reason and not culprit.commit)
         rows = [_slowdown_row(each, style) for each in culprit.slowdowns[: MOST_ROWS // len(shown)]]
-        yield from _table(rows, len(culprit.slowdowns), style)
+        yield from _table_paragraphs(rows, len(culprit.slowdowns), style)
         if culprit is shown[0] and culprit.explanation and culprit.explanation.causes:
             yield f"Why {style.quote(culprit.explanation.case)} got worse:"
             rows = [_cause_row(each, style) for each in culprit.explanation.causes[:_MOST_CAUSES]]
-            yield style.table([("cause", "where", "adds", "share"), *rows])
+            yield style.table([("cause", "where", "adds", "of the total"), *rows])
     if len(culprits) > len(shown):
-        yield f"Bisection found {plural(len(culprits) - len(shown), 'further step')}."
+        yield f"Bisection found {plural(len(culprits) - len(shown), 'more regression')}."
 
 
-def _findings(alert: Alert, style: _Style) -> Iterator[str]:
+def _finding_paragraphs(alert: Alert, style: _Style) -> Iterator[str]:
+    """Yield what happened, whether it was confirmed, and the commits and cases involved."""
     testbeds = ", ".join(map(style.quote, alert.testbeds[:_MOST_NAMES]))
     reason = f" {style.quote(alert.reason)}" * bool(alert.reason)
     if alert.kind is Kind.SILENCE:
-        yield f"The testbed {testbeds} has gone silent:{reason}"
-        yield "Until it does, a slowdown there goes unseen. Look at its job and its runner."
+        yield f"The testbed {testbeds} has stopped reporting results:{reason}"
+        yield "Slowdowns there go unnoticed until it reports again. Check its CI job and runner."
         return
-    changes = _lasting(alert)
-    yield f"{len(changes):,} series on {testbeds} {_WHAT[alert.kind]}.{reason}"
+    changes = _unrecovered_changes(alert)
+    yield f"{plural(len(changes), 'result')} on {testbeds} {_WHAT_HAPPENED[alert.kind]}.{reason}"
     if alert.remaining:
-        yield f"The worst has partly recovered since, and is now at {_size(alert.remaining)}."
+        yield f"The worst one has partly recovered, and is now at {_format_ratio(alert.remaining)}."
     if alert.kind not in BLAMING:
-        yield "No commit is blamed."
+        yield "This is not attributed to any commit."
     else:
         outcome, why = (
             (alert.finding.outcome, alert.finding.reason) if alert.finding else (None, "")
         )
-        yield f"{_EVIDENCE[outcome]} {style.quote(why)}".rstrip()
-    yield from _culprits(alert.culprits, style) if alert.culprits else [_where(alert, style)]
+        yield f"{_CONFIRMATION[outcome]} {style.quote(why)}".rstrip()
+    yield from (
+        _culprit_paragraphs(alert.culprits, style)
+        if alert.culprits
+        else [_describe_commits(alert, style)]
+    )
     if not any(culprit.slowdowns for culprit in alert.culprits):
         several = len(alert.testbeds) > 1
         rows = [
             _row(each.name, each, (each.before, each.after), f"on {each.testbed}" * several, style)
             for each in changes[:MOST_ROWS]
         ]
-        yield from _table(rows, len(changes), style)
+        yield from _table_paragraphs(rows, len(changes), style)
 
 
 def _paragraphs(alert: Alert, site: str | None, style: _Style) -> Iterator[str]:
-    yield from filter(None, _findings(alert, style))
+    """Yield the message's body: the findings, a link, and commands to reproduce and accept it."""
+    yield from filter(None, _finding_paragraphs(alert, style))
     if link := chart_link(alert, site):
         yield style.link(link)
     if 0 < len(alert.reproduce) <= _MAX_COMMAND:
         yield "To reproduce it:"
         yield style.command(sanitize(redact(alert.reproduce)))
-    yield "If it is intended:"
+    yield "If it is intended, close this alert with:"
     yield style.command(accept_command(alert))
 
 
 def as_text(alert: Alert, site: str | None) -> str:
+    """Return the alert's message as plain text, linking to the dashboard at `site` if given."""
     return "\n\n".join(_paragraphs(alert, site, _TEXT)) + "\n"
 
 
 def as_markdown(alert: Alert, site: str | None, logins: Sequence[str]) -> str:
+    """Return the alert's message as Markdown, with a heading and mentions of `logins`."""
     heading = "### " + title(alert).replace("_", r"\_")
     mentions = " ".join(f"@{login}" for login in logins)
     return "\n\n".join(filter(None, [heading, mentions, *_paragraphs(alert, site, _MARKDOWN)]))

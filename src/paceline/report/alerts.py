@@ -23,32 +23,34 @@ from paceline.report.streams import aligned
 _MOST_ROWS = 5
 _MOST_NAMES = 4
 _MAX_TEXT = 100
+_HOW_TO_RESUME = "The budget ran out; run the same command again to continue from here."
 _TITLES = {
     Kind.STEP: "{count} worse",
     Kind.FAILURE: "{count} failing",
-    Kind.DRIFT: "{count} drifting",
+    Kind.DRIFT: "{count} gradually worse",
     Kind.ENVIRONMENT: "{count} worse with a new environment",
     Kind.DEFINITION: "{count} worse with an edit to the benchmark",
-    Kind.SILENCE: "no reports",
+    Kind.SILENCE: "no recent results",
 }
 
 
-def _short(text: str) -> str:
+def _truncate(text: str) -> str:
     return text[:_MAX_TEXT] + "..." * (len(text) > _MAX_TEXT)
 
 
-def _names(people: Sequence[Person]) -> str:
+def _join_names(people: Sequence[Person]) -> str:
     more = len(people) - _MOST_NAMES
     return ", ".join(each.name for each in people[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
 
 
-def _values(before: float | None, after: float | None, unit: str) -> str:
+def _format_values(before: float | None, after: float | None, unit: str) -> str:
     if before is None or after is None:
         return ""
     return f"{format_value(before, unit)} → {format_value(after, unit)}"
 
 
-def _table(rows: Sequence[Sequence[str]], most: int | None) -> Iterator[str]:
+def _table_lines(rows: Sequence[Sequence[str]], most: int | None) -> Iterator[str]:
+    """Yield up to `most` rows as an indented table with no header, and count the rest."""
     shown = rows[:most]
     yield from (f"    {line}" for line in aligned([[""] * len(rows[0]), *shown], numeric=(2,))[1:])
     if len(rows) > len(shown):
@@ -61,7 +63,7 @@ def _change_row(change: Change, with_testbed: bool) -> list[str]:
         change.name,
         change.metric,
         "fails" if change.kind is Kind.FAILURE else size,
-        _values(change.before, change.after, change.unit),
+        _format_values(change.before, change.after, change.unit),
         change.testbed * with_testbed,
         "recovered" * change.recovered,
     ]
@@ -73,54 +75,59 @@ def _slowdown_row(each: Slowdown) -> list[str]:
         "the project" if each.case == WHOLE_TREE else each.case,
         f"{each.logged_as} {each.metric}".strip() * (not each.reason),
         "fails" if each.reason else size,
-        _short(each.reason) or _values(each.base, each.head, each.unit),
+        _truncate(each.reason) or _format_values(each.base, each.head, each.unit),
         f"({' to '.join(map(format_change, each.interval))})" if size and each.interval else "",
     ]
 
 
-def _range(good: str | None, bad: str | None, commits: int | None, subject: str) -> str:
+def _format_range(good: str | None, bad: str | None, commits: int | None, subject: str) -> str:
+    """Format one commit as its hash and subject, and several as `good..bad` with their count."""
     if commits == 1:
-        return (bad or "")[:10] + f' "{_short(subject)}"' * bool(subject)
+        return (bad or "")[:10] + f' "{_truncate(subject)}"' * bool(subject)
     count = f" ({plural(commits, 'commit')})" if commits else ""
     return f"{(good or '')[:10]}..{(bad or '')[:10]}{count}"
 
 
 def _culprit_lines(culprit: Culprit, most: int | None) -> Iterator[str]:
-    where = _range(culprit.good, culprit.bad, culprit.commits, culprit.subject)
-    people = f" by {_names(culprit.people)}" * bool(culprit.people)
+    where = _format_range(culprit.good, culprit.bad, culprit.commits, culprit.subject)
+    people = f" by {_join_names(culprit.people)}" * bool(culprit.people)
     yield f"  {'commit' if culprit.commit else 'within'} {where}{people}"
-    yield from [f"    no single commit: {culprit.reason}"] * bool(culprit.reason)
-    yield from _table([_slowdown_row(each) for each in culprit.slowdowns], most)
+    yield from [f"    not narrowed to one commit: {culprit.reason}"] * bool(culprit.reason)
+    yield from _table_lines([_slowdown_row(each) for each in culprit.slowdowns], most)
     if digest := culprit.explanation:
         causes = cause_lines(digest.causes[:most][:3], hunks=most is None)
         yield f"    why {digest.case} got worse:"
         yield from (f"      {line}" for line in (causes if digest.causes else [digest.summary]))
 
 
-def _standing(alert: Alert) -> str:
+def _state_text(alert: Alert) -> str:
+    """Return the alert's state, adding for an open one whether it has been confirmed."""
     if alert.state is not State.OPEN:
         return str(alert.state)
     if alert.culprits:
         return "open, confirmed"
-    return "open, awaits confirmation" if alert.waiting else "open"
+    return "open, not yet confirmed" if alert.waiting else "open"
 
 
 def alert_lines(alert: Alert, whole: bool = False) -> Iterator[str]:
+    """Yield the lines that describe one alert. With `whole`, nothing is cut short."""
     most = None if whole else _MOST_ROWS
-    title = _TITLES[alert.kind].format(count=f"{len(alert.changes):,} series")
+    title = _TITLES[alert.kind].format(count=plural(len(alert.changes), "result"))
     testbeds = ", ".join(alert.testbeds)
-    yield f"{alert.id}  {_standing(alert)}  {alert.date:%Y-%m-%d}  {title} on {testbeds}"
-    yield from [f"  {alert.reason if whole else _short(alert.reason)}"] * bool(alert.reason)
+    yield f"{alert.id}  {_state_text(alert)}  {alert.date:%Y-%m-%d}  {title} on {testbeds}"
+    yield from [f"  {alert.reason if whole else _truncate(alert.reason)}"] * bool(alert.reason)
     for culprit in alert.culprits:
         yield from _culprit_lines(culprit, most)
     if alert.changes and (whole or not alert.culprits):
-        people = f" by {_names(alert.people)}" * bool(alert.people)
+        people = f" by {_join_names(alert.people)}" * bool(alert.people)
         if alert.culprits or not (alert.good and alert.bad):
-            yield "  in the history"
+            yield "  in the stored results"
         else:
-            where = _range(alert.good, alert.bad, alert.commits, alert.subject)
+            where = _format_range(alert.good, alert.bad, alert.commits, alert.subject)
             yield f"  {'at' if alert.commits == 1 else 'within'} {where}{people}"
-        yield from _table([_change_row(c, len(alert.testbeds) > 1) for c in alert.changes], most)
+        yield from _table_lines(
+            [_change_row(c, len(alert.testbeds) > 1) for c in alert.changes], most
+        )
     if alert.remaining:
         worst, left = alert.changes[0], format_change(alert.remaining)
         yield f"  partly recovered: {worst.name} {worst.metric} is now at {left}"
@@ -130,12 +137,13 @@ def alert_lines(alert: Alert, whole: bool = False) -> Iterator[str]:
         verb = "reopened" if alert.state is State.OPEN else str(alert.state)
         by = f" by {alert.decided_by}" * bool(alert.decided_by)
         yield f"  {verb}{by}" + f": {alert.note}" * bool(alert.note)
-    yield from [f"  told by {', '.join(alert.told)}"] * bool(alert.told)
+    yield from [f"  sent on {', '.join(alert.told)}"] * bool(alert.told)
     if alert.reproduce and (whole or alert.state is State.OPEN):
         yield f"  $ {alert.reproduce}"
 
 
 def detection_lines(detection: Detection, shown: Sequence[Alert], last: int) -> Iterator[str]:
+    """Yield the first `last` alerts of `shown`, then the notes and totals of the detection."""
     for alert in shown[:last]:
         yield from (*alert_lines(alert), "")
     yield from detection.notes
@@ -150,22 +158,23 @@ def detection_lines(detection: Detection, shown: Sequence[Alert], last: int) -> 
         f"Read {detection.series:,} series with {plural(detection.points, 'point')}."
     )
     if len(shown) > last:
-        yield f"{len(shown) - last:,} older ones are not shown; raise --last."
+        yield f"{plural(len(shown) - last, 'older alert')} not shown; raise --last to see more."
     elif len(shown) < len(detection.alerts):
-        yield "`paceline alerts --all` shows the others too."
+        yield "Some alerts are not shown; `paceline alerts --all` shows them."
 
 
 def bisection_lines(bisection: Bisection) -> Iterator[str]:
+    """Yield the commits that a bisection found, or why it found none."""
     took = f"Took {format_duration(bisection.seconds)}."
     if bisection.outcome is Outcome.NOT_REPRODUCED:
-        yield f"The step was {bisection.reason}."
+        yield f"No commit to blame: the regression was {bisection.reason}."
     elif not bisection.culprits:
-        yield f"Undecided: {bisection.reason}."
+        yield f"Could not tell whether there is a regression: {bisection.reason}."
     else:
         count = len(bisection.culprits)
-        yield "Found the step:" if count == 1 else f"Found {count} separate steps:"
+        yield "Found where it got worse" + (":" if count == 1 else f", in {count} separate steps:")
     for culprit in bisection.culprits:
         yield from _culprit_lines(culprit, 4 * _MOST_ROWS)
     verb = "Confirmed" if bisection.culprits else "Dismissed"
     yield from (f"{verb} the alert {identity}." for identity in bisection.alerts)
-    yield took if bisection.finished else f"{took} Run the same command again to go on."
+    yield took if bisection.finished else f"{took} {_HOW_TO_RESUME}"

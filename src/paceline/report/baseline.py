@@ -1,38 +1,42 @@
-"""The z test, in words."""
+"""What `paceline baseline` prints."""
 
 from collections.abc import Iterator
 
 from paceline.model.baseline import Z_LIMIT, Spread, ZTest
 
 
-def _spread(spread: Spread) -> str:
+def _format_spread(spread: Spread) -> str:
     return f"mean {spread.mean:.10g}" + (
         f", sigma {spread.sigma:.10g}" if spread.sigma is not None else ""
     )
 
 
 def z_test_lines(test: ZTest) -> Iterator[str]:
+    """Yield the baseline, the sample and the verdict of a z test."""
     if test.baseline:
-        yield f"baseline  {_spread(test.baseline)}"
-    yield f"sample    {_spread(test.sample)}" + (
+        yield f"baseline  {_format_spread(test.baseline)}"
+    yield f"sample    {_format_spread(test.sample)}" + (
         f" (seconds, {test.runs} runs)" if test.runs else ""
     )
     word = "Regressed" if test.exit_code else "Passed"
     if test.baseline is None:
-        yield f"Added: {test.test} had no baseline."
+        yield f"Added: {test.test} has no baseline to compare with yet."
     elif test.z is None:
         yield (
             f"{word}: {test.test} has a sigma of 0, so z is undefined and any {test.worse} mean "
             "fails. If it is noisy, put its real sigma in the file."
         )
     else:
-        # A pass must not read as the limit itself.
+        # A z that passes must not be rounded up to the limit.
         near = Z_LIMIT - 0.001 < abs(test.z) < Z_LIMIT
         shown = repr(test.z) if near or abs(test.z) > 1e9 else f"{test.z:.3f}"
-        limit = f"{Z_LIMIT} or more"
+        limit = f"a z of {Z_LIMIT} or more"
         if test.better == "higher":
-            limit = f"higher is better (see --better), so -{Z_LIMIT} or less"
-        yield f"{word}: {test.test} has z = {shown}; {limit} fails."
+            limit = f"higher is better (see --better), so a z of -{Z_LIMIT} or less"
+        yield (
+            f"{word}: {test.test} has z = {shown} (standard deviations from the baseline's mean); "
+            f"{limit} fails."
+        )
     if test.updated:
         yield f"Updated {test.updated}" + (f" at {test.commit[:10]}." if test.commit else ".")
     yield from test.notes

@@ -1,4 +1,4 @@
-"""Consoles that print users' text as it is, on any terminal or log."""
+"""Rich consoles and tables that print users' text literally, and the display of progress."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -13,6 +13,7 @@ _LOG_WIDTH = 100_000
 
 
 def open_console(stderr: bool = False) -> Console:
+    """Return a console that interprets no markup, and wraps lines only on a terminal."""
     # A log has no width, and a wrapped name cannot be searched for.
     width = None if open_stream(stderr).isatty() else _LOG_WIDTH
     return Console(
@@ -21,7 +22,7 @@ def open_console(stderr: bool = False) -> Console:
 
 
 def open_table(headers: Sequence[str], numeric: Sequence[str]) -> Table:
-    """The first column holds names, and is the only one that may fold."""
+    """Return an empty table with `numeric` columns right-aligned. Only the first column wraps."""
     table = Table(box=None, pad_edge=False, header_style="dim")
     for header in headers:
         justify: Literal["left", "right"] = "right" if header in numeric else "left"
@@ -30,6 +31,7 @@ def open_table(headers: Sequence[str], numeric: Sequence[str]) -> Table:
 
 
 def print_table(console: Console, table: Table) -> None:
+    """Print a table without spaces at the ends of its lines."""
     for segments in console.render_lines(table, pad=False):
         line = Text.assemble(*((part.text, part.style or "") for part in segments))
         line.rstrip()

@@ -1,4 +1,4 @@
-"""What `doctor` found, on the terminal."""
+"""What `doctor` and `list` print about a project's cases."""
 
 import json
 
@@ -9,10 +9,15 @@ from paceline.model.units import format_duration, format_threshold, format_value
 from paceline.report.console import open_table, print_table
 from paceline.report.wording import sanitize
 
-_HEADERS = ("case", "time", "noise unpaired", "noise paired", "pairs", "smallest threshold")
+_HEADERS = ("case", "time", "noise alone", "noise in pairs", "pairs", "smallest threshold")
+_KEY = (
+    "Noise is how much a case's time varies between processes: each measured alone, or two "
+    "measured in pairs as `compare` does."
+)
 
 
 def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
+    """Print what the machine supports, each case's noise, and the thresholds that they allow."""
     for facility in diagnosis.facilities:
         state = "yes" if facility.available else f"no, so {facility.without}"
         console.print(f"{facility.name}: {state}", style="" if facility.available else "yellow")
@@ -29,6 +34,7 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     console.print()
     print_table(console, table)
     console.print()
+    console.print(_KEY, style="dim")
     for note in diagnosis.notes:
         console.print(sanitize(note))
     console.print(
@@ -41,11 +47,15 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     if diagnosis.suggested_thresholds:
         _print_suggestions(console, diagnosis)
     elif diagnosis.alignment is not None:
-        console.print("Code alignment moves no case far enough to need a wider threshold.")
+        console.print("No case depends on code alignment enough to need a larger threshold.")
 
 
 def _print_suggestions(console: Console, diagnosis: Diagnosis) -> None:
-    console.print("\nCode alignment alone moves these cases. Add to paceline.toml:\n\n[thresholds]")
+    """Print config lines with larger thresholds for the cases that code alignment affects."""
+    console.print(
+        "\nThe time of these cases changes with where their code lies in memory, which any edit "
+        "can shift. To avoid false regressions, add to paceline.toml:\n\n[thresholds]"
+    )
     for name, threshold in diagnosis.suggested_thresholds.items():
         key, moved = json.dumps(name, ensure_ascii=False), (diagnosis.alignment or {})[name]
         console.print(

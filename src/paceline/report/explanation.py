@@ -1,4 +1,4 @@
-"""An explanation on the terminal and as Markdown."""
+"""The causes of a slowdown, and a whole explanation, on the terminal and as Markdown."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,17 +14,20 @@ _MOST_OPERATORS, _MOST_DIFFERENCES, _MOST_INSTRUCTIONS = 15, 12, 40
 
 
 def describe_method(explanation: Explanation) -> str:
+    """Say how many pairs and which profilers the explanation used, and how long it took."""
     took = f"took {format_duration(explanation.seconds)}"
     if not explanation.flames:
         return f"{plural(explanation.results[0].pairs, 'pair')}; {took}"
-    return f"{plural(explanation.pairs, 'pair')}, by {' and '.join(explanation.profilers)}; {took}"
+    profilers = " and ".join(explanation.profilers)
+    return f"{plural(explanation.pairs, 'pair')}, profiled by {profilers}; {took}"
 
 
 def operator_cells(operator: Operator) -> list[str]:
+    """Return an operator's table row, in the order of `OPERATOR_HEADER`."""
     (base, head), (before, after) = operator.seconds, operator.kernels
-    remark = f"{before or 'plain'} → {after or 'plain'}" if before != after else after
+    remark = f"{before or 'default'} → {after or 'default'}" if before != after else after
     if not all(operator.calls) and any(operator.calls):
-        remark = "appeared" if operator.calls[1] else "vanished"
+        remark = "only on head" if operator.calls[1] else "only on base"
     calls = " → ".join(dict.fromkeys(f"{count:.4g}" for count in operator.calls))
     times = format_value(base, "s"), format_value(head, "s"), format_signed(head - base)
     return [operator.name, operator.shapes, *times, calls, remark]
@@ -34,17 +37,22 @@ OPERATOR_HEADER = ("operator", "inputs", "base", "head", "change", "calls", "ker
 
 
 def explanation_lines(explanation: Explanation) -> Iterator[str]:
+    """Yield the terminal report of `paceline explain`."""
     base, head = explanation.base, explanation.head
     assert base and head
     yield f"base  {wording.describe_side(base, head)}"
     yield f"head  {wording.describe_side(head, base)}"
     yield from (f"case  {explanation.case}", "")
     times = [cause for cause in explanation.causes if cause.kind != "memory"]
-    held = [cause for cause in explanation.causes if cause.kind == "memory"]
+    memory = [cause for cause in explanation.causes if cause.kind == "memory"]
     sections = {
-        "Time that a call gains, and its share of the slowdown": cause_lines(times[:_MOST_SHOWN]),
-        "Time that it saves": cause_lines(explanation.savings[:3]),
-        "Memory held at the peak": cause_lines(held[:_MOST_SHOWN], hunks=0 if times else 2),
+        "Slower on head (time added to each call, and share of the slowdown)": cause_lines(
+            times[:_MOST_SHOWN]
+        ),
+        "Faster on head": cause_lines(explanation.savings[:3]),
+        "More memory in use at the peak": cause_lines(
+            memory[:_MOST_SHOWN], hunks=0 if times else 2
+        ),
         "The environments differ": map(
             describe_difference, explanation.environment[:_MOST_DIFFERENCES]
         ),
@@ -58,12 +66,13 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
 
 
 def instruction_share(instruction: Instruction | None, total: float) -> str:
-    """Its share of the function's time."""
+    """Format an instruction's share of its function's `total` time; empty if negligible."""
     portion = instruction.seconds / total if instruction and total else 0.0
     return f"{portion:.0%}" if portion >= 0.005 else ""
 
 
 def _assembler_lines(listing: Assembler) -> list[str]:
+    """Return a function's first instructions as a table, with base's beside head's."""
     rows = [["", "base", "", "head"]]
     for row in listing.rows[:_MOST_INSTRUCTIONS]:
         cells = [
@@ -106,44 +115,49 @@ def render_explanation_markdown(explanation: Explanation) -> str:
 
 
 def format_signed(amount: float, unit: str = "s") -> str:
+    """Format an amount with its unit, and with a plus sign unless it is negative."""
     return "+" * (amount >= 0) + format_value(amount, unit)
 
 
 def cause_size(cause: Cause) -> str:
+    """Format the time or the memory that a cause adds."""
     return (
         format_signed(cause.bytes, "B") if cause.kind == "memory" else format_signed(cause.seconds)
     )
 
 
 def cause_share(cause: Cause) -> str:
+    """Format a cause's share of the whole slowdown or added memory; empty if unknown."""
     return "" if cause.share is None else f"{cause.share:.0%}"
 
 
 def cause_location(cause: Cause) -> str:
+    """Return a cause's `file:line`, or as much of that as is known."""
     return cause.file + f":{cause.line}" * bool(cause.file and cause.line)
 
 
 def describe_difference(difference: Difference) -> str:
+    """Format a difference between the sides' environments as "name: base → head"."""
     return f"{difference.name}: {difference.base or 'none'} → {difference.head or 'none'}"
 
 
 def cause_lines(causes: Sequence[Cause], hunks: int = 2) -> Iterator[str]:
-    """The diff is shown for the first few, and each part of it once."""
+    """Yield terminal lines for the causes. The first `hunks` of them also show their diff."""
     width, seen = max((len(cause_size(cause)) for cause in causes), default=0), set()
     for number, cause in enumerate(causes):
         yield f"{cause_size(cause):>{width}}  {cause_share(cause):>4}  {cause.name}"
         indent = " " * (width + 8)
-        if said := "; ".join(filter(None, [cause_location(cause), *cause.details])):
-            yield indent + said
+        if details := "; ".join(filter(None, [cause_location(cause), *cause.details])):
+            yield indent + details
         for hunk in cause.hunks if number < hunks else ():
             if hunk not in seen:
                 seen.add(hunk)
-                yield f"{indent}the diff, in {hunk.function} at {hunk.file}:{hunk.line}:"
+                yield f"{indent}changed in {hunk.function}, at {hunk.file}:{hunk.line}:"
                 yield from (f"{indent}  {line}" for line in hunk.lines)
 
 
 def markdown_causes(causes: Sequence[Cause]) -> Iterator[str]:
-    """Each part of the diff once, below the table."""
+    """Yield a Markdown table of the causes, then the first two hunks of their diff."""
     rows = [
         [
             cause_size(c),
@@ -153,7 +167,7 @@ def markdown_causes(causes: Sequence[Cause]) -> Iterator[str]:
         ]
         for c in causes
     ]
-    header = [["adds", "share", "cause", ""], ["---:", "---:", "---", "---"]]
+    header = [["adds", "of the total", "cause", "where"], ["---:", "---:", "---", "---"]]
     yield from ["\n".join(map(table_row, [*header, *rows]))] * bool(rows)
     for hunk in list(dict.fromkeys(hunk for cause in causes for hunk in cause.hunks))[:2]:
         yield f"In {code(hunk.function)}, at {code(f'{hunk.file}:{hunk.line}')}:"
@@ -161,6 +175,7 @@ def markdown_causes(causes: Sequence[Cause]) -> Iterator[str]:
 
 
 def markdown_digest(digest: Digest, most: int = 3) -> str:
+    """Return a Markdown section on why one case got worse, with up to `most` causes."""
     parts = [f"Why {code(digest.case)} got worse:", *markdown_causes(digest.causes[:most])]
     if not digest.causes:
         parts = [f"{code(digest.case)}: {code(' '.join([digest.summary, *digest.notes[:1]]))}"]

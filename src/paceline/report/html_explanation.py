@@ -6,14 +6,16 @@ from paceline.model.causes import Cause, Flame, Hunk
 from paceline.model.explanations import Assembler, Explanation, Instruction, Operator
 from paceline.model.results import Verdict
 from paceline.model.units import format_value
-from paceline.report import explanation as words
 from paceline.report import wording
 from paceline.report.explanation import (
+    OPERATOR_HEADER,
     cause_location,
     cause_share,
     cause_size,
     describe_difference,
+    describe_method,
     format_signed,
+    operator_cells,
 )
 from paceline.report.html_parts import (
     code,
@@ -25,7 +27,7 @@ from paceline.report.html_parts import (
 )
 
 _OPEN_OPERATORS = 12
-_NARROW = 0.2
+_NARROW_BOX = 0.2  # of the flame graph's width
 _FAINTEST = 0.05  # of the largest change; a smaller one stays grey
 _STYLE = """
 table.plain { table-layout: auto } table.plain thead th { width: auto }
@@ -49,11 +51,13 @@ table.asm .differs { font-weight: 700 }
 """
 
 
-def _wide(inner: str, label: str) -> str:
+def _scrollable(inner: str, label: str) -> str:
+    """Wrap HTML in a labelled box that scrolls sideways on a narrow screen."""
     return f'<div class="wide" tabindex="0" role="group" aria-label="{label}">{inner}</div>'
 
 
-def _diff(lines: Sequence[str]) -> str:
+def _diff_block(lines: Sequence[str]) -> str:
+    """Return lines of a diff as HTML, with additions and removals marked."""
     tags = {"+": "ins", "-": "del"}
     marked = (
         f"<{tags[line[0]]}>{escape(line)}</{tags[line[0]]}>" if line[:1] in tags else escape(line)
@@ -63,21 +67,22 @@ def _diff(lines: Sequence[str]) -> str:
 
 
 def causes_table(causes: Sequence[Cause]) -> str:
+    """Return an HTML table of the causes, showing each hunk of the diff once."""
     rows, seen = [], set[Hunk]()
     for cause in causes:
         unit = "B" if cause.kind == "memory" else "s"
         values = f"{format_value(cause.base, unit)} → {format_value(cause.head, unit)}"
         interval = " to ".join(map(format_signed, cause.interval or ()))
         edits = "".join(
-            f"<p>The diff, in {code(hunk.function)} at {code(f'{hunk.file}:{hunk.line}')}</p>"
-            + _diff(hunk.lines)
+            f"<p>Changed in {code(hunk.function)}, at {code(f'{hunk.file}:{hunk.line}')}</p>"
+            + _diff_block(hunk.lines)
             for hunk in cause.hunks
             if hunk not in seen
         )
         seen.update(cause.hunks)
         cells = (
             with_small_print(f"<b>{cause_size(cause)}</b>", interval),
-            with_small_print(cause_share(cause) and f"{cause_share(cause)} of it", values),
+            with_small_print(cause_share(cause) and f"{cause_share(cause)} of the total", values),
         )
         name = with_small_print(
             code(cause.name), "; ".join(filter(None, [cause_location(cause), *cause.details]))
@@ -95,7 +100,10 @@ def causes_table(causes: Sequence[Cause]) -> str:
 
 
 def _flame_graph(flames: Sequence[Flame], of_head: bool) -> str:
-    """Callers above callees. Both graphs have one scale, so that widths can be compared."""
+    """Draw head's or base's flame graph in HTML, coloured by the change in each function's time.
+
+    Callers are above callees. Both sides' graphs have one scale, so that widths can be compared.
+    """
     whole = max(flames[0].base, flames[0].head)
     largest = max(abs(flame.head - flame.base) for flame in flames) or 1.0
     boxes, free, deepest = [], [0.0], 0  # where the next box of each depth starts
@@ -106,35 +114,36 @@ def _flame_graph(flames: Sequence[Flame], of_head: bool) -> str:
         heat = abs(change) / largest
         tone = "still" if heat < _FAINTEST else "bad" if change > 0 else "good"
         # A narrow box has room for the sign and the end of the name, and its title for the rest.
-        moved = format_signed(change) if width > _NARROW else format_signed(change)[0]
-        name = flame.name if width > _NARROW else flame.name.rpartition(".")[2]
+        moved = format_signed(change) if width > _NARROW_BOX else format_signed(change)[0]
+        name = flame.name if width > _NARROW_BOX else flame.name.rpartition(".")[2]
         label = escape(f"{moved} " * (tone != "still") + name)
         values = f"{format_value(flame.base, 's')} → {format_value(flame.head, 's')}"
         if width >= 0.001:
             deepest = max(deepest, flame.depth)
             boxes.append(
-                f'<div class="{tone}" title="{escape(flame.name)}: {values}" style="left:{left:.2%};'
-                f"width:{width:.2%};top:{20 * flame.depth}px;"
+                f'<div class="{tone}" title="{escape(flame.name)}: {values}" '
+                f'style="left:{left:.2%};width:{width:.2%};top:{20 * flame.depth}px;'
                 f'--heat:{0.12 + 0.33 * heat if tone != "still" else 0:.0%}">{label}</div>'
             )
     inner = f'<div class="flames" style="height:{20 * deepest + 20}px">{"".join(boxes)}</div>'
-    return _wide(inner, f"Flame graph of {'head' if of_head else 'base'}")
+    return _scrollable(inner, f"Flame graph of {'head' if of_head else 'base'}")
 
 
-def _operators(operators: Sequence[Operator]) -> str:
+def _operators_table(operators: Sequence[Operator]) -> str:
     def row(cells: Sequence[str], tag: str) -> str:
         kinds = ["", "", *[' class="number"'] * 4, ""]
         return "".join(
             f"<{tag}{kind}>{escape(c)}</{tag}>" for c, kind in zip(cells, kinds, strict=True)
         )
 
-    header = row([title.capitalize() for title in words.OPERATOR_HEADER], "th")
-    body = "".join(f"<tr>{row(words.operator_cells(each), 'td')}</tr>" for each in operators)
+    header = row([title.capitalize() for title in OPERATOR_HEADER], "th")
+    body = "".join(f"<tr>{row(operator_cells(each), 'td')}</tr>" for each in operators)
     table = f'<table class="plain"><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>'
-    return _wide(table, "Operators")
+    return _scrollable(table, "Operators")
 
 
-def _instruction(each: Instruction | None, other: Instruction | None, hottest: float) -> str:
+def _instruction_cells(each: Instruction | None, other: Instruction | None, hottest: float) -> str:
+    """Return an instruction's time and text as table cells, in bold if `other` differs."""
     if each is None:
         return f"<td></td><td>{'' if other else '⋮'}</td>"
     heat = f' style="--heat:{0.4 * each.seconds / hottest:.0%}"' * bool(each.seconds)
@@ -145,25 +154,29 @@ def _instruction(each: Instruction | None, other: Instruction | None, hottest: f
     return f'{time}<td{heat}{differs} title="{title}">{escape(each.text)}</td>'
 
 
-def _assembler(listing: Assembler) -> Iterator[str]:
+def _assembler_section(listing: Assembler) -> Iterator[str]:
+    """Yield a heading and a table that set one function's instructions side by side."""
     base, head = (format_value(seconds, "s") for seconds in listing.seconds)
     yield f"<h3>{code(listing.function)} <small>in {escape(listing.library)}</small></h3>"
     yield f"<p>{base} → {head}{escape(f'; {listing.remark}') * bool(listing.remark)}.</p>"
     hottest = max(each.seconds for row in listing.rows for each in row if each) or 1.0
     sides = [side for side in (0, 1) if any(row[side] for row in listing.rows)]
-    cells = ((_instruction(row[n], row[1 - n], hottest) for n in sides) for row in listing.rows)
+    cells = (
+        (_instruction_cells(row[n], row[1 - n], hottest) for n in sides) for row in listing.rows
+    )
     rows = "".join(f"<tr>{''.join(row)}</tr>" for row in cells)
     header = "".join(
         f'<th class="number">Time</th><th>{side}</th>'
         for side in (("Base", "Head")[n] for n in sides)
     )
-    yield _wide(
+    yield _scrollable(
         f'<table class="asm"><thead><tr>{header}</tr></thead><tbody>{rows}</tbody></table>',
         "Instructions",
     )
 
 
 def _sections(explanation: Explanation) -> Iterator[str]:
+    """Yield the HTML of the page's sections, in order."""
     if explanation.causes:
         yield "<h2>Causes</h2>" + causes_table([*explanation.causes, *explanation.savings])
     yield list_section(
@@ -172,25 +185,28 @@ def _sections(explanation: Explanation) -> Iterator[str]:
     if explanation.flames:
         yield (
             '<h2>Where the time goes on head</h2><p class="quiet">Width is time, with callees '
-            "below their callers. Red and + take longer than on base; green and − take less.</p>"
+            "below their callers. Red boxes (+) take longer than on base, and green ones (−) take "
+            "less time.</p>"
         )
         yield _flame_graph(explanation.flames, True)
         yield fold(
-            "The same on base, which shows what vanished", _flame_graph(explanation.flames, False)
+            "The same for base, including functions that head no longer calls",
+            _flame_graph(explanation.flames, False),
         )
     if operators := explanation.operators:
-        yield "<h2>Operators, by the change in their time</h2>" + _operators(
+        yield "<h2>Operators, by the change in their time</h2>" + _operators_table(
             operators[:_OPEN_OPERATORS]
         )
         if rest := operators[_OPEN_OPERATORS:]:
-            yield fold(f"{len(rest):,} more", _operators(rest))
+            yield fold(f"{len(rest):,} more", _operators_table(rest))
     if explanation.assembler:
         yield (
-            '<h2>Instructions</h2><p class="quiet">The hot parts, without addresses. Bold lines '
-            "differ. Time often lands on the instruction after a slow one.</p>"
+            '<h2>Instructions</h2><p class="quiet">The machine code where most time is spent, '
+            "without addresses. Bold lines differ between the sides. Time is often charged to the "
+            "instruction after the slow one.</p>"
         )
     for listing in explanation.assembler:
-        yield from _assembler(listing)
+        yield from _assembler_section(listing)
     yield list_section("Notes", [escape(note) for note in explanation.notes])
 
 
@@ -201,7 +217,7 @@ def render_explanation_html(explanation: Explanation) -> str:
     lead = (
         f"<p>{escape(explanation.summary)}</p>"
         f'<p class="quiet">{code(wording.describe_side(head, base))} against '
-        f"{code(wording.describe_side(base, head))}; {words.describe_method(explanation)}</p>"
+        f"{code(wording.describe_side(base, head))}; {describe_method(explanation)}</p>"
     )
     tone = tones.get(explanation.verdict, "good")
     return render_page(escape(explanation.case), tone, lead, _sections(explanation), _STYLE)

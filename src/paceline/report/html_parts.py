@@ -1,4 +1,4 @@
-"""What the self-contained pages are made of. None has a script or needs another file."""
+"""The style sheet and building blocks of the HTML reports, which need no script or other file."""
 
 import html
 import re
@@ -10,6 +10,7 @@ MOST_UNFOLDED = 50
 _MAX_TEXT, _MAX_ERROR = 2_000, 10_000
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
+# A page must also be readable without this, since Jenkins strips inline styles.
 _STYLE = """
 :root { color-scheme: light dark; --page: #fff; --text: #1c2127; --quiet: #59636e; --line: #dde1e6;
   --well: #f4f5f7; --bad: #c0262d; --doubt: #8a5a00; --good: #17753a }
@@ -67,32 +68,38 @@ svg { display: block; max-width: 100%; height: auto; overflow: visible }
 
 
 def escape(given: str) -> str:
+    """Sanitize and escape a user's text for HTML, and cut it short if it is very long."""
     return html.escape(wording.sanitize(given[:_MAX_TEXT]) + "…" * (len(given) > _MAX_TEXT))
 
 
 def code(name: str) -> str:
-    """A long name breaks between its params."""
+    """Return a name as a `<code>` element, which may wrap between its params."""
     return "<code>" + re.sub(r"(?<=,)|(?=\[)", "<wbr>", escape(name)) + "</code>"
 
 
 def preformatted(lines: Iterable[str]) -> str:
+    """Escape the lines, and return them as a `<pre>` element."""
     return "<pre>" + "\n".join(map(escape, lines)) + "</pre>"
 
 
 def copyable(line: str) -> str:
-    """Never cut short, since half a command does something else."""
+    """Return a line as a block that one click selects. It is never cut, as it may be a command."""
     return f'<pre class="copy">{html.escape(wording.sanitize(line))}</pre>'
 
 
 def with_small_print(first: str, *rest: str) -> str:
+    """Return the HTML `first`, followed by each text of `rest` on a line in small print."""
     return first + "".join(f"<br><small>{escape(line)}</small>" for line in rest if line)
 
 
 def fold(summary: str, body: str) -> str:
+    """Return a collapsed `<details>` element. Both arguments are HTML already."""
     return f"<details><summary>{summary}</summary>{body}</details>"
 
 
 def list_section(title: str, items: Sequence[str]) -> str:
+    """Return a heading over a list of HTML items, folding a long one; empty without items."""
+
     def bullets(some: Sequence[str]) -> str:
         return "<ul>" + "".join(f"<li>{item}</li>" for item in some) + "</ul>"
 
@@ -104,6 +111,7 @@ def list_section(title: str, items: Sequence[str]) -> str:
 def render_page(
     headline: str, tone: str, lead: str, sections: Iterable[str], style: str = ""
 ) -> str:
+    """Return a whole HTML document. `tone` is the CSS class that colours its header."""
     body = "\n".join(filter(None, sections))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
@@ -117,6 +125,7 @@ def render_page(
 
 
 def render_html_error(message: str) -> str:
+    """Return a page that says that nothing could be measured, and why."""
     return render_page(
         "Could not measure", "bad", "", [preformatted(message[:_MAX_ERROR].splitlines())]
     )

@@ -22,7 +22,7 @@ from paceline.report.html_parts import (
 from paceline.report.stored import delivery_lines
 
 _IN_A_FOLD = 250  # a browser lays out only the folds that are open
-_LOOKS = {
+_SIGNS_AND_TONES = {
     "regressed": ("▲", "bad"),
     "failed": ("✕", "bad"),
     "different": ("≠", "bad"),
@@ -33,17 +33,23 @@ _LOOKS = {
     "removed": ("−", "still"),
     "unchanged": ("=", "still"),
 }
-# For where the style sheet does not apply.
+# The plots carry their own colours, for viewers that strip the style sheet.
 _COLOURS = {"bad": "#c0262d", "doubt": "#8a5a00", "good": "#17753a", "still": "#59636e"}
-_INTERVAL_KEY = "◆ estimate, on its 95% interval. Shaded: within the threshold."
-_PAIRS_KEY = "○ one pair of processes. ● a fresh pair, to confirm a suspect. ▷ off the axis. "
+_INTERVAL_KEY = "◆ the estimate, with its 95% interval. Shaded: within the threshold."
+_PAIRS_KEY = (
+    "○ one measurement of head against base. ● a further one, made to confirm a change. "
+    "▷ beyond the axis. "
+)
 
 
-def _remarks(result: Result) -> str:
+def _details(result: Result) -> str:
+    """Return the HTML below a result's row: its reasons, output and command to reproduce it."""
     cause = result.failure.cause if result.failure else None
     accepted = result.accepted and f"Accepted by {result.accepted}"
     parts = [
-        f"<p>{escape(said)}</p>" for said in dict.fromkeys((cause, accepted, result.reason)) if said
+        f"<p>{escape(remark)}</p>"
+        for remark in dict.fromkeys((cause, accepted, result.reason))
+        if remark
     ]
     if lines := wording.failure_output_lines(result):
         parts.append(fold("Output", preformatted(lines)))
@@ -52,8 +58,9 @@ def _remarks(result: Result) -> str:
     return "".join(parts)
 
 
-def _rows(result: Result) -> str:
-    sign, tone = _LOOKS[wording.verdict_label(result)]
+def _result_rows(result: Result) -> str:
+    """Return a result as a `<tbody>`: one row with its plot, and another for any details."""
+    sign, tone = _SIGNS_AND_TONES[wording.verdict_label(result)]
     evidence = ""
     if result.pairs or result.stored_runs:
         evidence = plural(result.pairs or result.stored_runs, "pair" if result.pairs else "run")
@@ -69,7 +76,7 @@ def _rows(result: Result) -> str:
     )
     measured = wording.metric_name(result) + f": {values}" * bool(change)
     name = with_small_print(code(result.case), measured, wording.throughput_text(result))
-    remarks = _remarks(result)
+    remarks = _details(result)
     return (
         f'<tbody class="{tone}"><tr valign="top"><th scope="row" align="left">{name}</th>'
         + "".join(f"<td>{cell}</td>" for cell in cells)
@@ -84,11 +91,12 @@ def _table(results: Sequence[Result]) -> str:
     head = "".join(f'<th scope="col">{title}</th>' for title in titles)
     return (
         f'<table cellpadding="6" rules="groups"><thead><tr align="left">{head}</tr></thead>\n'
-        f"{''.join(map(_rows, results))}</table>"
+        f"{''.join(map(_result_rows, results))}</table>"
     )
 
 
-def _folds(results: Sequence[Result], noun: str) -> Iterator[str]:
+def _folded_tables(results: Sequence[Result], noun: str) -> Iterator[str]:
+    """Yield the results as collapsed tables of limited length, titled with a count of `noun`."""
     for start in range(0, len(results), _IN_A_FOLD):
         part = results[start : start + _IN_A_FOLD]
         summary = plural(len(results), noun)
@@ -98,28 +106,31 @@ def _folds(results: Sequence[Result], noun: str) -> Iterator[str]:
 
 
 def _sections(comparison: Comparison) -> Iterator[str]:
+    """Yield the HTML of the page's sections, in order."""
     results = comparison.results
     yield list_section(
-        "This change edits the gate",
+        "This change edits the benchmarks or their settings",
         [f"{code(e.name)}: {escape(wording.describe_edit(e))}" for e in comparison.edits],
     )
     yield "<h2>Results</h2>" * bool(results)
     if any(map(wording.shown_interval, results)):
         has_pairs = any(result.readings for result in results)
         yield f'<p class="quiet">{_PAIRS_KEY * has_pairs}{_INTERVAL_KEY}</p>'
-    moved = wording.notable_results(results)
-    if moved:
-        yield _table(moved[:MOST_UNFOLDED])
-    yield from _folds(moved[MOST_UNFOLDED:], "further result")
-    yield from _folds(wording.overflow_results(results), "different or inconclusive result")
+    notable = wording.notable_results(results)
+    if notable:
+        yield _table(notable[:MOST_UNFOLDED])
+    yield from _folded_tables(notable[MOST_UNFOLDED:], "more result")
+    yield from _folded_tables(
+        wording.overflow_results(results), "more inconclusive or different result"
+    )
     if line := unmeasured_line(comparison):
         yield f"<p>{escape(line)}</p>"
     unchanged = [r for r in results if r.verdict is Verdict.UNCHANGED]
-    if not moved and 0 < len(unchanged) <= MOST_UNFOLDED:
-        yield _table(unchanged)  # or the page would be a key to no drawing
+    if not notable and 0 < len(unchanged) <= MOST_UNFOLDED:
+        yield _table(unchanged)  # otherwise the key above would explain no visible plot
     else:
-        yield from _folds(unchanged, "unchanged result")
-    yield from _folds(
+        yield from _folded_tables(unchanged, "unchanged result")
+    yield from _folded_tables(
         [r for r in results if wording.is_undecided_minor(r)], "undecided minor result"
     )
 

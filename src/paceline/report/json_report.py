@@ -13,6 +13,7 @@ def render_json(value: object) -> str:
 
 
 def render_json_error(message: str) -> str:
+    """Return the JSON report of a comparison that could not measure anything."""
     return render_json(
         {"verdict": Verdict.FAILED, "exit_code": EXIT_NOT_MEASURED, "results": [], "error": message}
     )

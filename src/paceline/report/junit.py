@@ -1,4 +1,4 @@
-"""A comparison as JUnit XML: one test case a result, which fails only if the gate does."""
+"""A comparison as JUnit XML, with a test case for each result. One fails only if the gate does."""
 
 from xml.etree import ElementTree
 
@@ -14,8 +14,8 @@ def render_junit(comparison: Comparison) -> str:
     suite = ElementTree.Element("testsuite", name="paceline", time=f"{comparison.seconds:.3f}")
     for result in (each for each in comparison.results if not each.is_unmeasured):
         lines = [result.failure.detail if result.failure else "", result.reproduce or ""]
-        tag = _tag(result, comparison.strict)
-        _add(
+        tag = _outcome_tag(result, comparison.strict)
+        _add_test_case(
             suite,
             result.case,
             wording.metric_name(result),
@@ -24,11 +24,13 @@ def render_junit(comparison: Comparison) -> str:
             "\n".join(lines),
         )
     if line := unmeasured_line(comparison):
-        _add(suite, "paceline", "unmeasured", "error", line, "\n".join(advice_lines(comparison)))
+        _add_test_case(
+            suite, "paceline", "unmeasured", "error", line, "\n".join(advice_lines(comparison))
+        )
     for skip in comparison.skipped:
-        _add(suite, skip.name, "time", "skipped", skip.reason)
+        _add_test_case(suite, skip.name, "time", "skipped", skip.reason)
     for edit in comparison.edits:
-        _add(
+        _add_test_case(
             suite,
             edit.name,
             "definition",
@@ -36,17 +38,19 @@ def render_junit(comparison: Comparison) -> str:
             wording.describe_edit(edit),
         )
     if comparison.exit_code and not (suite.findall("*/failure") or suite.findall("*/error")):
-        _add(suite, "paceline", "compare", "error", wording.headline(comparison))
-    return _document(suite)
+        _add_test_case(suite, "paceline", "compare", "error", wording.headline(comparison))
+    return _serialize(suite)
 
 
 def render_junit_error(message: str) -> str:
+    """Return a JUnit report whose one test case is an error with this message."""
     suite = ElementTree.Element("testsuite", name="paceline")
-    _add(suite, "paceline", "compare", "error", message.partition("\n")[0], message)
-    return _document(suite)
+    _add_test_case(suite, "paceline", "compare", "error", message.partition("\n")[0], message)
+    return _serialize(suite)
 
 
-def _tag(result: Result, strict: bool) -> str | None:
+def _outcome_tag(result: Result, strict: bool) -> str | None:
+    """Return the JUnit element for a result: error, failure, skipped, or None for a pass."""
     if result.gap:
         return "error"
     if result.failure:
@@ -58,7 +62,7 @@ def _tag(result: Result, strict: bool) -> str | None:
     return "failure" if result.blocks else None
 
 
-def _add(
+def _add_test_case(
     suite: ElementTree.Element,
     case: str,
     metric: str,
@@ -66,6 +70,7 @@ def _add(
     message: str,
     body: str = "",
 ) -> None:
+    """Append a test case to `suite`, with the outcome `tag`, or as passed if that is None."""
     test = ElementTree.SubElement(
         suite,
         "testcase",
@@ -79,7 +84,8 @@ def _add(
         ElementTree.SubElement(test, tag, message=sanitize(message)).text = text
 
 
-def _document(suite: ElementTree.Element) -> str:
+def _serialize(suite: ElementTree.Element) -> str:
+    """Set the suite's counts of tests, and return it as an XML document."""
     suite.set("tests", str(len(suite)))
     for attribute, tag in _COUNTED.items():
         suite.set(attribute, str(len(suite.findall(f"*/{tag}"))))

@@ -10,6 +10,7 @@ from paceline.report.wording import sanitize
 
 
 def print_cases(console: Console, listing: CaseList) -> None:
+    """Print a table of the selected cases, then the files and operators that were left out."""
     table = open_table(["case", "level", "tier"], ())
     for case in listing.cases:
         table.add_row(sanitize(case.case), case.level, case.tier)
@@ -21,6 +22,8 @@ def print_cases(console: Console, listing: CaseList) -> None:
     for line in left_out_lines(listing.left_out, everything=True):
         console.print(sanitize(line), style="dim")
     others = (
-        f"; {listing.unselected:,} more not selected (see --tier)" if listing.unselected else ""
+        f"; {listing.unselected:,} more are not selected, such as those of other tiers (--tier)"
+        if listing.unselected
+        else ""
     )
     console.print(plural(len(listing.cases), "case") + others, style="dim")

@@ -27,6 +27,7 @@ _HEADER = (
 
 
 def _row(result: Result) -> str:
+    """Return a result as a row of the Markdown table."""
     label = wording.verdict_label(result)
     quantities = [*wording.value_texts(result), wording.change_text(result)]
     if result.unit not in ("s", "B", ""):  # the user's own unit
@@ -46,7 +47,8 @@ def _row(result: Result) -> str:
     return table_row(cells)
 
 
-def _detail(case: str, results: Sequence[Result]) -> str:
+def _case_details(case: str, results: Sequence[Result]) -> str:
+    """Return one case's results in words, with any output and the command to reproduce them."""
     parts = [code(case)]
     for result in results:
         parts.append(f"- {code(wording.describe_result(result))}")
@@ -57,8 +59,8 @@ def _detail(case: str, results: Sequence[Result]) -> str:
     return "\n\n".join(parts)
 
 
-def _fitting(items: Sequence[str], room: int, separator: str) -> str:
-    """As many whole items as fit, and a count of the rest."""
+def _join_within(items: Sequence[str], room: int, separator: str) -> str:
+    """Join as many whole items as fit in `room` characters, and count the rest."""
     for count, item in enumerate(items):
         room -= len(item) + len(separator)
         if room < 0:
@@ -68,7 +70,7 @@ def _fitting(items: Sequence[str], room: int, separator: str) -> str:
 
 
 def _sections(comparison: Comparison) -> Iterator[str]:
-    """Each part has its own share of the room, so that none can crowd out another."""
+    """Yield the comment's paragraphs. Each has its own size limit, so none crowds out another."""
     base, head = comparison.base, comparison.head
     unpaired = comparison.testbed or comparison.from_files
     header = _HEADER.format(evidence="runs" if unpaired else "pairs")
@@ -79,40 +81,49 @@ def _sections(comparison: Comparison) -> Iterator[str]:
     )
     if comparison.edits:
         edits = [f"- {code(e.name)}: {code(wording.describe_edit(e))}" for e in comparison.edits]
-        yield "**This change edits the gate.** Base's thresholds and selection apply."
-        yield _fitting(edits, 5_000, "\n")
-    moved = wording.notable_results(comparison.results)
-    if moved:
-        yield header + "\n" + _fitting([_row(result) for result in moved], 20_000, "\n")
+        yield f"**This change edits the benchmarks or their settings.** {wording.BASE_DECIDES}"
+        yield _join_within(edits, 5_000, "\n")
+    notable = wording.notable_results(comparison.results)
+    if notable:
+        yield header + "\n" + _join_within([_row(result) for result in notable], 20_000, "\n")
     if line := wording.describe_overflow(comparison.results):
         yield f"{line}; the JSON report has them all."
     if line := unmeasured_line(comparison):
         yield code(line)
-    causes = [f"- {code(r.case)}: {code(r.failure.cause)}" for r in moved if r.failure]
+    causes = [f"- {code(r.case)}: {code(r.failure.cause)}" for r in notable if r.failure]
     if causes:
-        yield _fitting(causes, 3_000, "\n")
-    if whys := [markdown_digest(digest) for digest in comparison.explanations]:
-        yield _fitting(whys, 8_000, "\n\n")
+        yield _join_within(causes, 3_000, "\n")
+    if explanations := [markdown_digest(digest) for digest in comparison.explanations]:
+        yield _join_within(explanations, 8_000, "\n\n")
     yield from advice_lines(comparison)
     if trailer := wording.accepting_trailer(comparison):
         yield f"{wording.HOW_TO_ACCEPT} {code(trailer)}"
-    details = [_detail(*item) for item in wording.results_with_details(comparison.results).items()]
+    details = [
+        _case_details(*item) for item in wording.results_with_details(comparison.results).items()
+    ]
     if details:
-        yield folded("Details, and how to reproduce", _fitting(details, 10_000, "\n\n"))
-    still = [_row(result) for result in comparison.results if result.verdict is Verdict.UNCHANGED]
-    if still:
+        yield folded("Details, and how to reproduce", _join_within(details, 10_000, "\n\n"))
+    unchanged = [
+        _row(result) for result in comparison.results if result.verdict is Verdict.UNCHANGED
+    ]
+    if unchanged:
         yield folded(
-            plural(len(still), "unchanged result"), header + "\n" + _fitting(still, 7_000, "\n")
+            plural(len(unchanged), "unchanged result"),
+            header + "\n" + _join_within(unchanged, 7_000, "\n"),
         )
-    picks = [r for r in comparison.results if r.implementations and len({*r.implementations}) > 1]
-    if picks:
-        yield _fitting([f"- {code(r.case)}: {code(r.reason or '')}" for r in picks], 2_000, "\n")
+    other_kernels = [
+        r for r in comparison.results if r.implementations and len({*r.implementations}) > 1
+    ]
+    if other_kernels:
+        yield _join_within(
+            [f"- {code(r.case)}: {code(r.reason or '')}" for r in other_kernels], 2_000, "\n"
+        )
     remarks = [
         f"- {code(note)}" for note in (*comparison.notes, *delivery_lines(comparison.delivery))
     ]
     remarks += [f"- Skipped {code(skip.name)}: {code(skip.reason)}" for skip in comparison.skipped]
     if remarks:
-        yield _fitting(remarks, 4_000, "\n")
+        yield _join_within(remarks, 4_000, "\n")
 
 
 def render_markdown(comparison: Comparison) -> str:
@@ -120,5 +131,6 @@ def render_markdown(comparison: Comparison) -> str:
 
 
 def render_markdown_error(message: str) -> str:
+    """Return a comment that says that nothing could be measured, and why."""
     cause = code_block(wording.plain_lines(message[:10_000]), "text")
     return f"### Paceline: could not measure\n\n{cause}\n"

@@ -1,4 +1,4 @@
-"""What was sent, held back or failed, in words."""
+"""What `notify` and `nightly` print: what was measured, and which alerts were sent."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,16 +6,16 @@ from paceline.model.messages import MOST_ALERTS, Notified, Reason
 from paceline.model.units import plural
 
 _MOST_NAMED = 10
-_BY_NAME = "`paceline notify ID` sends one"
-_WHY: dict[Reason, str] = {
-    "told": "sent before",
-    "same_commits": "another alert has told of the same commits",
-    "closed": "not open",
+_BY_NAME = "`paceline notify ID` sends it anyway"
+_REASONS: dict[Reason, str] = {
+    "told": "already sent",
+    "same_commits": "a message about the same commits was sent for another alert",
+    "closed": "no longer open",
     "waiting": "waiting for a nightly job to confirm it",
-    "edited": f"it came with an edit to the benchmark; {_BY_NAME}",
+    "edited": f"the benchmark was edited in the same commits; {_BY_NAME}",
     "old": f"older than notify.max_age; {_BY_NAME}",
-    "too_many": f"one job sends the newest {MOST_ALERTS}, and the next goes on",
-    "no_recipient": "nobody and nothing to address there",
+    "too_many": f"a job sends only the newest {MOST_ALERTS}; the next job sends more",
+    "no_recipient": "no recipient was found for this channel",
 }
 _NO_CHANNEL = (
     "No channel is configured, so nothing is sent. Add [notify.github], [notify.gitlab], "
@@ -23,8 +23,8 @@ _NO_CHANNEL = (
 )
 
 
-def _grouped(entries: Iterable[tuple[str, str, str]]) -> Iterator[str]:
-    """One line for each cause, however many alerts and channels it applies to."""
+def _group_by_reason(entries: Iterable[tuple[str, str, str]]) -> Iterator[str]:
+    """Merge (alert, channel, reason) entries into one line for each reason and set of alerts."""
     alerts: dict[tuple[str, str], list[str]] = {}
     for alert, channel, cause in entries:
         alerts.setdefault((cause, channel), []).append(alert)
@@ -38,18 +38,23 @@ def _grouped(entries: Iterable[tuple[str, str, str]]) -> Iterator[str]:
 
 
 def notified_lines(notified: Notified) -> Iterator[str]:
+    """Yield which alerts were sent or previewed, and why the others were not."""
     for preview in notified.previews:
         yield f"Would send {preview.alert}"
         yield from (f"  {channel or 'for'}: {to}" for channel, to in preview.to.items())
         yield from ("", preview.title, "", *preview.text.splitlines(), "")
     for sent in notified.sent:
         yield f"Sent {sent.alert} on {sent.channel} to {sent.to} {sent.url}".rstrip()
-    for line in _grouped((held.alert, held.channel, _WHY[held.reason]) for held in notified.held):
-        yield f"Held back {line}."
-    for line in _grouped((each.alert, each.channel, each.problem) for each in notified.failed):
+    for line in _group_by_reason(
+        (held.alert, held.channel, _REASONS[held.reason]) for held in notified.held
+    ):
+        yield f"Did not send {line}."
+    for line in _group_by_reason(
+        (each.alert, each.channel, each.problem) for each in notified.failed
+    ):
         yield f"Could not send {line}"
     if notified.failed:
-        yield "The next `paceline notify` tries again what failed, and only that."
+        yield "Run `paceline notify` again to retry; it sends only the messages that failed."
     yield from notified.notes
     if not notified.channels:
         yield _NO_CHANNEL

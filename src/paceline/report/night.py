@@ -13,10 +13,11 @@ _MOST_ALERTS = 20
 
 
 def night_lines(night: Night) -> Iterator[str]:
+    """Yield what a nightly job measured, its alerts, and the messages that it sent."""
     if night.runs:
         points = plural(sum(run.points for run in night.runs), "point")
         paired = next((run.reference for run in night.runs if run.reference), "")
-        against = f", paired with {paired[:10]}" * bool(paired)
+        against = f", against the reference commit {paired[:10]}" * bool(paired)
         yield f"Measured {plural(len(night.runs), 'commit')} on {night.testbed}{against}: {points}."
     elif not night.problems:
         yield f"No new commit to measure on {night.testbed}."
@@ -33,5 +34,6 @@ def night_lines(night: Night) -> Iterator[str]:
 
 
 def problem_lines(night: Night) -> list[str]:
+    """Return what went wrong in a nightly job, for standard error."""
     problems = [f"paceline: {line}" for text in night.problems for line in text.splitlines()]
     return [*problems, *undelivered(night.delivery)]

@@ -1,4 +1,4 @@
-"""Operators' results, with forward and backward side by side: as opperf's JSON, and as tables."""
+"""What `paceline ops` reports: operators' times, as tables or as opperf's JSON."""
 
 import collections
 import json
@@ -22,8 +22,8 @@ _MOST_REASONS = 12
 _PASSES = ("forward", "backward")
 
 
-class Line(Struct):
-    """One operator on one choice of inputs."""
+class OperatorRow(Struct):
+    """The measurements of one operator on one choice of inputs."""
 
     operator: str
     variant: str
@@ -32,50 +32,58 @@ class Line(Struct):
     ctx: str
     values: dict[tuple[str, str], float] = {}  # by pass and metric
 
-    def shown(self, direction: str, metric: str, unit: str = "s") -> str:
+    def format_metric(self, direction: str, metric: str, unit: str = "s") -> str:
+        """Format a metric of the forward or backward pass; empty if it was not measured."""
         value = self.values.get((direction, metric))
         return "" if value is None else format_value(value, unit)
 
-    def described(self) -> str:
+    def format_inputs(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.inputs.items())
 
 
-def lines_of(recording: Recording, cases: Sequence[Case]) -> list[Line]:
+def lines_of(recording: Recording, cases: Sequence[Case]) -> list[OperatorRow]:
+    """Gather a recording's points into one row for each operator and choice of inputs."""
     recipes = {case.name: case.recipe or {} for case in cases}
-    lines: dict[tuple[str, str], Line] = {}
+    operator_rows: dict[tuple[str, str], OperatorRow] = {}
     for point in recording.points:
         recipe, params = recipes[case_name(point.benchmark, point.params)], point.params
-        line = Line(
+        entry = OperatorRow(
             recipe["operator"],
             params["inputs"],
             shown_inputs(recipe["arguments"]),
             params["dtype"],
             params.get("ctx", "cpu"),
         )
-        line = lines.setdefault((line.operator, line.variant), line)
-        line.values[params["pass"], point.metric] = point.value
-    return list(lines.values())
+        entry = operator_rows.setdefault((entry.operator, entry.variant), entry)
+        entry.values[params["pass"], point.metric] = point.value
+    return list(operator_rows.values())
 
 
-def render_opperf(lines: Sequence[Line]) -> str:
-    """Milliseconds and kilobytes. As with opperf, the profiler's times replace the wall times."""
+def render_opperf(operator_rows: Sequence[OperatorRow]) -> str:
+    """Return the rows in opperf's JSON format, in milliseconds and kilobytes.
+
+    As in opperf, the profiler's times replace the wall times where there are any.
+    """
     results: dict[str, list[dict[str, Any]]] = {}
-    for line in lines:
-        row: dict[str, Any] = {"inputs": line.inputs}
+    for entry in operator_rows:
+        row: dict[str, Any] = {"inputs": entry.inputs}
         for direction in _PASSES:
-            seconds = line.values.get(
-                (direction, COMPUTE_TIME.name), line.values.get((direction, TIME.name))
+            seconds = entry.values.get(
+                (direction, COMPUTE_TIME.name), entry.values.get((direction, TIME.name))
             )
             if seconds is not None:
-                row[f"avg_time_{direction}_{line.operator}"] = float(f"{seconds * 1e3:.5g}")
-        if ("forward", PEAK_MEMORY.name) in line.values:
-            row[memory_key(line.ctx)] = line.values["forward", PEAK_MEMORY.name] / 1000
-        results.setdefault(line.operator, []).append(row)
+                row[f"avg_time_{direction}_{entry.operator}"] = float(f"{seconds * 1e3:.5g}")
+        if ("forward", PEAK_MEMORY.name) in entry.values:
+            row[memory_key(entry.ctx)] = entry.values["forward", PEAK_MEMORY.name] / 1000
+        results.setdefault(entry.operator, []).append(row)
     return json.dumps([{name: rows} for name, rows in results.items()], indent=2) + "\n"
 
 
-def _cells(lines: Sequence[Line]) -> list[list[str]]:
-    profiled = any(metric == COMPUTE_TIME.name for line in lines for _, metric in line.values)
+def _table_cells(operator_rows: Sequence[OperatorRow]) -> list[list[str]]:
+    """Return the table of operators as rows of text, the header first."""
+    profiled = any(
+        metric == COMPUTE_TIME.name for entry in operator_rows for _, metric in entry.values
+    )
     times = [
         (each, metric)
         for metric in (TIME.name, COMPUTE_TIME.name)[: 1 + profiled]
@@ -84,53 +92,57 @@ def _cells(lines: Sequence[Line]) -> list[list[str]]:
     names = [direction + " compute" * (metric != TIME.name) for direction, metric in times]
     rows = [
         [
-            line.operator,
-            line.variant,
-            line.dtype,
-            *(line.shown(*each) for each in times),
-            line.shown("forward", PEAK_MEMORY.name, "B"),
-            line.described(),
+            entry.operator,
+            entry.variant,
+            entry.dtype,
+            *(entry.format_metric(*each) for each in times),
+            entry.format_metric("forward", PEAK_MEMORY.name, "B"),
+            entry.format_inputs(),
         ]
-        for line in lines
+        for entry in operator_rows
     ]
     return [["operator", "inputs", "dtype", *names, "memory", "arguments"], *rows]
 
 
-def coverage(lines: Sequence[Line]) -> str:
+def _count_operators(operator_rows: Sequence[OperatorRow]) -> str:
+    """Say how many operators had their forward pass measured, and how many their backward."""
     forward, backward = (
-        len({line.operator for line in lines if (direction, TIME.name) in line.values})
+        len({entry.operator for entry in operator_rows if (direction, TIME.name) in entry.values})
         for direction in _PASSES
     )
-    return f"{plural(forward, 'operator')} forward and {backward:,} backward"
+    return (
+        f"the forward pass of {plural(forward, 'operator')} and the backward pass of {backward:,}"
+    )
 
 
-def operator_lines(lines: Sequence[Line]) -> Iterator[str]:
-    header, *rows = _cells(lines)
+def operator_lines(operator_rows: Sequence[OperatorRow]) -> Iterator[str]:
+    """Yield the table of operators for the terminal, cut short if it is long."""
+    header, *rows = _table_cells(operator_rows)
     yield from aligned([header, *rows[:_MOST_ROWS]], numeric=range(3, len(header) - 1))
     if len(rows) > _MOST_ROWS:
         yield f"... and {len(rows) - _MOST_ROWS:,} more; --markdown and --json have them all."
-    yield f"Measured {coverage(lines)}."
+    yield f"Measured {_count_operators(operator_rows)}."
 
 
 def left_out_lines(left_out: Sequence[LeftOut], everything: bool = False) -> Iterator[str]:
-    """Many are summed up by their reason."""
+    """Yield why operators were left out. Many are counted by reason, unless `everything`."""
     if everything or len(left_out) <= _MOST_REASONS:
         for each in left_out:
             yield f"Left out {each.benchmark}{f' ({each.part})' * bool(each.part)}: {each.reason}"
         return
     reasons = collections.Counter(e.reason.partition(" (")[0] for e in left_out if not e.part)
-    yield f"Left out {plural(reasons.total(), 'operator')}; --json and `paceline list` name each."
+    yield f"Left out {plural(reasons.total(), 'operator')}; --json and `paceline list` name them."
     yield from (f"{count:7,}  {reason}" for reason, count in reasons.most_common(_MOST_REASONS))
 
 
-def render_operators_markdown(recording: Recording, lines: Sequence[Line]) -> str:
-    header, *rows = _cells(lines)
+def render_operators_markdown(recording: Recording, operator_rows: Sequence[OperatorRow]) -> str:
+    header, *rows = _table_cells(operator_rows)
     rule = [
         "---" if name in ("operator", "inputs", "dtype", "arguments") else "---:" for name in header
     ]
     table = [header, rule, *([code(row[0]), *row[1:-1], code(row[-1])] for row in rows)]
     parts = [
-        f"# Operators\n\n{coverage(lines)}, on {code(recording.testbed)}.",
+        f"# Operators\n\nMeasured {_count_operators(operator_rows)}, on {code(recording.testbed)}.",
         "\n".join(map(table_row, table)),
     ]
     failed = [(case_name(each.benchmark, each.params), each.reason) for each in recording.failures]

@@ -14,13 +14,16 @@ from paceline.model.units import format_duration
 from paceline.report.console import open_console
 from paceline.report.wording import sanitize
 
-_BAR = 20
+_BAR_WIDTH = 20
 _LIVE_SECONDS = 0.2
 _LINE_SECONDS = 15.0
 
 
-class _Display(Progress):
-    """Draws only when called, between cases: a timer thread would disturb the slices."""
+class _ProgressDisplay(Progress):
+    """Shows progress as one live line on a terminal, and as occasional plain lines elsewhere.
+
+    It draws only when it is called, between cases, since a timer thread would disturb the timing.
+    """
 
     def __init__(self, console: Console, live: Live | None) -> None:
         self._console, self._live = console, live
@@ -45,17 +48,20 @@ class _Display(Progress):
         if self._live is None:
             self._console.print(status)
             return
-        filled = _BAR * decided // total
-        line = Text.assemble(("━" * filled, "green"), ("━" * (_BAR - filled), "dim"), " ", status)
+        filled = _BAR_WIDTH * decided // total
+        line = Text.assemble(
+            ("━" * filled, "green"), ("━" * (_BAR_WIDTH - filled), "dim"), " ", status
+        )
         line.truncate(self._console.width - 1, overflow="crop")
         self._live.update(line, refresh=True)
 
 
 @contextlib.contextmanager
 def show_progress() -> Iterator[Progress]:
+    """Yield a `Progress` that reports on standard error, live if that is a terminal."""
     console = open_console(stderr=True)
     if console.is_interactive and console.file.isatty() and not os.environ.get("CI"):
         with Live(console=console, auto_refresh=False, transient=True) as live:
-            yield _Display(console, live)
+            yield _ProgressDisplay(console, live)
     else:
-        yield _Display(console, None)
+        yield _ProgressDisplay(console, None)

@@ -1,4 +1,7 @@
-"""A result that `compare` or `check` saved as JSON. It may come from a stranger's pull request."""
+"""Reads and renders a result that `compare` or `check` saved as JSON.
+
+The file may come from a stranger's pull request, so nothing in it is trusted.
+"""
 
 import json
 import math
@@ -22,7 +25,7 @@ _FORMAT = 1
 
 
 def read_saved(file: Path) -> Comparison | str:
-    """The comparison, or the reason why nothing could be measured."""
+    """Return the comparison in `file`, or the error message that was saved in its place."""
     try:
         with file.open("rb") as stream:
             raw = read_at_most(stream, _MAX_BYTES + 1)
@@ -39,11 +42,12 @@ def read_saved(file: Path) -> Comparison | str:
 
 
 def _parse(raw: bytes) -> Comparison | str:
+    """Decode a saved comparison or error message, within limits on its size and depth."""
     if len(raw) > _MAX_BYTES:
         raise ValueError("it is larger than 64 MiB")
     if not (text := decode_text(raw).strip()):
         raise ValueError("it is empty")
-    document = json.loads(redact(text), parse_float=_finite, parse_constant=_finite)
+    document = json.loads(redact(text), parse_float=_parse_finite, parse_constant=_parse_finite)
     if deeper_than(document, _MAX_DEPTH):
         raise RecursionError
     if isinstance(document, dict):
@@ -54,13 +58,14 @@ def _parse(raw: bytes) -> Comparison | str:
     return msgspec.convert(document, Comparison)
 
 
-def _finite(text: str) -> float:
+def _parse_finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"the number {text} is not finite")
     return number
 
 
 def render_saved(saved: Comparison | str) -> Rendered:
+    """Render a saved comparison or error message in each format, with secrets redacted."""
     if isinstance(saved, str):
         forms = markdown.render_markdown_error(saved), junit.render_junit_error(saved)
         return Rendered("Could not measure", EXIT_NOT_MEASURED, None, *map(redact, forms))

@@ -1,4 +1,4 @@
-"""Series on the terminal: a sparkline each, and the latest commits of the first."""
+"""What `paceline show` prints: a sparkline for each series, and a table of its latest commits."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,7 +16,10 @@ _FEW_PAGES = 256 * 1024
 
 
 def sparkline(entries: Sequence[Entry], floor: float = 0.0) -> str:
-    """Where a mark stands for several commits, it is their middle value."""
+    """Draw the entries as a row of bars, whose full height stands for at least `floor`.
+
+    A bar for several commits shows their median. `×` is a failure, and `·` a commit with no value.
+    """
     count = min(len(entries), _WIDTH)
     parts = [
         entries[len(entries) * i // count : len(entries) * (i + 1) // count] for i in range(count)
@@ -34,16 +37,18 @@ def sparkline(entries: Sequence[Entry], floor: float = 0.0) -> str:
     )
 
 
-def _floor(series: Series) -> float:
-    """A few pages of memory come and go by themselves."""
+def _noise_floor(series: Series) -> float:
+    """Return the amount below which a series only shows noise: a few pages, for peak memory."""
     return _FEW_PAGES if (series.metric, series.unit) == (PEAK_MEMORY.name, PEAK_MEMORY.unit) else 0
 
 
-def _change(value: float | None, before: float | None, floor: float) -> str:
+def _format_change_from(value: float | None, before: float | None, floor: float) -> str:
+    """Format the change from `before` to `value`; empty unless both are above `floor`."""
     return format_change(value / before) if value and before and min(value, before) > floor else ""
 
 
-def _summary(series: Series) -> Iterator[str]:
+def _summary_lines(series: Series) -> Iterator[str]:
+    """Yield a series' name, then its sparkline with its first, last and extreme values."""
     version = f", version {series.version}" if series.version else ""
     unit = f" in {series.unit}" * (series.unit not in ("", "s", "B"))
     yield f"{series.case} {series.metric}{unit} on {series.testbed}{version}"
@@ -55,23 +60,24 @@ def _summary(series: Series) -> Iterator[str]:
             format_value(value, series.unit)
             for value in (values[0], values[-1], min(values), max(values))
         )
-        change = _change(values[-1], values[0], _floor(series))
+        change = _format_change_from(values[-1], values[0], _noise_floor(series))
         span = [f"{first} → {last}{f' ({change})' * bool(change)}", f"range {low} to {high}"]
         facts = [*(span if len(values) > 1 else [last]), *facts]
     if series.entries[-1].value is None:
         facts.append("now failing")
-    yield f"  {sparkline(series.entries, _floor(series))}  {', '.join(facts)}"
+    yield f"  {sparkline(series.entries, _noise_floor(series))}  {', '.join(facts)}"
 
 
-def _table(series: Series, last: int) -> list[str]:
+def _commit_table(series: Series, last: int) -> list[str]:
+    """Return a table of the `last` measured commits of a series."""
     rows, before = [], None
     for entry in (entry for entry in series.entries if entry.runs):
         marks = [
             f"failed: {entry.failure}" if entry.failure else "",
             "benchmark edited" * entry.edited,
         ]
-        marks = [*filter(None, marks), *["tree with edits"] * entry.dirty]
-        rows.append((entry, _change(entry.value, before, _floor(series)), marks))
+        marks = [*filter(None, marks), *["uncommitted edits"] * entry.dirty]
+        rows.append((entry, _format_change_from(entry.value, before, _noise_floor(series)), marks))
         before = before if entry.value is None else entry.value
     header = ("commit", "date", "value", "change", "run", "author", "")
     cells = [
@@ -90,10 +96,10 @@ def _table(series: Series, last: int) -> list[str]:
 
 
 def series_lines(shown: Shown, last: int) -> Iterator[str]:
-    """One case is shown with its commits; several are only summed up."""
+    """Yield a summary of each series and, if all belong to one case, their `last` commits."""
     detailed = last and len({series.case for series in shown.series}) == 1
     for series in sorted(shown.series, key=lambda each: (each.case, each.metric != "time")):
-        yield from _summary(series)
-        yield from ["", *_table(series, last), ""] if detailed else []
+        yield from _summary_lines(series)
+        yield from ["", *_commit_table(series, last), ""] if detailed else []
     if shown.more_cases:
         yield f"{plural(shown.more_cases, 'more case')} not shown; --all shows them."

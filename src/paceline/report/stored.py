@@ -1,4 +1,4 @@
-"""What was stored, sent, copied or verified, in words."""
+"""What the commands that write, list, copy or verify a store print."""
 
 import collections
 from collections.abc import Iterator, Sequence
@@ -11,32 +11,43 @@ from paceline.report.streams import aligned
 _MOST_ROWS = 60
 
 
-def _where(delivery: Delivery) -> str:
-    return "Kept locally:" if delivery.waiting else f"Stored in {delivery.store}:"
+def _storage_prefix(delivery: Delivery) -> str:
+    """Return the start of a line that says whether results reached the store."""
+    return (
+        "Kept locally, not yet in the store:"
+        if delivery.waiting
+        else f"Stored in {delivery.store}:"
+    )
 
 
 def undelivered(delivery: Delivery) -> list[str]:
+    """Return lines on why files did not reach the store, and what to do; none if all did."""
     if not delivery.waiting:
         return []
     return [
         f"Could not write to {delivery.store}: {delivery.problem}",
-        f"{plural(delivery.waiting, 'file')} kept locally, in .paceline/outbox; "
-        "`paceline store sync` sends what is there.",
+        f"{plural(delivery.waiting, 'file')} kept locally, in .paceline/outbox. "
+        "Run `paceline store sync` to try again.",
     ]
 
 
 def delivery_lines(delivery: Delivery | None) -> list[str]:
+    """Return lines that say whether a run was stored; none if there was nothing to store."""
     return undelivered(delivery) or [f"Stored in {delivery.store}."] if delivery else []
 
 
-def _capped(lines: Sequence[str]) -> Iterator[str]:
+def _first_lines(lines: Sequence[str]) -> Iterator[str]:
+    """Yield as many lines as a table may have, and count the rest."""
     yield from lines[:_MOST_ROWS]
     if len(lines) > _MOST_ROWS:
         yield f"... and {len(lines) - _MOST_ROWS:,} more; --json has them all."
 
 
-def _misses(word: str, rows: Sequence[FailureRow], several_runs: bool) -> list[str]:
-    """A build that fails is said once, not once for every case."""
+def _failure_lines(word: str, rows: Sequence[FailureRow], several_runs: bool) -> list[str]:
+    """Return a line, starting with `word`, for each reason that cases failed or were skipped.
+
+    A build that fails is thus reported once, and not once for every case.
+    """
     groups: dict[tuple[str | None, str], list[FailureRow]] = collections.defaultdict(list)
     for row in rows:
         groups[row.commit, row.reason].append(row)
@@ -51,9 +62,10 @@ def _misses(word: str, rows: Sequence[FailureRow], several_runs: bool) -> list[s
 
 
 def recording_lines(recording: Recording, table: bool = True) -> Iterator[str]:
+    """Yield what `run` or `log` measured and stored. `table` includes a single run's values."""
     runs, points = recording.runs, recording.points
     if len(runs) > 1:
-        yield from _capped(run_lines(runs))
+        yield from _first_lines(run_lines(runs))
     elif points and table:
         cells = [
             (
@@ -65,21 +77,27 @@ def recording_lines(recording: Recording, table: bool = True) -> Iterator[str]:
             )
             for row in sorted(points, key=lambda row: case_name(row.benchmark, row.params))
         ]
-        yield from _capped(aligned([("case", "metric", "value", "samples"), *cells], numeric=(2,)))
-    yield from _capped(_misses("Failed", recording.failures, len(runs) > 1))
-    yield from _capped(_misses("Skipped", recording.skipped, len(runs) > 1))
+        yield from _first_lines(
+            aligned([("case", "metric", "value", "samples"), *cells], numeric=(2,))
+        )
+    yield from _first_lines(_failure_lines("Failed", recording.failures, len(runs) > 1))
+    yield from _first_lines(_failure_lines("Skipped", recording.skipped, len(runs) > 1))
     yield from recording.notes
     if recording.already_measured:
-        yield f"{plural(recording.already_measured, 'commit')} already measured; --force repeats."
+        yield (
+            f"{plural(recording.already_measured, 'commit')} skipped as already measured; "
+            "pass --force to measure again."
+        )
     if runs:
         what = f"run {runs[0].id[:8]}" if len(runs) == 1 else plural(len(runs), "run")
         at = f" at {runs[0].commit[:10]}" if len(runs) == 1 and runs[0].commit else ""
         failed = f" and {plural(len(recording.failures), 'failure')}" * bool(recording.failures)
         counts = plural(len(points), "point") + failed
-        yield f"{_where(recording.delivery)} {what}{at} on {recording.testbed}, {counts}."
+        yield f"{_storage_prefix(recording.delivery)} {what}{at} on {recording.testbed}, {counts}."
 
 
 def run_lines(runs: Sequence[RunSummary]) -> list[str]:
+    """Return a table with a row for each run."""
     header = ("run", "measured", "commit", "testbed", "source", "points", "failures", "")
     cells = [
         (
@@ -87,7 +105,7 @@ def run_lines(runs: Sequence[RunSummary]) -> list[str]:
             *(run.source, f"{run.points:,}", f"{run.failures:,}" * bool(run.failures)),
             f"[retracted{f': {run.retracted}' * bool(run.retracted)}] "
             * (run.retracted is not None)
-            + "[tree with edits] " * run.dirty
+            + "[uncommitted edits] " * run.dirty
             + run.subject[:70],
         )
         for run in runs
@@ -96,17 +114,21 @@ def run_lines(runs: Sequence[RunSummary]) -> list[str]:
 
 
 def imported_line(imported: Imported) -> str:
+    """Say how much `import` stored, and how much was in the store already."""
     old = f"{plural(imported.already_stored, 'row')} already stored"
     if not imported.runs:
         return f"Nothing new: {old}."
     failed = f" and {plural(imported.failures, 'failure')}" * bool(imported.failures)
     counts = f"{plural(imported.points, 'point')}{failed} in {plural(imported.runs, 'run')}"
-    return f"{_where(imported.delivery)} {counts}{f'; {old}' * bool(imported.already_stored)}."
+    counts += f"; {old}" * bool(imported.already_stored)
+    return f"{_storage_prefix(imported.delivery)} {counts}."
 
 
 def inventory_lines(inventory: Inventory, copied: bool) -> Iterator[str]:
+    """Yield what `store verify` found or, if `copied`, what `store copy` copied."""
     for file in inventory.skipped:
-        what = "Newer" if file.newer else "Damaged, not copied" if copied else "Damaged"
+        what = "Damaged, not copied" if copied else "Damaged"
+        what = "Written by a newer Paceline" if file.newer else what
         yield f"{what}: {file.name}: {file.problem}"
     size = format_value(inventory.bytes, "B")
     counts = (
@@ -118,11 +140,11 @@ def inventory_lines(inventory: Inventory, copied: bool) -> Iterator[str]:
         old = f"; {plural(inventory.already_stored, 'file')} already there"
         yield f"Copied to {inventory.store}: {counts}{old * bool(inventory.already_stored)}."
     else:
-        yield f"{'Otherwise sound' if damaged else 'Sound'}: {inventory.store} has {counts}."
+        yield f"{'Otherwise intact' if damaged else 'Intact'}: {inventory.store} has {counts}."
     if damaged and not copied:
         yield (
-            f"Readers skip the {plural(damaged, 'damaged file')}. To mend one, move it away and "
-            "`paceline store copy` from a sound copy."
+            f"Commands skip the {plural(damaged, 'damaged file')}. To repair one, move it out of "
+            "the store and restore it from an intact copy with `paceline store copy`."
         )
     if inventory.waiting:
-        yield f"{plural(inventory.waiting, 'file')} not sent yet; see `paceline store sync`."
+        yield f"{plural(inventory.waiting, 'file')} not sent yet; run `paceline store sync`."

@@ -1,4 +1,4 @@
-"""Plain lines on any terminal or log, for commands too quick to wait for a rich console."""
+"""Plain lines for a terminal or log, for commands that should not spend time importing rich."""
 
 import codecs
 import sys
@@ -23,6 +23,7 @@ _ASCII = {
 
 
 def _to_ascii(error: UnicodeError) -> tuple[str, int]:
+    """Replace characters that a stream cannot encode with ASCII look-alikes, or with `?`."""
     assert isinstance(error, UnicodeEncodeError)
     return "".join(_ASCII.get(c, "?") for c in error.object[error.start : error.end]), error.end
 
@@ -31,6 +32,7 @@ codecs.register_error("paceline-ascii", _to_ascii)
 
 
 def open_stream(stderr: bool = False) -> TextIO:
+    """Return standard output or error, set to replace characters that it cannot encode."""
     stream = sys.stderr if stderr else sys.stdout
     if hasattr(stream, "reconfigure"):
         stream.reconfigure(errors="paceline-ascii")
@@ -38,13 +40,17 @@ def open_stream(stderr: bool = False) -> TextIO:
 
 
 def print_lines(lines: Iterable[str], stderr: bool = False) -> None:
+    """Sanitize the lines and write them to standard output or error."""
     stream = open_stream(stderr)
     stream.writelines(f"{sanitize(line).rstrip()}\n" for line in lines)
     stream.flush()
 
 
 def aligned(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> list[str]:
-    """Columns that are empty below their header are left out."""
+    """Pad the cells of a table, whose first row is its header, into lines with even columns.
+
+    Columns whose indexes are in `numeric` are right-aligned. Empty columns are left out.
+    """
     columns = [[sanitize(cell) for cell in column] for column in zip(*rows, strict=True)]
     padded = [
         [(cell.rjust if place in numeric else cell.ljust)(width) for cell in column]
@@ -55,6 +61,8 @@ def aligned(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> list[
 
 
 class Notices(Progress):
+    """Prints stages and warnings to standard error, and remembers whether it has warned."""
+
     warned = False
 
     def stage(self, text: str) -> None:

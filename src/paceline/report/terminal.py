@@ -1,4 +1,4 @@
-"""A comparison on the terminal: the worst first, and the verdict last, where the eye rests."""
+"""A comparison on the terminal: the worst results first, and the verdict on the last line."""
 
 import math
 from collections.abc import Sequence
@@ -24,12 +24,13 @@ _STYLES = {
     "improved": "green",
     "unchanged": "dim",
 }
-_QUIET = ("peak_memory", "device_memory", "first_call")  # no rows while they are unchanged
+_HIDDEN_WHEN_UNCHANGED = ("peak_memory", "device_memory", "first_call")
 _MOST_UNCHANGED = 25
 _MOST_DETAILED = 20
 _NUMERIC = ("base", "head", "change", "pairs", "runs")
-_NAME_WIDTH = 28  # longer names fold before a column goes
-_FIRST_TO_GO = (("throughput",), ("pairs", "runs"), ("95% interval",), ("base", "head"))
+_NAME_WIDTH = 28  # longer names wrap before any column is dropped
+# On a narrow terminal, columns are dropped in this order until the table fits.
+_COLUMNS_TO_DROP = (("throughput",), ("pairs", "runs"), ("95% interval",), ("base", "head"))
 
 _BAR_MIDDLE = 10  # cells on each side of no change
 _CELLS_PER_THRESHOLD = 2
@@ -37,25 +38,28 @@ _BAR_WIDTH = 2 * _BAR_MIDDLE + 1
 
 
 def print_comparison(console: Console, comparison: Comparison, everything: bool = False) -> None:
+    """Print a comparison's full report. With `everything`, no result is left out."""
     console.print(f"base  {wording.describe_side(comparison.base, comparison.head)}")
     console.print(f"head  {wording.describe_side(comparison.head, comparison.base)}\n")
     if comparison.edits:
         console.print(
-            "Head changes the gate. Base's thresholds and selection apply:", style="yellow"
+            f"Head changes the gate's benchmarks or settings. {wording.BASE_DECIDES}",
+            style="yellow",
         )
         for edit in comparison.edits:
             console.print(sanitize(f"  {edit.name}: {wording.describe_edit(edit)}"))
         console.print()
     measured = [result for result in comparison.results if not result.is_unmeasured]
-    shown = measured if everything else _worth_a_row(measured)
+    shown = measured if everything else _results_to_show(measured)
     if shown:
         _print_rows(console, shown)
-    further = [] if everything else wording.overflow_results(measured)
-    if further:
+    overflow = [] if everything else wording.overflow_results(measured)
+    if overflow:
         console.print(f"{wording.describe_overflow(measured)}; --all shows them.", style="dim")
-    if hidden := len(measured) - len(shown) - len(further):
+    if hidden := len(measured) - len(shown) - len(overflow):
         console.print(
-            f"{plural(hidden, 'unchanged or minor result')} not shown; --all shows them.",
+            f"{plural(hidden, 'result')} not shown (unchanged, or minor and undecided); "
+            "--all shows them.",
             style="dim",
         )
     if line := unmeasured_line(comparison):
@@ -90,13 +94,19 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
     )
 
 
-def _worth_a_row(results: Sequence[Result]) -> list[Result]:
-    moved = wording.notable_results(results)
-    still = [r for r in results if r.verdict is Verdict.UNCHANGED and r.metric not in _QUIET]
-    return moved + (still if len(still) <= _MOST_UNCHANGED else [])
+def _results_to_show(results: Sequence[Result]) -> list[Result]:
+    """Return the results for the table: the notable ones, and the unchanged if they are few."""
+    notable = wording.notable_results(results)
+    unchanged = [
+        r
+        for r in results
+        if r.verdict is Verdict.UNCHANGED and r.metric not in _HIDDEN_WHEN_UNCHANGED
+    ]
+    return notable + (unchanged if len(unchanged) <= _MOST_UNCHANGED else [])
 
 
 def _cells(result: Result) -> dict[str, str]:
+    """Return the text of a result's table cells, by column header."""
     base, head = wording.value_texts(result)
     ends = wording.shown_interval(result)
     bar = ""
@@ -118,6 +128,7 @@ def _cells(result: Result) -> dict[str, str]:
 
 
 def _print_rows(console: Console, results: Sequence[Result]) -> None:
+    """Print the table of results, without empty columns or those that do not fit."""
     rows = [{header: sanitize(cell) for header, cell in _cells(r).items()} for r in results]
     widths = {
         header: 2 + max(len(header), *(len(row[header]) for row in rows))
@@ -125,7 +136,7 @@ def _print_rows(console: Console, results: Sequence[Result]) -> None:
         if any(row[header] for row in rows)
     }
     widths["case"] = min(widths["case"], _NAME_WIDTH)
-    for headers in _FIRST_TO_GO:
+    for headers in _COLUMNS_TO_DROP:
         if sum(widths.values()) - 2 > console.width:
             widths = {header: width for header, width in widths.items() if header not in headers}
     table = open_table(list(widths), _NUMERIC)
@@ -137,6 +148,7 @@ def _print_rows(console: Console, results: Sequence[Result]) -> None:
 
 
 def _print_details(console: Console, results: Sequence[Result], everything: bool) -> None:
+    """Print each case's reasons, failure output and command to reproduce it."""
     by_case = list(wording.results_with_details(results).items())
     limit = len(by_case) if everything else _MOST_DETAILED
     for case, of_case in by_case[:limit]:
@@ -152,7 +164,10 @@ def _print_details(console: Console, results: Sequence[Result], everything: bool
 
 
 def draw_interval(ratio: float, interval: tuple[float, float], threshold: float) -> str:
-    """`┊` marks the threshold on both sides of `│`; an arrow says that the axis ends first."""
+    """Draw a ratio and its interval as one line of text, on an axis scaled to the threshold.
+
+    `│` marks no change and `┊` the threshold either way. An arrow is a ratio beyond the axis.
+    """
 
     def cell(value: float) -> int:
         return _BAR_MIDDLE + round(

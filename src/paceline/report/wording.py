@@ -1,4 +1,4 @@
-"""The sentences and cells that every kind of report shares."""
+"""The sentences and table cells that all formats of a comparison's report share."""
 
 import collections
 import math
@@ -17,18 +17,26 @@ from paceline.model.units import (
 )
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_LOG_COMMAND = re.compile(r"^\s*:(?=:)|##(?=\[|vso)")  # what CI systems act on in a log
-HOW_TO_ACCEPT = "If this is intended, pass --accept, or add this line to a commit message:"
+_LOG_COMMAND = re.compile(r"^\s*:(?=:)|##(?=\[|vso)")  # commands that CI systems obey in a log
+HOW_TO_ACCEPT = (
+    "If this is intended, add this line to a commit message, or pass its names to --accept:"
+)
+BASE_DECIDES = "Base's thresholds and choice of cases still apply to this comparison."
+_NO_BASELINE = "no baseline is stored for this kind of machine"
 _DIFFERENT, _UNMEASURED = "different", "not measured"
 _MOST_DIFFERING, _MOST_UNDECIDED = 10, 10
 _MAX_LINE = 160
-_MAX_ADVISED = 8
+_MAX_ADVISED = 8  # with more benchmarks than this, the suggested trailer accepts `*`
 _LABELS = (_DIFFERENT, *Verdict, "accepted", _UNMEASURED)
+_EDITS = {"retiered": "moved to another tier"}
 _WHERE = {"head": "on head", "base": "on base only", "both": "on both sides"}
 
 
 def sanitize(text: str) -> str:
-    """One line with no control characters, so that users' text stays text."""
+    """Return `text` as one line that a terminal or a CI log will show and not obey.
+
+    Colour codes are removed, control characters are replaced, and CI log commands are broken up.
+    """
     return "".join(
         (" " if letter.isspace() else "?")
         if unicodedata.category(letter) in ("Cc", "Cf", "Cs", "Cn", "Zl", "Zp")
@@ -38,15 +46,18 @@ def sanitize(text: str) -> str:
 
 
 def plain_lines(text: str) -> list[str]:
+    """Split `text` into lines, and sanitize each."""
     return [sanitize(line) for line in text.strip("\n").splitlines()]
 
 
 def failure_output_lines(result: Result) -> list[str]:
+    """Return the traceback or output of a failed result, with long lines cut short."""
     lines = plain_lines(result.failure.detail if result.failure else "")
     return [line[:_MAX_LINE] + "..." * (len(line) > _MAX_LINE) for line in lines]
 
 
 def headline(comparison: Comparison) -> str:
+    """Return the sentence that says whether the change passed, and why."""
     results = comparison.results
     blocking = sum(r.blocks for r in results if r.verdict is Verdict.REGRESSED)
     wrong = sum(r.blocks for r in results if r.outputs_differ)
@@ -54,7 +65,7 @@ def headline(comparison: Comparison) -> str:
     if blocking:
         return f"Blocked: {plural(blocking, 'regression')}"
     if broken:
-        return f"Failed: {plural(broken, 'case')} broken on head"
+        return f"Failed: {plural(broken, 'case')} could not run on head"
     if wrong:
         return f"Failed: the outputs of {plural(wrong, 'case')} differ from base's"
     if comparison.verdict is Verdict.FAILED:
@@ -62,17 +73,19 @@ def headline(comparison: Comparison) -> str:
     if comparison.delivery and comparison.delivery.waiting:
         return "Failed: no regression, but the result did not reach the store"
     if any(result.gap for result in results):
-        return f"{'Interrupted' if comparison.interrupted else 'Not passed'}: {_describe_gaps(comparison)}"
+        status = "Interrupted" if comparison.interrupted else "Not passed"
+        return f"{status}: {_describe_gaps(comparison)}"
     return _headline_without_gaps(comparison)
 
 
 def _describe_gaps(comparison: Comparison) -> str:
+    """Count the cases that keep the comparison from passing, by the reason for each."""
     counts = {gap: len({r.case for r in comparison.results if r.gap is gap}) for gap in Gap}
     if counts[Gap.NO_BASELINE]:
-        return "there is no baseline for this testbed, so nothing was judged"
+        return f"{_NO_BASELINE}, so nothing was judged"
     words = {
-        Gap.SUSPECT: "much worse but unconfirmed",
-        Gap.IMPRECISE: f"possibly {format_threshold(comparison.bound)} worse",
+        Gap.SUSPECT: "much worse but not yet confirmed",
+        Gap.IMPRECISE: f"too uncertain to rule out a {format_threshold(comparison.bound)} regression",
         Gap.UNSEEN: "with memory or outputs that cannot be read",
         Gap.UNMEASURED: "not measured",
     }
@@ -80,14 +93,16 @@ def _describe_gaps(comparison: Comparison) -> str:
 
 
 def _headline_without_gaps(comparison: Comparison) -> str:
+    """Return the headline for a comparison in which nothing blocks or lacks evidence."""
     results = comparison.results
     undecided = sum(r.counts for r in results if r.verdict is Verdict.INCONCLUSIVE)
     if comparison.testbed and undecided and not any(r.stored_runs for r in results):
-        done = "which fails --strict" if comparison.exit_code else "so this run becomes the first"
-        return f"Nothing was judged: there is no baseline for this testbed, {done}"
+        outcome = "which fails --strict" if comparison.exit_code else "so this run is the first"
+        return f"Nothing was judged: {_NO_BASELINE}, {outcome}"
     if comparison.exit_code:
-        cause = "head changes the gate" if comparison.edits else "a case fails on both sides"
-        cause = f"{plural(undecided, 'result')} undecided" if undecided else cause
+        cause = "a case fails on both sides"
+        cause = "head changes the benchmarks or their settings" if comparison.edits else cause
+        cause = f"{plural(undecided, 'inconclusive result')}" if undecided else cause
         return f"Failed under --strict: {cause}"
     if comparison.verdict is Verdict.ADDED:
         return "Passed, but nothing was compared: every case is new"
@@ -96,7 +111,7 @@ def _headline_without_gaps(comparison: Comparison) -> str:
     parts = parts if accepted else ["Passed: no regression"]
     if bounds := [result.bound for result in results if result.bound is not None]:
         most = format_threshold(math.ceil(1000 * max(*bounds, 0.001)) / 1000)
-        parts.append(f"nothing {'else ' * bool(accepted)}is more than {most} worse")
+        parts.append(f"nothing {'else ' * bool(accepted)}can be more than {most} worse")
     if differing := sum(result.outputs_differ for result in results):
         parts.append(f"the outputs of {plural(differing, 'case')} differ")
     if unjudged := sum(bool(r.failure) and not r.outputs_differ for r in results):
@@ -105,6 +120,7 @@ def _headline_without_gaps(comparison: Comparison) -> str:
 
 
 def count_summary(comparison: Comparison) -> str:
+    """Return the count of results by verdict, with the threshold and the time taken."""
     counts = collections.Counter(
         verdict_label(r) for r in comparison.results if not is_undecided_minor(r)
     )
@@ -116,11 +132,12 @@ def count_summary(comparison: Comparison) -> str:
 
 
 def describe_side(side: SideSummary, other: SideSummary) -> str:
+    """Name a side by its revision and variables, and by its Python if `other` has another."""
     parts, commit = [side.label], (side.commit or "")[:10]
     if commit and (side.commit or "").startswith(side.label):
         parts = [commit]
     elif commit:
-        parts = [f"{side.label} ({commit}{', with edits' * side.uncommitted})"]
+        parts = [f"{side.label} ({commit}{', with uncommitted edits' * side.uncommitted})"]
     if side.python != other.python:
         parts.append(side.python)
     parts += [f"{key}={value}" for key, value in side.env.items()]
@@ -128,28 +145,33 @@ def describe_side(side: SideSummary, other: SideSummary) -> str:
 
 
 def describe_edit(edit: Edit) -> str:
-    return edit.kind + (f" ({edit.detail})" if edit.detail else "")
+    """Say what head did to a benchmark or to the config, such as "removed"."""
+    return _EDITS.get(edit.kind, edit.kind) + (f" ({edit.detail})" if edit.detail else "")
 
 
 def is_undecided_minor(result: Result) -> bool:
-    """A minor metric that was taken along and stayed undecided."""
+    """Return whether this is an undecided minor metric, which does not affect the verdict."""
     return result.better is not None and not result.counts
 
 
 def notable_results(results: Sequence[Result]) -> list[Result]:
-    """Those that every report shows first. `results` are worst first."""
+    """Return the results that lead a report: those listed that are not unchanged, in order."""
     return [
         result for result in _listed_results(results) if result.verdict is not Verdict.UNCHANGED
     ]
 
 
 def _listed_results(results: Sequence[Result]) -> list[Result]:
+    """Return the results that get a row of their own, and are not merely counted."""
     rest = set(map(id, overflow_results(results)))
     return [r for r in results if not (is_undecided_minor(r) or r.is_unmeasured or id(r) in rest)]
 
 
 def overflow_results(results: Sequence[Result]) -> list[Result]:
-    """What reports only count or fold, so that hundreds of them cannot crowd out a regression."""
+    """Return the inconclusive results and differing outputs beyond the first ten of each.
+
+    Reports only count or fold these, so that hundreds of them cannot crowd out a regression.
+    """
     undecided = (
         r for r in results if r.verdict is Verdict.INCONCLUSIVE and not is_undecided_minor(r)
     )
@@ -159,16 +181,18 @@ def overflow_results(results: Sequence[Result]) -> list[Result]:
 
 
 def describe_overflow(results: Sequence[Result]) -> str:
+    """Count the results that `overflow_results` leaves out; empty if there are none."""
     rest = overflow_results(results)
     differing, with_gaps = sum(r.outputs_differ for r in rest), sum(bool(r.gap) for r in rest)
     parts = [f"{plural(differing, 'more case')} with different outputs"] * bool(differing)
     if undecided := len(rest) - differing:
-        ending = f", of which {with_gaps:,} prevent a pass" * bool(with_gaps)
+        ending = f" ({with_gaps:,} of them too uncertain for a pass)" * bool(with_gaps)
         parts.append(plural(undecided, "more inconclusive result") + ending)
     return " and ".join(parts)
 
 
 def verdict_label(result: Result) -> str:
+    """Return the result's verdict, or "accepted", "different" or "not measured" instead."""
     if result.accepted:
         return "accepted"
     if result.outputs_differ:
@@ -177,17 +201,19 @@ def verdict_label(result: Result) -> str:
 
 
 def verdict_text(result: Result) -> str:
+    """Return the text of the verdict column, which for a failure names the side."""
     if result.failure and not result.outputs_differ:
         return f"failed on {result.failure.side}"
     return verdict_label(result)
 
 
 def metric_name(result: Result) -> str:
-    """With the name that it was logged under, where that is not the case's."""
+    """Return the metric's name, after the name it was logged under if that is not the case's."""
     return result.metric if result.name == result.case else f"{result.benchmark} {result.metric}"
 
 
 def value_texts(result: Result) -> tuple[str, str]:
+    """Format base's and head's values with their unit; a missing one is empty."""
     base, head = (
         "" if value is None else format_value(value, result.unit)
         for value in (result.base, result.head)
@@ -196,7 +222,10 @@ def value_texts(result: Result) -> tuple[str, str]:
 
 
 def _shows_ratio(result: Result) -> bool:
-    """A ratio of two specks of memory, or of values below zero, would only mislead."""
+    """Return whether the change should be shown as a ratio, and not as a difference.
+
+    A ratio would mislead for negative values, and for amounts too small to count as a change.
+    """
     if result.ratio is None or result.ratio <= 0 or (result.base or 0) < 0:
         return False
     width = max(abs(end - 1) for end in result.interval or (result.ratio,))
@@ -204,6 +233,7 @@ def _shows_ratio(result: Result) -> bool:
 
 
 def change_text(result: Result) -> str:
+    """Format the change from base to head as a ratio, or else as a difference."""
     if result.base is None or result.head is None:
         return ""
     if result.ratio is not None and _shows_ratio(result):
@@ -213,10 +243,12 @@ def change_text(result: Result) -> str:
 
 
 def shown_interval(result: Result) -> tuple[float, float] | None:
+    """Return the ratio's interval, or None if the result is exact or has no useful ratio."""
     return result.interval if _shows_ratio(result) and not result.exact else None
 
 
 def interval_text(result: Result) -> str:
+    """Format the ratio's interval, such as "+2.1% to +4.0%", or return "exact" or nothing."""
     ends = shown_interval(result)
     if result.exact:
         return "exact"
@@ -224,6 +256,7 @@ def interval_text(result: Result) -> str:
 
 
 def throughput_text(result: Result) -> str:
+    """Format each of the result's throughputs as "base → head"."""
     return ", ".join(
         f"{format_value(base, unit)} → {format_value(head, unit)}"
         for unit, (base, head) in result.throughput.items()
@@ -231,7 +264,7 @@ def throughput_text(result: Result) -> str:
 
 
 def describe_result(result: Result) -> str:
-    """The result in one line, with what a row of the table cannot say."""
+    """Describe a result in one line, including the reason that a table row has no room for."""
     if result.outputs_differ:
         accepted = f"; accepted by {result.accepted}" * bool(result.accepted)
         return sanitize(f"{result.reason}{accepted}")
@@ -251,7 +284,7 @@ def describe_result(result: Result) -> str:
 
 
 def results_with_details(results: Sequence[Result]) -> dict[str, list[Result]]:
-    """By case: the results that a reader has to act on, or that come with a reason."""
+    """Group by case the results that have a reason or a command to show below the table."""
     by_case: dict[str, list[Result]] = {}
     is_crowded = bool(overflow_results(results))
     for result in _listed_results(results):
@@ -262,15 +295,16 @@ def results_with_details(results: Sequence[Result]) -> dict[str, list[Result]]:
 
 
 def reproduce_command(results: Sequence[Result]) -> str:
+    """Return the first command that reproduces one of these results; empty if none has one."""
     return sanitize(next((result.reproduce for result in results if result.reproduce), ""))
 
 
 def accepting_trailer(comparison: Comparison) -> str:
-    """The line that accepts every blocking regression; empty if there is none."""
+    """Return the commit trailer that accepts every blocking result; empty if none blocks."""
     blockers = [r for r in comparison.results if r.blocks]
     blockers = [r for r in blockers if r.verdict is Verdict.REGRESSED or r.outputs_differ]
     costs: dict[str, None] = {}
-    others: dict[str, None] = {}  # which no wildcard covers
+    others: dict[str, None] = {}  # a wildcard does not accept these, so each is named in full
     for result in [] if comparison.from_files else blockers:  # files have no commit message
         name = result.case.partition("[")[0]
         if not result.logged and is_cost(result.metric, result.unit):

@@ -1,1 +1,1 @@
-"""Pure functions on numbers: from slices to a pair, and from pairs to a verdict."""
+"""Statistics as pure functions on numbers: paired and unpaired comparisons, and change points."""

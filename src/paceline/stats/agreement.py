@@ -1,4 +1,4 @@
-"""Whether two sides computed the same, from a sample of their outputs."""
+"""Decides whether base and head computed the same outputs, from a sample of each."""
 
 import math
 import statistics
@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from paceline.model.units import plural
 
-Summary = Mapping[str, Mapping[str, Any]]  # as `worker/outputs.py` makes it
+Summary = Mapping[str, Mapping[str, Any]]  # a sample of each part of an output, by its path
 
 DEFAULT_TOLERANCE = 1e-3
 _DIFFER = "its outputs differ from base's"
@@ -24,16 +24,18 @@ class Agreement(Struct, frozen=True):
 
     seed: int  # of those inputs
     base: Summary  # from the first pair, for the parts in question
-    differing: Mapping[str, str]  # how, by path
+    differing: Mapping[str, str]  # by the path of each part that differs, how it does
     pairs: int = 1
     unread: str = ""  # the type of a result that could not be compared at all
 
     @property
     def is_open(self) -> bool:
+        """Whether a difference was seen that further pairs have yet to confirm."""
         return bool(self.differing) and self.pairs < _PAIRS_TO_CONFIRM
 
     @property
     def cause(self) -> str:
+        """A description of the first difference, with a count of the others."""
         first, *others = self.differing.values()
         return first + f" (and in {plural(len(others), 'other place')})" * bool(others)
 
@@ -41,32 +43,43 @@ class Agreement(Struct, frozen=True):
 def advance(
     known: Agreement | None, seed: int, base: Summary, head: Summary, tolerance: float
 ) -> Agreement:
-    """A part counts while head differs in every pair, and base repeats its own value."""
+    """Update what is `known` of the outputs with one more pair's summaries.
+
+    A part counts as different only while it differs in every pair and base repeats its own value,
+    so that an output that is random anyway is not blamed on head.
+    """
     differing = _differences(base, head, tolerance)
     if known is None:
         return Agreement(
-            seed, {path: base[path] for path in differing}, differing, 1, _unread(head)
+            seed, {path: base[path] for path in differing}, differing, 1, _unreadable_type(head)
         )
     unsteady = _differences(known.base, base, tolerance / 4)
     kept = {p: how for p, how in differing.items() if p in known.differing and p not in unsteady}
     return structs.replace(known, differing=kept, pairs=known.pairs + 1)
 
 
-def _unread(summary: Summary) -> str:
-    """A container's own entry is no evidence, and one odd part among readable ones is let be."""
-    holders = {path[:cut] for path in summary for cut in range(len(path)) if path[cut] in ".["}
-    leaves = [entry for path, entry in summary.items() if path not in holders]
+def _unreadable_type(summary: Summary) -> str:
+    """Return the output's type if no part of it could be read, and otherwise an empty string.
+
+    A container that can be read does not count if none of its contents can.
+    """
+    containers = {path[:cut] for path in summary for cut in range(len(path)) if path[cut] in ".["}
+    leaves = [entry for path, entry in summary.items() if path not in containers]
     is_read = any(not entry["unread"] or entry["numbers"] for entry in leaves)
     return "" if is_read else next((str(entry["unread"]) for entry in leaves), "")
 
 
 def _differences(base: Summary, head: Summary, tolerance: float) -> dict[str, str]:
-    """A part that one side lacks shows in the form of what holds it."""
+    """Describe, by path, how each part that both sides have differs beyond `tolerance`.
+
+    A part that only one side has shows as a difference in its container.
+    """
     found = ((p, _difference(base[p], head[p], tolerance)) for p in sorted(base) if p in head)
     return {path: _DIFFER + f" at {path}" * bool(path) + how for path, how in found if how}
 
 
 def _difference(base: Mapping[str, Any], head: Mapping[str, Any], tolerance: float) -> str | None:
+    """Say how one part of the outputs differs, as the end of a sentence; None if it does not."""
     shown = base["shown"], head["shown"]
     quoted = f": {shown[0]} → {shown[1]}" if all(shown) and shown[0] != shown[1] else None
     sizes = [(len(side["numbers"]), len(side["blocks"])) for side in (base, head)]
@@ -76,14 +89,18 @@ def _difference(base: Mapping[str, Any], head: Mapping[str, Any], tolerance: flo
         return None if base["integers"] == head["integers"] else quoted or ", in their integers"
     tolerance = max(tolerance, base["tolerance"], head["tolerance"])
     negligible = max(_NEGLIGIBLE, base["negligible"], head["negligible"])
-    error, size = _furthest(base, head, tolerance, negligible)
-    return None if error <= tolerance * size else quoted or f" {_by(error, size, tolerance)}"
+    error, size = _largest_error(base, head, tolerance, negligible)
+    return (
+        None
+        if error <= tolerance * size
+        else quoted or f" {_describe_error(error, size, tolerance)}"
+    )
 
 
-def _furthest(
+def _largest_error(
     base: Mapping[str, Any], head: Mapping[str, Any], tolerance: float, negligible: float
 ) -> tuple[float, float]:
-    """The error and the size of the element or block that is furthest off, for its size.
+    """Return the error and the size of the element or block with the largest relative error.
 
     An element near zero has no precision of its own, so it counts as having the typical size.
     """
@@ -98,7 +115,7 @@ def _furthest(
     return max(errors, key=lambda each: each[0] / each[1], default=(0.0, 1.0))
 
 
-def _by(error: float, size: float, tolerance: float) -> str:
+def _describe_error(error: float, size: float, tolerance: float) -> str:
     share = f"{error / size:.2%}" if size else f"{error:.3g}"
     return f"by {share}, where {100 * tolerance:.3g}% is allowed"
 
@@ -106,7 +123,10 @@ def _by(error: float, size: float, tolerance: float) -> str:
 def disagreement(
     base: Sequence[float | str], head: Sequence[float | str], tolerance: float
 ) -> str | None:
-    """Relative to their overall size, since a number near zero has no precision of its own."""
+    """Say how two lists of output numbers differ, or return None if they agree within `tolerance`.
+
+    The error is relative to their overall size, since a number near zero has no precision.
+    """
     if len(base) != len(head):
         return "its outputs have other shapes than base's"
     pairs = [(float(before), float(after)) for before, after in zip(base, head, strict=True)]
@@ -117,4 +137,4 @@ def disagreement(
     error = math.hypot(*(after - before for before, after in finite))
     if error <= tolerance * size:
         return None
-    return f"{_DIFFER} {_by(error, size, tolerance)}"
+    return f"{_DIFFER} {_describe_error(error, size, tolerance)}"

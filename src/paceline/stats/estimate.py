@@ -1,4 +1,4 @@
-"""A robust centre with its interval: the trimmed mean, with Tukey and McLaughlin's error."""
+"""Robust estimates of a mean, with their standard errors and intervals by Student's t."""
 
 import math
 import statistics
@@ -13,23 +13,30 @@ MAD_TO_DEVIATION = 1.48  # for normal noise
 _TRIM = 0.125  # from each end; more would cost few pairs too many degrees of freedom
 _DEEP_TRIM, _FEWEST_FOR_DEEP = 0.3, 10
 _PRIOR_FREEDOM = 10  # how many pairs the stated errors count for, beside those measured
-_APART = 2.0  # times the range of the middle values
+_APART = 2.0  # values are far out if beyond the middle ones by this many times their range
 
 
 class Estimate(Struct, frozen=True):
+    """An estimated value, with its standard error and that error's degrees of freedom."""
+
     centre: float
     error: float
     freedom: int
 
     def interval(self, alpha: float) -> tuple[float, float]:
-        """Each end is wrong with probability `alpha`."""
-        reach = upper_quantile(self.freedom, alpha) * self.error if self.freedom else math.inf
-        return self.centre - reach, self.centre + reach
+        """Return the confidence interval, each end of which is wrong with probability `alpha`."""
+        margin = upper_quantile(self.freedom, alpha) * self.error if self.freedom else math.inf
+        return self.centre - margin, self.centre + margin
 
 
 def estimate(values: Sequence[float], two_speeds: bool = False) -> Estimate:
+    """Return the trimmed mean of the values, with its standard error.
+
+    With `two_speeds`, more is trimmed where values lie far out on both sides and that halves the
+    error.
+    """
     ordered = sorted(values)
-    usual = _trimmed(ordered, _TRIM)
+    usual = _trimmed_mean(ordered, _TRIM)
     if not two_speeds or len(ordered) < _FEWEST_FOR_DEEP:
         return usual
     # Where a process runs at one of two speeds, as its buffers happen to be aligned, the pairs
@@ -37,22 +44,27 @@ def estimate(values: Sequence[float], two_speeds: bool = False) -> Estimate:
     cut = int(len(ordered) * _DEEP_TRIM)
     low, high = ordered[cut], ordered[-1 - cut]
     if min(low - ordered[0], ordered[-1] - high) > _APART * (high - low) > 0:
-        deep = _trimmed(ordered, _DEEP_TRIM)
+        deep = _trimmed_mean(ordered, _DEEP_TRIM)
         return deep if deep.error < usual.error / 2 else usual
     return usual
 
 
 def estimate_with_errors(values: Sequence[float], errors: Sequence[float]) -> Estimate:
-    """For values too few to show their own scatter. It widens where they disagree."""
+    """Return the weighted mean of values whose standard `errors` are known.
+
+    This is for values too few to show their own scatter. The error grows if they disagree by more
+    than `errors` allow.
+    """
     weights = [max(error, 1e-12) ** -2 for error in errors]
     centre = statistics.fmean(values, weights)
-    surprise = math.fsum(w * (v - centre) ** 2 for v, w in zip(values, weights, strict=True))
+    chi_squared = math.fsum(w * (v - centre) ** 2 for v, w in zip(values, weights, strict=True))
     freedom = _PRIOR_FREEDOM + len(values) - 1
-    scale = max(1.0, (_PRIOR_FREEDOM + surprise) / freedom)
+    scale = max(1.0, (_PRIOR_FREEDOM + chi_squared) / freedom)
     return Estimate(centre, math.sqrt(scale / math.fsum(weights)), freedom)
 
 
-def _trimmed(ordered: list[float], share: float) -> Estimate:
+def _trimmed_mean(ordered: list[float], share: float) -> Estimate:
+    """Average sorted values without `share` of them at each end, with Tukey-McLaughlin error."""
     count = len(ordered)
     cut = int(count * share)
     kept = ordered[cut : count - cut]
@@ -67,5 +79,6 @@ def _trimmed(ordered: list[float], share: float) -> Estimate:
 
 
 def median_deviation(values: Sequence[float]) -> float:
+    """Return the median absolute deviation of the values from their median."""
     centre = statistics.median(values)
     return statistics.median(abs(value - centre) for value in values)

@@ -3,11 +3,11 @@
 import functools
 import math
 
-_SERIES_UP_TO = 300  # beyond this the quantile moves by under 2%, so keep the wider one
+_SERIES_UP_TO = 300  # degrees of freedom; with more, the quantile shrinks by under 2%
 
 
 def _upper_tail(angle: float, freedom: int) -> float:
-    """P(T > tan(angle) * sqrt(freedom)): a finite series for whole degrees of freedom."""
+    """Return P(T > tan(angle) * sqrt(freedom)), by the finite series for Student's t."""
     odd, cosine = freedom % 2, math.cos(angle)
     term, total = cosine if odd else 1.0, 0.0
     for k in range(1 + odd, freedom, 2):
@@ -19,7 +19,10 @@ def _upper_tail(angle: float, freedom: int) -> float:
 
 @functools.lru_cache(maxsize=4096)
 def upper_quantile(freedom: int, alpha: float) -> float:
-    """The value that t exceeds with probability `alpha`, which is under a half."""
+    """Return the value that Student's t exceeds with probability `alpha`, which is under a half.
+
+    Importing SciPy for this would add 0.4 s to every verdict.
+    """
     freedom = min(freedom, _SERIES_UP_TO)
     low, high = 0.0, math.pi / 2
     for _ in range(50):

@@ -1,8 +1,8 @@
-"""Learns from a case's first calls how to measure it.
+"""Works out how to time a case, from the times of its first calls.
 
-A trace is one side's first slices in a fresh process, taken in turns of several slices. It shows
-how long the work takes to become steady, what a switch of sides costs it, whether rare calls are
-slow, and whether it is threaded.
+A trace is one side's first slices in a fresh process, where a slice is a batch of calls timed
+together. The sides take turns of several slices. A trace shows how long the work takes to warm up,
+what a switch of sides costs it, whether rare calls are slow, and whether it is threaded.
 """
 
 import itertools
@@ -20,23 +20,26 @@ from paceline.worker.protocol import Slice
 SLICE_NS = 0.5e6
 STEADY_SLICE_NS = 0.2e6
 _TURN_NS = 6e6
-_TURNS_APART = 5
+_TURNS_FOR_SWITCH_COST = 5
 _MOST_SLICES = 40
 _MOST_STEADY_DISCARD = 8
 _LONG_CALL_NS = 25e6  # a switch costs such a call next to nothing
-_SWITCH_COST = 1.05  # a slice keeps at most a twentieth of it
+_SWITCH_COST = 1.05  # slices after a switch are discarded while they are this much slower
 # A trace is long enough at any of these (calls, seconds); the seconds shrink with the budget.
 _ENOUGH = ((110, 0.02), (60, 0.3), (3, 3.0))
 _ENOUGH_WHEN_UNLIKE = ((1000, 0.2), (60, 1.5), (5, 3.0))
-_UNLIKE = 1.25
+_UNLIKE_RATIO = 1.25  # sides whose speeds differ by more are traced for longer
 _MOST_SECONDS = 20.0
-_COLD, _STILL_COLD = 1.5, 1.15
-_SPIKE = 2.3  # a busy neighbour on the same physical core can make a slice twice as slow
-_STALLED = 0.1
-_SPIKE_SHARE = 0.005
+# A call this many times slower than usual starts a warm-up, and keeps one in later pairs.
+_COLD_RATIO, _STILL_COLD_RATIO = 1.5, 1.15
+_SPIKE_RATIO = 2.3  # a busy neighbour on the same physical core can make a slice twice as slow
+_STALLED_SHARE = 0.1  # a threaded slice that waited longer for a core is not a rare slow call
+_SPIKE_SHARE = 0.005  # rare slow calls that add less than this to the time are ignored
 
 
 class Step(Struct, frozen=True):
+    """One slice of a trace."""
+
     calls: int
     position: int  # slices since the switch
     slice: Slice
@@ -44,6 +47,7 @@ class Step(Struct, frozen=True):
 
     @property
     def per_call(self) -> float:
+        """The nanoseconds of one call in this slice."""
         return own_time(self.slice) / self.calls
 
 
@@ -51,12 +55,16 @@ Trace = Sequence[Step]
 
 
 class TraceRequest(NamedTuple):
+    """The next turn of each side: so many slices of so many calls, perhaps both at once."""
+
     calls: int
     slices: int
     together: bool
 
 
 class Plan(Struct, frozen=True):
+    """How to time one case: its warm-up, its calls per slice, and whether to pin it."""
+
     call_ns: float  # on the slower side, with any per-call set-up
     warmup: int  # calls before a fresh process is steady
     discard: int  # calls after a switch, while caches refill
@@ -68,24 +76,29 @@ class Plan(Struct, frozen=True):
 
     @property
     def calls(self) -> int:
+        """The number of calls to time in one slice."""
         return max(1, round(self.slice_ns / self.call_ns), self.discard // 2)
 
     @property
     def turn_ns(self) -> float:
+        """The nanoseconds of one side's turn: its discarded calls, and then one slice."""
         return (self.calls + self.discard) * self.call_ns
 
 
 def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> TraceRequest | None:
-    """What to trace next, or None when the traces are long enough."""
+    """Return what to trace next, or None when the sides' traces are long enough for a plan.
+
+    `allowance` is about how many seconds a side should take.
+    """
     if not traces[0]:
         return TraceRequest(1, 1, False)
     calls = sum(step.calls for step in traces[0])
     seconds = max(sum(step.slice.elapsed for step in trace) for trace in traces) / 1e9
-    levels = [_level(trace) for trace in traces]
+    levels = [_recent_call_time(trace) for trace in traces]
     # One side may be waiting for a JIT compiler that has already reached the other.
-    enough = _ENOUGH_WHEN_UNLIKE if max(levels) > _UNLIKE * min(levels) else _ENOUGH
+    enough = _ENOUGH_WHEN_UNLIKE if max(levels) > _UNLIKE_RATIO * min(levels) else _ENOUGH
     long_enough = any(calls >= least and seconds >= min(time, allowance) for least, time in enough)
-    if long_enough and all(_cold_steps(trace) <= len(trace) / 2 for trace in traces):
+    if long_enough and all(_warm_up_length(trace) <= len(trace) / 2 for trace in traces):
         return None
     if seconds >= min(_MOST_SECONDS, 4 * allowance):
         return None
@@ -96,7 +109,8 @@ def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> TraceReq
         return TraceRequest(min(count, 8 * last), 1, False)
     # Once the cost of a switch is known, single-threaded sides can have a core each.
     together = cores > 1 and all(
-        len(_turns(trace)) >= _TURNS_APART and all(runs_alone(step.slice) for step in trace[-4:])
+        len(_turns_after_switch(trace)) >= _TURNS_FOR_SWITCH_COST
+        and all(runs_alone(step.slice) for step in trace[-4:])
         for trace in traces
     )
     refill = 2 * max(map(_calls_to_settle, traces)) // count
@@ -105,7 +119,8 @@ def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> TraceReq
 
 
 def plan_from(traces: Sequence[Trace]) -> Plan:
-    cold = [min(_cold_steps(trace), len(trace) - 1) for trace in traces]
+    """Work out how to time a case from each side's finished trace."""
+    cold = [min(_warm_up_length(trace), len(trace) - 1) for trace in traces]
     steady = [trace[skip:] for trace, skip in zip(traces, cold, strict=True)]
     # Late slices only: a thread pool that the set-up woke spins for a while.
     late = [[step.slice for step in trace[len(trace) * 2 // 3 :]] for trace in steady]
@@ -118,7 +133,7 @@ def plan_from(traces: Sequence[Trace]) -> Plan:
         call_ns=max(call_ns, 1.0),
         warmup=math.ceil(1.25 * sum(step.calls for step in traces[0][: max(cold)])),
         discard=max(nearly_free, *map(_calls_to_settle, steady)),
-        period=max(map(_period, steady)),
+        period=max(map(_slow_call_period, steady)),
         alone=all(statistics.median(map(runs_alone, pieces)) == 1 for pieces in late),
         threaded=any(
             sum(piece.others for piece in pieces) > 0.1 * sum(piece.processor for piece in pieces)
@@ -128,9 +143,9 @@ def plan_from(traces: Sequence[Trace]) -> Plan:
 
 
 def steady_plan(sides: Sequence[Sequence[Slice]], calls: int, busy: bool) -> Plan:
-    """From a few slices a side, for work that neither warms up slowly nor has rare slow calls.
+    """Return a plan from a few slices a side, for work with no warm-up and no rare slow calls.
 
-    `busy` says that other threads were running as the slices ended.
+    Each slice made `calls` calls. `busy` says that other threads were running as they ended.
     """
     call_ns = max(min(map(own_time, pieces)) for pieces in sides) / calls
     threaded = busy or any(all(p.others > 0.1 * p.processor for p in each) for each in sides)
@@ -147,15 +162,15 @@ def steady_plan(sides: Sequence[Sequence[Slice]], calls: int, busy: bool) -> Pla
 
 
 def revise(plan: Plan, warming: Sequence[Round], measured: Sequence[Round]) -> Plan:
-    """Drop a warm-up or a period that a later pair does not show: the machine made it."""
+    """Drop the plan's warm-up or period if a later pair lacks it, as it was then only noise."""
     sides = range(len(measured[0].slices))
     traces = [[Step(turn.calls, 0, turn.slices[side]) for turn in measured] for side in sides]
-    if plan.period and not any(map(_period, traces)):
+    if plan.period and not any(map(_slow_call_period, traces)):
         plan = structs.replace(plan, period=0)
     calls = sum(turn.calls for turn in warming)
     if plan.warmup and all(
         sum(own_time(turn.slices[side]) for turn in warming) / calls
-        < _STILL_COLD * statistics.median(step.per_call for step in traces[side])
+        < _STILL_COLD_RATIO * statistics.median(step.per_call for step in traces[side])
         for side in sides
     ):
         plan = structs.replace(plan, warmup=0)
@@ -163,34 +178,36 @@ def revise(plan: Plan, warming: Sequence[Round], measured: Sequence[Round]) -> P
 
 
 def is_typical(first: Round, later: Sequence[Round]) -> bool:
-    """Whether calls are long, and each side's first took about what its later ones do."""
+    """Return whether calls are long, and each side's first took about as long as its later ones."""
     usual = [1e9 * seconds for seconds in typical_seconds(later)]
     return max(usual) >= _LONG_CALL_NS and all(
-        1 / _COLD < own_time(piece) / each < _COLD
+        1 / _COLD_RATIO < own_time(piece) / each < _COLD_RATIO
         for piece, each in zip(first.slices, usual, strict=True)
     )
 
 
-def _level(trace: Trace) -> float:
+def _recent_call_time(trace: Trace) -> float:
+    """Return the median nanoseconds of a call in the last slices of a trace."""
     return statistics.median_low(step.per_call for step in trace[-max(2, len(trace) // 8) :])
 
 
-def _cold_steps(trace: Trace) -> int:
-    """The length of the opening stretch in which most slices are far slower than the last ones."""
-    limit = _COLD * _level(trace)
+def _warm_up_length(trace: Trace) -> int:
+    """Count the opening slices of a trace, among which most are far slower than its last."""
+    limit = _COLD_RATIO * _recent_call_time(trace)
     scores = [0, *itertools.accumulate(1 if step.per_call > limit else -1 for step in trace)]
     return scores.index(max(scores))
 
 
-def _turns(trace: Trace) -> list[Trace]:
-    """The turns that began with a switch and are long enough to show its cost."""
+def _turns_after_switch(trace: Trace) -> list[Trace]:
+    """Return the turns that began with a switch of sides and are long enough to show its cost."""
     starts = [index for index, step in enumerate(trace) if step.position == 0]
     turns = (trace[a:b] for a, b in itertools.pairwise([*starts, len(trace)]))
     return [turn for turn in turns if len(turn) >= 4 and not turn[0].together]
 
 
 def _calls_to_settle(trace: Trace) -> int:
-    turns = _turns(trace)[-_TURNS_APART:]
+    """Return how many calls to discard after a switch of sides, while the caches refill."""
+    turns = _turns_after_switch(trace)[-_TURNS_FOR_SWITCH_COST:]
     if not turns:
         return 0
     settled = [
@@ -209,20 +226,23 @@ def _calls_to_settle(trace: Trace) -> int:
     costs = [ratios[len(ratios) // 4] for ratios in by_position]
     slices = len(list(itertools.takewhile(lambda cost: cost > _SWITCH_COST, costs)))
     # The steep end of a long refill is the least repeatable stretch, so stay well clear of it.
-    return slices * turns[-1][0].calls * (2 if costs[0] > _COLD else 1)
+    return slices * turns[-1][0].calls * (2 if costs[0] > _COLD_RATIO else 1)
 
 
-def _period(trace: Trace) -> int:
+def _slow_call_period(trace: Trace) -> int:
+    """Return the mean number of calls between rare slow ones, or 0 if there are none."""
     first = statistics.median([step.per_call for step in trace if step.position == 0] or [0.0])
     # Work that is unsteady throughout, as when a neighbour empties the cache, must stand out more.
     times = sorted(step.per_call for step in trace)
-    spike = max(_SPIKE, 1.5 * times[len(times) * 4 // 5] / times[len(times) // 5])
+    spike = max(_SPIKE_RATIO, 1.5 * times[len(times) * 4 // 5] / times[len(times) // 5])
     extra = []
     for index, step in enumerate(trace):
         usual = statistics.median(near.per_call for near in trace[max(0, index - 3) : index + 4])
         usual = max(usual, first) if step.position == 0 else usual
         # One thread without a core stalls them all, by far more than it waited.
-        stalled = not runs_alone(step.slice) and step.slice.waited > _STALLED * step.slice.elapsed
+        stalled = (
+            not runs_alone(step.slice) and step.slice.waited > _STALLED_SHARE * step.slice.elapsed
+        )
         if not stalled and step.per_call > spike * usual and 4 * step.calls >= trace[-1].calls:
             extra.append((step.per_call / usual - 1) * step.calls)
     calls = sum(step.calls for step in trace)

@@ -1,4 +1,7 @@
-"""From the alternating slices of one pair to one time a call for each side."""
+"""Reduces the rounds of one pair to a time per call for each side.
+
+A slice is a batch of calls that are timed together, and a round is one slice of each side.
+"""
 
 import math
 import statistics
@@ -9,30 +12,30 @@ from msgspec import Struct
 from paceline.stats.estimate import MAD_TO_DEVIATION, median_deviation
 from paceline.worker.protocol import Slice
 
-_DISTURBED_SHARE = 0.02
-_ENOUGH_CLEAN = 4
-_ALONE_SHARE = 0.05
+_DISTURBED_SHARE = 0.02  # a round is disturbed if the system took more of any slice
+_ENOUGH_UNDISTURBED = 4
+_ALONE_SHARE = 0.05  # other threads may use this much of the calling thread's processor time
 WAITING_SHARE = 0.2  # work that has a processor for less of its time mostly waits
 _ONE_ROUND_ERROR, _ONE_ROUND_NS = 0.1, 5_000  # assumed, until several rounds show their scatter
 _LAYOUT_ERROR = 0.05  # what two processes differ by, however long they are timed
 SHARED_CORE_ERROR = math.hypot(_LAYOUT_ERROR, 0.03)  # of one long call a side, made at once
-_TIGHT = 0.015  # gaps between log times below this weigh about the same
+_SMALLEST_GAP = 0.015  # gaps between log times below this weigh about the same
 
 
 class Round(Struct, frozen=True):
-    """The same number of calls on each side."""
+    """One timed slice of each side, all with the same number of calls."""
 
     calls: int
     slices: tuple[Slice, ...]
 
 
 def runs_alone(piece: Slice) -> bool:
-    """Whether one thread did all the work, without ever waiting for anything but a core."""
+    """Return whether one thread did all of a slice's work, waiting for nothing but a core."""
     return piece.sleeps == 0 and piece.others <= _ALONE_SHARE * piece.processor
 
 
 def lost(piece: Slice) -> int:
-    """Nanoseconds for which the system, not the work, held the calling thread up."""
+    """Return the nanoseconds for which the system, and not the work, delayed a slice."""
     if runs_alone(piece):
         return max(0, piece.elapsed - piece.processor)  # a hypervisor's share too
     # The work's own threads and children can account for at most their processor time.
@@ -40,12 +43,12 @@ def lost(piece: Slice) -> int:
 
 
 def own_time(piece: Slice) -> float:
-    """The slice's nanoseconds without those that it lost."""
+    """Return a slice's nanoseconds, less those that the system took from it."""
     return max(1.0, piece.timed * (1 - lost(piece) / max(piece.elapsed, 1)))
 
 
 def disturbance(turn: Round) -> float:
-    """The largest share of a slice that any of its threads spent held up."""
+    """Return the largest share of any of a round's slices that a thread waited for a core."""
     return max(
         max(lost(piece), piece.waited + piece.others_waited if piece.others_waited else 0)
         / max(piece.elapsed, 1)
@@ -58,41 +61,44 @@ def is_undisturbed(turn: Round) -> bool:
 
 
 def mostly_computes(rounds: Sequence[Round]) -> bool:
-    """Whether the processor's speed matters to it, as it does not to work that waits."""
+    """Return whether the work keeps a processor busy, so that the processor's speed matters."""
     pieces = [piece for turn in rounds for piece in turn.slices]
     busy = sum(piece.processor + piece.others for piece in pieces)
     return not busy or busy > WAITING_SHARE * sum(piece.elapsed for piece in pieces)
 
 
 def total_seconds(rounds: Sequence[Round]) -> list[float]:
-    """Each side's time over all its calls, a call, without what the system took."""
+    """Return each side's mean seconds per call over all rounds, less what the system took."""
     calls = sum(turn.calls for turn in rounds)
     by_side = zip(*(turn.slices for turn in rounds), strict=True)
     return [sum(map(own_time, slices)) / calls / 1e9 for slices in by_side]
 
 
 def typical_seconds(rounds: Sequence[Round]) -> list[float]:
-    """The first side's median time a call, and the others' by their shift from it."""
+    """Return each side's typical seconds per call: the first's median, the others' by ratio."""
     by_side = _log_times(rounds)
     level = statistics.median(by_side[0])
-    return [math.exp(level + _shift(by_side[0], times)) / 1e9 for times in by_side]
+    return [math.exp(level + _weighted_shift(by_side[0], times)) / 1e9 for times in by_side]
 
 
 def over_set_ups(times: Sequence[Sequence[float]]) -> list[float]:
-    """From each set-up's times, one a side: the first side's median, and the others' by ratio."""
+    """Combine the times from several set-ups of a case into one time for each side.
+
+    The first side gets its median, and the others their trimmed mean ratio to it.
+    """
     level, cut = statistics.median(each[0] for each in times), (len(times) + 1) // 4
     shifts = (sorted(math.log(each[i] / each[0]) for each in times) for i in range(len(times[0])))
     return [level * math.exp(statistics.fmean(each[cut : len(each) - cut])) for each in shifts]
 
 
 def tail_seconds(rounds: Sequence[Round]) -> list[float]:
-    """Each side's 95th percentile; the slowest, among fewer than twenty."""
+    """Return each side's 95th percentile of seconds per call; of under 20 rounds, the slowest."""
     rank = math.ceil(0.95 * len(rounds)) - 1
     return [math.exp(sorted(times)[rank]) / 1e9 for times in _log_times(rounds)]
 
 
 def shift_error(rounds: Sequence[Round]) -> float:
-    """Roughly the standard error of that shift, as a share."""
+    """Return roughly the standard error of the log ratio of head to base over these rounds."""
     if len(rounds[0].slices) < 2:
         return 0.0
     differences = [head - base for base, head in zip(*_log_times(rounds), strict=True)]
@@ -101,9 +107,10 @@ def shift_error(rounds: Sequence[Round]) -> float:
 
 
 def pair_error(rounds: Sequence[Round], strays_count: bool = True) -> float:
-    """How far this pair's ratio may be from the truth, as a share.
+    """Return how far this pair's ratio may be from the true one, as a share.
 
-    Stray rounds may be rare slow calls, so they count unless totals are there to show those.
+    Outlying rounds may be rare slow calls, so they count. Pass `strays_count=False` where the
+    pair's totals are judged too, since those show such calls.
     """
     differences = [times[-1] - times[0] for times in zip(*_log_times(rounds), strict=True)]
     shortest = statistics.median(min(map(own_time, turn.slices)) for turn in rounds)
@@ -114,30 +121,35 @@ def pair_error(rounds: Sequence[Round], strays_count: bool = True) -> float:
 
 
 def _log_times(rounds: Sequence[Round]) -> list[list[float]]:
+    """Return, for each side, the logarithm of its nanoseconds per call in each round."""
     sides = range(len(rounds[0].slices))
     return [[math.log(own_time(turn.slices[i]) / turn.calls) for turn in rounds] for i in sides]
 
 
-def _shift(base: Sequence[float], head: Sequence[float]) -> float:
-    """Compare the fastest slices with each other, then the next fastest, and so on.
+def _weighted_shift(base: Sequence[float], head: Sequence[float]) -> float:
+    """Estimate how far head's log times lie above base's, by comparing them rank by rank.
 
-    A shared machine jumps between a few speeds, and both sides see each about equally often.
-    Ranks count most where times lie close together, and hardly at all at the jumps.
+    A shared machine jumps between a few speeds, and both sides see each about equally often. Ranks
+    count most where times lie close together, and hardly at all at the jumps.
     """
     ranked = list(zip(sorted(base), sorted(head), strict=True))
     padded = [ranked[0], *ranked, ranked[-1]]
     weights: list[float] = [
-        (_TIGHT + (sum(above) - sum(below)) / (1 if index in (0, len(ranked) - 1) else 2)) ** -2
+        (_SMALLEST_GAP + (sum(above) - sum(below)) / (1 if index in (0, len(ranked) - 1) else 2))
+        ** -2
         for index, (below, above) in enumerate(zip(padded, padded[2:], strict=False))
     ]
     return float(statistics.fmean([after - before for before, after in ranked], weights))
 
 
 def undisturbed(rounds: Sequence[Round]) -> list[Round]:
-    """Rounds go for what the system did to them, never for how long they took."""
+    """Return the rounds that the system did not disturb or, if too few, the least disturbed third.
+
+    A round is never dropped for being slow, which would hide rare slow calls.
+    """
     kept, fewest = [turn for turn in rounds if is_undisturbed(turn)], max(1, len(rounds) // 3)
     return (
         kept
-        if len(kept) >= min(fewest, _ENOUGH_CLEAN)
+        if len(kept) >= min(fewest, _ENOUGH_UNDISTURBED)
         else sorted(rounds, key=disturbance)[:fewest]
     )

@@ -1,4 +1,4 @@
-"""When pairs that decide no verdict are enough: for a night's ratio, or to place a step."""
+"""Pairs that decide no verdict: they give a nightly run its ratio, or a bisection its next step."""
 
 import math
 import statistics
@@ -9,15 +9,16 @@ from msgspec import structs
 from paceline.stats.paired.decision import weigh
 from paceline.stats.paired.sequential import Trial, sampled_pairs
 
-_FEWEST, _FEWEST_REPEATABLE, _MOST = 5, 2, 16
-_AIM = 1 / 3  # the standard error that a ratio should have, in thresholds
+_FEWEST_PAIRS, _FEWEST_REPEATABLE, _MOST_PAIRS = 5, 2, 16
+_TARGET_ERROR = 1 / 3  # the standard error that a ratio should have, in thresholds
 _UNKNOWN_ERROR = 0.1  # of a ratio from one pair
 _FEWEST_TO_PLACE, MOST_TO_PLACE = 3, 21
-_LEAD = 4  # votes, once they have disagreed
+_LEAD = 4  # the lead in votes that places a step, once the pairs have disagreed
 
 
 def paired_ratio(trial: Trial) -> tuple[float, float] | None:
-    """With the standard error of its logarithm. Values at zero or below have no ratio.
+    """Return head over base with the standard error of its logarithm; None for values at or below
+    0.
 
     Less memory than can be measured counts as the floor, so that a rise from there shows.
     """
@@ -33,19 +34,22 @@ def paired_ratio(trial: Trial) -> tuple[float, float] | None:
 
 
 def is_precise(trial: Trial) -> bool:
+    """Return whether there are enough pairs to store their ratio."""
     count = len(trial.pairs)
-    if count < (_FEWEST_REPEATABLE if trial.rule.repeatable else _FEWEST):
+    if count < (_FEWEST_REPEATABLE if trial.rule.repeatable else _FEWEST_PAIRS):
         return False
     evidence = weigh(sampled_pairs(trial), trial.rule)
     return (
-        count >= _MOST or evidence.under_floor or evidence.shift.error <= _AIM * evidence.threshold
+        count >= _MOST_PAIRS
+        or evidence.under_floor
+        or evidence.shift.error <= _TARGET_ERROR * evidence.threshold
     )
 
 
 def shares_of(trial: Trial, base: float, head: float, relative: bool) -> list[float]:
-    """How much of a step from `base` to `head` each pair shows: 0 for none, 1 for all.
+    """Return how much of a known step from `base` to `head` each pair shows: 0 is none, 1 is all.
 
-    Times are `relative`, since the machine's speed scales both sides of a pair.
+    Times are `relative`, and compared as ratios, since the machine's speed scales both sides.
     """
     pairs = sampled_pairs(trial)
     if relative and min(base, head, *map(min, pairs)) > 0:
@@ -54,16 +58,19 @@ def shares_of(trial: Trial, base: float, head: float, relative: bool) -> list[fl
 
 
 def is_placed(shares: Sequence[float], whole: float) -> bool:
-    """Whether it is clear which side of a commit has the larger part of `whole`.
+    """Return whether the pairs agree on which side of a commit has most of the step `whole`.
 
-    Each pair has one vote, since among so few a single odd one would decide a mean.
+    Each pair has one vote, since among so few a single outlier would decide a mean.
     """
     lead = abs(sum(1 if share > whole / 2 else -1 for share in shares))
     return lead >= _LEAD or lead == len(shares) >= _FEWEST_TO_PLACE
 
 
 def placed_share(shares: Sequence[float], whole: float) -> float:
-    """None or all of `whole`, unless the pairs rule that out: then there are several steps."""
+    """Return how much of the step `whole` the pairs show, rounded to none or all of it.
+
+    If the pairs clearly lie in between, there are several steps, and their median is returned.
+    """
     ordered, centre = sorted(shares), statistics.median(shares)
     low, high = ordered[len(shares) // 5], ordered[-1 - len(shares) // 5]
     nearest = whole * (centre > whole / 2)

@@ -1,14 +1,15 @@
-"""When to stop: screen every metric, then confirm the suspects on fresh pairs.
+"""Decides the gate's verdict on a metric pair by pair, and so when to stop measuring it.
 
-Only the confirming pairs can block. The chance of a false block is shared out among all the
-metrics that are or may yet become suspects, and each one's share among its looks at the data,
-so it holds for a suite of any size and for any number of pairs.
+Every metric is screened first. One that seems to have changed is a suspect, and must be confirmed
+on fresh pairs; only those can block. The chance of a false block is divided among all metrics that
+are or may become suspects, and each one's part among its looks at the data. It therefore holds for
+a suite of any size and for any number of pairs.
 
-A huge effect is confirmed sooner, by every one of a few fresh pairs showing it. Coarse pairs, which
-are cut short to save time, count for that and for the interval of a trial with few others.
+A huge change is confirmed sooner, once each of a few fresh pairs shows it. Coarse pairs, which are
+cut short to save time, count only for that, and for the interval while there are few others.
 
-A pair's time comes in two forms. The typical round is the steadier, but is blind to a few slow
-calls; the total is not. The typical one decides only while the total agrees with it.
+A pair's time comes in two forms. The typical round is the steadier, but misses a few slow calls,
+which the total includes. The typical time decides only while the total agrees with it.
 """
 
 import math
@@ -29,40 +30,46 @@ _CLEAR_SUSPECT_ALPHA = 0.025
 _DISAGREE_ALPHA = 0.005
 # Confirming looks come at 4, 5, 6, 7, 8, 10, 11... pairs; each spends this much of what is left.
 _LOOKS = tuple(round(4 * 2 ** (step / 4)) for step in range(80))
-_SPEND = 0.1
+_SHARE_PER_LOOK = 0.1
 # By the number of fresh pairs, the ratio that each must reach to confirm a huge effect.
-_HUGE = {2: 2.0, 3: 1.5}
+_HUGE_RATIOS = {2: 2.0, 3: 1.5}
 ONE_READING_ERROR = 0.12  # of a ratio between single calls, or whole processes
 
 
 class Trial(Struct, frozen=True):
-    """The pairs of one metric of one case, and what they have shown so far."""
+    """The state of the test of one metric of one case: its pairs so far, and any verdict."""
 
     rule: Rule
     screening: tuple[Pair, ...] = ()
     confirming: tuple[Pair, ...] | None = None  # None until it is a suspect
-    totals: tuple[Pair, ...] = ()  # beside typical times, where those decide
-    by_total: bool = False
+    totals: tuple[Pair, ...] = ()  # each pair's mean times, while its typical times decide
+    by_total: bool = False  # the totals disagreed with the typical times, and now decide
     verdict: Verdict | None = None
-    coarse: tuple[Pair, ...] = ()  # they come before all others
+    coarse: tuple[Pair, ...] = ()  # rough pairs, which come before all others
     errors: tuple[float, ...] = ()  # relative, for each of `pairs`
     is_huge: bool = False  # the verdict rests on all pairs but the first
 
     @property
     def pairs(self) -> tuple[Pair, ...]:
+        """All pairs, in the order in which they were measured."""
         return self.coarse + self.precise
 
     @property
     def precise(self) -> tuple[Pair, ...]:
+        """The pairs that are not coarse."""
         return self.screening + (self.confirming or ())
 
     @property
     def fresh(self) -> tuple[Pair, ...]:
-        """Those that were measured to confirm it."""
+        """The pairs that were measured to confirm a change after it was first seen."""
         return self.pairs[1:] if self.is_huge else self.confirming or ()
 
     def evidence(self) -> Evidence:
-        """What the verdict rests on. Screening pairs were selected, so they overstate a change."""
+        """Return the estimate to report, from the pairs that the verdict rests on.
+
+        A confirmed change is estimated from its fresh pairs alone. The screening pairs made it a
+        suspect by being large, so they overstate it.
+        """
         if self.is_huge:
             return weigh(self.fresh, self.rule, self.errors[1:])
         if len(self.precise) < _PAIRS_TO_CLEAR:
@@ -75,23 +82,25 @@ class Trial(Struct, frozen=True):
 
 
 def family_size(trials: Iterable[Trial]) -> int:
-    """How many trials share the chance of a false block."""
+    """Count the tests that share the chance of a false block: suspects, and the undecided."""
     return sum(trial.confirming is not None or trial.verdict is None for trial in trials)
 
 
 def whole_family(family: int, share: float) -> float:
-    """For a part of a suite that is judged elsewhere than the rest, and has `share` of the chance.
+    """Scale up the size of a family that is only one part of a suite, such as a shard.
 
-    It cannot know how many of the others' trials are still open, so it keeps to its own share.
+    The part cannot know how many tests are open elsewhere, so it keeps to its own `share` of the
+    chance of a false block.
     """
     return max(family, 1) / share
 
 
 def advance_coarsely(trial: Trial, pair: Pair, error: float) -> Trial:
+    """Add a coarse pair with its relative `error`. It can decide only a huge change."""
     if trial.verdict is not None:
         return trial
     assert not trial.precise
-    return _if_huge(
+    return _decide_if_huge(
         structs.replace(trial, coarse=(*trial.coarse, pair), errors=(*trial.errors, error))
     )
 
@@ -103,6 +112,11 @@ def advance(
     total: Pair | None = None,
     error: float = ONE_READING_ERROR,
 ) -> Trial:
+    """Add a pair to the test, and screen, confirm or clear the metric if the pairs now allow it.
+
+    `family` is the number of tests that share the chance of a false block. For a time, `pair` has
+    the typical values and `total` the means. `error` is the pair's relative error.
+    """
     if trial.verdict is not None:
         return trial
     trial = structs.replace(trial, errors=(*trial.errors, error))
@@ -114,7 +128,7 @@ def advance(
         trial = structs.replace(trial, screening=(*trial.screening, pair))
     else:
         trial = structs.replace(trial, confirming=(*trial.confirming, pair))
-    if (trial := _if_huge(trial)).verdict:
+    if (trial := _decide_if_huge(trial)).verdict:
         return trial
     if _totals_disagree(trial):
         trial = structs.replace(
@@ -123,32 +137,38 @@ def advance(
     if trial.confirming is None:
         return _screen(trial)
     count = len(trial.confirming)
-    share = _SPEND * (1 - _SPEND) ** _LOOKS.index(count) if count in _LOOKS else 0
-    return _decided(trial, _confirm(trial, share, family))
+    share = _SHARE_PER_LOOK * (1 - _SHARE_PER_LOOK) ** _LOOKS.index(count) if count in _LOOKS else 0
+    return _accept_verdict(trial, _confirm(trial, share, family))
 
 
 def set_aside(trial: Trial) -> Trial:
-    """Better pairs are to come. The earlier ones serve as coarse ones until those are enough."""
+    """Restart the test for better pairs, keeping the earlier ones as coarse pairs meanwhile."""
     return Trial(trial.rule, coarse=trial.pairs, errors=trial.errors)
 
 
 def conclude(trial: Trial, family: float) -> Trial:
-    """The budget has ended: one last look, with the share that later ones would have had."""
+    """Give the test its final verdict when the budget has ended, which may be inconclusive.
+
+    A suspect gets one last look, with all the chance of error that later looks would have had.
+    """
     if trial.verdict is None and trial.confirming:
         looks = sum(look <= len(trial.confirming) for look in _LOOKS)
-        trial = _decided(trial, _confirm(trial, (1 - _SPEND) ** looks, family))
+        trial = _accept_verdict(trial, _confirm(trial, (1 - _SHARE_PER_LOOK) ** looks, family))
     return structs.replace(trial, verdict=trial.verdict or Verdict.INCONCLUSIVE)
 
 
 def sampled_pairs(trial: Trial) -> tuple[Pair, ...]:
-    """Of a trial that was only sampled: the typical times, unless the totals say otherwise."""
+    """Return the pairs of a test that seeks no verdict: its totals, if those disagree."""
     readable = min(map(min, (*trial.pairs, *trial.totals))) > 0
     return trial.totals if readable and _totals_disagree(trial) else trial.pairs
 
 
-def _if_huge(trial: Trial) -> Trial:
-    """A process's layout can change its speed, but not by this much, one way, time after time."""
-    rule, ratio = trial.rule, _HUGE.get(len(trial.pairs) - 1)
+def _decide_if_huge(trial: Trial) -> Trial:
+    """Decide the test at once if every fresh pair shows a huge change in the same direction.
+
+    A process's memory layout can change its speed, but not by so much, one way, time after time.
+    """
+    rule, ratio = trial.rule, _HUGE_RATIOS.get(len(trial.pairs) - 1)
     pairs = [(max(base, rule.floor), max(head, rule.floor)) for base, head in trial.pairs]
     if ratio is None or rule.better is None or min(map(min, pairs)) <= 0:
         return trial
@@ -159,22 +179,28 @@ def _if_huge(trial: Trial) -> Trial:
         is_beyond_floor = all(abs(head - base) > rule.floor for base, head in pairs)
         if min(sure) >= least and shifts[0] >= least / 2 and is_beyond_floor:
             is_worse = (sign > 0) == (rule.better == "lower")
-            decided = _decided(trial, Verdict.REGRESSED if is_worse else Verdict.IMPROVED)
+            decided = _accept_verdict(trial, Verdict.REGRESSED if is_worse else Verdict.IMPROVED)
             return structs.replace(decided, is_huge=decided.verdict is not None)
     return trial
 
 
 def _screen(trial: Trial) -> Trial:
+    """Make the metric a suspect, or clear it as unchanged, if its screening pairs suffice."""
     count, evidence = len(trial.screening), weigh(trial.screening, trial.rule)
-    if count >= _PAIRS_TO_SUSPECT and evidence.suspect(_SUSPECT_ALPHA):
+    if count >= _PAIRS_TO_SUSPECT and evidence.is_suspect(_SUSPECT_ALPHA):
         return structs.replace(trial, confirming=())
     enough = count >= _PAIRS_TO_CLEAR or (evidence.under_floor and trial.rule.repeatable)
     if enough and evidence.verdict(_CLEAR_ALPHA) is Verdict.UNCHANGED:
-        return _decided(trial, Verdict.UNCHANGED)
+        return _accept_verdict(trial, Verdict.UNCHANGED)
     return trial
 
 
 def _confirm(trial: Trial, share: float, family: float) -> Verdict | None:
+    """Return a suspect's verdict, or None if it needs more pairs.
+
+    This look may use `share` of the suspect's chance of a false block. With none, it can only
+    clear.
+    """
     if len(trial.confirming or ()) < _LOOKS[0]:
         return None
     everything = weigh(trial.precise, trial.rule)
@@ -182,19 +208,20 @@ def _confirm(trial: Trial, share: float, family: float) -> Verdict | None:
         fresh = _confirming_evidence(trial, everything)
         verdict = fresh.verdict(SHOWN_ALPHA)
         alpha = FALSE_BLOCK_RATE * share / max(family, 1)
-        if verdict in (Verdict.REGRESSED, Verdict.IMPROVED) and fresh.suspect(alpha):
+        if verdict in (Verdict.REGRESSED, Verdict.IMPROVED) and fresh.is_suspect(alpha):
             return verdict
     cleared = everything.verdict(_CLEAR_SUSPECT_ALPHA) is Verdict.UNCHANGED
     return Verdict.UNCHANGED if cleared else None
 
 
 def _confirming_evidence(trial: Trial, everything: Evidence) -> Evidence:
+    """Estimate from the confirming pairs. A metric is exact only if `everything` was constant."""
     rule = structs.replace(trial.rule, exact=trial.rule.exact and everything.constant)
     return weigh(trial.confirming or (), rule)
 
 
-def _decided(trial: Trial, verdict: Verdict | None) -> Trial:
-    """Take the verdict, unless the totals point elsewhere."""
+def _accept_verdict(trial: Trial, verdict: Verdict | None) -> Trial:
+    """Return the test with this verdict, or unchanged if its totals contradict the verdict."""
     if verdict is not None and trial.totals:
         totals = weigh(trial.totals, trial.rule)
         size = totals.shift.centre / totals.threshold
@@ -205,6 +232,7 @@ def _decided(trial: Trial, verdict: Verdict | None) -> Trial:
 
 
 def _totals_disagree(trial: Trial) -> bool:
+    """Return whether the totals clearly show another change than the typical times do."""
     if len(trial.totals) < _PAIRS_TO_SUSPECT:
         return False
     gap = estimate(

@@ -1,4 +1,4 @@
-"""How many rounds one pair gives a case."""
+"""Decides how many rounds of a case to time within one pair."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from paceline.stats.paired import rounds
 from paceline.stats.paired.calibration import SLICE_NS, Plan
 from paceline.stats.paired.rounds import Round
 
-NEVER_LEFT_ALONE_NS = 20e6
+NEVER_LEFT_ALONE_NS = 20e6  # the system interrupts nearly every slice that is longer
 _ROUNDS, _FEWEST_ROUNDS = 16, 4
 _CASE_NS = 30e6  # a side's share of a pair, beyond which long calls get fewer rounds
-_PERIODS = 2
+_FEWEST_PERIODS = 2  # a pair should include this many of a case's rare slow calls
 _MOST_BATCHES = 3  # while rounds are disturbed or scattered, a pair takes as many again
 _MOST_THREADED_BATCHES = 8
 _FEWEST_THREADED_ROUNDS = 8
@@ -26,18 +26,21 @@ _CHEAP_ROUND_NS = 5e6
 
 
 class RoundLimits(Struct, frozen=True):
+    """How many rounds one pair gives a case. They are taken in batches until there are enough."""
+
     rounds: int  # in a batch
     enough: int  # undisturbed ones
     batches: int  # at most
 
 
 def quota(plan: Plan, steady: bool) -> RoundLimits:
+    """Return the limits on rounds for a case with this plan. `steady` is true of operators."""
     if steady:
         count = max(_FEWEST_STEADY_ROUNDS, min(_STEADY_ROUNDS, int(_STEADY_NS / plan.turn_ns)))
         return RoundLimits(count, count, 1)
     wanted = max(
         min(_ROUNDS, int(_CASE_NS / plan.turn_ns)),
-        math.ceil(_PERIODS * plan.period / plan.calls),
+        math.ceil(_FEWEST_PERIODS * plan.period / plan.calls),
         min(_FEWEST_ROUNDS, math.ceil(1e9 / plan.turn_ns)),
     )
     enough = wanted // 2 + 1
@@ -47,14 +50,19 @@ def quota(plan: Plan, steady: bool) -> RoundLimits:
 
 
 def is_enough(taken: Sequence[Round], plan: Plan, quota: RoundLimits, precision: float) -> bool:
+    """Return whether enough rounds are undisturbed, and give a ratio within `precision`."""
     # A long slice is always disturbed, and loses little once its waits are taken off.
-    forgiving = not plan.threaded and (plan.period or plan.turn_ns > NEVER_LEFT_ALONE_NS)
-    kept = taken if forgiving else rounds.undisturbed(taken)
+    keeps_disturbed = not plan.threaded and (plan.period or plan.turn_ns > NEVER_LEFT_ALONE_NS)
+    kept = taken if keeps_disturbed else rounds.undisturbed(taken)
     return len(kept) >= quota.enough and rounds.shift_error(kept) < precision
 
 
 def next_coarse_round(taken: Sequence[Round], is_late: bool) -> tuple[int, int] | None:
-    """The calls to time and to discard in the next round of a coarse visit; None to end it."""
+    """Return the calls to time and to discard in the next round of a rough measurement.
+
+    The calls grow until they fill a slice. None means that the rounds are enough, which comes
+    sooner if the budget `is_late`.
+    """
     if not taken:
         return 1, 0
     last, kept = taken[-1], alike(taken)
@@ -71,5 +79,5 @@ def next_coarse_round(taken: Sequence[Round], is_late: bool) -> tuple[int, int] 
 
 
 def alike(taken: Sequence[Round]) -> list[Round]:
-    """Without the shorter rounds that found out how many calls fill a slice."""
+    """Return the rounds with the final number of calls, without the shorter ones before them."""
     return [turn for turn in taken if turn.calls == taken[-1].calls]
