@@ -75,7 +75,7 @@ class Remote(Struct, frozen=True):
                 return copy / path.relative_to(original)
         return path
 
-    def here(self, path: Path) -> Path:
+    def to_local(self, path: Path) -> Path:
         """Translate a path on the device to the local one that it was copied from."""
         return Remote(self.target, {copy: own for own, copy in self.folders.items()}).there(path)
 

@@ -46,14 +46,14 @@ def _without_addresses(text: str, at: int, first: int, last: int) -> str:
     A jump within the function, which spans `first` to `last`, becomes "back" or "ahead".
     """
 
-    def target(found: re.Match[str]) -> str:
+    def describe_target(found: re.Match[str]) -> str:
         address = int(found[1], 16)
         if first <= address <= last:
             return "back" if address <= at else "ahead"
         return f"<{simplify_symbol(found[2])}>"
 
     text = " ".join(re.split(r"\s+(?:#|//)\s", text)[0].split())
-    return _TARGET.sub(target, re.sub(r"-?0x[0-9a-f]+\(%rip\)", "(%rip)", text))[:120]
+    return _TARGET.sub(describe_target, re.sub(r"-?0x[0-9a-f]+\(%rip\)", "(%rip)", text))[:120]
 
 
 def align_instructions(base: Sequence[Instruction], head: Sequence[Instruction]) -> list[Row]:
@@ -77,11 +77,11 @@ def scaled(listing: Assembler, seconds: tuple[float, float]) -> Assembler:
     A page then gives the same figures for a function's instructions as for its cause.
     """
 
-    def at(each: Instruction | None, side: int) -> Instruction | None:
+    def scale(each: Instruction | None, side: int) -> Instruction | None:
         factor = seconds[side] / (listing.seconds[side] or 1.0)
         return each and structs.replace(each, seconds=factor * each.seconds)
 
-    rows = tuple((at(base, 0), at(head, 1)) for base, head in listing.rows)
+    rows = tuple((scale(base, 0), scale(head, 1)) for base, head in listing.rows)
     return structs.replace(listing, seconds=seconds, rows=rows)
 
 

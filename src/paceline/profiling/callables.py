@@ -46,6 +46,7 @@ class CallableProfiler(Profiler):
     _events = 0.0  # that the framework's profiler records in one call
 
     def _profile(self, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
+        """Choose the profiler that suits the case, and return a profile for each worker."""
         tools = self._tools
         with self._prepared(workers, reading) as plan:
             if not all(self.counted[side_of(worker)].seconds for worker in workers):
@@ -204,6 +205,7 @@ class CallableProfiler(Profiler):
         ]
 
     def _native(self, perf: str, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
+        """Sample each worker's main thread with perf, while the workers take turns."""
         with (
             self._prepared(workers, reading) as plan,
             self._recording(perf, workers, plan) as found,

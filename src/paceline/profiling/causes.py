@@ -30,17 +30,23 @@ class Describer:
     """Turns the changes in time between two sides' profiles into causes for the reader."""
 
     def __init__(
-        self, ledger: Ledger, counted: Sequence[Profile], origins: Origins, edits: Edits
+        self, comparison: Ledger, counted: Sequence[Profile], origins: Origins, edits: Edits
     ) -> None:
         """`counted` has a profile for each side, with its call counts and kernels."""
-        self._ledger, self._counted, self._origins, self._edits = ledger, counted, origins, edits
+        self._comparison, self._counted, self._origins, self._edits = (
+            comparison,
+            counted,
+            origins,
+            edits,
+        )
 
-    def cause(self, move: Move, slowdown: float) -> Cause:
+    def cause(self, change: Move, slowdown: float) -> Cause:
         """Describe one change in time. Its share is of `slowdown`, the seconds added in all."""
-        whole, part, added = move.whole, move.part, move.added
+        whole, part, added = change.whole, change.part, change.added
         side, (low, high) = int(added.centre > 0), added.interval(SHOWN_ALPHA)
         stack = max(
-            move.stacks, key=lambda s: self._ledger.means[s][side] - self._ledger.means[s][1 - side]
+            change.stacks,
+            key=lambda s: self._comparison.means[s][side] - self._comparison.means[s][1 - side],
         )
         above = _stack_up_to(stack, whole)
         origin = next(
@@ -49,19 +55,19 @@ class Describer:
         )
         own = [(f, self._origins.of[1].get(f)) for f in reversed(above) if f in self._origins.own]
         cause = Cause(
-            name=self._name(move),
+            name=self._name(change),
             kind=whole.kind,
             seconds=added.centre,
             share=added.centre / slowdown if slowdown > 0 else None,
-            base=move.base,
-            head=move.head if move.replaces else max(0.0, move.base + added.centre),
+            base=change.base,
+            head=change.head if change.replaces else max(0.0, change.base + added.centre),
             interval=(low, high) if low * high > 0 else None,  # if not, call counts showed it
             calls=self._call_counts(part if whole.kind == "operator" and part else whole),
             file=origin.shown if origin else "",
             line=origin.span.first if origin and origin.span else 0,
             hunks=(self._edits.touching(own) or self._edits_elsewhere(own)) if side else (),
         )
-        return structs.replace(cause, details=tuple(self._details(move, cause, above)))
+        return structs.replace(cause, details=tuple(self._details(change, cause, above)))
 
     def _edits_elsewhere(self, above: Sequence[object]) -> tuple[Hunk, ...]:
         """Return the edits in any function that ran, if no project function is `above` the cause.
@@ -77,13 +83,13 @@ class Describer:
             return [above[-1]]
         return [frame for frame in reversed(above) if frame in self._origins.own]
 
-    def _name(self, move: Move) -> str:
+    def _name(self, change: Move) -> str:
         """Name a cause by its function, or by its operator with kernel, shapes and caller."""
-        whole, part = move.whole, move.part
+        whole, part = change.whole, change.part
         if whole.kind != "operator":
             return f"{whole.name} (in {part.name})" if part else whole.name
-        kernel = self._ledger.leading(move, lambda owner: owner.callee, _MOSTLY)
-        caller = self._ledger.leading(move, lambda owner: owner.caller, _MOSTLY)
+        kernel = self._comparison.leading(change, lambda attribution: attribution.callee, _MOSTLY)
+        caller = self._comparison.leading(change, lambda attribution: attribution.caller, _MOSTLY)
         name = f"{whole.name} ({kernel.name})" if kernel and kernel != whole else whole.name
         name += f" on {part.shapes}" if part and part.shapes else ""
         if caller is None:
@@ -98,15 +104,15 @@ class Describer:
         )
         return (base, head) if base or head else None
 
-    def _details(self, move: Move, cause: Cause, above: Stack) -> Iterator[str]:
+    def _details(self, change: Move, cause: Cause, above: Stack) -> Iterator[str]:
         """Yield remarks on a cause: what it replaces, its call count, kernels and caller."""
-        ledger, whole = self._ledger, move.whole
+        comparison, whole = self._comparison, change.whole
         is_operator = whole.kind == "operator"
-        if move.replaces:
-            yield f"replaces {', '.join(map(frame_title, move.replaces[:3]))}"
-        elif (move.is_new or move.is_gone) and (move.part or not all(cause.calls or [0])):
-            what = f"{move.part.name} is " if move.part and not is_operator else ""
-            yield f"{what}{'new' if move.is_new else 'gone'} on head"
+        if change.replaces:
+            yield f"replaces {', '.join(map(frame_title, change.replaces[:3]))}"
+        elif (change.is_new or change.is_gone) and (change.part or not all(cause.calls or [0])):
+            what = f"{change.part.name} is " if change.part and not is_operator else ""
+            yield f"{what}{'new' if change.is_new else 'gone'} on head"
         # Calls of native functions are not counted, so the nearest counted caller stands in.
         counted = next((f for f in reversed(above) if self._call_counts(f)), whole)
         base, head = cause.calls or self._call_counts(counted) or (0, 0)
@@ -114,20 +120,20 @@ class Describer:
             who = "" if cause.calls else f"{counted.name} is "
             way = "up" if head > base else "down"
             yield f"{who}called {_format_count(head)} times, {way} from {_format_count(base)}"
-        leading = move.part or ledger.leading(move, lambda owner: owner.part)
+        leading = change.part or comparison.leading(change, lambda attribution: attribution.part)
         if is_operator and leading:
-            where = "" if move.part else f"on {leading.shapes}, "
+            where = "" if change.part else f"on {leading.shapes}, "
             yield from (
                 where + remark for remark in describe_kernel_changes(*self._kernels(leading))
             )
-            shapes = {ledger.owners[stack].part for stack in move.stacks}
-            if not move.part:
+            shapes = {comparison.attributions[stack].part for stack in change.stacks}
+            if not change.part:
                 yield f"over {len(shapes)} shapes" if len(shapes) > 1 else f"on {leading.shapes}"
             return
-        callee = ledger.leading(move, lambda owner: owner.callee, _MOSTLY)
-        if callee and callee != move.part:
+        callee = comparison.leading(change, lambda attribution: attribution.callee, _MOSTLY)
+        if callee and callee != change.part:
             yield f"through {callee.name}"
-        if caller := ledger.leading(move, lambda owner: owner.caller, _MOSTLY):
+        if caller := comparison.leading(change, lambda attribution: attribution.caller, _MOSTLY):
             yield f"called from {caller.name}"
 
     def _kernels(self, operator: Frame) -> tuple[Kernels, Kernels]:
@@ -140,10 +146,10 @@ class Describer:
     def operators(self) -> list[Operator]:
         """Return the operators' times on both sides, the largest difference first."""
         seconds: dict[Frame, list[float]] = {}
-        for stack, owner in self._ledger.owners.items():
-            if owner.part and owner.part.kind == "operator":
-                sums = seconds.setdefault(owner.part, [0.0, 0.0])
-                for side, each in enumerate(self._ledger.means[stack]):
+        for stack, attribution in self._comparison.attributions.items():
+            if attribution.part and attribution.part.kind == "operator":
+                sums = seconds.setdefault(attribution.part, [0.0, 0.0])
+                for side, each in enumerate(self._comparison.means[stack]):
                     sums[side] += each
         base, head = self._counted
         rows = (

@@ -33,7 +33,7 @@ def text_of(path: Path) -> str:
 def python_functions(text: str) -> list[Span]:
     """Return the functions in Python source by qualified name, outer ones before inner ones."""
 
-    def below(node: ast.AST, prefix: str) -> Iterator[Span]:
+    def functions_below(node: ast.AST, prefix: str) -> Iterator[Span]:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
                 first = min(each.lineno for each in (child, *child.decorator_list))
@@ -43,13 +43,13 @@ def python_functions(text: str) -> list[Span]:
                 yield Span(prefix + child.name, first, child.end_lineno or first, docstring)
             if not isinstance(child, ast.expr):
                 named = isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-                yield from below(
+                yield from functions_below(
                     child, f"{prefix}{getattr(child, 'name', '')}." if named else prefix
                 )
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            return list(below(ast.parse(text), ""))
+            return list(functions_below(ast.parse(text), ""))
     except (SyntaxError, ValueError, RecursionError):  # perhaps it is for a newer Python
         return []
 

@@ -25,7 +25,8 @@ def memory_causes(
             if stack := origins.timed(side, calls):
                 allocations[side].append((stack, attribute_stack(stack, origins.own), calls, size))
     base, head = (
-        sum_by_key((owner.whole, size) for _, owner, _, size in rows) for rows in allocations
+        sum_by_key((attribution.whole, size) for _, attribution, _, size in rows)
+        for rows in allocations
     )
     grown = {frame: size - base.get(frame, 0) for frame, size in head.items()}
     total = max(added, sum(size for size in grown.values() if size > 0))
@@ -34,8 +35,8 @@ def memory_causes(
         """Return the bytes that `frame` allocated on a side, by source text and line number."""
         return sum_by_key(
             ((origins.source_line(side, call), call.line), size)
-            for _, owner, calls, size in allocations[side]
-            if owner.whole == frame
+            for _, attribution, calls, size in allocations[side]
+            if attribution.whole == frame
             for call in [c for c in calls if origins.frame(side, c) == frame][-1:]
         )
 

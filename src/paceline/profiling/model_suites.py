@@ -105,6 +105,7 @@ def _suite_lines(
     imports: Sequence[str],
     threshold: float,
 ) -> Iterator[str]:
+    """Yield the benchmark file's source: helpers, the table of calls, then the benchmarks."""
     operators = list(sources)
     yield f"{HEADING}. Run that again when the model changes."
     yield _ABOUT

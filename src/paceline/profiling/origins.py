@@ -126,24 +126,26 @@ class Origins:
 
     def _locate(self, side: int, call: RawFrame) -> tuple[Origin, bool]:
         """Find a raw frame's file on this machine, and return it with whether it is own code."""
-        here, there = self._sides[side], self._sides[1 - side]
+        this_side, other_side = self._sides[side], self._sides[1 - side]
         if not call.file or call.file.startswith("<"):
             return Origin(Path(), call.file), False
         if call.line and not call.is_python:  # a source file, where it was compiled
             name = os.path.basename(call.file)
             return Origin(Path(call.file), name), name in self._sources
-        path = here.remote.here(Path(call.file)) if here.remote else Path(call.file)
-        path = (here.root / path).resolve()
-        if path.is_relative_to(here.snapshot):
-            below = path.relative_to(here.snapshot)
-            shown = path.relative_to(here.root) if path.is_relative_to(here.root) else below
-            return Origin(path, shown.as_posix(), other=there.snapshot / below), True
+        path = this_side.remote.to_local(Path(call.file)) if this_side.remote else Path(call.file)
+        path = (this_side.root / path).resolve()
+        if path.is_relative_to(this_side.snapshot):
+            below = path.relative_to(this_side.snapshot)
+            shown = (
+                path.relative_to(this_side.root) if path.is_relative_to(this_side.root) else below
+            )
+            return Origin(path, shown.as_posix(), other=other_side.snapshot / below), True
         for site in self._sites[side]:
             if path.is_relative_to(site):
                 below = path.relative_to(site)
                 places = (each / below for each in self._sites[1 - side])
                 other = next(filter(Path.exists, places), None)
-                in_project = below.parts[0].partition(".")[0] in here.packages
+                in_project = below.parts[0].partition(".")[0] in this_side.packages
                 is_own = in_project or not _same_content(path, other)
                 return Origin(path, below.as_posix(), other=other), is_own
         root = _IMPORT_ROOT.match(path.as_posix())

@@ -33,9 +33,9 @@ class Profiler(abc.ABC):
     """Collects both sides' profiles of one case, pair after pair, with the best tool that works."""
 
     def __init__(
-        self, contest: CaseState, origins: Origins, tools: Tools, workspace: Workspace
+        self, case_state: CaseState, origins: Origins, tools: Tools, workspace: Workspace
     ) -> None:
-        self._contest, self._origins = contest, origins
+        self._contest, self._origins = case_state, origins
         self._tools, self._workspace = tools, workspace
         self._profile_count = 0
         self._using = ""  # the name of the external profiler in use

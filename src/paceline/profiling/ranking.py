@@ -97,7 +97,7 @@ class Ledger:
         Traced differences are scaled to the timed slowdown; sampled ones are only kept within it.
         """
         stacks = dict.fromkeys(s for pair in pairs for profile in pair for s in profile.seconds)
-        self.owners = {stack: attribute_stack(stack, own) for stack in stacks}
+        self.attributions = {stack: attribute_stack(stack, own) for stack in stacks}
         self._rows = {stack: row for row, stack in enumerate(stacks)}
         self._seconds = np.zeros((len(stacks), len(pairs), 2))
         for number, pair in enumerate(pairs):
@@ -136,7 +136,7 @@ class Ledger:
         """
         sign = 1 if change.added.centre > 0 else -1
         moved = sum_by_key(
-            (by(self.owners[stack]), sign * (self.means[stack][1] - self.means[stack][0]))
+            (by(self.attributions[stack]), sign * (self.means[stack][1] - self.means[stack][0]))
             for stack in change.stacks
         )
         best = max(moved, key=moved.__getitem__, default=None)
@@ -147,8 +147,8 @@ class Ledger:
     def moves(self) -> list[Move]:
         """Return the significant changes, from the largest cause to the largest saving."""
         slowdown, wholes = self._slowdown, collections.defaultdict(list)
-        for stack, owner in self.owners.items():
-            wholes[owner.whole].append(stack)
+        for stack, attribution in self.attributions.items():
+            wholes[attribution.whole].append(stack)
         least = _LEAST_SHARE * slowdown.added if slowdown.is_sure else slowdown.least
         large = [self._time_change(whole, None, stacks) for whole, stacks in wholes.items()]
         large = self._net_of_replaced(
@@ -159,6 +159,7 @@ class Ledger:
         )
 
         def is_significant(change: Move) -> bool:
+            """Return whether a change is large enough to report, and unlikely to be noise."""
             differences, size = change.differences, change.added.centre
             low, high = change.added.interval(alpha)
             # Call counts are exact, so a function that is called more needs little further proof.
@@ -178,7 +179,8 @@ class Ledger:
     def _net_of_replaced(self, changes: list[Move]) -> list[Move]:
         """Offset each new function by those it replaces, as after a rename or an extraction."""
         callers = {
-            change.whole: self.leading(change, lambda owner: owner.caller) for change in changes
+            change.whole: self.leading(change, lambda attribution: attribution.caller)
+            for change in changes
         }
         left = {change.whole: change for change in changes}
         for new in sorted((m for m in changes if m.is_new), key=lambda m: -m.added.centre):
@@ -202,17 +204,19 @@ class Ledger:
         self, change: Move, is_significant: Callable[[Move], bool]
     ) -> Iterator[Move]:
         """Yield a change if it is significant, split by its largest part if that dominates."""
-        part = self.leading(change, lambda owner: owner.part)
-        inside = [stack for stack in change.stacks if self.owners[stack].part == part]
+        part = self.leading(change, lambda attribution: attribution.part)
+        inside = [stack for stack in change.stacks if self.attributions[stack].part == part]
         alone = self._time_change(change.whole, part, inside)
         rest = self._time_change(
-            change.whole, None, [s for s in change.stacks if self.owners[s].part != part]
+            change.whole, None, [s for s in change.stacks if self.attributions[s].part != part]
         )
         size, total = abs(alone.added.centre), abs(change.added.centre)
         if part is None or size < _PART_SHARE * total or not is_significant(alone):
             yield from filter(is_significant, [change])
         elif change.replaces or (is_significant(rest) and size > total):  # it replaces another part
-            gone = self.leading(rest, lambda owner: owner.part) if size > total else None
+            gone = (
+                self.leading(rest, lambda attribution: attribution.part) if size > total else None
+            )
             taken = change.replaces or ((gone,) if gone else ())
             yield from filter(
                 is_significant, [replace(alone, differences=change.differences, replaces=taken)]

@@ -90,6 +90,7 @@ def chart_link(alert: Alert, site: str | None) -> str:
 
 
 def accept_command(alert: Alert) -> str:
+    """Return the command that closes this alert as intended."""
     return f'paceline alerts accept {bare(alert.id)} --note "why it is intended"'
 
 
@@ -133,6 +134,7 @@ def _row(
 
 
 def _slowdown_row(slowdown: Slowdown, style: _Style) -> list[str]:
+    """Return the table cells for a slowdown that a bisection measured, with its interval."""
     interval = " to ".join(map(format_change, slowdown.interval or ()))
     name = slowdown.case + f" ({slowdown.logged_as})" * bool(slowdown.logged_as)
     extra = interval and f"95% interval {interval}"
@@ -140,6 +142,7 @@ def _slowdown_row(slowdown: Slowdown, style: _Style) -> list[str]:
 
 
 def _cause_row(cause: Cause, style: _Style) -> list[str]:
+    """Return the table cells for a profiled cause: its name, location, size and share."""
     where = "; ".join(filter(None, [explanation.cause_location(cause), *cause.details]))
     return [
         style.quote(cause.name),

@@ -58,6 +58,7 @@ def _table_lines(rows: Sequence[Sequence[str]], most: int | None) -> Iterator[st
 
 
 def _change_row(change: Change, with_testbed: bool) -> list[str]:
+    """Return the table cells for a change that was seen in the stored results."""
     size = format_change(change.ratio) if change.ratio else ""
     return [
         change.name,
@@ -70,6 +71,7 @@ def _change_row(change: Change, with_testbed: bool) -> list[str]:
 
 
 def _slowdown_row(each: Slowdown) -> list[str]:
+    """Return the table cells for a slowdown or failure that a bisection measured."""
     size = format_change(each.ratio) if each.ratio and each.ratio > 0 else ""
     return [
         "the project" if each.case == WHOLE_TREE else each.case,
@@ -89,6 +91,7 @@ def _format_range(good: str | None, bad: str | None, commits: int | None, subjec
 
 
 def _culprit_lines(culprit: Culprit, most: int | None) -> Iterator[str]:
+    """Yield a culprit's commit and authors, up to `most` slowdowns, and their causes."""
     where = _format_range(culprit.good, culprit.bad, culprit.commits, culprit.subject)
     people = f" by {_join_names(culprit.people)}" * bool(culprit.people)
     yield f"  {'commit' if culprit.commit else 'within'} {where}{people}"

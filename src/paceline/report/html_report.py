@@ -86,7 +86,7 @@ def _result_rows(result: Result) -> str:
     )
 
 
-def _table(results: Sequence[Result]) -> str:
+def _results_table(results: Sequence[Result]) -> str:
     titles = ("Case, base → head", "Verdict", "Change, 95% interval", "Head against base")
     head = "".join(f'<th scope="col">{title}</th>' for title in titles)
     return (
@@ -102,7 +102,7 @@ def _folded_tables(results: Sequence[Result], noun: str) -> Iterator[str]:
         summary = plural(len(results), noun)
         if len(part) < len(results):
             summary += f": {start + 1:,} to {start + len(part):,}"
-        yield fold(summary, _table(part))
+        yield fold(summary, _results_table(part))
 
 
 def _sections(comparison: Comparison) -> Iterator[str]:
@@ -118,7 +118,7 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         yield f'<p class="quiet">{_PAIRS_KEY * has_pairs}{_INTERVAL_KEY}</p>'
     notable = wording.notable_results(results)
     if notable:
-        yield _table(notable[:MOST_UNFOLDED])
+        yield _results_table(notable[:MOST_UNFOLDED])
     yield from _folded_tables(notable[MOST_UNFOLDED:], "more result")
     yield from _folded_tables(
         wording.overflow_results(results), "more inconclusive or different result"
@@ -127,7 +127,7 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         yield f"<p>{escape(line)}</p>"
     unchanged = [r for r in results if r.verdict is Verdict.UNCHANGED]
     if not notable and 0 < len(unchanged) <= MOST_UNFOLDED:
-        yield _table(unchanged)  # otherwise the key above would explain no visible plot
+        yield _results_table(unchanged)  # otherwise the key above would explain no visible plot
     else:
         yield from _folded_tables(unchanged, "unchanged result")
     yield from _folded_tables(

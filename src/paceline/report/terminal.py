@@ -169,18 +169,20 @@ def draw_interval(ratio: float, interval: tuple[float, float], threshold: float)
     `│` marks no change and `┊` the threshold either way. An arrow is a ratio beyond the axis.
     """
 
-    def cell(value: float) -> int:
+    def column(value: float) -> int:
         return _BAR_MIDDLE + round(
             _CELLS_PER_THRESHOLD * math.log(max(value, 1e-9)) / math.log1p(threshold)
         )
 
-    def clipped(value: float) -> int:
-        return min(max(cell(value), 0), _BAR_WIDTH - 1)
+    def clamped_column(value: float) -> int:
+        return min(max(column(value), 0), _BAR_WIDTH - 1)
 
     cells = [" "] * _BAR_WIDTH
     cells[_BAR_MIDDLE - _CELLS_PER_THRESHOLD] = cells[_BAR_MIDDLE + _CELLS_PER_THRESHOLD] = "┊"
     cells[_BAR_MIDDLE] = "│"
-    for index in range(clipped(interval[0]), clipped(interval[1]) + 1):
+    for index in range(clamped_column(interval[0]), clamped_column(interval[1]) + 1):
         cells[index] = "━"
-    cells[clipped(ratio)] = "◀" if cell(ratio) < 0 else "▶" if cell(ratio) >= _BAR_WIDTH else "●"
+    cells[clamped_column(ratio)] = (
+        "◀" if column(ratio) < 0 else "▶" if column(ratio) >= _BAR_WIDTH else "●"
+    )
     return "".join(cells)

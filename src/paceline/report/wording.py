@@ -83,9 +83,10 @@ def _describe_gaps(comparison: Comparison) -> str:
     counts = {gap: len({r.case for r in comparison.results if r.gap is gap}) for gap in Gap}
     if counts[Gap.NO_BASELINE]:
         return f"{_NO_BASELINE}, so nothing was judged"
+    bound = format_threshold(comparison.bound)
     words = {
         Gap.SUSPECT: "much worse but not yet confirmed",
-        Gap.IMPRECISE: f"too uncertain to rule out a {format_threshold(comparison.bound)} regression",
+        Gap.IMPRECISE: f"too uncertain to rule out a regression of {bound}",
         Gap.UNSEEN: "with memory or outputs that cannot be read",
         Gap.UNMEASURED: "not measured",
     }

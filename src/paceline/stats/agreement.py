@@ -116,6 +116,7 @@ def _largest_error(
 
 
 def _describe_error(error: float, size: float, tolerance: float) -> str:
+    """Say by what share of `size` outputs differ, and what share is allowed."""
     share = f"{error / size:.2%}" if size else f"{error:.3g}"
     return f"by {share}, where {100 * tolerance:.3g}% is allowed"
 
