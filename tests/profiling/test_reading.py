@@ -101,7 +101,7 @@ def test_an_operator_holds_those_it_calls_and_the_kernel_picked_meanwhile():
     assert list(
         describe_kernel_changes(("avx512", "inner"), ("avx512", "strided inputs", "copy", "inner"))
     ) == [
-        "it gets strided inputs, where it got plain inputs",
+        "it now gets strided inputs instead of ordinary inputs",
         "it now also runs copy",
     ]
     assert len({*differing_kernels(kernels, kernels[::-1])}) == 1

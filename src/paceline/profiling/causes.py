@@ -61,7 +61,7 @@ class Describer:
             share=added.centre / slowdown if slowdown > 0 else None,
             base=change.base,
             head=change.head if change.replaces else max(0.0, change.base + added.centre),
-            interval=(low, high) if low * high > 0 else None,  # if not, call counts showed it
+            interval=(low, high) if low * high > 0 else None,  # none that includes zero
             calls=self._call_counts(part if whole.kind == "operator" and part else whole),
             file=origin.shown if origin else "",
             line=origin.span.first if origin and origin.span else 0,

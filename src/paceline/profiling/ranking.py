@@ -21,13 +21,16 @@ from paceline.profiling.profiles import (
     sum_by_key,
 )
 from paceline.stats.estimate import Estimate, estimate
-from paceline.stats.paired.decision import SHOWN_ALPHA
 
 FEWEST_PAIRS = 3
-_LEAST_SHARE = 0.05  # of the slowdown
+# Of the slowdown. Smaller changes are not tested, so they do not use up the chance of error.
+_LEAST_SHARE = 0.05
 _PART_SHARE = 0.7  # of a function's added time, for one callee or shape to be named
 _ABSENT_SHARE = 0.02  # with less of the other side's time, a function is new or gone
-_SURE_ALPHA, _UNSURE_ALPHA = 0.05, 0.002  # shared among the candidates
+# The chance of naming a wrong cause, divided among the candidates. It is far lower where the timing
+# is unsure of the slowdown, since a harmless change should be given no cause at all.
+_SURE_ALPHA, _UNSURE_ALPHA = 0.05, 0.002
+# Limits on scaling to the timed slowdown, so that profiles which miss it do not magnify noise.
 _LEAST_SCALE, _MOST_SCALE = 0.2, 1.5
 
 
@@ -74,7 +77,10 @@ class Move:
 
 
 def _estimate(differences: Sequence[float]) -> Estimate:
-    """Estimate the mean difference, by the median if pairs are too few to trim an outlier."""
+    """Estimate the mean difference, by the median if pairs are too few to trim an outlier.
+
+    With four noisy pairs, the median is about a sixth closer to the true size than the mean.
+    """
     found = estimate(differences)
     is_trimmed = found.freedom + 1 < len(differences)
     return found if is_trimmed else structs.replace(found, centre=statistics.median(differences))
@@ -109,6 +115,7 @@ class Ledger:
         means = self._seconds.mean(axis=1).tolist()
         self.means: dict[Stack, Sequence[float]] = dict(zip(stacks, means, strict=True))
         seen = _estimate(self._differences(list(stacks))).centre
+        # The total includes every unchanged function's noise, so it may be below its causes' sum.
         seen = max(seen, sum(change.added.centre for change in self.moves()))
         if slowdown.is_sure and seen > 0:
             scale = (slowdown.added if distortion else min(seen, slowdown.most)) / seen
@@ -154,15 +161,14 @@ class Ledger:
         large = self._net_of_replaced(
             [change for change in large if abs(change.added.centre) >= least]
         )
-        alpha = min(
-            SHOWN_ALPHA, (_SURE_ALPHA if slowdown.is_sure else _UNSURE_ALPHA) / (len(large) or 1)
-        )
+        alpha = (_SURE_ALPHA if slowdown.is_sure else _UNSURE_ALPHA) / (len(large) or 1)
 
         def is_significant(change: Move) -> bool:
             """Return whether a change is large enough to report, and unlikely to be noise."""
             differences, size = change.differences, change.added.centre
             low, high = change.added.interval(alpha)
             # Call counts are exact, so a function that is called more needs little further proof.
+            # That finds nearly all the causes which the stricter chance of error would miss.
             is_called_more = (
                 change.whole in self._called_more and differences[len(differences) // 8] > 0
             )

@@ -33,10 +33,8 @@ def z_test_lines(test: ZTest) -> Iterator[str]:
         limit = f"a z of {Z_LIMIT} or more"
         if test.better == "higher":
             limit = f"higher is better (see --better), so a z of -{Z_LIMIT} or less"
-        yield (
-            f"{word}: {test.test} has z = {shown} (standard deviations from the baseline's mean); "
-            f"{limit} fails."
-        )
+        yield f"{word}: {test.test} has z = {shown}; {limit} fails."
+        yield "Here, z is how many sigmas the sample's mean is from the baseline's mean."
     if test.updated:
         yield f"Updated {test.updated}" + (f" at {test.commit[:10]}." if test.commit else ".")
     yield from test.notes

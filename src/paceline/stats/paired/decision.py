@@ -32,8 +32,8 @@ class Rule(Struct, frozen=True):
     better: Direction | None = "lower"
     exact: bool = False  # whether any difference counts, should both sides be constant
     repeatable: bool = False  # whether one pair under the floor settles it
-    # Trim more where pairs lie far out both ways. This is for a step that is already suspected:
-    # over a gate's thousands of cases it would add false blocks.
+    # Trim more where pairs lie far out both ways. This is for a step that is already suspected. In
+    # the gate it would make intervals wrong more often, and catch fewer small slowdowns.
     two_speeds: bool = False
 
 

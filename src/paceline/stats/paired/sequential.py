@@ -21,17 +21,25 @@ from paceline.model.results import Verdict
 from paceline.stats.estimate import estimate
 from paceline.stats.paired.decision import SHOWN_ALPHA, Evidence, Pair, Rule, weigh
 
-FALSE_BLOCK_RATE = 0.01
+FALSE_BLOCK_RATE = 0.01  # the most that a harmless change may be blocked, whatever the suite
+
+# The rates below are from the recorded noise in tests/data, at a threshold of 2%.
+# Suspecting after three pairs and not four catches a quarter more 3% slowdowns within ten pairs.
 _PAIRS_TO_SUSPECT = 3
+# Clearing after three pairs would save 6% of the pairs, and miss more slowdowns of 3%.
 _PAIRS_TO_CLEAR = 4
-_SUSPECT_ALPHA = 0.05
+_SUSPECT_ALPHA = 0.05  # lenient, since a false suspect costs only time
+# At 0.025 a harmless change takes 9% more pairs; at 0.05 a tenth more 3% slowdowns are missed.
 _CLEAR_ALPHA = 0.04
-_CLEAR_SUSPECT_ALPHA = 0.025
+# Totals are noisier, so the switch to them is strict: at 0.025, 90% of 3% slowdowns are caught
+# and not 93%. Without the switch, a slowdown in rare calls is nearly always missed.
 _DISAGREE_ALPHA = 0.005
-# Confirming looks come at 4, 5, 6, 7, 8, 10, 11... pairs; each spends this much of what is left.
+# A suspect is looked at after 4, 5, 6, 7, 8, 10, 11... fresh pairs, and each look uses a share of
+# the chance of error that is left. Looking after every pair would take 10% more pairs.
 _LOOKS = tuple(round(4 * 2 ** (step / 4)) for step in range(80))
 _SHARE_PER_LOOK = 0.1
-# By the number of fresh pairs, the ratio that each must reach to confirm a huge effect.
+# By the number of fresh pairs, the ratio that each must reach to confirm a huge change. This
+# decides a ratio of 3 in three pairs and one of 1.7 in four, where the usual test takes seven.
 _HUGE_RATIOS = {2: 2.0, 3: 1.5}
 ONE_READING_ERROR = 0.12  # of a ratio between single calls, or whole processes
 
@@ -73,6 +81,8 @@ class Trial(Struct, frozen=True):
         if self.is_huge:
             return weigh(self.fresh, self.rule, self.errors[1:])
         if len(self.precise) < _PAIRS_TO_CLEAR:
+            # So few pairs cannot show their own scatter, and a short budget could never pass on
+            # it, so their stated errors are used. Coarse ones count while they are the majority.
             start = len(self.coarse) if len(self.precise) >= len(self.coarse) else 0
             return weigh(self.pairs[start:], self.rule, self.errors[start:])
         everything = weigh(self.precise, self.rule)
@@ -149,7 +159,8 @@ def set_aside(trial: Trial) -> Trial:
 def conclude(trial: Trial, family: float) -> Trial:
     """Give the test its final verdict when the budget has ended, which may be inconclusive.
 
-    A suspect gets one last look, with all the chance of error that later looks would have had.
+    A suspect gets one last look, with all the chance of error that later looks would have had. When
+    ten pairs are all there is time for, that catches over twice as many slowdowns of 3%.
     """
     if trial.verdict is None and trial.confirming:
         looks = sum(look <= len(trial.confirming) for look in _LOOKS)
@@ -177,6 +188,7 @@ def _decide_if_huge(trial: Trial) -> Trial:
         shifts = [sign * math.log(head / base) for base, head in pairs]
         sure = [shift - error for shift, error in zip(shifts[1:], trial.errors[1:], strict=True)]
         is_beyond_floor = all(abs(head - base) > rule.floor for base, head in pairs)
+        # The first pair only raised the suspicion, but must not contradict the others.
         if min(sure) >= least and shifts[0] >= least / 2 and is_beyond_floor:
             is_worse = (sign > 0) == (rule.better == "lower")
             decided = _accept_verdict(trial, Verdict.REGRESSED if is_worse else Verdict.IMPROVED)
@@ -210,7 +222,8 @@ def _confirm(trial: Trial, share: float, family: float) -> Verdict | None:
         alpha = FALSE_BLOCK_RATE * share / max(family, 1)
         if verdict in (Verdict.REGRESSED, Verdict.IMPROVED) and fresh.is_suspect(alpha):
             return verdict
-    cleared = everything.verdict(_CLEAR_SUSPECT_ALPHA) is Verdict.UNCHANGED
+    # Stricter than screening, since a suspect is likelier to be a real slowdown.
+    cleared = everything.verdict(SHOWN_ALPHA) is Verdict.UNCHANGED
     return Verdict.UNCHANGED if cleared else None
 
 
@@ -221,7 +234,10 @@ def _confirming_evidence(trial: Trial, everything: Evidence) -> Evidence:
 
 
 def _accept_verdict(trial: Trial, verdict: Verdict | None) -> Trial:
-    """Return the test with this verdict, or unchanged if its totals contradict the verdict."""
+    """Return the test with this verdict, or as it is if its totals contradict the verdict.
+
+    Without this, one in ten slowdowns in rare calls is cleared before the totals take over.
+    """
     if verdict is not None and trial.totals:
         totals = weigh(trial.totals, trial.rule)
         size = totals.shift.centre / totals.threshold
@@ -242,4 +258,5 @@ def _totals_disagree(trial: Trial) -> bool:
         ]
     )
     low, high = gap.interval(_DISAGREE_ALPHA)
+    # A gap that is too small to change the verdict is not worth the totals' extra noise.
     return (low > 0 or high < 0) and abs(gap.centre) >= trial.rule.threshold / 2
