@@ -73,7 +73,7 @@ class Profiler(abc.ABC):
                 self._tools.give_up(self._using, error)
                 continue
             except WorkerError as failure:  # it has just run, so the profiler is to blame
-                self._despair(f"The case fails on {failure.role} when it is profiled: {failure}")
+                self._despair(f"It fails on {failure.role} when it is profiled: {failure}")
                 return
             if before != self.names:  # profiles of two kinds cannot be pooled
                 self._profiles = [[], []]
