@@ -108,7 +108,7 @@ class Profiler(abc.ABC):
 
     @abc.abstractmethod
     def _profile(self, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
-        """Profile each worker with the best tool left. Raise `Unavailable` if that tool fails."""
+        """Profile each worker with the best tool left. Raise `Unavailable` if it fails."""
 
     @abc.abstractmethod
     def _native(self, perf: str, workers: Sequence[Worker], reading: Reading) -> list[Profile]:

@@ -278,7 +278,8 @@ def describe_result(result: Result) -> str:
         f"{metric_name(result)} {result.verdict}" if change_text(result) else str(result.verdict)
     ]
     if change_text(result):
-        size = ", ".join(filter(None, (change_text(result), interval_text(result))))
+        interval = "95% interval " * bool(shown_interval(result)) + interval_text(result)
+        size = ", ".join(filter(None, (change_text(result), interval)))
         parts[0] += f", {' → '.join(value_texts(result))} ({size})"
     parts += [f"accepted by {result.accepted}"] if result.accepted else []
     return sanitize("; ".join([*parts, *filter(None, [result.reason])]))
