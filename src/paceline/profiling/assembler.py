@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import structs
 
 from paceline.model.explanations import Assembler, Instruction
-from paceline.profiling.symbols import plain_symbol
+from paceline.profiling.symbols import simplify_symbol
 
 Row = tuple[Instruction | None, Instruction | None]
 _LINE = re.compile(r"\s*([0-9a-f]+):\t(.*)")
 _SOURCE = re.compile(r"(?:\S*/)?([^/\s]+:\d+)( \(discriminator \d+\))?")
 _TARGET = re.compile(r"\b([0-9a-f]+) <(.*?)(\+0x[0-9a-f]+)?>$")
-_HOT = 0.01  # of the function's time on that side
-_AROUND, _MOST_ROWS = 6, 300
+_HOT_SHARE = 0.01  # of the function's time on that side
+_CONTEXT_LINES, _MOST_ROWS = 6, 300
 _SCALAR = re.compile(
     r"v?(add|sub|mul|div|sqrt|m(in|ax)|fn?m(add|sub)\d*)s[sd]\b|f(add|sub|mul|div|madd) [sd]"
 )
@@ -25,8 +25,8 @@ _PACKED = re.compile(
 _WIDTHS = {"zmm": "512-bit vectors", "ymm": "256-bit vectors", "xmm": "128-bit vectors"}
 
 
-def instructions_in(listing: str, seconds: Mapping[int, float]) -> list[Instruction]:
-    """`listing` is objdump's, and `seconds` are by the offset in the function."""
+def parse_instructions(listing: str, seconds: Mapping[int, float]) -> list[Instruction]:
+    """Parse objdump's `listing` of a function. `seconds` has the time at each offset in it."""
     rows, source = [], ""
     for line in listing.split("\n"):
         if found := _LINE.fullmatch(line):
@@ -35,26 +35,32 @@ def instructions_in(listing: str, seconds: Mapping[int, float]) -> list[Instruct
             source = found[1]
     first, last = (rows[0][0], rows[-1][0]) if rows else (0, 0)
     return [
-        Instruction(_normal(text, at, first, last), seconds.get(at - first, 0.0), source)
+        Instruction(_without_addresses(text, at, first, last), seconds.get(at - first, 0.0), source)
         for at, text, source in rows
     ]
 
 
-def _normal(text: str, at: int, first: int, last: int) -> str:
-    """Without the addresses, which differ between any two builds."""
+def _without_addresses(text: str, at: int, first: int, last: int) -> str:
+    """Rewrite the instruction at address `at` without addresses, which differ between any builds.
 
-    def target(found: re.Match[str]) -> str:
+    A jump within the function, which spans `first` to `last`, becomes "back" or "ahead".
+    """
+
+    def describe_target(found: re.Match[str]) -> str:
         address = int(found[1], 16)
         if first <= address <= last:
             return "back" if address <= at else "ahead"
-        return f"<{plain_symbol(found[2])}>"
+        return f"<{simplify_symbol(found[2])}>"
 
     text = " ".join(re.split(r"\s+(?:#|//)\s", text)[0].split())
-    return _TARGET.sub(target, re.sub(r"-?0x[0-9a-f]+\(%rip\)", "(%rip)", text))[:120]
+    return _TARGET.sub(describe_target, re.sub(r"-?0x[0-9a-f]+\(%rip\)", "(%rip)", text))[:120]
 
 
-def aligned(base: Sequence[Instruction], head: Sequence[Instruction]) -> list[Row]:
-    """Only the hot parts. Matched by mnemonic, since a small edit renames many registers."""
+def align_instructions(base: Sequence[Instruction], head: Sequence[Instruction]) -> list[Row]:
+    """Set the hot parts of base's and head's instructions side by side, as a diff does.
+
+    They are matched by mnemonic alone, since a small edit renames many registers.
+    """
     parts = [list(_hot_parts(side)) for side in (base, head)]
     words = [[each.text.partition(" ")[0] if each else "" for each in side] for side in parts]
     rows: list[Row] = []
@@ -66,21 +72,26 @@ def aligned(base: Sequence[Instruction], head: Sequence[Instruction]) -> list[Ro
 
 
 def scaled(listing: Assembler, seconds: tuple[float, float]) -> Assembler:
-    """To the seconds that its cause is given, so that a page has one figure for one thing."""
+    """Return the listing with its times scaled to add up to base's and head's `seconds`.
 
-    def at(each: Instruction | None, side: int) -> Instruction | None:
+    A page then gives the same figures for a function's instructions as for its cause.
+    """
+
+    def scale(each: Instruction | None, side: int) -> Instruction | None:
         factor = seconds[side] / (listing.seconds[side] or 1.0)
         return each and structs.replace(each, seconds=factor * each.seconds)
 
-    rows = tuple((at(base, 0), at(head, 1)) for base, head in listing.rows)
+    rows = tuple((scale(base, 0), scale(head, 1)) for base, head in listing.rows)
     return structs.replace(listing, seconds=seconds, rows=rows)
 
 
 def _hot_parts(instructions: Sequence[Instruction]) -> Iterator[Instruction | None]:
-    """`None` stands for what is left out."""
-    least = _HOT * sum(each.seconds for each in instructions)
+    """Yield the instructions that take time, and those near them, with None for each gap."""
+    least = _HOT_SHARE * sum(each.seconds for each in instructions)
     hot = [n for n, each in enumerate(instructions) if each.seconds > least]
-    shown = sorted({n for centre in hot for n in range(centre - _AROUND, centre + _AROUND + 1)})
+    shown = sorted(
+        {n for centre in hot for n in range(centre - _CONTEXT_LINES, centre + _CONTEXT_LINES + 1)}
+    )
     previous = -1
     for index in (n for n in shown if 0 <= n < len(instructions)):
         yield from [None] * (index > previous + 1)
@@ -88,8 +99,8 @@ def _hot_parts(instructions: Sequence[Instruction]) -> Iterator[Instruction | No
         previous = index
 
 
-def arithmetic_of(instructions: Sequence[Instruction]) -> str:
-    """How wide the arithmetic beside the hot instructions is; empty where that is unclear."""
+def arithmetic_width(instructions: Sequence[Instruction]) -> str:
+    """Return what the hot code computes on, such as "256-bit vectors"; empty if unclear."""
     weights: dict[str, float] = {}
     for index, each in enumerate(instructions):
         width = "scalars" if _SCALAR.match(each.text) else ""

@@ -6,23 +6,23 @@ from collections.abc import Iterator, Sequence
 from paceline.model.results import Comparison, Result, Verdict
 from paceline.model.units import plural
 from paceline.report import html_plot, wording
-from paceline.report.advice import advice, unmeasured_line
+from paceline.report.advice import advice_lines, unmeasured_line
 from paceline.report.html_explanation import causes_table
 from paceline.report.html_parts import (
-    UNFOLDED,
+    MOST_UNFOLDED,
     code,
+    copyable,
+    escape,
     fold,
-    listed,
-    page,
+    list_section,
     preformatted,
-    text,
-    to_copy,
-    two_lines,
+    render_page,
+    with_small_print,
 )
 from paceline.report.stored import delivery_lines
 
 _IN_A_FOLD = 250  # a browser lays out only the folds that are open
-_LOOKS = {
+_SIGNS_AND_TONES = {
     "regressed": ("▲", "bad"),
     "failed": ("✕", "bad"),
     "different": ("≠", "bad"),
@@ -33,43 +33,50 @@ _LOOKS = {
     "removed": ("−", "still"),
     "unchanged": ("=", "still"),
 }
-# For where the style sheet does not apply.
+# The plots carry their own colours, for viewers that strip the style sheet.
 _COLOURS = {"bad": "#c0262d", "doubt": "#8a5a00", "good": "#17753a", "still": "#59636e"}
-_INTERVAL_KEY = "◆ estimate, on its 95% interval. Shaded: within the threshold."
-_PAIRS_KEY = "○ one pair of processes. ● a fresh pair, to confirm a suspect. ▷ off the axis. "
+_INTERVAL_KEY = "◆ the estimate, with its 95% interval. Shaded: within the threshold."
+_PAIRS_KEY = (
+    "○ one measurement of head against base. ● a further one, made to confirm a change. "
+    "▷ beyond the axis. "
+)
 
 
-def _remarks(result: Result) -> str:
+def _details(result: Result) -> str:
+    """Return the HTML below a result's row: its reasons, output and command to reproduce it."""
     cause = result.failure.cause if result.failure else None
     accepted = result.accepted and f"Accepted by {result.accepted}"
     parts = [
-        f"<p>{text(said)}</p>" for said in dict.fromkeys((cause, accepted, result.reason)) if said
+        f"<p>{escape(remark)}</p>"
+        for remark in dict.fromkeys((cause, accepted, result.reason))
+        if remark
     ]
-    if lines := wording.detail_lines(result):
+    if lines := wording.failure_output_lines(result):
         parts.append(fold("Output", preformatted(lines)))
     if result.reproduce:
-        parts.append(fold("Reproduce", to_copy(result.reproduce)))
+        parts.append(fold("Reproduce", copyable(result.reproduce)))
     return "".join(parts)
 
 
-def _rows(result: Result) -> str:
-    sign, tone = _LOOKS[wording.label(result)]
+def _result_rows(result: Result) -> str:
+    """Return a result as a `<tbody>`: one row with its plot, and another for any details."""
+    sign, tone = _SIGNS_AND_TONES[wording.verdict_label(result)]
     evidence = ""
     if result.pairs or result.stored_runs:
         evidence = plural(result.pairs or result.stored_runs, "pair" if result.pairs else "run")
-    values = " → ".join(filter(None, wording.values(result)))
-    change = wording.change(result)
+    values = " → ".join(filter(None, wording.value_texts(result)))
+    change = wording.change_text(result)
     cells = (
-        two_lines(f"<b>{sign} {wording.verdict(result)}</b>", evidence),
-        two_lines(
-            f"<b>{text(change)}</b>" if change else text(values),
-            wording.interval(result),
+        with_small_print(f"<b>{sign} {wording.verdict_text(result)}</b>", evidence),
+        with_small_print(
+            f"<b>{escape(change)}</b>" if change else escape(values),
+            wording.interval_text(result),
         ),
-        html_plot.draw(result, _COLOURS[tone]),
+        html_plot.draw_pairs(result, _COLOURS[tone]),
     )
-    measured = wording.metric(result) + f": {values}" * bool(change)
-    name = two_lines(code(result.case), measured, wording.throughput(result))
-    remarks = _remarks(result)
+    measured = wording.metric_name(result) + f": {values}" * bool(change)
+    name = with_small_print(code(result.case), measured, wording.throughput_text(result))
+    remarks = _details(result)
     return (
         f'<tbody class="{tone}"><tr valign="top"><th scope="row" align="left">{name}</th>'
         + "".join(f"<td>{cell}</td>" for cell in cells)
@@ -79,59 +86,67 @@ def _rows(result: Result) -> str:
     )
 
 
-def _table(results: Sequence[Result]) -> str:
+def _results_table(results: Sequence[Result]) -> str:
     titles = ("Case, base → head", "Verdict", "Change, 95% interval", "Head against base")
     head = "".join(f'<th scope="col">{title}</th>' for title in titles)
     return (
         f'<table cellpadding="6" rules="groups"><thead><tr align="left">{head}</tr></thead>\n'
-        f"{''.join(map(_rows, results))}</table>"
+        f"{''.join(map(_result_rows, results))}</table>"
     )
 
 
-def _folds(results: Sequence[Result], noun: str) -> Iterator[str]:
+def _folded_tables(results: Sequence[Result], noun: str) -> Iterator[str]:
+    """Yield the results as collapsed tables of limited length, titled with a count of `noun`."""
     for start in range(0, len(results), _IN_A_FOLD):
         part = results[start : start + _IN_A_FOLD]
         summary = plural(len(results), noun)
         if len(part) < len(results):
             summary += f": {start + 1:,} to {start + len(part):,}"
-        yield fold(summary, _table(part))
+        yield fold(summary, _results_table(part))
 
 
 def _sections(comparison: Comparison) -> Iterator[str]:
+    """Yield the HTML of the page's sections, in order."""
     results = comparison.results
-    yield listed(
-        "This change edits the gate",
-        [f"{code(e.name)}: {text(wording.describe_edit(e))}" for e in comparison.edits],
+    yield list_section(
+        "This change edits the benchmarks or their settings",
+        [f"{code(e.name)}: {escape(wording.describe_edit(e))}" for e in comparison.edits],
     )
     yield "<h2>Results</h2>" * bool(results)
     if any(map(wording.shown_interval, results)):
         has_pairs = any(result.readings for result in results)
         yield f'<p class="quiet">{_PAIRS_KEY * has_pairs}{_INTERVAL_KEY}</p>'
-    moved = wording.moved(results)
-    if moved:
-        yield _table(moved[:UNFOLDED])
-    yield from _folds(moved[UNFOLDED:], "further result")
-    yield from _folds(wording.further(results), "different or inconclusive result")
+    notable = wording.notable_results(results)
+    if notable:
+        yield _results_table(notable[:MOST_UNFOLDED])
+    yield from _folded_tables(notable[MOST_UNFOLDED:], "more result")
+    yield from _folded_tables(
+        wording.overflow_results(results), "more inconclusive or different result"
+    )
     if line := unmeasured_line(comparison):
-        yield f"<p>{text(line)}</p>"
+        yield f"<p>{escape(line)}</p>"
     unchanged = [r for r in results if r.verdict is Verdict.UNCHANGED]
-    if not moved and 0 < len(unchanged) <= UNFOLDED:
-        yield _table(unchanged)  # or the page would be a key to no drawing
+    if not notable and 0 < len(unchanged) <= MOST_UNFOLDED:
+        yield _results_table(unchanged)  # otherwise the key above would explain no visible plot
     else:
-        yield from _folds(unchanged, "unchanged result")
-    yield from _folds([r for r in results if wording.is_aside(r)], "undecided minor result")
+        yield from _folded_tables(unchanged, "unchanged result")
+    yield from _folded_tables(
+        [r for r in results if wording.is_undecided_minor(r)], "undecided minor result"
+    )
 
     for digest in comparison.explanations:
-        yield f"<h2>Why {code(digest.case)} got worse</h2><p>{text(digest.summary)}</p>"
+        yield f"<h2>Why {code(digest.case)} got worse</h2><p>{escape(digest.summary)}</p>"
         yield causes_table(digest.causes)
-    lines = (re.sub("`(.+?)`", r"<code>\1</code>", line) for line in advice(comparison))
+    lines = (re.sub("`(.+?)`", r"<code>\1</code>", line) for line in advice_lines(comparison))
     steps = [f"<p>{line}</p>" for line in lines]
     if trailer := wording.accepting_trailer(comparison):
-        steps.append(f"<p>{wording.HOW_TO_ACCEPT}</p>{to_copy(trailer)}")
+        steps.append(f"<p>{wording.HOW_TO_ACCEPT}</p>{copyable(trailer)}")
     yield "<h2>What to do</h2>" * bool(steps) + "".join(steps)
     notes = (*comparison.notes, *delivery_lines(comparison.delivery))
-    yield listed("Notes", [text(note) for note in notes])
-    yield listed("Skipped", [f"{code(s.name)}: {text(s.reason)}" for s in comparison.skipped])
+    yield list_section("Notes", [escape(note) for note in notes])
+    yield list_section(
+        "Skipped", [f"{code(s.name)}: {escape(s.reason)}" for s in comparison.skipped]
+    )
 
 
 def render_html(comparison: Comparison) -> str:
@@ -141,6 +156,6 @@ def render_html(comparison: Comparison) -> str:
     lead = (
         f"<p>{code(wording.describe_side(head, base))} against "
         f"{code(wording.describe_side(base, head))}</p>"
-        f'<p class="quiet">{wording.tally(comparison)}</p>'
+        f'<p class="quiet">{wording.count_summary(comparison)}</p>'
     )
-    return page(wording.headline(comparison), tone, lead, _sections(comparison))
+    return render_page(wording.headline(comparison), tone, lead, _sections(comparison))
