@@ -30,8 +30,8 @@ _CO_AUTHORS = (
 # The real program, with a lease and pauses that a test can wait for.
 _WITH_SHORT_WAITS = (
     *(sys.executable, "-P", "-c"),
-    "import sys; from paceline.notify import http_client, ledger; from paceline.cli.main import main\n"
-    "ledger.LEASE_SECONDS, ledger._POLL_SECONDS = float(sys.argv[1]), 0.05\n"
+    "import sys; from paceline.notify import delivery_log, http_client; from paceline.cli.main import main\n"
+    "delivery_log.LEASE_SECONDS, delivery_log._POLL_SECONDS = float(sys.argv[1]), 0.05\n"
     "http_client.FIRST_PAUSE = 0.01\n"
     "del sys.argv[1:6]; main()",
 )

@@ -13,7 +13,7 @@ from paceline.measure.case_state import CaseState
 from paceline.measure.outcomes import results_of
 from paceline.measure.readings import Reading
 from paceline.measure.scheduler import Scheduler
-from paceline.measure.verdict import overall, worst_first
+from paceline.measure.verdict import overall_verdict, worst_first
 from paceline.model.cases import Case
 from paceline.model.errors import BudgetEnded
 from paceline.model.metrics import TIME
@@ -158,5 +158,5 @@ def play(workloads, budget, rng=None, start_seconds=0.3, enforced=True):
     scheduler = Scheduler(states, machine, budget, Progress(), clock=lambda: machine.now, rng=rng)
     scheduler.run()
     results = worst_first([result for state in states for result in results_of(state, ())])
-    _, exit_code = overall(results, (), strict=False)
+    _, exit_code = overall_verdict(results, (), strict=False)
     return Played(exit_code, results, machine.events, machine.now, scheduler.seconds_short)

@@ -14,7 +14,7 @@ from paceline.builds.toolchain import identify_tools
 from paceline.builds.variables import build_environment, relevant_variables
 from paceline.config.settings import Build, Config
 from paceline.sources.trees import Tree
-from paceline.system.interpreter import Interpreter, describe
+from paceline.system.interpreter import Interpreter, describe_interpreter
 from paceline.system.workspace import open_workspace
 
 PER_JOB = {
@@ -171,7 +171,7 @@ def test_another_build_of_one_version_of_a_package_is_noticed(tmp_path):
 
 
 def test_a_new_release_of_a_build_requirement_is_noticed(tmp_path, isolated):
-    index, interpreter = tmp_path / "index", describe(sys.executable)
+    index, interpreter = tmp_path / "index", describe_interpreter(sys.executable)
     env = {**os.environ, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(index)}
     write_files(tmp_path, {"pyproject.toml": '[build-system]\nrequires = ["codegen"]'})
     wanted = python_packages.isolated_requirements(tmp_path, Build())

@@ -7,7 +7,7 @@ from paceline.config.settings import Config
 from paceline.model.runs import Environment
 from paceline.system.interpreter import choose_interpreter
 from paceline.worker import installs
-from paceline.worker.platforms.machine import processor_in
+from paceline.worker.platforms.machine import parse_processor_name
 
 
 @pytest.mark.parametrize(
@@ -28,14 +28,14 @@ from paceline.worker.platforms.machine import processor_in
 def test_a_name_has_the_kind_of_machine_and_nothing_that_its_twins_lack(cpuinfo, name):
     environment = Environment(
         "Linux-6.8.0-1017",
-        processor_in(cpuinfo),
+        parse_processor_name(cpuinfo),
         4,
         16_765_431_808,
         python="3.12.7",
         libraries={"numpy": "2.1.0"},
     )
     assert (
-        testbeds.testbed_name("Linux x86_64", environment, ["mkl"])
+        testbeds.derive_testbed_name("Linux x86_64", environment, ["mkl"])
         == f"linux-x86_64-{name}-4c-py3.12-mkl"
     )
 
@@ -68,7 +68,7 @@ def test_a_name_has_the_kind_of_machine_and_nothing_that_its_twins_lack(cpuinfo,
 def test_build_flavours(tmp_path, libraries, files, env, command, expected):
     site = Repo(tmp_path / "lib/python3.11/site-packages", init=False)
     site.write(files)
-    assert flavours(libraries, installs.flavours([str(site.root)]), env, command) == expected
+    assert flavours(libraries, installs.build_variants([str(site.root)]), env, command) == expected
 
 
 @linux_only

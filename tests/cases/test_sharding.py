@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stats.simulation import simulate
 
-from paceline.cases.sharding import Portion, divide
+from paceline.cases.sharding import SuitePart, divide
 from paceline.model.cases import Case, Program
 from paceline.model.placement import Shard
 from paceline.stats.paired import sequential
@@ -17,7 +17,7 @@ def cases(count):
 
 def portions(suite, count, durations=None, *first):
     cuts = ((*first, Shard(index + 1, count)) for index in range(count))
-    return [Portion(each, durations or {}).take(suite) for each in cuts]
+    return [SuitePart(each, durations or {}).take(suite) for each in cuts]
 
 
 @given(st.lists(st.floats(0.01, 100), max_size=30), st.integers(1, 8), st.randoms())

@@ -7,7 +7,7 @@ import pytest
 from frameworks import python_of
 from projects import FAST, SLOW, WIDE, linux_only, make_environment, oldest_python
 
-from paceline.profiling.programs import find_program
+from paceline.profiling.tools import find_program
 
 BENCHMARK = """
 import paceline, lib

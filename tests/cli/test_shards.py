@@ -10,7 +10,7 @@ from paceline.gate.shards import merge
 from paceline.model.errors import UsageError
 from paceline.model.placement import parse_shard
 from paceline.model.progress import Progress
-from paceline.model.results import Comparison, Result, ShardFacts, SideSummary, Verdict
+from paceline.model.results import Comparison, Result, ShardIdentity, SideSummary, Verdict
 from paceline.model.runs import Commit, Point, Run
 from paceline.record.stores import open_store
 from paceline.stats.paired import sequential
@@ -63,7 +63,7 @@ def test_shards_merge_into_the_verdict(project):
 
 
 def test_a_shard_keeps_to_its_share_of_the_false_block_rate(project, monkeypatch):
-    families, advance = [], sequential.advance
+    families, advance = [], sequential.add_pair
 
     def spy(trial, pair, family, *rest):
         families.append(family)
@@ -102,8 +102,8 @@ def test_durations_stay_the_same_while_the_store_grows(repo, monkeypatch):
     def after(commit, month, durations, shard=""):
         points = tuple(Point(name, "time", (1.0,), duration=d) for name, d in durations.items())
         when = datetime(2020, month, 15, tzinfo=UTC)
-        opened.log.add([pack(Run(1, when, "box", Commit(commit), points=points, shard=shard))])
-        return recorded_durations(opened.project, opened.log, Progress())
+        opened.store.add([pack(Run(1, when, "box", Commit(commit), points=points, shard=shard))])
+        return recorded_durations(opened.project, opened.store, Progress())
 
     assert after(head, 7, {"a": 9}, "1/2") == {}
     assert after(head, 8, {"a": 8}) == after(old, 9, {"a": 7}) == {"a": 8}
@@ -114,7 +114,7 @@ def test_durations_stay_the_same_while_the_store_grows(repo, monkeypatch):
 def shard(index, verdict=Verdict.UNCHANGED, **facts):
     result = Result("a", {"n": index}, "time", verdict, blocks=verdict is Verdict.REGRESSED)
     side = SideSummary("side", None, "python", "3.11")
-    own = structs.replace(ShardFacts(index, 2, "comparison", "suite", "partition"), **facts)
+    own = structs.replace(ShardIdentity(index, 2, "comparison", "suite", "partition"), **facts)
     return Comparison(verdict, 0, (result,), side, side, 0.02, 600, index, shard=own)
 
 

@@ -12,7 +12,7 @@ from paceline.formats.quantities import parse_quantity, parse_samples
 from paceline.formats.tables import parser
 from paceline.formats.tables.runs import read_rows
 from paceline.model.errors import UsageError
-from paceline.model.stored import Row
+from paceline.model.stored import PointRow
 
 CLEAN = 'benchmark,params,metric,unit,value,date\ncafé,"{""n"": 8}",time,ms,1234.5,2024-03-01\n'
 JSON_ROW = '{"benchmark": "café", "params": {"n": 8}, "metric": "time", "unit": "ms", "value": 1234.5, "date": "2024-03-01"}'
@@ -104,7 +104,7 @@ params = st.dictionaries(
 
 @given(names, params, names, st.lists(numbers, min_size=1, max_size=1), st.booleans())
 def test_any_row_survives_export_and_import(benchmark, params, metric, samples, as_csv):
-    row = Row(
+    row = PointRow(
         benchmark,
         params,
         metric,
@@ -122,7 +122,9 @@ def test_any_row_survives_export_and_import(benchmark, params, metric, samples, 
         False,
     )
     [(_, point)] = read(
-        b"".join(exports.as_csv(Row, [[row]]) if as_csv else exports.as_json_lines([[row]]))
+        b"".join(
+            exports.encode_csv(PointRow, [[row]]) if as_csv else exports.encode_json_lines([[row]])
+        )
     )
     assert (point.benchmark, point.params, point.metric, list(point.samples)) == (
         benchmark,

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from paceline.formats import normalization, source
 from paceline.formats.reading import read_results
 from paceline.formats.records import FormatError
-from paceline.formats.tool_units import tool_unit
+from paceline.formats.tool_units import parse_tool_unit
 from paceline.model.errors import UsageError
 from paceline.worker import asv_names, pytest_names
 from paceline.worker.params import case_name
@@ -213,7 +213,7 @@ def test_params_are_named_alike_in_every_process():
     ],
 )
 def test_units_as_tools_spell_them(unit, base, scale):
-    assert (tool_unit(unit)[0], float(tool_unit(unit)[1])) == (base, scale)
+    assert (parse_tool_unit(unit)[0], float(parse_tool_unit(unit)[1])) == (base, scale)
 
 
 def in_ci(text):

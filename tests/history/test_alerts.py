@@ -8,7 +8,7 @@ from timelines import ADA, Timeline, fake_commit, write_day
 
 from paceline.model.alerts import State
 from paceline.model.units import format_change
-from paceline.nightly.alert_decisions import decide
+from paceline.nightly.alert_decisions import decide_alerts
 from paceline.nightly.detect import detect
 from paceline.record.show import show
 from paceline.report.alert_message import as_text
@@ -150,7 +150,7 @@ def test_a_partly_recovered_alert_says_how_much_is_left(days):
 
 def test_a_persons_decision_stands_and_hides_no_later_step(days):
     [alert] = days.add(20, {"a": 1}).add(10, {"a": 1.3}).alerts()
-    decide([alert.id[:4]], State.ACCEPTED, "worth it", path=days.folder)
+    decide_alerts([alert.id[:4]], State.ACCEPTED, "worth it", path=days.folder)
     later, accepted = days.add(10, {"a": 1.4}).alerts()
     assert (accepted.id, accepted.state, accepted.note) == (alert.id, "accepted", "worth it")
     assert later.state == "open"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.history.bisection import OutOfTime, search
+from paceline.history.bisection import OutOfTime, search_commits
 from paceline.model.alerts import Outcome, Probe, Slowdown
 
 
@@ -47,7 +47,7 @@ class Levels:
 
     def search(self):
         cases = sorted({case for case, _, _ in self.steps})
-        return search(self.count, self.gate(0, self.count, cases), self)
+        return search_commits(self.count, self.gate(0, self.count, cases), self)
 
 
 def ranges(result):

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.history.nights import covers, new_commits
+from paceline.history.planning import covers_selection, new_commits
 
 LINE = [f"c{n}" for n in range(20)]
 
@@ -21,7 +21,7 @@ def test_with_room_every_new_commit_is_measured_once(last):
 
 
 def test_a_weekly_job_covers_a_nightly_one_of_the_same_selection():
-    assert covers("weekly", "nightly")
-    assert not covers("nightly", "weekly")
-    assert not covers("weekly -k add", "nightly")
-    assert not covers("", "pr")
+    assert covers_selection("weekly", "nightly")
+    assert not covers_selection("nightly", "weekly")
+    assert not covers_selection("weekly -k add", "nightly")
+    assert not covers_selection("", "pr")

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.history.nights import every_nth
-from paceline.history.order import in_order
+from paceline.history.order import order_runs
+from paceline.history.planning import every_nth
 from paceline.model.stored import RunSummary
 
 
@@ -27,7 +27,7 @@ def ordered(commits, line):
         )
         for number, (name, parent, day) in enumerate(commits)
     }
-    return "".join(runs[number].commit for number in in_order(runs, line))
+    return "".join(runs[number].commit for number in order_runs(runs, line))
 
 
 @given(st.permutations("abcdef"), st.lists(st.integers(1, 28), min_size=6, max_size=6))

@@ -6,8 +6,8 @@ import pytest
 from stores import run_document, write_run
 
 from paceline import list_cases
-from paceline.cases.built_in import may_be_selected
-from paceline.cases.file_filter import narrowed
+from paceline.cases.file_filter import files_matching
+from paceline.cases.selection import may_be_selected
 from paceline.gate.compare_files import compare_files
 from paceline.model.cases import Selection
 from paceline.nightly.detect import detect
@@ -62,8 +62,8 @@ def test_k_finds_a_case_however_it_is_spelt(repo, written, typed):
         {"s": written}
     ]
     suite = {f"{written}.py": "def time_a(): ...", "tea.py": f"def time_{written}_b(): ..."}
-    assert narrowed(suite, f"{typed}.time_a") == {f"{written}.py"}
-    assert narrowed(suite, f"time_{typed}_b") == {"tea.py"}
+    assert files_matching(suite, f"{typed}.time_a") == {f"{written}.py"}
+    assert files_matching(suite, f"time_{typed}_b") == {"tea.py"}
     assert may_be_selected(f"onnxruntime.models.{written}", Selection((typed,)))
     write_history(repo, [{"benchmark": written, "metric": "time", "samples": [1]}])
     assert add_note("New beans", case=typed, path=repo.root)[0].case == typed

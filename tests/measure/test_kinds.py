@@ -15,7 +15,7 @@ from paceline.model import metrics
 from paceline.model.cases import Case, Command, Program
 from paceline.model.metrics import TIME, Metric, MetricRules
 from paceline.model.suites import SuiteSettings
-from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.calibration import TimingPlan
 
 CASES = {
     "TimedCall": Case("a"),
@@ -75,7 +75,7 @@ def test_a_fixed_warm_up_replaces_the_one_that_calibration_found(monkeypatch):
         return [w.ask(timeout=t, **request) for each in rounds for w, request, t in each], []
 
     monkeypatch.setattr("paceline.measure.turns.ask_in_turn", ask_in_turn)
-    plan = Plan(1e6, warmup=30, discard=0, period=0, alone=True, threaded=False)
+    plan = TimingPlan(1e6, warmup=30, discard=0, period=0, alone=True, threaded=False)
     workers = [SteadyWorker(SuiteSettings(warmup=5)) for _ in range(2)]
     request = ReadingRequest(case=CASES["BuiltInCall"], calibration=plan)
     reading = BUILT_IN_CALL.read(workers, request)

@@ -4,7 +4,7 @@ from paceline.measure import outcomes
 from paceline.measure.case_plan import MAIN_TASK, CasePlan
 from paceline.measure.case_state import CaseState
 from paceline.measure.readings import Reading
-from paceline.measure.verdict import overall
+from paceline.measure.verdict import overall_verdict
 from paceline.model.cases import Case, Command
 from paceline.model.metrics import CPU_TIME, TIME, Metric
 from paceline.model.patterns import parse_acceptance
@@ -38,11 +38,11 @@ def results_after_deciding(base, head):
 def test_more_processor_time_blocks_unless_it_bought_wall_time(head_time, code):
     results = results_after_deciding({TIME: 1.0, CPU_TIME: 1.0}, {TIME: head_time, CPU_TIME: 1.2})
     assert results[1].verdict == "regressed"
-    assert overall(results, [], strict=False)[1] == code
+    assert overall_verdict(results, [], strict=False)[1] == code
 
 
 def test_a_metric_with_no_direction_never_fails_the_gate():
     metric = Metric("widgets", "", None, logged_as="train")
     results = results_after_deciding({TIME: 1.0, metric: 1.0}, {TIME: 1.0, metric: 9.0})
     assert results[1].ratio == pytest.approx(9)
-    assert overall(results, [], strict=True) == ("unchanged", 0)
+    assert overall_verdict(results, [], strict=True) == ("unchanged", 0)

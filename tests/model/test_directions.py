@@ -8,7 +8,7 @@ from stores import run_document, write_run
 from paceline.formats.reading import read_results
 from paceline.gate.baseline import baseline
 from paceline.gate.compare_files import compare_files
-from paceline.history.baselines import by_series
+from paceline.history.baselines import group_by_series
 from paceline.measure.readings import logged_values
 from paceline.model.directions import implied_direction
 from paceline.model.errors import UsageError
@@ -16,7 +16,7 @@ from paceline.model.runs import Run
 from paceline.nightly.detect import detect
 from paceline.record.show import show
 from paceline.store import files
-from paceline.store.spools import gather
+from paceline.store.spools import parse_logged_values
 
 NAMES = {
     "higher": """accuracy val_acc Top1 top-5 valAccuracy mAP mAP50 F1Score recall@10 success_rate
@@ -37,7 +37,7 @@ def of_file(text):
 
 
 def of_spool(*lines):
-    [point], _ = gather(json.dumps(line).encode() for line in lines)
+    [point], _ = parse_logged_values(json.dumps(line).encode() for line in lines)
     return point.better
 
 
@@ -192,5 +192,5 @@ def test_a_stored_series_that_halves(repo, benchmark, metric, recorded, judged):
         (1, 0) if judged == "higher" else (0, 1)
     )
     assert show(benchmark, path=repo.root).series[0].better == judged
-    [[past]] = by_series([files.parse(json.dumps(document).encode(), Run)]).values()
+    [[past]] = group_by_series([files.parse(json.dumps(document).encode(), Run)]).values()
     assert past.point.better == judged

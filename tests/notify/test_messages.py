@@ -26,7 +26,7 @@ from paceline.model.alerts import (
 )
 from paceline.model.results import Comparison, Edit, Failure, Result, SideSummary, Skip, Verdict
 from paceline.model.stored import Delivery
-from paceline.notify.choice import Terms, addressees, choose
+from paceline.notify.alert_selection import SendRules, addressees, choose_alerts
 from paceline.notify.http_client import rate_limit_wait
 from paceline.notify.mail import Mail
 from paceline.notify.webhooks import slack_payload, webhook_payload
@@ -172,7 +172,7 @@ def test_a_job_sends_the_ten_newest_of_the_alerts_that_are_due():
     alerts = [alert_with(id=f"a{age}", date=NOW - timedelta(days=age)) for age in range(15)]
     alerts[0] = structs.replace(alerts[0], waiting=True)
     alerts[1] = structs.replace(alerts[1], state=State.FIXED)
-    chosen, held = choose(alerts, "mail", bool, {"a2": frozenset()}, Terms((), NOW, 13))
+    chosen, held = choose_alerts(alerts, "mail", bool, {"a2": frozenset()}, SendRules((), NOW, 13))
     assert [alert.id for alert in chosen] == [f"a{age}" for age in range(3, 13)]
     assert [(each.alert, each.reason) for each in held] == [
         ("a0", "waiting"),

@@ -14,7 +14,7 @@ from projects import PROGRAM
 from paceline.config.settings import load_config
 from paceline.model.alerts import Culprit, Finding, Outcome, Person, Slowdown
 from paceline.model.errors import UsageError
-from paceline.notify import ledger
+from paceline.notify import delivery_log
 from paceline.record.stores import open_store
 
 
@@ -83,13 +83,13 @@ def test_jobs_on_fresh_machines_at_once_send_one_message(slowed, hook, tmp_path)
 
 
 def test_only_one_of_many_jobs_may_send_at_a_time(slowed, monkeypatch):
-    monkeypatch.setattr(ledger, "_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(delivery_log, "_POLL_SECONDS", 0.01)
     start, inside = threading.Barrier(6), threading.Lock()
 
     def job(_):
-        own = ledger.Ledger(open_store(slowed.root, slowed.store, None).log)
+        own = delivery_log.DeliveryLog(open_store(slowed.root, slowed.store, None).store)
         start.wait()
-        with own.turn():
+        with own.sending_lock():
             alone = inside.acquire(blocking=False)
             own.refresh()
             inside.release()

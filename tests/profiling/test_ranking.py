@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from paceline.model.causes import Flame
-from paceline.profiling.flames import flames_of, widest_flames
+from paceline.profiling.causes import build_flame_graph, widest_flames
 from paceline.profiling.profiles import Frame, Profile
-from paceline.profiling.ranking import Ledger, Slowdown
+from paceline.profiling.ranking import ProfileComparison, TimedSlowdown
 from paceline.profiling.summary import digest_of
 from paceline.report.explanation import render_explanation_markdown
 
@@ -33,8 +33,10 @@ def moves(base, head, noise=0.02, seed=0, sure=True, more=(), pairs=8):
     taken = [(profile(base, speed), profile(head, speed)) for speed in speeds]
     own = {frame for key in (*base, *head) for frame in stack(key) if "lib." not in frame.name}
     total = sum(base.values())
-    slowdown = Slowdown(total, sum(head.values()) - total, sure, total, 0.02 * total)
-    return Ledger(taken, own, {*stack(" ".join(more))}, slowdown, None).moves()
+    slowdown = TimedSlowdown(total, sum(head.values()) - total, sure, total, 0.02 * total)
+    return ProfileComparison(
+        taken, own, {*stack(" ".join(more))}, slowdown, None
+    ).significant_changes()
 
 
 def sizes(found):
@@ -113,7 +115,7 @@ TIMES = st.tuples(st.floats(0, 9), st.floats(0.001, 9))
 
 @given(st.dictionaries(STACKS, TIMES, min_size=1), st.integers(1, 20))
 def test_any_cut_of_a_flame_graph_is_a_tree_whose_callees_fit(means, most):
-    flames = widest_flames(flames_of("case", means), most)
+    flames = widest_flames(build_flame_graph("case", means), most)
     assert flames[0].head == pytest.approx(sum(head for _, head in means.values()))
     room = [float("inf")]
     for flame in flames:

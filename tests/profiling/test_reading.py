@@ -2,12 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.model.model_suites import WeightedOperator
+from paceline.model.stored import WeightedOperator
 from paceline.profiling import model_suites, perf, py_spy
-from paceline.profiling.assembler import align_instructions, arithmetic_width, parse_instructions
 from paceline.profiling.definitions import braced_functions, python_function_at, python_functions
-from paceline.profiling.edits import hunks_in_span
-from paceline.profiling.environment import changed_flags
+from paceline.profiling.disassembly import align_instructions, arithmetic_width, parse_instructions
+from paceline.profiling.edits import changed_flags, hunks_in_span
 from paceline.profiling.operators import (
     describe_kernel_changes,
     differing_kernels,
@@ -17,7 +16,7 @@ from paceline.profiling.operators import (
 from paceline.profiling.origins import RawFrame
 from paceline.profiling.profiles import Frame, Symbol
 from paceline.profiling.symbols import simplify_symbol
-from paceline.worker.inspection.allocations import Ledger
+from paceline.worker.inspection.allocations import AllocationTracker
 from paceline.worker.inspection.calls import CallTree
 
 
@@ -146,7 +145,7 @@ def test_flags_that_differ():
 
 
 def test_the_peak_belongs_to_who_holds_it_then():
-    ledger, mega = Ledger(), 2**20
+    ledger, mega = AllocationTracker(), 2**20
     for place, change, passing in [
         ("a", 8, 0),
         ("b", 2, 0),

@@ -6,7 +6,7 @@ from msgspec import structs
 
 from paceline.measure.verdict import worst_first
 from paceline.model.results import Comparison, Result, SideSummary, Verdict
-from paceline.notify.ci import current_job
+from paceline.notify.ci_job import current_job
 from paceline.notify.gate_comment import comment_body
 from paceline.report.saved import render_saved
 

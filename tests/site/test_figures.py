@@ -16,8 +16,8 @@ from paceline.model.runs import Environment
 from paceline.site import bands
 from paceline.site.encoding import pack_values
 from paceline.site.trends import compute_trends
-from paceline.stats.paired.decision import Rule
-from paceline.store.catalog import Label
+from paceline.stats.paired.head_vs_base import ChangeRule
+from paceline.store.index_catalog import Label
 
 GAP = np.nan
 
@@ -33,7 +33,7 @@ def trend(rows, steps=None, paired=None, metric="time", unit="s", better="lower"
     grid = Grid(
         "box",
         [label] * len(rows),
-        [Rule(0.02)] * len(rows),
+        [ChangeRule(0.02)] * len(rows),
         frozenset(),
         *columns,
         values,

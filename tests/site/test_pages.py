@@ -29,7 +29,7 @@ from dashboards import (
 from msgspec import structs
 from playwright.sync_api import expect
 
-from paceline.history.records import INVESTIGATED
+from paceline.history.alert_records import INVESTIGATED
 from paceline.model.alerts import Culprit, Finding, Outcome, Person, Slowdown
 from paceline.model.causes import Cause, Digest, Flame, Hunk
 from paceline.model.links import alert_link

@@ -2,12 +2,12 @@ import pytest
 from timelines import ADA, BO, Timeline
 
 from paceline.model.alerts import Person
-from paceline.sources.authors import describe_span, is_bot
+from paceline.sources.authors import is_bot, summarise_range
 from paceline.sources.git import Git
 
 
 def names(repo, good):
-    return [person.name for person in describe_span(Git(repo.root), good, "HEAD").people]
+    return [person.name for person in summarise_range(Git(repo.root), good, "HEAD").people]
 
 
 def test_authors_and_co_authors_go_through_the_mailmap_and_bots_are_left_out(repo):
@@ -30,12 +30,12 @@ def test_a_merge_is_the_work_of_those_whose_commits_it_brings(repo):
     repo.git("switch", "main")
     repo.git("merge", "--no-ff", "topic")
     assert names(repo, line.commits[0]) == ["Ada"]
-    assert describe_span(Git(repo.root), line.commits[0], "HEAD").commits == 1
+    assert summarise_range(Git(repo.root), line.commits[0], "HEAD").commits == 1
 
 
 def test_a_commit_that_the_repository_lacks_has_no_span(repo):
     Timeline(repo).add(author=BO)
-    assert describe_span(Git(repo.root), "f" * 40, "HEAD") is None
+    assert summarise_range(Git(repo.root), "f" * 40, "HEAD") is None
 
 
 @pytest.mark.parametrize(

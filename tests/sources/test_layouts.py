@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from projects import Repo
 
 from paceline.cases.definitions import Definitions
-from paceline.cases.file_filter import files_for
+from paceline.cases.file_filter import files_to_import
 from paceline.config.asv import parse_commented_json
 from paceline.config.settings import Build, load_config
 from paceline.model.errors import UsageError
-from paceline.sources.layouts import read_layout
+from paceline.sources.suite_layout import read_layout
 
 TEST = "def test_a(benchmark): pass"
 
@@ -80,7 +80,7 @@ def test_scripts_helpers_and_other_projects_are_not_taken_for_suites(layout_of):
 def test_no_folder_that_may_hold_the_projects_code_is_copied_to_base(layout_of):
     files = {"pkg/__init__.py": "", "pkg/bench/test_a.py": TEST, "tests/unit/test_b.py": TEST}
     layout = layout_of({**files, "conftest.py": ""})
-    assert set(layout.lent) == {"benchmarks", "conftest.py", "pkg/bench/test_a.py", "tests"}
+    assert set(layout.suite_paths) == {"benchmarks", "conftest.py", "pkg/bench/test_a.py", "tests"}
 
 
 def test_commands_that_only_make_a_wheel_leave_the_build_to_paceline(layout_of):
@@ -106,13 +106,13 @@ def test_k_narrows_the_files_only_by_names(layout_of, tmp_path, keyword, wanted)
         "benchmarks/child.py": "from .base import Base\nclass Child(Base): pass",
         "benchmarks/other.py": "def time_max(): pass",
     }
-    assert files_for(layout_of(files).placed(tmp_path, ()), [keyword]) == wanted
+    assert files_to_import(layout_of(files).folders_at(tmp_path, ()), [keyword]) == wanted
 
 
 def test_a_method_is_edited_by_its_set_up_and_not_by_its_neighbours(tmp_path):
     def definition(setup, neighbour):
         methods = f" def setup(s): {setup}\n def time_a(s): pass\n def time_b(s): {neighbour}"
         (tmp_path / "a.py").write_text(f"class A:\n{methods}")
-        return Definitions(tmp_path).of_names("a.py", ("A", "time_a"))
+        return Definitions(tmp_path).fingerprint_of_names("a.py", ("A", "time_a"))
 
     assert definition(1, 1) == definition(1, 2) != definition(2, 1)

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from paceline.stats.paired.calibration import Step, next_turn, plan_from, revise
+from paceline.stats.paired.calibration import TracedSlice, next_turn, plan_from_traces, revise_plan
 from paceline.stats.paired.rounds import Round
 from paceline.worker.protocol import Slice
 
@@ -25,9 +25,11 @@ def calibrate(*costs, threads=1, allowance=30):
             for position in range(turn.slices):
                 time = sum(cost(next(counter), next(since)) for _ in range(turn.calls))
                 trace.append(
-                    Step(turn.calls, position, piece(time * draw.uniform(0.98, 1.02), threads))
+                    TracedSlice(
+                        turn.calls, position, piece(time * draw.uniform(0.98, 1.02), threads)
+                    )
                 )
-    return plan_from(traces), next(counters[0]) - 1
+    return plan_from_traces(traces), next(counters[0]) - 1
 
 
 def steady(number, since):
@@ -76,6 +78,6 @@ def test_calibration_is_bounded_by_time():
 def test_a_warm_up_and_a_period_last_only_while_later_pairs_show_them():
     plan, _ = calibrate(lambda n, _: MS * (9 if n % 50 == 0 else 2 if n < 30 else 1))
     even, spike = [Round(1, (piece(MS),))] * 50, [Round(1, (piece(9 * MS),))]
-    assert revise(plan, [Round(30, (piece(60 * MS),))], even + spike + even) == plan
-    revised = revise(plan, [Round(30, (piece(30 * MS),))], even)
+    assert revise_plan(plan, [Round(30, (piece(60 * MS),))], even + spike + even) == plan
+    revised = revise_plan(plan, [Round(30, (piece(30 * MS),))], even)
     assert plan.warmup and plan.period and (revised.warmup, revised.period) == (0, 0)

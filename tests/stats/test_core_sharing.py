@@ -1,6 +1,6 @@
 import pytest
 
-from paceline.stats.paired.core_sharing import worth_sharing
+from paceline.stats.paired.core_sharing import should_share_core
 
 NOISY = [(2.0, 2.6), (2.8, 2.1), (2.2, 2.3), (3.0, 2.4)]
 
@@ -19,4 +19,4 @@ NOISY = [(2.0, 2.6), (2.8, 2.1), (2.2, 2.3), (3.0, 2.4)]
 )
 def test_only_noisy_pure_computation_shares_a_core(wall, busy, shared):
     processor = [(base * busy[0], head * busy[1]) for base, head in wall]
-    assert worth_sharing(wall, processor, 0.02) == shared
+    assert should_share_core(wall, processor, 0.02) == shared

@@ -3,8 +3,7 @@ import random
 import pytest
 from scipy import stats
 
-from paceline.stats.estimate import estimate
-from paceline.stats.student import upper_quantile
+from paceline.stats.estimate import estimate, upper_quantile
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 4, 9, 50, 300])

@@ -27,7 +27,7 @@ def test_rounds_go_for_being_disturbed_and_never_for_being_slow():
     steady = Round(1, (computing(MS), computing(MS)))
     slow = Round(1, (computing(MS), computing(51 * MS)))
     disturbed = Round(1, (computing(MS, stolen=MS), computing(MS)))
-    kept = rounds.undisturbed([steady] * 9 + [slow, disturbed])
+    kept = rounds.undisturbed_rounds([steady] * 9 + [slow, disturbed])
     assert kept == [steady] * 9 + [slow]
     assert rounds.total_seconds(kept) == pytest.approx([0.001, 0.006])
     assert rounds.typical_seconds(kept) == pytest.approx([0.001, 0.001], rel=1e-4)
@@ -35,4 +35,4 @@ def test_rounds_go_for_being_disturbed_and_never_for_being_slow():
 
 def test_when_every_round_is_disturbed_the_calmest_are_kept():
     taken = [Round(1, (computing(MS, stolen=n * MS), computing(MS))) for n in range(6, 0, -1)]
-    assert rounds.undisturbed(taken) == [taken[5], taken[4]]
+    assert rounds.undisturbed_rounds(taken) == [taken[5], taken[4]]

@@ -1,7 +1,7 @@
 import random
 
 from paceline.stats.estimate import estimate
-from paceline.stats.paired.decision import Rule
+from paceline.stats.paired.head_vs_base import ChangeRule
 from paceline.stats.paired.sampling import (
     MOST_TO_PLACE,
     is_placed,
@@ -9,7 +9,7 @@ from paceline.stats.paired.sampling import (
     paired_ratio,
     placed_share,
 )
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.sequential import SequentialTest
 
 
 def two_speeds(draw, centre, gap, noise):
@@ -51,7 +51,7 @@ def test_slow_processes_on_one_side_only_are_not_trimmed_away():
 
 
 def trial_of(pairs):
-    return Trial(Rule(0.02), tuple(pairs), totals=tuple(pairs))
+    return SequentialTest(ChangeRule(0.02), tuple(pairs), totals=tuple(pairs))
 
 
 def test_a_noisy_ratio_gets_more_pairs_and_a_value_at_zero_no_ratio():

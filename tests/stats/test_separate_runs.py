@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paceline.stats.paired.decision import Rule
+from paceline.stats.paired.head_vs_base import ChangeRule
 from paceline.stats.unpaired.separate_runs import compare_processes
 
-RULE = Rule(0.02)
+RULE = ChangeRule(0.02)
 sides = st.lists(st.lists(st.floats(1e-9, 1e9), min_size=1, max_size=5), min_size=1, max_size=4)
 
 

@@ -4,8 +4,8 @@ import pytest
 from stats.simulation import simulate
 
 from paceline.stats.paired import sequential
-from paceline.stats.paired.decision import Rule
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.head_vs_base import ChangeRule
+from paceline.stats.paired.sequential import SequentialTest
 
 
 def blocked(trials):
@@ -54,9 +54,9 @@ def test_false_blocks_stay_rare_under_noise_far_above_the_threshold():
 
 
 def play(ratios, rule=None, family=1):
-    trial = Trial(rule or Rule(0.02))
+    trial = SequentialTest(rule or ChangeRule(0.02))
     for ratio in ratios:
-        trial = sequential.advance(trial, (1.0, ratio), family)
+        trial = sequential.add_pair(trial, (1.0, ratio), family)
     return trial
 
 
@@ -80,6 +80,6 @@ def test_more_suspects_need_more_evidence_each():
 
 
 def test_a_metric_is_exact_only_if_it_was_constant_throughout():
-    exact = Rule(0.02, exact=True)
+    exact = ChangeRule(0.02, exact=True)
     assert play([1.001] * 7, exact).verdict == "regressed"
     assert play([1.001] * 3 + [1.002] * 4, exact).verdict == "unchanged"

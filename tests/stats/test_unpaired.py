@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paceline.model.results import Verdict
-from paceline.stats.paired.decision import Rule
-from paceline.stats.unpaired.history import RunSamples, combine_repeats, judge_against_history
+from paceline.stats.paired.head_vs_base import ChangeRule
+from paceline.stats.unpaired.stored_runs import RunSamples, combine_repeats, judge_against_history
 
-RULE = Rule(0.02)
+RULE = ChangeRule(0.02)
 RECORDED = json.loads((Path(__file__).parents[1] / "data/runs.json").read_text())["runs"]
 HISTORIES = Path(__file__).parents[3] / "shared/histories"
 
@@ -76,7 +76,7 @@ def test_a_quiet_history_decides_and_a_noisy_one_does_not():
         *["inconclusive"] * 3,
         "regressed",
     ]
-    assert verdict(quiet, 0.96, Rule(0.02, better="higher")) == "regressed"
+    assert verdict(quiet, 0.96, ChangeRule(0.02, better="higher")) == "regressed"
 
 
 def test_the_level_is_that_since_the_last_step_and_a_spike_is_no_step():
@@ -90,7 +90,7 @@ def test_the_level_is_that_since_the_last_step_and_a_spike_is_no_step():
 def test_drift_is_held_against_the_anchor():
     drift = [1.005**day * each for day, each in enumerate(steady_values(20, 0.002))]
     judgement = judge_against_history(
-        [RunSamples([value]) for value in drift], [], RunSamples([drift[-1]]), Rule(0.05), 1
+        [RunSamples([value]) for value in drift], [], RunSamples([drift[-1]]), ChangeRule(0.05), 1
     )
     assert (judgement.verdict, judgement.by_anchor) == ("regressed", True)
     assert judgement.ratio == pytest.approx(1.09, abs=0.01)
@@ -119,10 +119,10 @@ def test_a_suspect_that_does_not_repeat_does_not_block():
 
 
 def test_specks_of_memory_and_values_below_zero():
-    pages = Rule(0.02, floor=256 * 1024)
+    pages = ChangeRule(0.02, floor=256 * 1024)
     assert verdict([0, 4096, 0, 8192], 12288, pages) == "unchanged"
     assert verdict([0, 4096, 0, 8192], 2**24, pages) == "regressed"
-    assert verdict([-10, -10], -12, Rule(0.02, better="higher")) == "regressed"
+    assert verdict([-10, -10], -12, ChangeRule(0.02, better="higher")) == "regressed"
     assert verdict([0, 0], 0) == "unchanged"
 
 
@@ -131,6 +131,6 @@ def test_specks_of_memory_and_values_below_zero():
     st.sampled_from(["lower", "higher"]),
 )
 def test_a_constant_is_unchanged_and_any_history_gets_a_verdict(values, better):
-    rule = Rule(0.02, better=better)
+    rule = ChangeRule(0.02, better=better)
     assert verdict([values[0]] * len(values), values[0], rule) == "unchanged"
     assert verdict(values, values[0], rule) in set(Verdict)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from paceline.stats.paired.decision import Rule
+from paceline.stats.paired.head_vs_base import ChangeRule
 from paceline.stats.unpaired.threshold import (
     Level,
     is_same_level,
@@ -14,7 +14,7 @@ from paceline.stats.unpaired.threshold import (
     scaled_threshold,
 )
 
-RULE = Rule(0.02, floor=1.0)
+RULE = ChangeRule(0.02, floor=1.0)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_a_full_disk_refuses_the_run_and_the_store_still_opens(repo):
 
 def test_a_spool_whose_storing_was_interrupted_gives_the_same_run_again(repo):
     repo.script("import os, paceline; paceline.log_data('net', 'loss', 1); os._exit(0)")
-    [spool], seen = spools.spooled(repo.root), []
+    [spool], seen = spools.find_spools(repo.root), []
 
     def crash(logged):
         seen.append(logged)
@@ -90,4 +90,4 @@ def test_a_spool_whose_storing_was_interrupted_gives_the_same_run_again(repo):
         file.write(b'\n["net", "lo\n["net", "loss", "", null,2.0]\n\n["half')
     spools.drain(spool, seen.append)
     assert seen[0] == seen[1] and [each.points[0].samples for each in seen[1:]] == [(1,), (2,)]
-    assert not spools.spooled(repo.root)
+    assert not spools.find_spools(repo.root)

@@ -48,7 +48,7 @@ def test_the_published_schema_is_current_and_fits_what_is_written(repo):
     schema = json.loads((DOCS / "store.schema.json").read_text())
     assert schema == json.loads(repo.plain("store", "schema").out)
     documents = [
-        json.loads(files.document_in(path.read_bytes()))
+        json.loads(files.decompress_document(path.read_bytes()))
         for path in DATA.glob("store-1/*/**/*.json*")
     ]
     example = (DOCS / "reference/store-format.md").read_text().split("```json")[1].split("```")[0]
@@ -123,7 +123,7 @@ def test_damaged_and_newer_files_are_named_skipped_and_left(repo):
 
 def test_a_file_that_unpacks_without_end_is_refused(monkeypatch):
     monkeypatch.setattr(files, "MAX_JSON_BYTES", 1000)
-    with pytest.raises(files.BadFile, match="unpacks to more"):
+    with pytest.raises(files.BadFileError, match="unpacks to more"):
         files.unpack("runs/bomb.json.gz", gzip.compress(b" " * 10**6), Run)
 
 
@@ -138,7 +138,7 @@ def test_a_changed_byte_is_never_read_as_another_run(data):
     content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
     try:
         identity, run = files.unpack(packed.name, bytes(content), Run)
-    except files.BadFile:
+    except files.BadFileError:
         return
     assert (identity, run.points[0].samples) == (packed.id, (1.5,))
 

@@ -8,7 +8,7 @@ from paceline.model.progress import Progress
 from paceline.record.import_files import import_files
 from paceline.record.store_commands import list_runs, retract
 from paceline.record.stores import open_store
-from paceline.store.by_commit import ByCommit
+from paceline.store.by_commit import RunsByCommit
 
 COMMIT = "1f" * 20
 TABLE = "name,score,better\na,1.5,lower\nb,2.5,lower\n"
@@ -72,9 +72,9 @@ def test_the_index_and_the_runs_of_a_commit_agree_on_an_original(repo, named):
     write_run(store, run_document(3, COMMIT, source="import", original=original, testbed="other"))
 
     def by_commit():
-        store = open_store(repo.root, None, None).log
+        store = open_store(repo.root, None, None).store
         return sorted(
-            each.run.points[0].value for each in ByCommit(store, store.list()).at([COMMIT])
+            each.run.points[0].value for each in RunsByCommit(store, store.list()).at([COMMIT])
         )
 
     assert by_commit() == stored_values(repo) == [1, 3]

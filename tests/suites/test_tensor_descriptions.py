@@ -8,7 +8,7 @@ from frameworks import inside
 
 import paceline
 from paceline.suites.catalog import BuiltInSuite
-from paceline.suites.opperf import shown_inputs
+from paceline.suites.opperf import opperf_inputs
 from paceline.worker.protocol import RequestError
 
 SHAPE = [2, 3, 4, 5]
@@ -130,7 +130,7 @@ def test_the_config_reaches_each_tensor_of_a_list():
     suite, [case] = numpy_cases("concatenate", [{"arrays": [column_major, [2, 3]]}])
     [arrays] = suite.build(case["recipe"]).call.args
     assert [array.strides for array in arrays] == [(4, 8), (12, 4)]
-    shown = shown_inputs(case["recipe"]["arguments"])
+    shown = opperf_inputs(case["recipe"]["arguments"])
     assert shown == {"arrays": [{"shape": (2, 3), "strides": (1, 2)}, (2, 3)]}
     with pytest.raises(RequestError, match=r"entry 1 .* unknown key 'stride'"):
         numpy_cases("concatenate", [{"arrays": [{"shape": [2], "stride": [2]}]}])

@@ -57,7 +57,7 @@ def test_files_arrive_as_they_are_and_equal_ones_travel_once(
             (here / "inner").symlink_to(here / "weights")
             (here / "outer").symlink_to(__file__)
             workspace.deliver(remote, here)
-        there = remote.there(here)
+        there = remote.to_remote(here)
         assert 2**20 < network.carried < 1.3 * 2**20
         assert (there / "weights").read_bytes() == weights and (there / "empty").is_dir()
         assert os.access(there / odd, os.X_OK) and not os.access(there / "weights", os.X_OK)

@@ -29,7 +29,7 @@ def test_params_get_names_that_are_the_same_in_every_process():
         enum.Enum("Mode", "FAST").FAST,
         float("inf"),
     ]
-    assert [params.stable(value) for value in values] == [
+    assert [params.stable_value(value) for value in values] == [
         "float32",
         "int8",
         3,
@@ -39,7 +39,7 @@ def test_params_get_names_that_are_the_same_in_every_process():
     ]
     for unstable in (object(), lambda: 0):
         with pytest.raises(ValueError, match="pass a string"):
-            params.stable(unstable)
+            params.stable_value(unstable)
 
 
 @pytest.mark.parametrize(

@@ -14,11 +14,11 @@ from scipy import sparse
 
 from paceline.stats import agreement
 from paceline.worker.instance import instance_of
-from paceline.worker.outputs import MOST_ITEMS, summarise
+from paceline.worker.outputs import MAX_ITEMS, summarise
 
 
 def summary(value, private="/copy/base"):
-    first = instance_of(value if callable(value) else lambda: value).first_call(MOST_ITEMS).result
+    first = instance_of(value if callable(value) else lambda: value).first_call(MAX_ITEMS).result
     return json.loads(json.dumps(summarise(first.value, first, [private]), allow_nan=False))
 
 
@@ -26,7 +26,7 @@ def judged(*pairs):
     found = None
     for base, head in pairs:
         sides = summary(base), summary(head, "/copy/head")
-        found = agreement.advance(found, 0, *sides, agreement.DEFAULT_TOLERANCE)
+        found = agreement.update_agreement(found, 0, *sides, agreement.DEFAULT_TOLERANCE)
     return found
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from paceline.builds.sides import Source, prepare_sides
+from paceline.builds.sides import SideSource, prepare_sides
 from paceline.config.settings import Config
-from paceline.measure.comparison import Terms, fixed_pairs, judge
+from paceline.measure.comparison import ComparisonSettings, compare_sides, fixed_pairs
 from paceline.model.cases import Selection
 from paceline.model.metrics import TIME
 from paceline.model.progress import Progress
@@ -42,15 +42,15 @@ def samples(output: str, harmless: int, pairs: int, noisy: bool, seed: int) -> N
 
 def _measure(root: Path, change: Change, pairs: int) -> dict[str, list[list[int]]]:
     project, python = open_project(root, needs_git=True), choose_interpreter(None, None, root)
-    terms = Terms(Config(), Selection(), fixed_pairs(pairs))
+    terms = ComparisonSettings(Config(), Selection(), fixed_pairs(pairs))
     with open_workspace() as workspace:
         trees = [
             commit_tree(project, "base", "base", change.base, workspace),
             commit_tree(project, "head", "head", change.head, workspace),
         ]
-        sources = [Source(tree, python, dict(ONE_THREAD)) for tree in trees]
+        sources = [SideSource(tree, python, dict(ONE_THREAD)) for tree in trees]
         base, head = prepare_sides(sources, False, workspace, Progress())
-        contests = judge(base, head, terms, workspace, Progress()).states
+        contests = compare_sides(base, head, terms, workspace, Progress()).states
     return {
         contest.case.name.rpartition(".")[2]: [
             [round(1e6 * math.log(after / before)) for before, after in forms]

@@ -17,7 +17,7 @@ from paceline.builds.cache_keys import BuildRequest, Conditions
 from paceline.builds.environments import VirtualEnv, unchanged_pins
 from paceline.builds.step_runner import BuildError, StepRunner
 from paceline.builds.variables import build_environment
-from paceline.config.settings import fill
+from paceline.config.commands import fill_placeholders
 from paceline.model.progress import Progress
 from paceline.sources import git
 from paceline.sources.checkouts import attach_history
@@ -27,7 +27,7 @@ from paceline.system.folders import (
     digest,
     file_digest,
     files_below,
-    remove,
+    remove_path,
     synchronise,
 )
 from paceline.system.platform import quote
@@ -118,7 +118,7 @@ class Builder:
         self._progress.stage(f"Building {self._tree.title}{cache_keys.reason_to_rebuild(changed)}")
 
     def _recreate_environment(self, environment: VirtualEnv, log_file: Path) -> None:
-        remove(environment.folder)
+        remove_path(environment.folder)
         environment.create(self._request.interpreter, self._runner, log_file)
 
     def _install_requirements(
@@ -197,17 +197,17 @@ class Builder:
                 yield build_dir
         else:
             build_dir = self._workspace.scratch / "workshop"
-            remove(build_dir)  # a build that failed leaves its objects
+            remove_path(build_dir)  # a build that failed leaves its objects
             build_dir.mkdir()
             yield build_dir
-            remove(build_dir)
+            remove_path(build_dir)
 
     def _run_wheel_command(
         self, template: str, cwd: Path, entry: Path, tools: VirtualEnv | None
     ) -> None:
         """Run a command that must leave exactly one wheel in the cache entry, and mark it done."""
         folder, log_file = entry / "wheel", entry / "build.log"
-        remove(folder)
+        remove_path(folder)
         folder.mkdir()
         self._run_command(template, cwd, log_file, tools, wheel_dir=str(folder))
         wheels = list(folder.glob("*.whl"))
@@ -219,7 +219,7 @@ class Builder:
 
     def _build_in_place(self, base: FinishedBuild | None) -> FinishedBuild:
         """Run a build command that leaves its products in the tree, or installs them itself."""
-        requires = self._tree.facts.requirements or ()
+        requires = self._tree.packaging.requirements or ()
         pins = _versions_to_keep(base, requires)
         setup = digest(requires, pins, self._request.with_dependencies, self._base_environment)
         stamp = digest(self._sources_key, self._conditions, setup)
@@ -283,7 +283,7 @@ class Builder:
         interpreter = self._request.interpreter
         names["python"] = tools.python if tools else interpreter.executable
         names["commit"] = self._tree.commit or ""
-        command = fill(template, {name: quote(value) for name, value in names.items()})
+        command = fill_placeholders(template, {name: quote(value) for name, value in names.items()})
         self._runner.run(
             command, cwd, log_file, tools.activation_variables(self._path) if tools else None
         )

@@ -14,7 +14,7 @@ from paceline.builds.toolchain import identify_system, identify_tools
 from paceline.builds.variables import relevant_variables
 from paceline.config.settings import Build
 from paceline.model.devices import Target
-from paceline.model.texts import storable
+from paceline.model.texts import escape_surrogates
 from paceline.sources.packaging import meets_requirements
 from paceline.sources.trees import Tree
 from paceline.system.folders import Contents, digest, matches_path
@@ -136,4 +136,6 @@ def reason_to_rebuild(changed: list[str]) -> str:
     if len(changed) > _MAX_NAMES_SHOWN:
         names.append(f"{len(changed) - _MAX_NAMES_SHOWN} more")
     listed = " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
-    return listed and storable(f", since the last build of these sources differs in {listed}")
+    return listed and escape_surrogates(
+        f", since the last build of these sources differs in {listed}"
+    )

@@ -13,7 +13,7 @@ from paceline.builds.cache_keys import BuildRequest
 from paceline.builds.environments import VirtualEnv
 from paceline.builds.step_runner import BuildError
 from paceline.model.progress import Progress
-from paceline.system.folders import copy_over, files_below, remove
+from paceline.system.folders import copy_over, files_below, remove_path
 from paceline.system.hardware import binary_format
 from paceline.system.interpreter import choose_interpreter
 from paceline.system.platform import write_launcher
@@ -38,7 +38,7 @@ def build_for_device(
     )
     builder, sources = Builder(local_request, workspace, progress), set(tree.contents)
     environment = VirtualEnv(tree.snapshot.with_name("env"))
-    remove(environment.folder)
+    remove_path(environment.folder)
     for folder in (environment.folder / "lib/site-packages", environment.scripts):
         folder.mkdir(parents=True)
     with workspace.job.local_machine_locked(progress):

@@ -47,9 +47,11 @@ def _installed_from(info: Path) -> Path | None:
 def installed_copy_digest(interpreter: Interpreter, tree: Tree) -> str | None:
     """Return a digest of the interpreter's copy of the tree's packages, or None if it has none."""
     if interpreter.device:
-        own = (e for e in interpreter.device.installs if tree.facts.packages.keys() & e.packages)
+        own = (
+            e for e in interpreter.device.installs if tree.packaging.packages.keys() & e.packages
+        )
         return next((each.content for each in own), None)
-    names = tuple(f"{name}{end}" for name in tree.facts.packages for end in ("/", ".py,"))
+    names = tuple(f"{name}{end}" for name in tree.packaging.packages for end in ("/", ".py,"))
     if not any(
         (Path(site) / n.rstrip("/,")).exists() for site in interpreter.site_packages for n in names
     ):

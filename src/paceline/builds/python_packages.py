@@ -12,7 +12,7 @@ from paceline.builds.step_runner import BuildError, StepRunner
 from paceline.config.settings import Build
 from paceline.config.toml_file import read_toml
 from paceline.model.errors import UsageError
-from paceline.system.folders import digest, files_below, remove, sampled_digest
+from paceline.system.folders import digest, files_below, remove_path, sampled_digest
 from paceline.system.installed_packages import distributions, installed_versions
 from paceline.system.interpreter import Interpreter
 from paceline.system.workspace import Workspace
@@ -95,7 +95,7 @@ def identify_downloads(
     ) as entry:
         environment, log_file = VirtualEnv(entry / "env"), entry / "resolve.log"
         if not (entry / "done").exists():
-            remove(environment.folder)
+            remove_path(environment.folder)
             environment.create(interpreter, runner, log_file)
             (entry / "done").touch()
         query_key = digest(requirements, isolated, runner.pip_settings())

@@ -42,7 +42,7 @@ def requested_trees(
     return [base, head], revisions.accept_trailers(base_commit, head_commit)
 
 
-def summarise(prepared: PreparedSide) -> SideSummary:
+def summarise_side(prepared: PreparedSide) -> SideSummary:
     """Return the description of a side that reports show."""
     source, env = prepared.source, prepared.side.env
     hide = Redactor(env).text

@@ -37,10 +37,10 @@ def _side_version_notes(base: PreparedSide, head: PreparedSide) -> list[str]:
     """Return a note on differing package versions, if the sides' environments can differ."""
     if base.source.interpreter == head.source.interpreter and not (base.built or head.built):
         return []
-    return _version_notes(versions_of(base), versions_of(head))
+    return _version_notes(package_versions(base), package_versions(head))
 
 
-def versions_of(side: PreparedSide) -> dict[str, str]:
+def package_versions(side: PreparedSide) -> dict[str, str]:
     """Return the version of Python and of each package that a side can import."""
     return {
         **side.source.interpreter.versions(),
@@ -92,7 +92,7 @@ def _build_notes(base: PreparedSide, head: PreparedSide, changed: set[str]) -> l
             return ["build.fetch gave both sides the same wheel, so no build setting is compared."]
         if changed:
             return ["build.fetch gave the same wheel for both commits, so nothing could differ."]
-    if native and binaries_of(wheels[0]) == binaries_of(wheels[1]):
+    if native and binary_checksums(wheels[0]) == binary_checksums(wheels[1]):
         return ["Compiled sources changed, but both builds have the same binaries."]
     return []
 
@@ -114,7 +114,7 @@ def _check_no_shared_binaries(head: PreparedSide) -> None:
             )
 
 
-def binaries_of(wheel: Path) -> dict[str, int]:
+def binary_checksums(wheel: Path) -> dict[str, int]:
     """Return the checksum of each shared library in a wheel, by its name."""
     with zipfile.ZipFile(wheel) as archive:
         return {

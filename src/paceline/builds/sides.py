@@ -14,14 +14,14 @@ from paceline.builds.device_builds import build_for_device
 from paceline.builds.installed_copies import installed_copy_digest, installed_project_modules
 from paceline.builds.variables import relevant_variables
 from paceline.config.settings import Build, Config
-from paceline.model.errors import UsageError, suggestion
+from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.sources import git
 from paceline.sources.packaging import meets_requirements
 from paceline.sources.suite_repositories import export_suite_repositories
 from paceline.sources.trees import Tree
-from paceline.system.folders import remove
+from paceline.system.folders import remove_path
 from paceline.system.interpreter import Interpreter
 from paceline.system.platform import write_launcher
 from paceline.system.workspace import Workspace
@@ -30,7 +30,7 @@ from paceline.worker.protocol import PATH_VARIABLE
 _DEFAULT_MEMORY_SHARE = 0.9  # of the free memory, where the config sets no memory_limit
 
 
-class Source(Struct, frozen=True):
+class SideSource(Struct, frozen=True):
     """The tree, interpreter and environment variables from which a side is made."""
 
     tree: Tree
@@ -41,14 +41,14 @@ class Source(Struct, frozen=True):
 class PreparedSide(Struct, frozen=True):
     """A side that is ready to measure, with what it was made from and its build, if any."""
 
-    source: Source
+    source: SideSource
     side: Side
     built: FinishedBuild | None
     installed: bool  # whether it runs the interpreter's copy of the project, not the tree's
 
 
 def prepare_sides(
-    sources: Sequence[Source], same_tree: bool, workspace: Workspace, progress: Progress
+    sources: Sequence[SideSource], same_tree: bool, workspace: Workspace, progress: Progress
 ) -> list[PreparedSide]:
     """Build the sources that need it, and return a side for each. The last source is head.
 
@@ -57,7 +57,7 @@ def prepare_sides(
     """
     sources = _complete_trees(sources)
     head, target = sources[-1].tree, sources[-1].interpreter.target
-    workspace.job.take_turn(target, progress)  # first, as a build would disturb other jobs
+    workspace.job.lock_machine(target, progress)  # first, as a build would disturb other jobs
     installed = _uses_installed_copies(sources, same_tree)
     builds = [None] * len(sources) if installed else _build_all(sources, workspace, progress)
     if target is not None:
@@ -90,7 +90,7 @@ def prepare_sides(
 
 
 def _build_all(
-    sources: Sequence[Source], workspace: Workspace, progress: Progress
+    sources: Sequence[SideSource], workspace: Workspace, progress: Progress
 ) -> list[FinishedBuild | None]:
     """Build each source in order, or return None in its place where it needs no build."""
     head = sources[-1].tree
@@ -100,7 +100,7 @@ def _build_all(
     builds: list[FinishedBuild | None] = []
     for source in sources:
         build = _build_settings(source.tree, head)
-        if not (build.command or build.fetch or source.tree.facts.installable):
+        if not (build.command or build.fetch or source.tree.packaging.installable):
             builds.append(None)
             continue
         if build.fetch and (unused := _variables_fetch_ignores(sources, build)):
@@ -123,7 +123,7 @@ def _build_settings(tree: Tree, head: Tree) -> Build:
     return structs.replace(build, ignore_variables=head.config.build.ignore_variables)
 
 
-def _variables_fetch_ignores(sources: Sequence[Source], build: Build) -> list[str]:
+def _variables_fetch_ignores(sources: Sequence[SideSource], build: Build) -> list[str]:
     """Return the variables that differ between the sides and that `build.fetch` does not use."""
     base, head = (relevant_variables(s.env, s.env, build) for s in (sources[0], sources[-1]))
     differing = {name for name, _ in base.items() ^ head.items()}
@@ -140,17 +140,17 @@ def _build(
 
 
 def _warn_of_missing_requirements(
-    source: Source, built: FinishedBuild | None, progress: Progress
+    source: SideSource, built: FinishedBuild | None, progress: Progress
 ) -> None:
     """Warn of the project's requirements that the device does not have installed."""
-    wanted = built.requires if built else source.tree.facts.requirements or ()
+    wanted = built.requires if built else source.tree.packaging.requirements or ()
     if missing := [line for line in wanted if not meets_requirements((line,), source.interpreter)]:
         progress.warn(
             f"the device lacks {', '.join(missing)}; install that there, as Paceline does not"
         )
 
 
-def _complete_trees(sources: Sequence[Source]) -> list[Source]:
+def _complete_trees(sources: Sequence[SideSource]) -> list[SideSource]:
     """Fill in what each tree needs to know before it is built.
 
     That is the names of the project's installed copies, head's `source` folders where the tree
@@ -159,10 +159,10 @@ def _complete_trees(sources: Sequence[Source]) -> list[Source]:
     head = sources[-1].tree
     for folder in head.config.source:
         if not (head.root / folder).is_dir():
-            advice = suggestion(folder, os.listdir(head.root), "name one that holds packages")
+            advice = suggest_nearest(folder, os.listdir(head.root), "name one that holds packages")
             raise UsageError(f"source: the project has no folder {folder!r}; {advice}")
     names = installed_project_modules(
-        [source.interpreter for source in sources], head.facts.name, head.checkout
+        [source.interpreter for source in sources], head.packaging.name, head.checkout
     )
     completed = []
     for source in sources:
@@ -173,12 +173,14 @@ def _complete_trees(sources: Sequence[Source]) -> list[Source]:
         if config.build.is_unset:
             build = structs.replace(layout.build, ignore_variables=config.build.ignore_variables)
             config = structs.replace(config, build=build)
-        tree = dataclasses.replace(source.tree, config=config, installed=names, given_layout=layout)
+        tree = dataclasses.replace(
+            source.tree, config=config, installed=names, layout_override=layout
+        )
         completed.append(structs.replace(source, tree=tree))
     return completed
 
 
-def _uses_installed_copies(sources: Sequence[Source], same_tree: bool) -> bool:
+def _uses_installed_copies(sources: Sequence[SideSource], same_tree: bool) -> bool:
     """Return whether each side runs its interpreter's copy of the project in place of the tree."""
     tree = sources[-1].tree
     two_interpreters = sources[0].interpreter != sources[-1].interpreter
@@ -196,12 +198,12 @@ def _uses_installed_copies(sources: Sequence[Source], same_tree: bool) -> bool:
     return None not in copies and len(copies) > 1
 
 
-def _needs_build(sources: Sequence[Source], compares_environments: bool) -> bool:
+def _needs_build(sources: Sequence[SideSource], compares_environments: bool) -> bool:
     """Return whether the sides must be built, rather than run straight from their sources."""
     build = sources[-1].tree.config.build
     if build.mode == "never":
         return False
-    facts = [source.tree.facts for source in sources]
+    facts = [source.tree.packaging for source in sources]
     if build.mode == "always" or build.command or build.fetch:
         return True
     if any(fact.needs_install for fact in facts):
@@ -225,11 +227,11 @@ def _package_folders(tree: Tree, built: FinishedBuild | None) -> dict[str, Path]
     """Map each of the project's packages to the folder that this side must import it from."""
     if built is not None and _installs_project(built):
         return built.environment.project_packages()
-    return tree.facts.packages
+    return tree.packaging.packages
 
 
 def _make_side(
-    source: Source,
+    source: SideSource,
     built: FinishedBuild | None,
     packages: dict[str, Path | None],
     installed: bool,
@@ -258,9 +260,9 @@ def _make_side(
     scripts = built.environment.scripts if built else Path(python).parent
     programs = [launchers, scripts, Path(interpreter.executable).parent]
     programs += _redirect_search_path(env.get("PATH", ""), tree)
-    env["PATH"] = os.pathsep.join(str(remote.there(p) if remote else p) for p in programs)
+    env["PATH"] = os.pathsep.join(str(remote.to_remote(p) if remote else p) for p in programs)
     extra = _redirect_search_path(env.pop("PYTHONPATH", ""), tree)
-    own = () if installed or _installs_project(built) else tree.facts.sources
+    own = () if installed or _installs_project(built) else tree.packaging.sources
     if device and built and _installs_project(built):
         own = (built.environment.site,)
     free = workspace.host(interpreter.target).free_memory()
@@ -274,7 +276,7 @@ def _make_side(
         allowed=(private, *shared, *(p for p in extra if _is_only_in_checkout(p, tree))),
         paths=(*own, *extra),
         packages=packages,
-        folders=tree.layout.placed(tree.root, packages),
+        folders=tree.layout.folders_at(tree.root, packages),
         env=env,
         import_timeout=config.import_timeout,
         memory_limit=config.memory_limit or (free and int(free * _DEFAULT_MEMORY_SHARE)),
@@ -319,7 +321,7 @@ def _link_shared(tree: Tree, config: Config) -> list[Path]:
             raise UsageError(
                 f"share: {name!r} is not a file or folder inside the project; correct the config"
             )
-        remove(tree.root / name)
+        remove_path(tree.root / name)
         (tree.root / name).parent.mkdir(parents=True, exist_ok=True)
         (tree.root / name).symlink_to(original, original.is_dir())
         originals.append(original.resolve())

@@ -10,7 +10,7 @@ from paceline.config.settings import Config
 from paceline.model.errors import UsageError
 from paceline.model.naming import MAX_NAME
 from paceline.model.runs import Environment
-from paceline.model.texts import storable
+from paceline.model.texts import escape_surrogates
 from paceline.sources.projects import Project
 from paceline.system.hardware import describe_machine
 from paceline.system.installed_packages import installed_flavours
@@ -46,12 +46,14 @@ def choose_testbed(
     """Return the testbed to measure on, under the name that the user gave or else a derived one."""
     interpreter = project.interpreter(python, config.python)
     found, environment = describe_testbed(interpreter, config, {**os.environ, **config.env})
-    return Testbed(named_testbed(name, config) or found, environment, interpreter)
+    return Testbed(explicit_testbed_name(name, config) or found, environment, interpreter)
 
 
-def named_testbed(typed: str | None, config: Config) -> str | None:
+def explicit_testbed_name(typed: str | None, config: Config) -> str | None:
     """Return the testbed's name from the flag, the environment or the config, or None if unset."""
-    name = storable(typed or os.environ.get(TESTBED_VARIABLE) or config.testbed or "").strip()
+    name = escape_surrogates(
+        typed or os.environ.get(TESTBED_VARIABLE) or config.testbed or ""
+    ).strip()
     if len(name) > MAX_NAME:
         raise UsageError(f"a testbed's name may have at most {MAX_NAME:,} characters; shorten it")
     return name or None
@@ -78,15 +80,17 @@ def describe_testbed(
         driver=gpus[0][1] if gpus else "",
         python=interpreter.version,
         libraries={name: str(version) for name, version in sorted(interpreter.versions().items())},
-        threads={key: storable(env[key]) for key in sorted(env) if key.endswith("_THREADS")},
+        threads={
+            key: escape_surrogates(env[key]) for key in sorted(env) if key.endswith("_THREADS")
+        },
     )
     build = config.build.command or ""
     of_files = device.flavours if device else installed_flavours(interpreter.site_packages)
     words = flavours(environment.libraries, of_files, env, build)
-    return testbed_name(found.kind, environment, words), environment
+    return derive_testbed_name(found.kind, environment, words), environment
 
 
-def testbed_name(system: str, environment: Environment, flavours: Sequence[str]) -> str:
+def derive_testbed_name(system: str, environment: Environment, flavours: Sequence[str]) -> str:
     """Derive a testbed's name from its system, hardware, Python version and library flavours.
 
     The name leaves out what differs between machines of one kind, or changes with routine updates.

@@ -5,7 +5,7 @@ import re
 import shlex
 from typing import Any
 
-from paceline.config.settings import fill
+from paceline.config.commands import fill_placeholders
 from paceline.model.cases import Case
 from paceline.model.sides import Side
 from paceline.system.platform import WINDOWS, quote
@@ -29,17 +29,20 @@ def invocation(case: Case, side: Side) -> dict[str, Any]:
     )
     argv: str | list[str]
     if isinstance(run, str) and not _runs_without_shell(run):
-        argv = fill(run, {key: quote(value) for key, value in values.items()})
+        argv = fill_placeholders(run, {key: quote(value) for key, value in values.items()})
         # The import guard travels on PYTHONPATH, so a line that sets it has to keep that part.
         argv = argv if WINDOWS else re.sub(r"\bPYTHONPATH=", rf'\g<0>"${PATH_VARIABLE}":', argv)
     else:  # without a shell, the kernel's accounting covers only the program
-        argv = [fill(word, values) for word in (shlex.split(run) if isinstance(run, str) else run)]
+        argv = [
+            fill_placeholders(word, values)
+            for word in (shlex.split(run) if isinstance(run, str) else run)
+        ]
         if argv[0] in ("python", "python3"):
             argv[0] = side.python
     return {
         "argv": argv,
-        "cwd": os.path.normpath(side.there(side.root / case.command.cwd)),
-        "env": {key: fill(value, values) for key, value in case.command.env.items()},
+        "cwd": os.path.normpath(side.to_remote(side.root / case.command.cwd)),
+        "env": {key: fill_placeholders(value, values) for key, value in case.command.env.items()},
     }
 
 
@@ -51,7 +54,7 @@ def _with_paths_on(text: str, side: Side) -> str:
 
     def in_private_copy(match: re.Match[str]) -> str:
         copy = f"{side.snapshot}{match[1]}"
-        return side.there(side.snapshot) + match[1] if os.path.exists(copy) else match[0]
+        return side.to_remote(side.snapshot) + match[1] if os.path.exists(copy) else match[0]
 
     rest_of_path = r"((?:[/\\][^\s'\";|&<>:]*)?)(?![^\s'\";|&<>:])"
     return re.sub(re.escape(str(side.checkout)) + rest_of_path, in_private_copy, text)

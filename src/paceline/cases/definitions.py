@@ -78,7 +78,7 @@ class Definitions:
             )
         return self._fingerprints[case.benchmark]
 
-    def of_names(self, file: str, names: tuple[str, ...]) -> str:
+    def fingerprint_of_names(self, file: str, names: tuple[str, ...]) -> str:
         """Return the digest of an asv or pytest benchmark.
 
         `names` are its class or function, then its method and its fixtures.

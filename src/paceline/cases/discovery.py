@@ -8,18 +8,18 @@ import msgspec
 
 from paceline.cases.built_in import find_built_in_cases
 from paceline.cases.definitions import Definitions, definitions_of
-from paceline.cases.file_filter import files_for
+from paceline.cases.file_filter import files_to_import
 from paceline.cases.listing import Listing, as_import_failure
 from paceline.cases.programs import expand_programs
 from paceline.config.settings import Config
-from paceline.formats.tool_units import tool_unit
+from paceline.formats.tool_units import parse_tool_unit
 from paceline.model.cases import Case, Selection
 from paceline.model.directions import implied_direction
 from paceline.model.errors import BudgetEnded, MeasurementError, UsageError
 from paceline.model.metrics import Metric
+from paceline.model.naming import normalize_name
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
-from paceline.model.spelling import composed
 from paceline.model.suite_folders import SuiteFolder, file_in
 from paceline.model.units import parse_threshold
 from paceline.system.worker_process import Worker, WorkerError, WorkerFailure
@@ -81,12 +81,12 @@ def _wanted_files(sides: Sequence[Side], selection: Selection, progress: Progres
             ):
                 raise MeasurementError(folder.problem)
             progress.warn(folder.problem)
-    return set().union(*(files_for(side.folders, selection.keywords) for side in sides))
+    return set().union(*(files_to_import(side.folders, selection.keywords) for side in sides))
 
 
 def _may_match_folder(folder: SuiteFolder, keyword: str) -> bool:
     """Return whether a keyword may select cases of another repository, judging by its prefix."""
-    keyword, prefix = composed(keyword), composed(folder.prefix)
+    keyword, prefix = normalize_name(keyword), normalize_name(folder.prefix)
     return keyword in prefix or keyword.startswith(prefix)
 
 
@@ -117,7 +117,7 @@ def _load_folder(
         for index in with_file:
             if index not in workers or not workers[index].alive:
                 workers[index] = Worker(sides[index][0], 0, workspace)
-                workspace.held.callback(workers[index].close)
+                workspace.exit_stack.callback(workers[index].close)
             workers[index].send_load(file_in(key, name))
         busy = [workers[index] for index in with_file]
         try:
@@ -136,7 +136,7 @@ def _tracked_metric(benchmark: str, name: str, unit: str) -> Metric:
 
     Lower is better, unless the names say otherwise.
     """
-    base, scale = tool_unit(unit)
+    base, scale = parse_tool_unit(unit)
     better = implied_direction(name, base, benchmark) or "lower"
     return Metric(name, base if scale == 1 else unit, better)
 
@@ -155,7 +155,7 @@ def _receive_cases(
             thresholds = {k: parse_threshold(v) for k, v in fields.get("thresholds", {}).items()}
             if worker.side.served or "source_names" in fields:
                 names = fields.get("source_names") or [fields["benchmark"].rpartition(".")[2]]
-                fields["definition"] = definitions().of_names(name, tuple(names))
+                fields["definition"] = definitions().fingerprint_of_names(name, tuple(names))
             if not isinstance(fields.get("check_outputs"), bool | None):
                 fields["check_outputs"] = parse_threshold(fields["check_outputs"])
             if "metric" in fields:

@@ -7,16 +7,16 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from paceline.model.spelling import composed
+from paceline.model.naming import normalize_name
 from paceline.model.suite_folders import SuiteFolder, file_in, module_name
-from paceline.sources.styles import imported_words, module_word
+from paceline.sources.suite_files import import_name_of, imported_words
 from paceline.worker import protocol
 
 _DEFINED = re.compile(r"\b(?:def|class)[ \t]+(\w+)")
 _WORD = re.compile(r"\w+")
 
 
-def files_for(folders: Mapping[str, SuiteFolder], keywords: Sequence[str]) -> set[str]:
+def files_to_import(folders: Mapping[str, SuiteFolder], keywords: Sequence[str]) -> set[str]:
     """Return the benchmark files to import for these keywords.
 
     Paceline's own are always among them. Another tool's is if it, or a file that it imports,
@@ -32,18 +32,21 @@ def files_for(folders: Mapping[str, SuiteFolder], keywords: Sequence[str]) -> se
     }
     wanted = {file for file, style in files.items() if style == protocol.OWN}
     for keyword in keywords:
-        wanted |= narrowed(texts, keyword)
+        wanted |= files_matching(texts, keyword)
     return wanted
 
 
-def narrowed(texts: Mapping[str, str], keyword: str) -> set[str]:
+def files_matching(texts: Mapping[str, str], keyword: str) -> set[str]:
     """Return the files that a keyword may match, given each file's source text.
 
     That is all of them unless the keyword looks like a name, since params may be anything.
     """
-    keyword, texts = composed(keyword), {file: composed(text) for file, text in texts.items()}
+    keyword, texts = (
+        normalize_name(keyword),
+        {file: normalize_name(text) for file, text in texts.items()},
+    )
     words = _WORD.findall(keyword.partition("[")[0])
-    modules = {file: composed(module_name(file)) for file in texts}
+    modules = {file: normalize_name(module_name(file)) for file in texts}
     names = {f: " ".join([modules[f], *_DEFINED.findall(text)]) for f, text in texts.items()}
     if "=" in keyword.partition("[")[0] or not any(
         _has_all(each, words) for each in names.values()
@@ -65,7 +68,7 @@ def _texts_with_imports(folder: SuiteFolder) -> dict[str, str]:
     imported = {path: imported_words(source) for path, source in sources.items()}
     by_word: dict[str, list[Path]] = {}
     for path in sources:
-        by_word.setdefault(module_word(path.as_posix()), []).append(path)
+        by_word.setdefault(import_name_of(path.as_posix()), []).append(path)
     texts = {}
     for name in foreign:
         reached = [folder.path / name]

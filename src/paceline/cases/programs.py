@@ -60,7 +60,7 @@ def run_program(worker: Worker, case: Case) -> ProgramReport:
     arguments = invocation(structs.replace(case, params=program.params), worker.side)
     output = program.output and os.path.join(arguments["cwd"], program.output)
     reply = worker.ask("report", case.timeout, **arguments, output=output)
-    private = f"{worker.side.there(worker.side.root)}{os.sep}"
+    private = f"{worker.side.to_remote(worker.side.root)}{os.sep}"
     ended, detail = reply["ended"], reply["tail"].replace(private, "")
     try:
         results = _parse_results(reply["content"], program, Path(output) if output else None)

@@ -9,8 +9,8 @@ from msgspec import Struct
 from paceline.cases.listing import Listing
 from paceline.config.settings import Config
 from paceline.model.cases import Case, Selection
-from paceline.model.errors import MeasurementError, UnknownCase, suggestion
-from paceline.model.spelling import composed
+from paceline.model.errors import MeasurementError, UnknownCase, suggest_nearest
+from paceline.model.naming import normalize_name
 from paceline.model.suite_folders import module_name, split_file
 from paceline.system.worker_process import WorkerFailure
 from paceline.worker import protocol
@@ -72,20 +72,21 @@ def _may_have(file: str, selection: Selection) -> bool:
     """Guess from its name alone whether a file has a selected case."""
     if file.startswith(protocol.SUITE_MARK):  # a built-in suite, which was asked for by name
         return True
-    module = composed(module_name(file))
+    module = normalize_name(module_name(file))
     return selection.names(module) or any(
-        composed(word).startswith((f"{module}.", f"{module}::")) for word in selection.keywords
+        normalize_name(word).startswith((f"{module}.", f"{module}::"))
+        for word in selection.keywords
     )
 
 
 def may_be_selected(benchmark: str, selection: Selection) -> bool:
     """Return whether the keywords may match a built-in benchmark whose params are not known yet."""
-    benchmark = composed(benchmark)
+    benchmark = normalize_name(benchmark)
     return not selection.keywords or any(
         benchmark.endswith(word.partition("[")[0])
         if "[" in word
         else word in benchmark or _LIKE_PARAMS.search(word)
-        for word in map(composed, selection.keywords)
+        for word in map(normalize_name, selection.keywords)
     )
 
 
@@ -114,7 +115,7 @@ def nothing_selected(listing: Listing, selection: Selection, config: Config) -> 
         benchmarks = listing.known | {case.benchmark for case in cases}
         names = benchmarks | {benchmark.split(".")[-1] for benchmark in benchmarks}
         keyword = selection.keywords[0]
-        hint = suggestion(keyword, names, "`paceline list` shows the names")
+        hint = suggest_nearest(keyword, names, "`paceline list` shows the names")
         for file, failure in list(listing.unloaded.items())[:1]:
             hint = f"it may be in {split_file(file)[1]} ({failure.cause})"
         error_type = MeasurementError if listing.unloaded else UnknownCase

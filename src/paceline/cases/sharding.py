@@ -13,7 +13,7 @@ from paceline.system.folders import digest
 _SHORTEST_SECONDS = 0.001  # or cases that took no time would all go to one shard
 
 
-class Taken(Struct, frozen=True):
+class AssignedCases(Struct, frozen=True):
     """The cases that one shard or node measures, with digests to check that all shards agree."""
 
     names: frozenset[str]
@@ -23,19 +23,19 @@ class Taken(Struct, frozen=True):
     partition: str  # a digest of which shard has which case
 
 
-class Portion(Struct, frozen=True):
+class SuitePart(Struct, frozen=True):
     """Says which part of a suite one shard or node gets. With no cuts, that is the whole suite."""
 
     cuts: tuple[Shard, ...] = ()  # each divides what the one before it left
     durations: Mapping[str, float] = {}  # by case
 
-    def take(self, cases: Collection[Case]) -> Taken:
+    def take(self, cases: Collection[Case]) -> AssignedCases:
         """Divide the cases by each cut in turn, and return those that fall to this part."""
         remaining, divisions = list(cases), []
         for cut in self.cuts:
             divisions.append(divide(remaining, self.durations, cut.count))
             remaining = [case for case in remaining if divisions[-1][case.name] == cut.index]
-        return Taken(
+        return AssignedCases(
             frozenset(case.name for case in remaining),
             len(remaining) / len(cases) if remaining else 1.0,
             len(cases),

@@ -12,7 +12,7 @@ from paceline.cases.definitions import import_effects
 from paceline.model.sides import Side
 from paceline.model.suite_folders import SuiteFolder
 from paceline.sources.trees import Tree
-from paceline.system.folders import copy_over, remove
+from paceline.system.folders import copy_over, remove_path
 from paceline.worker.protocol import PYTEST
 
 
@@ -26,20 +26,20 @@ def copy_suite_to_base(head: PreparedSide, base: PreparedSide) -> tuple[Side, Si
     own_folders, packages = dict(side.folders), dict(side.packages)
     for key, folder in side.folders.items():
         if key == PYTEST:
-            copied = {*tree.layout.lent, *base.source.tree.layout.lent}
+            copied = {*tree.layout.suite_paths, *base.source.tree.layout.suite_paths}
             aside = side.snapshot.with_name("_own")
             _mirror(side.root, aside, copied)
             packages |= {n: aside for n in copied if packages.get(n) == side.root}
         elif not folder.prefix:
             aside = folder.path.with_name("_" + folder.path.name)
-            remove(aside)
+            remove_path(aside)
             _copy(folder.path, aside)
         else:
             continue
         own_folders[key] = structs.replace(folder, path=aside)
     # Copy only head's sources, since whatever its build left there is head's code.
     copy_over(tree.root, tree.suite_files, side.root)
-    heads = side.folders | tree.layout.placed(side.root, side.packages)
+    heads = side.folders | tree.layout.folders_at(side.root, side.packages)
     return structs.replace(side, folders=heads), structs.replace(
         side, folders=own_folders, packages=packages
     )
@@ -54,16 +54,16 @@ def restore_suite(folders: Mapping[str, SuiteFolder], base: Tree, head: Prepared
     restored, packages = dict(side.folders), dict(side.packages)
     for key, folder in folders.items():
         if key == PYTEST:
-            copied = {*head.source.tree.layout.lent, *base.layout.lent}
+            copied = {*head.source.tree.layout.suite_paths, *base.layout.suite_paths}
             aside = side.snapshot.with_name("_own")
             _mirror(side.root, aside, copied)
             for name in copied:
-                remove(aside / name)
+                remove_path(aside / name)
                 _copy(folder.path / name, aside / name)
             packages |= {n: aside for n in copied if packages.get(n) == side.root}
         elif not folder.prefix:
             aside = side.root / os.path.relpath(folder.path, base.root)
-            remove(aside)
+            remove_path(aside)
             _copy(folder.path, aside)
         else:
             continue
@@ -121,7 +121,7 @@ def _mirror(source: Path, target: Path, copied: set[str], below: str = ".") -> N
     target.mkdir(exist_ok=True)
     for entry in os.listdir(source):
         name = str(PurePosixPath(below, entry))
-        remove(target / entry)
+        remove_path(target / entry)
         if name in copied:
             _copy(source / entry, target / entry)
         elif any(path.startswith(f"{name}/") for path in copied) and (source / entry).is_dir():

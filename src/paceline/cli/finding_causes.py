@@ -6,7 +6,7 @@ import click
 
 from paceline.cli.flags import flags_of
 from paceline.cli.outputs import Outputs, output_flags, show_progress_or_error
-from paceline.model.errors import EXIT_FINE, PacelineError, UsageError
+from paceline.model.errors import EXIT_OK, PacelineError, UsageError
 from paceline.model.options import BisectOptions, ExplainOptions
 
 
@@ -81,4 +81,4 @@ def explain(outputs: Outputs, **arguments: Any) -> int:
         html=lambda: render_explanation_html(explanation),
     )
     outputs.print(explanation_lines(explanation))
-    return EXIT_FINE
+    return EXIT_OK

@@ -9,7 +9,7 @@ import click
 
 from paceline.cli.flags import flags_of
 from paceline.cli.outputs import Outputs, output_flags
-from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, EXIT_REGRESSION
+from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK, EXIT_REGRESSION
 from paceline.model.options import CompareOptions, DoctorOptions, ListOptions, NightlyOptions
 
 COMPLETION_VARIABLE = "_PACELINE_COMPLETE"  # click's scripts set it when they call the program
@@ -42,14 +42,13 @@ def demo(folder: Path | None) -> int:
     hint = "To keep the repository, run `paceline demo FOLDER`."
     kept = f"The repository is in {folder}." if folder else hint
     print_lines(["", kept, f"Open the dashboard: {(site / 'index.html').as_uri()}"])
-    return EXIT_FINE if blocked and found else EXIT_NOT_MEASURED
+    return EXIT_OK if blocked and found else EXIT_NOT_MEASURED
 
 
 def _demonstrate_gate(repository: Path) -> bool:
     """Run `compare` on the demo's pull request, print it, and return whether it was blocked."""
     from paceline.gate.compare import compare
-    from paceline.report.console import open_console
-    from paceline.report.progress import show_progress
+    from paceline.report.console import open_console, show_progress
     from paceline.report.terminal import print_comparison
     from paceline.scaffold import demo
 
@@ -73,9 +72,8 @@ def _demonstrate_gate(repository: Path) -> bool:
 def _demonstrate_nightly(repository: Path, site: Path) -> bool:
     """Add commits, run and print the nightly job, and return whether it found the slow one."""
     from paceline.nightly.job import nightly
-    from paceline.report.console import open_console
-    from paceline.report.night import night_lines, problem_lines
-    from paceline.report.progress import show_progress
+    from paceline.report.console import open_console, show_progress
+    from paceline.report.nightly import night_lines, problem_lines
     from paceline.report.streams import print_lines
     from paceline.scaffold import demo
 
@@ -166,7 +164,7 @@ def init(**arguments: Any) -> int:
         )
         lines += [f"  {line}" for line in to_paste]
     print_lines(lines)
-    return EXIT_FINE
+    return EXIT_OK
 
 
 @click.command("list")
@@ -183,14 +181,14 @@ def list_cases(outputs: Outputs, **arguments: Any) -> int:
       paceline list --tier nightly --suite torch.ops -k conv
     """
     from paceline.gate.list_cases import list_cases
-    from paceline.report.listing import print_cases
-    from paceline.report.progress import show_progress
+    from paceline.report.cases import print_cases
+    from paceline.report.console import show_progress
 
     with show_progress() as progress:
         listing = list_cases(ListOptions(**arguments, progress=progress))
     outputs.write_json(listing)
     print_cases(outputs.open_console(), listing)
-    return EXIT_FINE if all(file.skipped for file in listing.unloaded) else EXIT_NOT_MEASURED
+    return EXIT_OK if all(file.skipped for file in listing.unloaded) else EXIT_NOT_MEASURED
 
 
 @click.command()
@@ -209,14 +207,14 @@ def doctor(outputs: Outputs, **arguments: Any) -> int:
       paceline doctor -k matmul --budget 3m
     """
     from paceline.gate.doctor import doctor
-    from paceline.report.diagnosis import print_diagnosis
-    from paceline.report.progress import show_progress
+    from paceline.report.cases import print_diagnosis
+    from paceline.report.console import show_progress
 
     with show_progress() as progress:
         diagnosis = doctor(DoctorOptions(**arguments, progress=progress))
     outputs.write_json(diagnosis)
     print_diagnosis(outputs.open_console(), diagnosis)
-    return EXIT_FINE
+    return EXIT_OK
 
 
 @click.command()
@@ -240,4 +238,4 @@ def completion(context: click.Context, shell: str) -> int:
 
     completer: Any = get_completion_class(shell)
     click.echo(completer(context.find_root().command, {}, "paceline", COMPLETION_VARIABLE).source())
-    return EXIT_FINE
+    return EXIT_OK

@@ -8,7 +8,7 @@ import click
 
 from paceline.cli.flags import flags_of, store_flag
 from paceline.cli.outputs import STDOUT, Outputs, file_flag, output_flags
-from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED
+from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK
 from paceline.model.options import QueryOptions, ShowOptions
 
 
@@ -35,14 +35,14 @@ def show(outputs: Outputs, last: int, **arguments: Any) -> int:
     """
     from paceline.record.show import show
     from paceline.report.series import series_lines
-    from paceline.report.streams import Notices
+    from paceline.report.streams import StderrProgress
 
-    shown = show(**arguments, progress=Notices())
+    shown = show(**arguments, progress=StderrProgress())
     outputs.write_json(shown)
     outputs.print(series_lines(shown, last))
     for note in shown.notes:
-        Notices().warn(note)
-    return EXIT_FINE
+        StderrProgress().warn(note)
+    return EXIT_OK
 
 
 @click.command()
@@ -65,13 +65,15 @@ def export(format: str | None, out: Path | None, failures: bool, **arguments: An
       paceline export --format csv --out results.csv
     """
     from paceline.record.query import export
-    from paceline.report.streams import Notices
+    from paceline.report.streams import StderrProgress
     from paceline.system.output_files import write_output
 
     out = out or STDOUT
     format = format or ("csv" if out.suffix.casefold() == ".csv" else "jsonl")
-    write_output(out, export(QueryOptions(**arguments, progress=Notices()), format, failures))
-    return EXIT_FINE
+    write_output(
+        out, export(QueryOptions(**arguments, progress=StderrProgress()), format, failures)
+    )
+    return EXIT_OK
 
 
 @click.command()
@@ -93,11 +95,11 @@ def site(outputs: Outputs, out: str, store: str | None) -> int:
     """
     from paceline.model.units import format_value, plural
     from paceline.nightly.site import site
-    from paceline.report.streams import Notices
+    from paceline.report.streams import StderrProgress
 
     if not out.strip():
         raise click.UsageError("--out is empty; name a folder.")
-    built = site(out, store=store, progress=Notices())
+    built = site(out, store=store, progress=StderrProgress())
     outputs.write_json(built)
     summary = (
         f"{built.series:,} series over {plural(built.commits, 'commit')}, with "
@@ -105,7 +107,7 @@ def site(outputs: Outputs, out: str, store: str | None) -> int:
         f"{format_value(built.bytes, 'B')}."
     )
     outputs.print([summary, f"Open {built.index}"])
-    return EXIT_FINE
+    return EXIT_OK
 
 
 @click.command()
@@ -134,18 +136,18 @@ def serve(built: str | None, **arguments: Any) -> int:
       paceline serve public --port 8080
     """
     from paceline.nightly.site import open_server
-    from paceline.report.streams import Notices, print_lines
+    from paceline.report.streams import StderrProgress, print_lines
 
     if not arguments["host"].strip():  # an empty host would listen on every address
         raise click.UsageError("--host is empty; name an address.")
-    notices = Notices()
+    notices = StderrProgress()
     with open_server(built, **arguments, progress=notices) as server:
         if not server.private:
             notices.warn("anyone who can reach this machine can read the dashboard")
         with contextlib.suppress(KeyboardInterrupt):
             print_lines([f"Serving {server.url} until Ctrl-C."])
             server.serve_forever()
-    return EXIT_FINE
+    return EXIT_OK
 
 
 @click.command()
@@ -177,14 +179,14 @@ def note(
     """
     from paceline.model.units import plural
     from paceline.record.note import add_note, list_notes, remove_note
-    from paceline.report.stored import undelivered
-    from paceline.report.streams import Notices, aligned, print_lines
+    from paceline.report.stored import undelivered_lines
+    from paceline.report.streams import StderrProgress, align_columns, print_lines
 
     if (text is not None) + listing + (remove is not None) != 1:
         raise click.UsageError("Give one of TEXT, --list and --remove ID.")
     if text is None and any(scope.values()):
         raise click.UsageError("--commit, -k and --testbed go with the TEXT of a new note.")
-    delivery, notices = None, Notices()
+    delivery, notices = None, StderrProgress()
     if text is not None:
         added, delivery = add_note(text, **scope, store=store, progress=notices)
         notes, ending = [added], "Noted." if delivery else "The store has that note already."
@@ -196,7 +198,9 @@ def note(
         ending = plural(len(notes), "note")
     outputs.write_json({"notes": notes})
     rows = [(n.id[:8], n.commit[:10], n.case, n.testbed, n.by, n.text) for n in notes]
-    outputs.print([*aligned([("id", "commit", "cases", "testbed", "by", "note"), *rows]), ending])
-    problems = undelivered(delivery) if delivery else []
+    outputs.print(
+        [*align_columns([("id", "commit", "cases", "testbed", "by", "note"), *rows]), ending]
+    )
+    problems = undelivered_lines(delivery) if delivery else []
     print_lines(problems, stderr=True)
-    return EXIT_NOT_MEASURED if problems else EXIT_FINE
+    return EXIT_NOT_MEASURED if problems else EXIT_OK

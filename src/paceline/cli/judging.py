@@ -11,7 +11,7 @@ import click
 from paceline.cli.flags import combine, find_given_flag, flags_of
 from paceline.cli.outputs import Outputs, output_flags
 from paceline.model.errors import (
-    EXIT_FINE,
+    EXIT_OK,
     EXIT_REGRESSION,
     MeasurementError,
     PacelineError,
@@ -127,7 +127,7 @@ def _show_progress_or_failure(
     A pipeline's next step must not find an earlier run's report, or none at all. After a signal,
     the reports show the results in `partial`, if it has any by then.
     """
-    from paceline.report.progress import show_progress
+    from paceline.report.console import show_progress
 
     try:
         with show_progress() as progress:
@@ -227,7 +227,7 @@ def baseline(outputs: Outputs, **arguments: Any) -> int:
     """
     from paceline.gate.baseline import baseline
     from paceline.report.baseline import z_test_lines
-    from paceline.report.progress import show_progress
+    from paceline.report.console import show_progress
 
     with show_progress() as progress:
         test = baseline(**arguments, progress=progress)
@@ -309,7 +309,7 @@ def report(
             raise
     if merged and isinstance(saved, str):
         raise MeasurementError(saved)
-    return rendered.exit_code if merged else EXIT_FINE
+    return rendered.exit_code if merged else EXIT_OK
 
 
 def _render_saved_json(saved: "Comparison | str") -> str:

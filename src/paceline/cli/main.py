@@ -85,9 +85,9 @@ def program() -> None:
 
 def _fail(message: str, code: int) -> NoReturn:
     """Print an error to standard error, and exit with `code`."""
-    from paceline.report.wording import plain_lines
+    from paceline.report.wording import sanitize_lines
 
-    click.echo("paceline: " + "\n".join(plain_lines(message)), err=True)
+    click.echo("paceline: " + "\n".join(sanitize_lines(message)), err=True)
     sys.exit(code)
 
 

@@ -9,7 +9,7 @@ import click
 
 from paceline.cli.flags import find_given_flag, flags_of, parse_assignments, store_flag
 from paceline.cli.outputs import STDOUT, Outputs, file_flag, output_flags, show_progress_or_error
-from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED
+from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK
 from paceline.model.options import OpsOptions, RunOptions
 
 if TYPE_CHECKING:
@@ -48,12 +48,12 @@ def run(outputs: Outputs, **arguments: Any) -> int:
 def _report_recording(recording: "Recording", outputs: Outputs, table: bool = True) -> int:
     """Write and print what was stored, warn of what was not, and return the exit code."""
     from paceline.report.operators import left_out_lines
-    from paceline.report.stored import recording_lines, undelivered
+    from paceline.report.stored import recording_lines, undelivered_lines
     from paceline.report.streams import print_lines
 
     outputs.write_json(recording)
     outputs.print([*left_out_lines(recording.left_out), *recording_lines(recording, table)])
-    print_lines(undelivered(recording.delivery), stderr=True)
+    print_lines(undelivered_lines(recording.delivery), stderr=True)
     return recording.exit_code
 
 
@@ -105,7 +105,7 @@ def ops(
         raise click.UsageError("Name a framework with --backend, or a model with --from-model.")
     with show_progress_or_error(outputs, _NO_POINTS) as progress:
         recording, cases = measure_operators(dataclasses.replace(options, progress=progress))
-    lines = operators.lines_of(recording, cases)
+    lines = operators.collect_operator_rows(recording, cases)
     outputs.write(
         markdown=lambda: operators.render_operators_markdown(recording, lines),
         opperf=lambda: operators.render_opperf(lines),
@@ -129,7 +129,7 @@ def _add_opperf_output(outputs: Outputs, format: str | None, out_file: Path | No
 def _ops_from_model(options: OpsOptions, model: str, outputs: Outputs) -> int:
     """Carry out `ops --from-model`, after refusing the flags that do not apply to it."""
     from paceline.record.ops import measure_operators_of_model
-    from paceline.report.model_suites import model_suite_lines
+    from paceline.report.operators import model_suite_lines
 
     others = {
         "--profiler": options.profiler,
@@ -202,11 +202,11 @@ def log(outputs: Outputs, params: dict[str, str], **arguments: Any) -> int:
             click.echo(
                 f"paceline: log keeps nothing within a function benchmark; {advice}", err=True
             )
-        return EXIT_FINE
+        return EXIT_OK
     from paceline.record.log import log
-    from paceline.report.streams import Notices
+    from paceline.report.streams import StderrProgress
 
-    return _report_recording(log(**arguments, params=parsed, progress=Notices()), outputs)
+    return _report_recording(log(**arguments, params=parsed, progress=StderrProgress()), outputs)
 
 
 def _parse_param(text: str) -> Any:
@@ -252,11 +252,11 @@ def import_files(outputs: Outputs, **arguments: Any) -> int:
       paceline import kernels.json --commit v1.2.0 --testbed a100
     """
     from paceline.record.import_files import import_files
-    from paceline.report.stored import imported_line, undelivered
-    from paceline.report.streams import Notices, print_lines
+    from paceline.report.stored import imported_line, undelivered_lines
+    from paceline.report.streams import StderrProgress, print_lines
 
-    imported = import_files(**arguments, progress=Notices())
+    imported = import_files(**arguments, progress=StderrProgress())
     outputs.write_json(imported)
     outputs.print([imported_line(imported)])
-    print_lines(undelivered(imported.delivery), stderr=True)
-    return EXIT_NOT_MEASURED if imported.delivery.waiting else EXIT_FINE
+    print_lines(undelivered_lines(imported.delivery), stderr=True)
+    return EXIT_NOT_MEASURED if imported.delivery.waiting else EXIT_OK

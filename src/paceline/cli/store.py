@@ -6,7 +6,7 @@ import click
 
 from paceline.cli.flags import store_flag
 from paceline.cli.outputs import STDOUT, Outputs, output_flags
-from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, EXIT_USAGE
+from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK, EXIT_USAGE
 
 if TYPE_CHECKING:
     from paceline.model.stored import Inventory
@@ -41,13 +41,13 @@ def list_runs(outputs: Outputs, last: int, **arguments: Any) -> int:
     from paceline.model.units import plural
     from paceline.record.store_commands import list_runs
     from paceline.report.stored import run_lines
-    from paceline.report.streams import Notices
+    from paceline.report.streams import StderrProgress
 
-    runs = list_runs(**arguments, progress=Notices())
+    runs = list_runs(**arguments, progress=StderrProgress())
     outputs.write_json({"runs": runs})
     count = plural(len(runs), "run") + "; --last shows more" * (len(runs) > last)
     outputs.print([*run_lines(runs[-last:]), count])
-    return EXIT_FINE
+    return EXIT_OK
 
 
 @store.command()
@@ -65,19 +65,19 @@ def sync(outputs: Outputs, at_exit: bool, **arguments: Any) -> int:
     """
     from paceline.model.units import plural
     from paceline.record.store_commands import sync
-    from paceline.report.stored import undelivered
-    from paceline.report.streams import Notices, print_lines
+    from paceline.report.stored import undelivered_lines
+    from paceline.report.streams import StderrProgress, print_lines
 
-    notices = Notices()
+    notices = StderrProgress()
     deliveries = sync(**arguments, others=not at_exit, progress=notices)
     outputs.write_json({"deliveries": deliveries})
     lines = [f"Sent {plural(d.sent, 'file')} to {d.store}." for d in deliveries if d.sent]
-    problems = [line for delivery in deliveries for line in undelivered(delivery)]
+    problems = [line for delivery in deliveries for line in undelivered_lines(delivery)]
     lines += ["Nothing is waiting."] * (not problems and not notices.warned)
     if not at_exit:
         outputs.print(lines)
     print_lines(problems, stderr=True)
-    return EXIT_NOT_MEASURED if problems or notices.warned else EXIT_FINE
+    return EXIT_NOT_MEASURED if problems or notices.warned else EXIT_OK
 
 
 @store.command()
@@ -90,7 +90,7 @@ def schema() -> int:
     from paceline.store.schema import json_schema
 
     Outputs(json=STDOUT).write_json(json_schema())
-    return EXIT_FINE
+    return EXIT_OK
 
 
 def _report_inventory(inventory: "Inventory", outputs: Outputs, copied: bool) -> int:
@@ -99,7 +99,7 @@ def _report_inventory(inventory: "Inventory", outputs: Outputs, copied: bool) ->
 
     outputs.write_json(inventory)
     outputs.print(inventory_lines(inventory, copied))
-    return EXIT_FINE if all(file.newer for file in inventory.skipped) else EXIT_USAGE
+    return EXIT_OK if all(file.newer for file in inventory.skipped) else EXIT_USAGE
 
 
 @store.command()
@@ -116,9 +116,9 @@ def copy(outputs: Outputs, **arguments: Any) -> int:
       paceline store copy git:paceline-log s3://BUCKET/PREFIX
     """
     from paceline.record.store_commands import copy
-    from paceline.report.streams import Notices
+    from paceline.report.streams import StderrProgress
 
-    return _report_inventory(copy(**arguments, progress=Notices()), outputs, copied=True)
+    return _report_inventory(copy(**arguments, progress=StderrProgress()), outputs, copied=True)
 
 
 @store.command()
@@ -133,9 +133,9 @@ def verify(outputs: Outputs, **arguments: Any) -> int:
       paceline store verify --store git:paceline-log
     """
     from paceline.record.store_commands import verify
-    from paceline.report.streams import Notices
+    from paceline.report.streams import StderrProgress
 
-    return _report_inventory(verify(**arguments, progress=Notices()), outputs, copied=False)
+    return _report_inventory(verify(**arguments, progress=StderrProgress()), outputs, copied=False)
 
 
 @store.command()
@@ -160,12 +160,12 @@ def retract(**arguments: Any) -> int:
     """
     from paceline.model.units import plural
     from paceline.record.store_commands import retract
-    from paceline.report.stored import undelivered
-    from paceline.report.streams import Notices, print_lines
+    from paceline.report.stored import undelivered_lines
+    from paceline.report.streams import StderrProgress, print_lines
 
-    run, delivery = retract(**arguments, progress=Notices())
+    run, delivery = retract(**arguments, progress=StderrProgress())
     state = "in the history" if arguments["undo"] else "retracted"
     what = f"Run {run.id[:8]} ({plural(run.points, 'point')} on {run.testbed})"
     print_lines([f"{what} is {'now' if delivery else 'already'} {state}."])
-    print_lines(undelivered(delivery) if delivery else [], stderr=True)
-    return EXIT_NOT_MEASURED if delivery and delivery.waiting else EXIT_FINE
+    print_lines(undelivered_lines(delivery) if delivery else [], stderr=True)
+    return EXIT_NOT_MEASURED if delivery and delivery.waiting else EXIT_OK

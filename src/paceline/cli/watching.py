@@ -6,7 +6,7 @@ import click
 
 from paceline.cli.flags import combine, flags_of, store_flag
 from paceline.cli.outputs import Outputs, output_flags, show_progress_or_error
-from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, EXIT_REGRESSION, UsageError
+from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK, EXIT_REGRESSION, UsageError
 from paceline.model.options import NightlyOptions, ThresholdOptions
 
 _alert_list_flags = combine(
@@ -51,7 +51,7 @@ def nightly(outputs: Outputs, strict: bool, **arguments: Any) -> int:
     """
     from paceline.model.alerts import State
     from paceline.nightly.job import nightly
-    from paceline.report.night import night_lines, problem_lines
+    from paceline.report.nightly import night_lines, problem_lines
     from paceline.report.streams import print_lines
 
     with show_progress_or_error(outputs, {"runs": [], "alerts": []}) as progress:
@@ -86,15 +86,15 @@ def _detect_and_print(
     from paceline.model.alerts import State
     from paceline.nightly.detect import detect
     from paceline.report.alerts import detection_lines
-    from paceline.report.streams import Notices
+    from paceline.report.streams import StderrProgress
 
-    detection = detect(**arguments, progress=Notices())
+    detection = detect(**arguments, progress=StderrProgress())
     outputs.write_json(detection)
     if strict and not detection.series:  # otherwise a mistyped store would always pass
         raise UsageError(f"--strict has nothing to judge. {detection.notes[-1]}")
     open_alerts = [alert for alert in detection.alerts if alert.state is State.OPEN]
     outputs.print(detection_lines(detection, detection.alerts if everything else open_alerts, last))
-    return EXIT_REGRESSION if strict and open_alerts else EXIT_FINE
+    return EXIT_REGRESSION if strict and open_alerts else EXIT_OK
 
 
 @click.group(invoke_without_command=True)
@@ -142,12 +142,12 @@ def show_alert(alert_id: str, outputs: Outputs, store: str | None) -> int:
     from paceline.history.alerts import find_alert
     from paceline.nightly.detect import detect
     from paceline.report.alerts import alert_lines
-    from paceline.report.streams import Notices
+    from paceline.report.streams import StderrProgress
 
-    alert = find_alert(detect(store=store, progress=Notices()).alerts, alert_id)
+    alert = find_alert(detect(store=store, progress=StderrProgress()).alerts, alert_id)
     outputs.write_json(alert)
     outputs.print(alert_lines(alert, whole=True))
-    return EXIT_FINE
+    return EXIT_OK
 
 
 def _add_decision_command(name: str, state: str, summary: str, example: str) -> None:
@@ -161,14 +161,14 @@ def _add_decision_command(name: str, state: str, summary: str, example: str) -> 
     @store_flag
     def command(**arguments: Any) -> int:
         from paceline.model.alerts import State
-        from paceline.nightly.alert_decisions import decide
-        from paceline.report.stored import undelivered
-        from paceline.report.streams import Notices, print_lines
+        from paceline.nightly.alert_decisions import decide_alerts
+        from paceline.report.stored import undelivered_lines
+        from paceline.report.streams import StderrProgress, print_lines
 
-        ids, delivery = decide(**arguments, state=State(state), progress=Notices())
+        ids, delivery = decide_alerts(**arguments, state=State(state), progress=StderrProgress())
         print_lines(f"The alert {alert_id} is now {state}." for alert_id in ids)
-        print_lines(undelivered(delivery), stderr=True)
-        return EXIT_NOT_MEASURED if delivery.waiting else EXIT_FINE
+        print_lines(undelivered_lines(delivery), stderr=True)
+        return EXIT_NOT_MEASURED if delivery.waiting else EXIT_OK
 
 
 _add_decision_command(
@@ -198,10 +198,10 @@ def notify(outputs: Outputs, **arguments: Any) -> int:
       paceline notify 3fa9
     """
     from paceline.nightly.notify import notify
-    from paceline.report.messages import notified_lines
-    from paceline.report.streams import Notices
+    from paceline.report.nightly import notified_lines
+    from paceline.report.streams import StderrProgress
 
-    notified = notify(**arguments, progress=Notices())
+    notified = notify(**arguments, progress=StderrProgress())
     outputs.write_json(notified)
     outputs.print(notified_lines(notified))
     return notified.exit_code

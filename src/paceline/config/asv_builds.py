@@ -29,7 +29,7 @@ _SHELL_PLACEHOLDERS = {
 }
 
 
-def build_of(asv: AsvConfig) -> Build:
+def build_from_asv(asv: AsvConfig) -> Build:
     """Return the `[build]` table that does what asv.conf.json asks for.
 
     Commands that only make and install a wheel are replaced by Paceline's own way to build.

@@ -22,13 +22,13 @@ from paceline.config.schema import (
     doc,
 )
 from paceline.model.cases import ANY_FORMAT, Case, Command, Program
-from paceline.model.errors import UsageError, suggestion
-from paceline.model.naming import expand, stable
+from paceline.model.errors import UsageError, suggest_nearest
+from paceline.model.naming import expand, stable_value
 
 _PLACEHOLDER = r"(?<!\$)\{(\w+)\}"
 
 
-def fill(template: str, values: dict[str, str]) -> str:
+def fill_placeholders(template: str, values: dict[str, str]) -> str:
     """Replace each `{name}` that is in `values`. Others stay, since shells use braces too."""
     return re.sub(_PLACEHOLDER, lambda found: values.get(found[1], found[0]), template)
 
@@ -43,7 +43,7 @@ def _parse_command_line(value: Any) -> str | tuple[str, ...]:
 def _expand_params(value: Any) -> list[dict[str, Any]]:
     """Return the params of each case, from a table of lists or a list of tables."""
     try:
-        return [stable(choice) for choice in expand(value)]
+        return [stable_value(choice) for choice in expand(value)]
     except (TypeError, ValueError) as error:
         raise UsageError(str(error)) from None
 
@@ -103,7 +103,7 @@ class CommandTable(Table, frozen=True):
         names = {name for params in self.params or () for name in params}
         placeholders = set(re.findall(_PLACEHOLDER, str(self.run)))
         for unknown in placeholders - names - {"python", "output"}:
-            if advice := suggestion(unknown, names, ""):
+            if advice := suggest_nearest(unknown, names, ""):
                 raise UsageError(f"run has {{{unknown}}}, which is not a param; {advice}")
 
     def make_command(self, params: dict[str, Any]) -> Command:
@@ -111,7 +111,7 @@ class CommandTable(Table, frozen=True):
         if self.format is None and self.output is None:
             return Command(self.run, self.cwd, self.env)
         texts = {name: str(value) for name, value in params.items()}
-        output = self.output and convert(fill(self.output, texts), ProjectPath)
+        output = self.output and convert(fill_placeholders(self.output, texts), ProjectPath)
         return Program(self.run, self.cwd, self.env, self.format or ANY_FORMAT, output, params)
 
 

@@ -17,7 +17,7 @@ _HOST = re.compile(r"[\w-]{1,63}(?:\.[\w-]{1,63})*\.?|[0-9a-fA-F]*:[0-9a-fA-F]*:
 _PORTS = {"starttls": 587, "ssl": 465, "none": 25}
 
 
-def is_address(text: str) -> bool:
+def is_mail_address(text: str) -> bool:
     """Return whether the text is one plain mail address, which a header can hold as it is."""
     return len(text) <= _MAX_ADDRESS and bool(_ADDRESS.fullmatch(text)) and "=?" not in text
 
@@ -26,7 +26,7 @@ def _parse_address(text: str) -> str:
     """Return the mail address in `ada@example.invalid` or `Ada <ada@example.invalid>`."""
     named = re.fullmatch(r"[^<>]*<([^<>]*)>", text)
     address = named[1] if named else text
-    if not is_address(address):
+    if not is_mail_address(address):
         raise UsageError(f"{text[:60]!r} is not one mail address, such as perf@example.invalid")
     return address
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from paceline.config.notify import is_address
+from paceline.config.notify import is_mail_address
 from paceline.config.schema import ProjectPath, Table, Text, TextOrNumber, Written, doc
 from paceline.model.alerts import Change, Person
 from paceline.model.errors import UsageError
@@ -43,7 +43,7 @@ def _parse_owner(text: str) -> Person:
         return Person(text)
     named = re.fullmatch(r"([^<>]*)<([^<>]*)>", text)
     address = named[2] if named else text
-    if not is_address(address):
+    if not is_mail_address(address):
         raise UsageError(
             f"{text[:60]!r} is neither a mail address nor an @login; write several as a list"
         )
@@ -82,7 +82,7 @@ class Repository(Table, frozen=True):
     ] = ()
 
 
-def owners_of(
+def find_owners(
     changes: Iterable[Change], repositories: Mapping[str, Repository]
 ) -> tuple[Person, ...]:
     """Return the owners of the suites that the changed benchmarks belong to, each once."""

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args
 import msgspec
 from msgspec import Meta, Struct, structs
 
-from paceline.model.errors import UsageError, suggestion
+from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.naming import LEVELS, TIERS
 from paceline.model.units import parse_duration, parse_size, parse_threshold
 
@@ -172,7 +172,7 @@ def _describe_wrong_scalar(value: Any, annotation: Any) -> str:
     base, found = split_annotation(annotation)[0], repr(value)[:60]
     if get_origin(base) is Literal:
         choices = get_args(base)
-        advice = suggestion(str(value), choices, f"choose from {', '.join(choices)}")
+        advice = suggest_nearest(str(value), choices, f"choose from {', '.join(choices)}")
         return f"unknown value {found}; {advice}"
     return f"expected {'true or false' if base is bool else find_title(annotation)}, not {found}"
 
@@ -182,7 +182,7 @@ def _describe_wrong_keys(keys: Iterable[str], fields: dict[str, structs.FieldInf
     for key in keys:
         if key not in fields:
             known = f"the keys here are {', '.join(fields)}" if fields else "this table has no keys"
-            return f"unknown key {key!r}; {suggestion(normalize_key(key), fields, known)}"
+            return f"unknown key {key!r}; {suggest_nearest(normalize_key(key), fields, known)}"
     for key, field in fields.items():
         if field.required and key not in keys:
             return f"{key} is missing; add it, as in {key} = {find_doc(field.type)['example']}"

@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal
 from msgspec import structs
 
 from paceline.config.commands import CommandEntry, make_command_cases
-from paceline.config.commands import fill as fill
 from paceline.config.notify import Notify
 from paceline.config.repositories import Prefix, Repository
 from paceline.config.schema import (
@@ -35,16 +34,15 @@ from paceline.config.toml_file import read_toml
 from paceline.model.cases import Case
 from paceline.model.errors import UsageError
 from paceline.model.metrics import DEFAULT_BOUND
-from paceline.model.naming import stable
+from paceline.model.naming import normalize_name, stable_value
 from paceline.model.patterns import matches
-from paceline.model.spelling import composed
 from paceline.model.suites import (
     DTYPES,
     SuiteRequest,
     SuiteSettings,
-    ctx_name,
-    dtype_name,
-    suite_name,
+    parse_ctx,
+    parse_dtype,
+    parse_suite_name,
 )
 from paceline.suites.adapters import BUILT_IN
 from paceline.system.platform import BENCHMARKS_FOLDER, CONFIG_FILE
@@ -182,7 +180,7 @@ def _parse_inputs(table: dict[str, Any], prefix: str = "") -> dict[str, list[dic
         elif near and near[0] != framework:
             raise UsageError(f"{name!r} names no framework; did you mean {near[0]}?")
         else:
-            inputs[name] = [stable(row) for row in convert(item, tuple[dict[str, Any], ...])]
+            inputs[name] = [stable_value(row) for row in convert(item, tuple[dict[str, Any], ...])]
     return inputs
 
 
@@ -277,7 +275,7 @@ class _SharedKeys(Table, frozen=True):
     notify: Annotated[Notify, doc("[Where alerts are sent](#notify).")] = Notify()
     site: Annotated[Site, doc("[The dashboard](#site).")] = Site()
     suites: Annotated[
-        tuple[Annotated[str, Written(Text, suite_name)], ...],
+        tuple[Annotated[str, Written(Text, parse_suite_name)], ...],
         doc(
             "Built-in suites to measure along with your own benchmarks: `FRAMEWORK.ops`, "
             "`FRAMEWORK.kernels` or `FRAMEWORK.models`. `--suite` measures only those it names."
@@ -291,12 +289,12 @@ class ConfigFile(_SharedKeys, frozen=True):
     commands: Annotated[dict[str, CommandEntry], doc("[Programs to measure](#commandsname).")] = {}
     dtype: Annotated[
         str,
-        Written(Text, dtype_name),
+        Written(Text, parse_dtype),
         doc(f"The element type for built-in suites, as `--dtype`: `{'`, `'.join(DTYPES)}`."),
     ] = SuiteSettings().dtype
     ctx: Annotated[
         str,
-        Written(Text, ctx_name),
+        Written(Text, parse_ctx),
         doc(
             "Where built-in suites run, as `--ctx`: `cpu`, `cuda` or `cuda:N`. A device that is "
             "not there is an error."
@@ -342,9 +340,9 @@ class Config(_SharedKeys, frozen=True):
                 thresholds.update(by_metric)
             # Without quotes, TOML reads `bench_ops.add = "5%"` as the metric `add` of `bench_ops`.
             for key, threshold in by_metric.items():
-                if composed(f"{pattern}.{key}") == composed(case.benchmark):
+                if normalize_name(f"{pattern}.{key}") == normalize_name(case.benchmark):
                     thresholds["*"] = threshold
-        return {composed(metric): threshold for metric, threshold in thresholds.items()}
+        return {normalize_name(metric): threshold for metric, threshold in thresholds.items()}
 
     def outputs_of(self, case: Case) -> bool | float | None:
         """Return how to compare a case's outputs: as the last matching pattern or the case says."""

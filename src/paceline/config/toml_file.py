@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from paceline.model.errors import UsageError
-from paceline.model.texts import decode_text, deeper_than
+from paceline.model.texts import decode_text, is_deeper_than
 
 # No real config comes near these limits.
 MAX_BYTES = 2**20
@@ -44,7 +44,7 @@ def read_toml(path: Path, shown_as: str) -> dict[str, Any]:
         raise UsageError(
             f"{shown_as} is not valid TOML: {error}{_suggest_fix(text, error)}"
         ) from None
-    if deeper_than(table, MAX_DEPTH):
+    if is_deeper_than(table, MAX_DEPTH):
         raise too_deep
     return table
 

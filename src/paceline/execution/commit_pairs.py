@@ -12,7 +12,7 @@ from paceline.execution.engines import Engine, SidesToBuild, TaskContext
 from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.progress import Progress
 from paceline.model.results import ROLES, Role
-from paceline.model.texts import storable
+from paceline.model.texts import escape_surrogates
 from paceline.sources.projects import Project
 from paceline.sources.trees import Tree, commit_tree_with_suite
 from paceline.system.workspace import open_workspace
@@ -103,9 +103,9 @@ def _as_prepare_error() -> Iterator[None]:
     try:
         yield
     except (MeasurementError, UsageError) as error:
-        raise _PrepareError(first_line(error)) from None
+        raise _PrepareError(summarise_error(error)) from None
 
 
-def first_line(error: Exception) -> str:
+def summarise_error(error: Exception) -> str:
     """Return the first line of an error's message, in a form that can be stored."""
-    return storable(str(error).partition("\n")[0])
+    return escape_surrogates(str(error).partition("\n")[0])

@@ -13,7 +13,7 @@ from paceline.sources.commits import describe_commit
 from paceline.sources.projects import Project
 from paceline.sources.revisions import Revisions
 from paceline.store.backend import StoreError
-from paceline.store.by_commit import ByCommit
+from paceline.store.by_commit import RunsByCommit
 from paceline.store.store import Store
 
 _MAX_ANCESTORS = 1_000
@@ -36,7 +36,9 @@ def _read_durations(project: Project, store: Store, progress: Progress) -> dict[
     if not (git and head and head.date):
         return {}
     listing, waiting = store.list(), store.waiting()  # the other jobs cannot see waiting files
-    stored = ByCommit(store, {name: each for name, each in listing.items() if name not in waiting})
+    stored = RunsByCommit(
+        store, {name: each for name, each in listing.items() if name not in waiting}
+    )
     committed, measured = head.date, stored.commits()
     if not measured:
         return {}
@@ -45,8 +47,8 @@ def _read_durations(project: Project, store: Store, progress: Progress) -> dict[
         return run.measured < committed and not (run.shard and run.commit_hash == head.hash)
 
     runs: list[Run] = []
-    for ancestors in Revisions(git, progress).ancestries(head.hash, _MAX_ANCESTORS):
-        found = stored.each_commit(commit for commit in ancestors if commit in measured)
+    for ancestors in Revisions(git, progress).ancestor_lists(head.hash, _MAX_ANCESTORS):
+        found = stored.group_by_commit(commit for commit in ancestors if commit in measured)
         # Retracted runs count too, or two jobs on either side of a retraction would disagree.
         runs = _nearest_timed_runs(([each.run for each in at] for _, at in found), is_earlier)
         if any(map(is_earlier, runs)):

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from paceline.builds.testbeds import named_testbed
+from paceline.builds.testbeds import explicit_testbed_name
 from paceline.config.settings import Config
 from paceline.execution.durations import recorded_durations
 from paceline.execution.engines import Engine
@@ -36,7 +36,7 @@ def open_engine(
     from paceline.execution.cluster.connect import join_cluster
     from paceline.execution.cluster.engine import RayEngine
 
-    named = named_testbed(testbed, config)
+    named = explicit_testbed_name(testbed, config)
     with join_cluster(project.placement.address, named, progress) as cluster:
         yield RayEngine(cluster, project, config, python, progress, durations)
 
@@ -45,6 +45,6 @@ def open_engine_for(
     options: RecordingOptions, project_store: ProjectStore
 ) -> contextlib.AbstractContextManager[Engine]:
     """Open the engine that `options` ask for, in a command that has already opened its store."""
-    project, config, store = project_store.project, project_store.config, project_store.log
+    project, config, store = project_store.project, project_store.config, project_store.store
     testbed, python = options.testbed, options.python
     return open_engine(project, config, lambda: store, testbed, python, store.progress)

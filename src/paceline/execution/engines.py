@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from paceline.builds.sides import PreparedSide, Source, prepare_sides
+from paceline.builds.sides import PreparedSide, SideSource, prepare_sides
 from paceline.builds.testbeds import Testbed, choose_testbed
-from paceline.cases.sharding import Portion, Taken
+from paceline.cases.sharding import AssignedCases, SuitePart
 from paceline.config.settings import Config
 from paceline.model.cases import Case
 from paceline.model.placement import Shard
@@ -40,11 +40,11 @@ class SidesToBuild(Struct, frozen=True):
 class TaskContext:
     """What an engine passes to the function that it runs: the sides, and its share of the cases."""
 
-    def __init__(self, engine: "Engine", request: SidesToBuild, portion: Portion) -> None:
+    def __init__(self, engine: "Engine", request: SidesToBuild, portion: SuitePart) -> None:
         self._engine, self._request, self._portion = engine, request, portion
         self.workspace, self.progress = request.workspace, engine.progress
         self.began = time.monotonic()
-        self.taken: Taken | None = None
+        self.taken: AssignedCases | None = None
         self._sides: list[PreparedSide] = []
 
     @property
@@ -62,16 +62,16 @@ class TaskContext:
         configured = request.trees[-1].config.python
         each = request.trees, request.pythons or [None] * count, request.envs or [{}] * count
         sources = [
-            Source(tree, self._engine.interpreter(python, configured), env)
+            SideSource(tree, self._engine.interpreter(python, configured), env)
             for tree, python, env in zip(*each, strict=True)
         ]
         same_tree = request.same_tree or count == 1
-        waited = self.workspace.job.waited
+        waited = self.workspace.job.seconds_waited
         self._sides = prepare_sides(sources, same_tree, self.workspace, self.progress)
-        self.began += self.workspace.job.waited - waited
+        self.began += self.workspace.job.seconds_waited - waited
         return self._sides
 
-    def take(self, cases: Collection[Case]) -> Taken:
+    def take(self, cases: Collection[Case]) -> AssignedCases:
         """Return which of the suite's cases this machine has to measure, and remember it."""
         self.taken = self._portion.take(cases)
         return self.taken
@@ -116,12 +116,12 @@ class Engine:
         budget.
         """
         if not self.project.placement.on_ray:  # on Ray, each node takes its own lock
-            workspace.job.take_turn(self.testbed.interpreter.target, self.progress)
-        return workspace.job.waited
+            workspace.job.lock_machine(self.testbed.interpreter.target, self.progress)
+        return workspace.job.seconds_waited
 
     def once(self, request: SidesToBuild, work: Callable[[TaskContext], T]) -> T:
         """Run `work` on one machine, with all the cases, and return its result."""
-        return self._run_portions(request, work, [Portion()])[0]
+        return self._run_portions(request, work, [SuitePart()])[0]
 
     def spread(
         self, request: SidesToBuild, work: Callable[[TaskContext], T], shard: Shard | None = None
@@ -133,17 +133,17 @@ class Engine:
         machines, outer = self._machine_count(), (shard,) if shard else ()
         divisions = [(*outer, Shard(index + 1, machines)) for index in range(machines)]
         durations = self._durations() if machines > 1 or (shard and shard.count > 1) else {}
-        return self._run_portions(request, work, [Portion(each, durations) for each in divisions])
+        return self._run_portions(request, work, [SuitePart(each, durations) for each in divisions])
 
-    def portion(self, shard: Shard) -> Portion:
+    def portion(self, shard: Shard) -> SuitePart:
         """Return a shard's part of the suite, balanced by the recorded durations."""
-        return Portion((shard,), self._durations())
+        return SuitePart((shard,), self._durations())
 
     def _machine_count(self) -> int:
         return 1
 
     def _run_portions(
-        self, request: SidesToBuild, work: Callable[[TaskContext], T], portions: Sequence[Portion]
+        self, request: SidesToBuild, work: Callable[[TaskContext], T], portions: Sequence[SuitePart]
     ) -> list[T]:
         """Run `work` once for each portion of the cases, and return the results in that order."""
         return [work(TaskContext(self, request, portion)) for portion in portions]

@@ -14,7 +14,7 @@ from paceline.model.errors import UsageError
 from paceline.sources.git import Git, GitError
 from paceline.sources.projects import Project
 from paceline.sources.trees import Tree
-from paceline.system.folders import remove
+from paceline.system.folders import remove_path
 from paceline.system.workspace import Workspace
 
 _MAX_SHARED_BYTES = 2 * 2**30
@@ -66,7 +66,7 @@ def pack_checkout(project: Project, trees: Sequence[Tree]) -> CheckoutArchive:
 
 def unpack_checkout(archive: CheckoutArchive, checkout: Path) -> None:
     """Replace the folder `checkout` with the archive's shared files and a minimal repository."""
-    remove(checkout)
+    remove_path(checkout)
     _write_files(archive.files, checkout)
     if not archive.objects:
         return
@@ -80,7 +80,9 @@ def unpack_checkout(archive: CheckoutArchive, checkout: Path) -> None:
 
 
 def _may_be_built(tree: Tree) -> bool:
-    return tree.config.build != Build() or tree.layout.build != Build() or tree.facts.installable
+    return (
+        tree.config.build != Build() or tree.layout.build != Build() or tree.packaging.installable
+    )
 
 
 def _pack_history(files: Files, git: Git, commits: Sequence[str]) -> CheckoutArchive:

@@ -12,12 +12,12 @@ import msgspec
 _FORMULA = re.compile(r"'*[\s]*[=+\-@＝＋－＠]|'*[\t\r\n]")
 
 
-def as_json_lines(batches: Iterable[Sequence[msgspec.Struct]]) -> Iterator[bytes]:
+def encode_json_lines(batches: Iterable[Sequence[msgspec.Struct]]) -> Iterator[bytes]:
     """Encode each batch of rows as JSON Lines."""
     return map(msgspec.json.Encoder().encode_lines, batches)
 
 
-def as_csv(
+def encode_csv(
     kind: type[msgspec.Struct], batches: Iterable[Sequence[msgspec.Struct]]
 ) -> Iterator[bytes]:
     """Yield a CSV header of the fields of `kind`, and then each batch of rows as CSV."""
@@ -43,5 +43,5 @@ def _format_cell(value: object) -> str:
 
 
 def unescape_formula(cell: str) -> str:
-    """Remove the apostrophe that `as_csv` puts before a cell that looks like a formula."""
+    """Remove the apostrophe that `encode_csv` puts before a cell that looks like a formula."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

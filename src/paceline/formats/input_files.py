@@ -22,7 +22,7 @@ def read_at_most(file: IO[bytes] | io.BufferedIOBase, limit: int) -> bytes:
 
 
 @contextlib.contextmanager
-def naming_if_out_of_memory(name: object, outcome: str = "") -> Iterator[None]:
+def explain_out_of_memory(name: object, outcome: str = "") -> Iterator[None]:
     """Turn a `MemoryError` into a message about the file `name`, followed by `outcome`.
 
     Use it in a short function. CPython needs memory to unwind into a `with` that is far into a

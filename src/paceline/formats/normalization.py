@@ -14,14 +14,14 @@ from paceline.formats.source import Source
 from paceline.formats.tool_units import (
     is_operation_count,
     operation_count_warning,
+    parse_tool_unit,
     scale_exactly,
-    tool_unit,
 )
 from paceline.model.directions import implied_direction
 from paceline.model.metrics import Direction
-from paceline.model.naming import MAX_NAME, stable
+from paceline.model.naming import MAX_NAME, stable_value
 from paceline.model.runs import params_key
-from paceline.model.texts import deeper_than, storable
+from paceline.model.texts import escape_surrogates, is_deeper_than
 
 MAX_RESULTS = 2_000_000
 MAX_PARAMS_DEPTH = 8
@@ -63,7 +63,7 @@ def normalize_results(results: Iterable[Result], source: Source) -> list[Result]
             source.warn(operation_count_warning(info.metric))
         samples, processes = _finite_samples(given, info.scale)
         not_finite += len(given.samples) - len(samples)
-        failure = "" if samples else storable(given.failure)[:_MAX_REASON]
+        failure = "" if samples else escape_surrogates(given.failure)[:_MAX_REASON]
         if samples or failure:
             result = structs.replace(
                 given,
@@ -76,7 +76,7 @@ def normalize_results(results: Iterable[Result], source: Source) -> list[Result]
                 processes=processes,
                 failure=failure,
                 version=info.version,
-                definition=storable(given.definition),
+                definition=escape_surrogates(given.definition),
             )
             place = given.origin, info[:4], params_key(params), failure
             series.setdefault(place, []).append(result)
@@ -95,13 +95,13 @@ def check_result_count(results: int) -> None:
 def describe_series(benchmark: str, metric: str, unit: str, version: str) -> SeriesInfo:
     """Check a series' names, and work out its base unit and which direction is better."""
     benchmark, metric, unit, version = (
-        storable(text).strip() for text in (benchmark, metric, unit, version)
+        escape_surrogates(text).strip() for text in (benchmark, metric, unit, version)
     )
     if not (benchmark and metric):
         raise FormatError("a benchmark or a metric in it has no name")
     if max(map(len, (benchmark, metric, unit, version))) > MAX_NAME:
         raise FormatError(f"{benchmark[:40]!r} has a name of over {MAX_NAME:,} characters")
-    unit, scale = tool_unit(unit)
+    unit, scale = parse_tool_unit(unit)
     better = implied_direction(metric, unit, benchmark)
     return SeriesInfo(benchmark, metric, unit, version, None if scale == 1 else scale, better)
 
@@ -121,9 +121,9 @@ def check_origin(origin: Origin) -> Origin:
 
 def normalize_params(given: dict[str, Any]) -> dict[str, Any]:
     """Return the params as JSON values that can be stored. Raise if they are nested too deep."""
-    if deeper_than(given, MAX_PARAMS_DEPTH + 1):
+    if is_deeper_than(given, MAX_PARAMS_DEPTH + 1):
         raise FormatError(f"its params are nested more than {MAX_PARAMS_DEPTH} deep")
-    return {storable(str(name)): stable(value) for name, value in given.items()}
+    return {escape_surrogates(str(name)): stable_value(value) for name, value in given.items()}
 
 
 def _finite_samples(

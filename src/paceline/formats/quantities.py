@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from paceline.model.base_units import base_unit, in_base_unit
 from paceline.model.errors import UsageError
+from paceline.model.units import base_unit, in_base_unit
 
 _MAX_LENGTH = 100
 _QUANTITY = re.compile(r"([-+]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d+)?) ?([^\W\d_][^\s,;]*|%)?")

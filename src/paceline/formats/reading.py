@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paceline.formats.format import Format
-from paceline.formats.input_files import naming_if_out_of_memory
+from paceline.formats.input_files import explain_out_of_memory
 from paceline.formats.normalization import normalize_results
 from paceline.formats.records import FormatError, Origin, Result, UnknownFormat
 from paceline.formats.registry import TABLE, registry
@@ -39,7 +39,7 @@ def read_results(
     if format:
         registry().named(format)
     try:
-        with naming_if_out_of_memory(name or path or "the results"):
+        with explain_out_of_memory(name or path or "the results"):
             return _read_any(Source(data, path), format)
     except UsageError as error:
         kind = UnknownFormat if isinstance(error, UnknownFormat) else FormatError

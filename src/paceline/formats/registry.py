@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from paceline.formats import readers
 from paceline.formats.format import Format
-from paceline.model.errors import UsageError, suggestion
+from paceline.model.errors import UsageError, suggest_nearest
 
 ENTRY_POINTS = "paceline.formats"
 TABLE = "table"  # the format of last resort, which `paceline.formats.tables` reads
@@ -30,7 +30,7 @@ class Registry(NamedTuple):
         if name in self.broken:
             raise UsageError(self.broken[name])
         if name not in self.names():
-            advice = suggestion(name, self.names(), f"choose from {', '.join(self.names())}")
+            advice = suggest_nearest(name, self.names(), f"choose from {', '.join(self.names())}")
             raise UsageError(f"unknown format {requested!r}; {advice}")
         return [each for each in self.formats if each.name == name]
 

@@ -4,7 +4,7 @@ import functools
 import re
 from decimal import Decimal
 
-from paceline.model.base_units import COUNTED_FLOPS, base_unit
+from paceline.model.units import COUNTED_FLOPS, base_unit
 
 RATE = "items/s"
 OPERATIONS = "FLOP"
@@ -32,7 +32,7 @@ _BYTE_UNITS_BY_NAME = {
 
 
 @functools.lru_cache(maxsize=1024)
-def tool_unit(unit: str) -> tuple[str, Decimal]:
+def parse_tool_unit(unit: str) -> tuple[str, Decimal]:
     """Return the base unit of `unit`, and the factor to it. An unknown unit is its own base."""
     unit = unit.strip()
     if counted := COUNTED_FLOPS.fullmatch(unit[:1].upper() + unit[1:]):
@@ -77,7 +77,7 @@ def operation_count_warning(metric: str) -> str:
 
 def metric_for_unit(unit: str) -> str:
     """Return the usual metric for a unit, such as `time` for `ms`, where a tool names none."""
-    base = tool_unit(unit)[0]
+    base = parse_tool_unit(unit)[0]
     usual = {
         "s": "time",
         "B": "memory",

@@ -13,31 +13,31 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import structs
 
-from paceline.formats.input_files import naming_if_out_of_memory, read_at_most
-from paceline.formats.mean_sigma import (
+from paceline.formats.baseline_file import (
     MAX_BYTES,
     BaselineFile,
     direction_of_test,
-    parse_object,
-    spread_in,
+    parse_json_object,
+    parse_mean_and_sigma,
 )
+from paceline.formats.input_files import explain_out_of_memory, read_at_most
 from paceline.measure.stopwatch import time_command
-from paceline.model.baseline import Spread, ZTest
+from paceline.model.command_results import MeanAndSigma, ZTest
 from paceline.model.errors import (
-    EXIT_FINE,
+    EXIT_OK,
     EXIT_REGRESSION,
     MeasurementError,
     UsageError,
-    suggestion,
+    suggest_nearest,
 )
 from paceline.model.metrics import Direction
 from paceline.model.progress import Progress
-from paceline.sources.commits import named_commit
+from paceline.sources.commits import parse_commit
 from paceline.sources.git import find_repository
 from paceline.stats.unpaired.z_score import z_test
 from paceline.system.cache import cache_entry, open_cache
 from paceline.system.folders import digest
-from paceline.system.platform import write_whole
+from paceline.system.platform import write_atomically
 
 _DEFAULT_RUNS = 20
 _SIGNIFICANT_DIGITS = 6
@@ -71,25 +71,25 @@ def baseline(
     if update and _is_url(file) and output is None:
         raise UsageError("a URL cannot be updated; add --out FILE for the new copy")
     git = find_repository(Path.cwd(), required=False)
-    commit = named_commit(git, commit) if commit else git.commit_of("HEAD") if git else None
+    commit = parse_commit(git, commit) if commit else git.commit_of("HEAD") if git else None
 
     document = _read_baselines(file, may_be_absent=update)
     before = _find_entry(document, test_name, _without_credentials(file), may_be_absent=update)
     entry = document.table.get(test_name, {})
     direction = better or direction_of_test(test_name, entry, "s" if command else "")
     if sample_stats is not None:
-        stats = parse_object(sample_stats, "--sample-stats")
-        sample = spread_in(stats, "--sample-stats", needs_sigma=update)
+        stats = parse_json_object(sample_stats, "--sample-stats")
+        sample = parse_mean_and_sigma(stats, "--sample-stats", needs_sigma=update)
     else:
         runs = runs or _DEFAULT_RUNS
         seconds = time_command(command, runs, progress or Progress())
         found = statistics.fmean(seconds), statistics.stdev(seconds)
-        sample = Spread(*(float(f"{number:.{_SIGNIFICANT_DIGITS}g}") for number in found))
+        sample = MeanAndSigma(*(float(f"{number:.{_SIGNIFICANT_DIGITS}g}") for number in found))
 
     z, fails = _z_test(before, sample.mean, direction) if before else (None, False)
     verdict = ZTest(
         "regressed" if fails else "passed" if before else "added",
-        EXIT_REGRESSION if fails else EXIT_FINE,
+        EXIT_REGRESSION if fails else EXIT_OK,
         test_name,
         z,
         before,
@@ -106,24 +106,24 @@ def baseline(
     return structs.replace(verdict, updated=str(target), commit=commit, notes=tuple(notes))
 
 
-def _z_test(before: Spread, mean: float, better: Direction) -> tuple[float | None, bool]:
+def _z_test(before: MeanAndSigma, mean: float, better: Direction) -> tuple[float | None, bool]:
     """Return z, which is positive for a higher mean, and whether the mean is too much worse."""
     z, is_too_high = z_test(before, mean)
-    _, is_too_low = z_test(Spread(-before.mean, before.sigma), -mean)
+    _, is_too_low = z_test(MeanAndSigma(-before.mean, before.sigma), -mean)
     return z, is_too_high if better == "lower" else is_too_low
 
 
 def _find_entry(
     document: BaselineFile, test: str, file_name: str, may_be_absent: bool
-) -> Spread | None:
+) -> MeanAndSigma | None:
     """Return a test's stored mean and sigma, or None if it has no entry and that is allowed."""
     if test in document.table or test.casefold() == "commit":
-        return spread_in(document.table.get(test), f"{test!r} in {file_name}")
+        return parse_mean_and_sigma(document.table.get(test), f"{test!r} in {file_name}")
     if may_be_absent:
         return None
     tests = document.tests()
     known = f"it has {', '.join(tests[:5]) or 'none'}{', ...' * (len(tests) > 5)}"
-    advice = suggestion(test, tests, f"{known}.")
+    advice = suggest_nearest(test, tests, f"{known}.")
     raise UsageError(f"{file_name} has no test {test!r}; {advice} --update would add it")
 
 
@@ -138,7 +138,7 @@ def _without_credentials(file: str) -> str:
 
 def _read_baselines(file: str, may_be_absent: bool) -> BaselineFile:
     """Read and parse a baseline file. With `may_be_absent`, a missing file counts as empty."""
-    with naming_if_out_of_memory(_without_credentials(file)):
+    with explain_out_of_memory(_without_credentials(file)):
         content = _fetch(file) if _is_url(file) else _read_file(file, may_be_absent)
         return BaselineFile(content, _without_credentials(file))
 
@@ -187,7 +187,7 @@ def _rewrite_entry(
     target: Path,
     source: BaselineFile | None,
     test: str,
-    sample: Spread,
+    sample: MeanAndSigma,
     commit: str | None,
     better: Direction | None,
 ) -> None:
@@ -204,6 +204,6 @@ def _rewrite_entry(
         )
         try:
             os.makedirs(os.path.dirname(real), exist_ok=True)
-            write_whole(real, current.updated(test, sample, commit, better))
+            write_atomically(real, current.updated(test, sample, commit, better))
         except OSError as error:
             raise UsageError(f"cannot write {target}: {error.strerror}; it is unchanged") from None

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from paceline.builds.requested_sides import summarise
+from paceline.builds.requested_sides import summarise_side
 from paceline.builds.side_notes import environment_notes
-from paceline.builds.sides import Source, prepare_sides
+from paceline.builds.sides import SideSource, prepare_sides
 from paceline.builds.testbeds import Testbed, choose_testbed
 from paceline.config.settings import Config
-from paceline.gate.check_sampling import Checking
+from paceline.gate.check_measurement import BaselineCheck
 from paceline.gate.rules import collect_acceptances, ignored_trailer_notes, limit_discovery_time
-from paceline.gate.stored_baselines import Baselines
+from paceline.gate.stored_baselines import StoredBaselines
 from paceline.measure.comparison import unmatched_acceptances
 from paceline.measure.plan import config_edits
-from paceline.measure.points import Findings
-from paceline.measure.single_side import SingleSideRun, run_of
-from paceline.measure.verdict import overall, with_base_definition, worst_first
+from paceline.measure.points import RunContents
+from paceline.measure.single_side import SingleSideRun, make_run
+from paceline.measure.verdict import overall_verdict, with_base_definition, worst_first
 from paceline.model.cases import Selection
 from paceline.model.errors import EXIT_NOT_MEASURED, UsageError
 from paceline.model.options import CheckOptions
@@ -27,7 +27,7 @@ from paceline.model.results import Comparison, Edit, Gap, Result, SideSummary, S
 from paceline.model.runs import Commit, Environment, Run
 from paceline.record.recording import DIRTY_NOTE
 from paceline.record.stores import open_store
-from paceline.report.reproduction import suite_flags, with_command
+from paceline.report.reproduction import add_reproduce_command, suite_flags
 from paceline.sources.commits import describe_commit
 from paceline.sources.projects import Project
 from paceline.sources.revisions import Revisions
@@ -44,7 +44,7 @@ class _Measured(Struct, frozen=True):
 
     results: list[Result]
     edits: list[Edit]  # to benchmarks, since the baseline
-    findings: Findings  # what --update would store
+    findings: RunContents  # what --update would store
     environment: Environment
     summary: SideSummary
     dirty: bool
@@ -58,13 +58,13 @@ def check(options: CheckOptions) -> Comparison:
     began, strict = time.monotonic(), options.strict
     overrides, request = options.config_overrides(), options.suite_request()
     project_store = open_store(options.path, options.store, options.progress, True, request)
-    project, store, git = project_store.project, project_store.log, project_store.project.git
+    project, store, git = project_store.project, project_store.store, project_store.project.git
     head = git and git.commit_of("HEAD")
     if not (git and head):
         raise UsageError("this repository has no commit yet, so there is no baseline; commit first")
     testbed = choose_testbed(options.testbed, options.python, project, project_store.config)
     revisions = Revisions(git, store.progress)
-    baselines = Baselines(project_store, revisions, head, testbed)
+    baselines = StoredBaselines(project_store, revisions, head, testbed)
     base_config = baselines.config()
     config = structs.replace(base_config, **overrides)
     trailers = revisions.accept_trailers(baselines.nearest, head) if baselines.nearest else []
@@ -78,7 +78,7 @@ def check(options: CheckOptions) -> Comparison:
     if options.update:  # without a baseline, the job is to store the first one
         results = _clear_gap(Gap.NO_BASELINE, results)
     edits = config_edits(base_config, project_store.config) + measured.edits
-    verdict, exit_code = overall(results, edits, strict)
+    verdict, exit_code = overall_verdict(results, edits, strict)
     notes = _baseline_notes(baselines, testbed, measured.environment, str(store.address))
     notes += measured.notes + ignored_trailer_notes(options, trailers)
     if not (options.keywords or options.level):
@@ -86,7 +86,7 @@ def check(options: CheckOptions) -> Comparison:
 
     delivery = None
     # Undecided runs are stored too: from them the history learns its noise, and a new speed.
-    if options.update and not overall(_clear_gap(Gap.SUSPECT, results), edits, strict)[1]:
+    if options.update and not overall_verdict(_clear_gap(Gap.SUSPECT, results), edits, strict)[1]:
         delivery = store.add([pack(_as_run(measured, testbed, describe_commit(git, head)))])
         exit_code = EXIT_NOT_MEASURED if delivery.waiting else exit_code
         notes += [DIRTY_NOTE] * measured.dirty
@@ -95,7 +95,7 @@ def check(options: CheckOptions) -> Comparison:
 
     if baselines.nearest:
         command = ["paceline", "compare", baselines.nearest[:12], *suite_flags(request)]
-        results = [with_command(result, command) for result in results]
+        results = [add_reproduce_command(result, command) for result in results]
     python = measured.summary.python, measured.summary.python_version
     return Comparison(
         verdict=verdict,
@@ -120,7 +120,7 @@ def _measure(
     project: Project,
     head: str,
     testbed: Testbed,
-    baselines: Baselines,
+    baselines: StoredBaselines,
     config: Config,
     selection: Selection,
     acceptances: Sequence[Acceptance],
@@ -131,12 +131,12 @@ def _measure(
     A case that was edited or removed is also measured as the baseline's commit defined it.
     """
     with open_workspace() as workspace:
-        source = Source(working_tree(project, "head", workspace), testbed.interpreter)
+        source = SideSource(working_tree(project, "head", workspace), testbed.interpreter)
         [side] = prepare_sides([source], True, workspace, progress)
-        with workspace.within(config.budget):
+        with workspace.time_limit(config.budget):
             with limit_discovery_time(workspace, config.budget):
                 run = SingleSideRun(side, testbed, selection, workspace, progress, config.memory)
-            checking = Checking(run, baselines, config, selection, acceptances)
+            checking = BaselineCheck(run, baselines, config, selection, acceptances)
             checking.measure()
             environment, findings = run.environment(), checking.to_store(head)
             results, edits = checking.results(), checking.edits()
@@ -150,7 +150,7 @@ def _measure(
         edits=edits,
         findings=findings,
         environment=environment,
-        summary=summarise(run.prepared),
+        summary=summarise_side(run.prepared),
         dirty=run.tree.has_tracked_edits,
         disturbed=disturbed,
         known_cases=[*run.listing.cases, *run.listing.known],
@@ -161,7 +161,7 @@ def _measure(
 def _as_run(measured: _Measured, testbed: Testbed, commit: Commit | None) -> Run:
     """Return the run that `--update` stores."""
     environment, dirty = measured.environment, measured.dirty
-    run = run_of(measured.findings, testbed.name, environment, commit, dirty, measured.disturbed)
+    run = make_run(measured.findings, testbed.name, environment, commit, dirty, measured.disturbed)
     return structs.replace(run, source="check")
 
 
@@ -171,7 +171,7 @@ def _clear_gap(gap: Gap, results: Sequence[Result]) -> list[Result]:
 
 
 def _baseline_notes(
-    baselines: Baselines, testbed: Testbed, now: Environment, store: str
+    baselines: StoredBaselines, testbed: Testbed, now: Environment, store: str
 ) -> list[str]:
     """Return notes on how the baseline's environment differs, or on why there is no baseline."""
     if baselines.runs:

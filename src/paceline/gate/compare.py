@@ -8,27 +8,32 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from paceline.builds.requested_sides import requested_trees, require_two_sides, summarise
+from paceline.builds.requested_sides import requested_trees, require_two_sides, summarise_side
 from paceline.builds.side_notes import side_notes
-from paceline.cases.sharding import Taken
+from paceline.cases.sharding import AssignedCases
 from paceline.execution.engine_choice import open_engine
 from paceline.execution.engines import SidesToBuild, TaskContext
 from paceline.gate import shards
 from paceline.gate.rules import collect_acceptances, ignored_trailer_notes, limit_discovery_time
 from paceline.measure import outcomes
-from paceline.measure.comparison import Terms, find_cases, make_scheduler, unmatched_acceptances
-from paceline.measure.plan import ComparisonPlan, config_edits, dropped
-from paceline.measure.verdict import overall, worst_first
-from paceline.model.causes import Digest, in_order
+from paceline.measure.comparison import (
+    ComparisonSettings,
+    find_cases,
+    make_scheduler,
+    unmatched_acceptances,
+)
+from paceline.measure.plan import ComparisonPlan, config_edits, dropped_case_edits
+from paceline.measure.verdict import overall_verdict, worst_first
+from paceline.model.causes import Digest, digests_in_order
 from paceline.model.errors import UsageError
 from paceline.model.options import CompareOptions
-from paceline.model.patterns import Acceptance, unmatched
+from paceline.model.patterns import Acceptance, unmatched_pattern_notes
 from paceline.model.placement import Shard, parse_shard
 from paceline.model.progress import Progress
-from paceline.model.results import Comparison, Result, ShardFacts, SideSummary
+from paceline.model.results import Comparison, Result, ShardIdentity, SideSummary
 from paceline.model.units import plural
 from paceline.record.stores import connect_store
-from paceline.report.reproduction import comparison_command, with_command
+from paceline.report.reproduction import add_reproduce_command, comparison_command
 from paceline.sources.projects import Project, open_project
 from paceline.sources.trees import Tree
 from paceline.system.disturbance import disturbance_notes
@@ -43,7 +48,7 @@ class _Setup(Struct, frozen=True):
     options: CompareOptions
     project: Project
     trees: Sequence[Tree]  # base's and head's
-    terms: Terms
+    terms: ComparisonSettings
     shard: Shard | None
     trailers: Sequence[str]  # the Paceline-Accept lines of the commits between the sides
     acceptances: Sequence[Acceptance]
@@ -53,7 +58,7 @@ class _Part(Struct, frozen=True):
     """What one machine measured."""
 
     plan: ComparisonPlan
-    taken: Taken
+    taken: AssignedCases
     summaries: tuple[SideSummary, SideSummary]
     notes: list[str]
     sides_digest: str  # only for a shard
@@ -88,7 +93,7 @@ def _set_up(options: CompareOptions, workspace: Workspace, progress: Progress) -
     trees, trailers = requested_trees(options, project, workspace, progress)
     # Base's config decides, so that a change cannot loosen its own gate.
     config = structs.replace(trees[0].config, **overrides)
-    terms = Terms(config, options.selection(config.tier), is_gate=True)
+    terms = ComparisonSettings(config, options.selection(config.tier), is_gate=True)
     acceptances = collect_acceptances(options, trailers)
     return _Setup(options, project, trees, terms, shard, trailers, acceptances)
 
@@ -110,7 +115,9 @@ def _measure(setup: _Setup, workspace: Workspace, progress: Progress) -> list[_P
         return engine.spread(sides, work, setup.shard)
 
 
-def _measure_part(options: CompareOptions, terms: Terms, context: TaskContext) -> _Part:
+def _measure_part(
+    options: CompareOptions, terms: ComparisonSettings, context: TaskContext
+) -> _Part:
     """Build the sides on one machine, and measure its share of the cases.
 
     A signal ends the measuring early. Its exception is returned with the results so far.
@@ -118,7 +125,7 @@ def _measure_part(options: CompareOptions, terms: Terms, context: TaskContext) -
     (base, head), workspace, budget = context.sides, context.workspace, terms.config.budget
     explanations: list[Digest] = []
     interruption = None
-    with workspace.within(budget):
+    with workspace.time_limit(budget):
         notes = side_notes(base, head)
         sides_digest = shards.digest_sides(base, head) if options.shard else ""
         with limit_discovery_time(workspace, budget):
@@ -140,7 +147,7 @@ def _measure_part(options: CompareOptions, terms: Terms, context: TaskContext) -
     return _Part(
         plan=plan,
         taken=context.taken,
-        summaries=(summarise(base), summarise(head)),
+        summaries=(summarise_side(base), summarise_side(head)),
         notes=notes,
         sides_digest=sides_digest,
         explanations=explanations,
@@ -155,9 +162,9 @@ def _judge(setup: _Setup, parts: Sequence[_Part], began: float) -> Comparison:
     states = [state for part in parts for state in part.plan.states]
     results = worst_first([r for s in states for r in outcomes.results_of(s, setup.acceptances)])
     edits = config_edits(setup.trees[0].config, setup.trees[1].config)
-    edits += first.plan.edits + dropped(states)
+    edits += first.plan.edits + dropped_case_edits(states)
     is_one_of_several = bool(setup.shard and setup.shard.count > 1)
-    verdict, exit_code = overall(results, edits, options.strict, is_one_of_several)
+    verdict, exit_code = overall_verdict(results, edits, options.strict, is_one_of_several)
     shard = _describe_shard(setup, first, results)
     command = comparison_command(options, config, setup.trees, first.summaries)
     interrupted = any(part.interruption for part in parts)
@@ -165,7 +172,7 @@ def _judge(setup: _Setup, parts: Sequence[_Part], began: float) -> Comparison:
     return Comparison(
         verdict=verdict,
         exit_code=exit_code,
-        results=tuple(with_command(result, command) for result in results),
+        results=tuple(add_reproduce_command(result, command) for result in results),
         base=first.summaries[0],
         head=first.summaries[1],
         threshold=config.threshold,
@@ -176,7 +183,7 @@ def _judge(setup: _Setup, parts: Sequence[_Part], began: float) -> Comparison:
         skipped=tuple(filter(None, map(outcomes.skip_of, states))),
         notes=tuple(_collect_notes(setup, parts, results, shard)),
         shard=shard,
-        explanations=in_order(
+        explanations=digests_in_order(
             (each for part in parts for each in part.explanations), (r.case for r in results)
         ),
         bound=config.bound,
@@ -186,7 +193,7 @@ def _judge(setup: _Setup, parts: Sequence[_Part], began: float) -> Comparison:
     )
 
 
-def _describe_shard(setup: _Setup, part: _Part, results: Sequence[Result]) -> ShardFacts | None:
+def _describe_shard(setup: _Setup, part: _Part, results: Sequence[Result]) -> ShardIdentity | None:
     """Return what `paceline report` needs to check that shards belong together and merge them."""
     if setup.shard is None:
         return None
@@ -201,17 +208,17 @@ def _describe_shard(setup: _Setup, part: _Part, results: Sequence[Result]) -> Sh
     )
     digests = digest(part.sides_digest, settings), part.taken.suite, part.taken.partition
     unused = tuple(_unused_acceptance_notes(setup, part, results))
-    return ShardFacts(setup.shard.index, setup.shard.count, *digests, unused)
+    return ShardIdentity(setup.shard.index, setup.shard.count, *digests, unused)
 
 
 def _collect_notes(
-    setup: _Setup, parts: Sequence[_Part], results: Sequence[Result], shard: ShardFacts | None
+    setup: _Setup, parts: Sequence[_Part], results: Sequence[Result], shard: ShardIdentity | None
 ) -> list[str]:
     """Return the sentences for a report's reader, such as which settings had no effect."""
     options, config, first = setup.options, setup.terms.config, parts[0]
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     if not (options.keywords or options.level):
-        notes += unmatched("[thresholds]", config.thresholds, first.plan.known)
+        notes += unmatched_pattern_notes("[thresholds]", config.thresholds, first.plan.known)
     notes += ignored_trailer_notes(options, setup.trailers)
     variables = {name for env in (config.env, *options.envs) for name in env}
     notes += [

@@ -7,17 +7,17 @@ from pathlib import Path
 from msgspec import structs
 
 from paceline.config.settings import load_config
-from paceline.formats.input_files import naming_if_out_of_memory, read_at_most
+from paceline.formats.input_files import explain_out_of_memory, read_at_most
 from paceline.formats.reading import read_results
 from paceline.formats.source import MAX_BYTES
 from paceline.gate.rules import parse_accept_flags
-from paceline.history import file_sides
-from paceline.history.file_sides import FileSide
-from paceline.measure.verdict import bounded_unpaired, overall, worst_first
+from paceline.history import file_comparison
+from paceline.history.file_comparison import FileSide
+from paceline.measure.verdict import apply_bound_to_unpaired, overall_verdict, worst_first
 from paceline.model.cases import Selection, as_tuple
-from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, MeasurementError, UsageError
+from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK, MeasurementError, UsageError
 from paceline.model.options import CompareFilesOptions, takes_keywords
-from paceline.model.patterns import unmatched
+from paceline.model.patterns import unmatched_pattern_notes
 from paceline.model.progress import Progress
 from paceline.model.results import Comparison, Result, SideSummary, Verdict
 from paceline.sources.projects import open_project
@@ -42,8 +42,8 @@ def compare_files(options: CompareFilesOptions) -> Comparison:
     selection = Selection(as_tuple(options.keywords))
     acceptances = parse_accept_flags(options.accept)
     before, after = (_read_side(name, options.format, selection, progress) for name in (base, head))
-    judged = file_sides.judged(before, after, config, acceptances)
-    results = [bounded_unpaired(each, config.bound, acceptances) for each in judged]
+    judged = file_comparison.compare_file_sides(before, after, config, acceptances)
+    results = [apply_bound_to_unpaired(each, config.bound, acceptances) for each in judged]
     if not results:
         filtered = f" with {selection.keywords[0]!r} in its name" if selection.keywords else ""
         raise MeasurementError(f"neither {base} nor {head} has a result{filtered}")
@@ -58,7 +58,9 @@ def compare_files(options: CompareFilesOptions) -> Comparison:
         notes.append("The files have no case and metric in common.")
     if not selection.keywords:
         names = {result.case for result in results}
-        notes += unmatched("what is accepted", [each.parts[0] for each in acceptances], names)
+        notes += unmatched_pattern_notes(
+            "what is accepted", [each.parts[0] for each in acceptances], names
+        )
     verdict, exit_code = _overall_verdict(results, strict)
     return Comparison(
         verdict=verdict,
@@ -70,7 +72,7 @@ def compare_files(options: CompareFilesOptions) -> Comparison:
         budget=0.0,
         seconds=time.monotonic() - began,
         strict=strict,
-        skipped=tuple(file_sides.skipped(before, after)),
+        skipped=tuple(file_comparison.skipped_cases(before, after)),
         notes=tuple(notes),
         from_files=True,
         bound=config.bound,
@@ -80,14 +82,14 @@ def compare_files(options: CompareFilesOptions) -> Comparison:
 def _read_side(name: str, format: str | None, selection: Selection, progress: Progress) -> FileSide:
     """Read a file in any known format, and return its selected results as one side."""
     try:
-        with naming_if_out_of_memory(name), open(name, "rb") as file:
+        with explain_out_of_memory(name), open(name, "rb") as file:
             reading = read_results(read_at_most(file, MAX_BYTES + 1), Path(name), format)
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}") from None
     for warning in reading.warnings:
         progress.warn(f"{name}: {warning}")
-    with naming_if_out_of_memory(name):
-        return file_sides.file_side(name, reading.results, selection)
+    with explain_out_of_memory(name):
+        return file_comparison.make_file_side(name, reading.results, selection)
 
 
 def _overall_verdict(results: Sequence[Result], strict: bool) -> tuple[Verdict, int]:
@@ -101,5 +103,5 @@ def _overall_verdict(results: Sequence[Result], strict: bool) -> tuple[Verdict, 
         return Verdict.FAILED, EXIT_NOT_MEASURED
     if not any(r.blocks for r in results) and all(r.better is None for r in compared):
         moved = any(result.verdict is not Verdict.UNCHANGED for result in compared)
-        return (Verdict.FAILED, EXIT_NOT_MEASURED) if moved else (Verdict.UNCHANGED, EXIT_FINE)
-    return overall(results, (), strict)
+        return (Verdict.FAILED, EXIT_NOT_MEASURED) if moved else (Verdict.UNCHANGED, EXIT_OK)
+    return overall_verdict(results, (), strict)

@@ -9,12 +9,12 @@ from pathlib import Path
 from msgspec import structs
 
 from paceline.builds.code_padding import PADDINGS, padded_link_flags
-from paceline.builds.side_notes import binaries_of
-from paceline.builds.sides import PreparedSide, Source, prepare_sides
+from paceline.builds.side_notes import binary_checksums
+from paceline.builds.sides import PreparedSide, SideSource, prepare_sides
 from paceline.config.settings import load_config
 from paceline.measure.case_state import CaseState
-from paceline.measure.comparison import Terms, fixed_pairs, judge
-from paceline.model.diagnosis import CaseNoise, Diagnosis, Facility
+from paceline.measure.comparison import ComparisonSettings, compare_sides, fixed_pairs
+from paceline.model.command_results import CaseNoise, Diagnosis, SystemFeature
 from paceline.model.errors import MeasurementError
 from paceline.model.metrics import TIME
 from paceline.model.options import DoctorOptions
@@ -22,11 +22,11 @@ from paceline.model.progress import Progress
 from paceline.model.results import ROLES
 from paceline.model.units import parse_duration
 from paceline.scaffold.sample_files import write_sample
-from paceline.sources.layouts import has_benchmarks
 from paceline.sources.projects import Project, open_project
+from paceline.sources.suite_layout import has_benchmarks
 from paceline.sources.trees import working_tree
 from paceline.stats.paired import noise
-from paceline.stats.paired.decision import Pair
+from paceline.stats.paired.head_vs_base import ValuePair
 from paceline.system.interpreter import Interpreter
 from paceline.system.platform import memory, scheduling
 from paceline.system.workspace import Workspace, open_workspace
@@ -47,7 +47,7 @@ def doctor(options: DoctorOptions) -> Diagnosis:
     config = load_config(project.root).with_request(project.request)
     interpreter = project.interpreter(options.python, config.python)
     selection = options.selection(config.tier)
-    settings = Terms(
+    settings = ComparisonSettings(
         structs.replace(config, budget=parse_duration(options.budget)),
         selection,
         fixed_pairs(_NOISE_PAIRS),
@@ -61,7 +61,7 @@ def doctor(options: DoctorOptions) -> Diagnosis:
             project = Project(Path(folder).resolve(), None)
         base, head = _prepare_equal_sides(project, interpreter, {}, workspace, progress)
         began = time.monotonic()
-        plan = judge(base, head, settings, workspace, progress)
+        plan = compare_sides(base, head, settings, workspace, progress)
         seconds_for_suite = (time.monotonic() - began) * max(1, len(plan.known) / len(plan.states))
     cases = [
         _case_noise(name, pairs, config.budget / seconds_for_suite)
@@ -85,7 +85,7 @@ def doctor(options: DoctorOptions) -> Diagnosis:
     if (
         options.alignment
         and head.built
-        and (head.built.wheel is None or binaries_of(head.built.wheel))
+        and (head.built.wheel is None or binary_checksums(head.built.wheel))
     ):
         settings = structs.replace(settings, goal=fixed_pairs(_ALIGNMENT_PAIRS), most_cases=None)
         return _with_alignment(diagnosis, project, interpreter, settings, progress)
@@ -103,11 +103,11 @@ def _prepare_equal_sides(
     trees = [working_tree(project, role, workspace) for role in ROLES]
     if head_env:  # a fetched wheel was linked elsewhere
         trees = [tree.without_fetch() for tree in trees]
-    sources = [Source(trees[0], interpreter), Source(trees[1], interpreter, head_env)]
+    sources = [SideSource(trees[0], interpreter), SideSource(trees[1], interpreter, head_env)]
     return prepare_sides(sources, True, workspace, progress)
 
 
-def _timed_pairs(states: Sequence[CaseState]) -> dict[str, Sequence[Pair]]:
+def _timed_pairs(states: Sequence[CaseState]) -> dict[str, Sequence[ValuePair]]:
     """Return the pairs of times of each case that has enough of them, by its name."""
     return {
         state.case.name: state.trials[TIME].pairs
@@ -116,7 +116,7 @@ def _timed_pairs(states: Sequence[CaseState]) -> dict[str, Sequence[Pair]]:
     }
 
 
-def _case_noise(name: str, pairs: Sequence[Pair], repeats_in_budget: float) -> CaseNoise:
+def _case_noise(name: str, pairs: Sequence[ValuePair], repeats_in_budget: float) -> CaseNoise:
     """Summarise a case's noise, and the threshold that so many times its pairs would resolve."""
     paired = noise.paired_scatter(pairs)
     return CaseNoise(
@@ -133,11 +133,11 @@ def _with_alignment(
     diagnosis: Diagnosis,
     project: Project,
     interpreter: Interpreter,
-    settings: Terms,
+    settings: ComparisonSettings,
     progress: Progress,
 ) -> Diagnosis:
     """Rebuild head with its code moved by several offsets, and add how far the times spread."""
-    placements: dict[str, list[Sequence[Pair]]] = {}
+    placements: dict[str, list[Sequence[ValuePair]]] = {}
     current: dict[str, float] = {}
     for size in PADDINGS:
         progress.stage(f"Moving the compiled code by {size} bytes")
@@ -149,11 +149,11 @@ def _with_alignment(
                 )
             base, head = _prepare_equal_sides(project, interpreter, flags, workspace, progress)
             wheels = [side.built.wheel for side in (base, head) if side.built and side.built.wheel]
-            if wheels and binaries_of(wheels[0]) == binaries_of(wheels[1]):
+            if wheels and binary_checksums(wheels[0]) == binary_checksums(wheels[1]):
                 return _with_note(
                     diagnosis, "Code alignment was not tried: the build ignores LDFLAGS."
                 )
-            states = judge(base, head, settings, workspace, progress).states
+            states = compare_sides(base, head, settings, workspace, progress).states
         for name, pairs in _timed_pairs(states).items():
             placements.setdefault(name, []).append(pairs)
         current |= {state.case.name: state.plan.threshold_of(TIME) for state in states}
@@ -172,14 +172,16 @@ def _with_note(diagnosis: Diagnosis, note: str) -> Diagnosis:
     return structs.replace(diagnosis, notes=(*diagnosis.notes, note))
 
 
-def _facilities() -> tuple[Facility, ...]:
+def _facilities() -> tuple[SystemFeature, ...]:
     """Check which of the system's aids to measuring are available here."""
     with memory.fixed_addresses() as fixed:
         return (
-            Facility("Pinning to a core", bool(scheduling.cores()), "more pairs are needed"),
-            Facility("Matched addresses", fixed, "more pairs are needed"),
-            Facility(
+            SystemFeature("Pinning to a core", bool(scheduling.cores()), "more pairs are needed"),
+            SystemFeature("Matched addresses", fixed, "more pairs are needed"),
+            SystemFeature(
                 "Scheduler accounting", scheduling.reports_waits(), "disturbed rounds are kept"
             ),
-            Facility("Native peak memory", memory.reset_peak(), "only traced allocations are seen"),
+            SystemFeature(
+                "Native peak memory", memory.reset_peak(), "only traced allocations are seen"
+            ),
         )

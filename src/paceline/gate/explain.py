@@ -11,18 +11,17 @@ from paceline.builds.requested_sides import requested_trees, require_two_sides
 from paceline.builds.side_notes import side_notes
 from paceline.execution.engines import Engine, SidesToBuild, TaskContext
 from paceline.measure import outcomes
-from paceline.measure.case_plan import Focus
+from paceline.measure.case_plan import MeasurementGoal
 from paceline.measure.case_state import CaseState
-from paceline.measure.comparison import Terms, find_cases
+from paceline.measure.comparison import ComparisonSettings, find_cases
 from paceline.measure.hosts import ProcessHost
 from paceline.measure.scheduler import Scheduler
 from paceline.model.explanations import Explanation
-from paceline.model.naming import TIERS
+from paceline.model.naming import TIERS, normalize_name
 from paceline.model.options import ExplainOptions
 from paceline.model.progress import Progress
-from paceline.model.spelling import composed
 from paceline.model.units import plural
-from paceline.profiling.explainer import BUDGET, EXPLAINED, Explainer
+from paceline.profiling.explainer import BUDGET, EXPLAINED_METRICS, Explainer
 from paceline.sources.projects import open_project
 from paceline.system.workspace import open_workspace
 
@@ -46,7 +45,7 @@ def explain(options: ExplainOptions) -> Explanation:
         trees, _ = requested_trees(options, project, workspace, progress)
         config = structs.replace(trees[0].config, **overrides)
         selection = options.selection(TIERS[-1] if options.keywords else config.tier)
-        terms = Terms(config, selection, Focus(EXPLAINED))
+        terms = ComparisonSettings(config, selection, MeasurementGoal(EXPLAINED_METRICS))
         sides = SidesToBuild(trees, workspace, options.pythons, options.envs, same_tree)
         work = functools.partial(_explain_worst_case, terms, overrides.get("budget", BUDGET))
         engine = Engine(project, trees[1].config, None, options.python, progress)
@@ -54,14 +53,18 @@ def explain(options: ExplainOptions) -> Explanation:
     return structs.replace(explanation, seconds=time.monotonic() - began)
 
 
-def _explain_worst_case(terms: Terms, budget: float, context: TaskContext) -> Explanation:
+def _explain_worst_case(
+    terms: ComparisonSettings, budget: float, context: TaskContext
+) -> Explanation:
     """Build the sides, and profile the case that `-k` names exactly, or else the worst one."""
     base, head = context.sides
     notes = [note for note in side_notes(base, head) if not note.startswith("Versions differ")]
     began = time.monotonic()
     plan, sides = find_cases(base, head, terms, context.workspace, context.progress)
-    keywords = set(map(composed, terms.selection.keywords))
-    states = [each for each in plan.states if composed(each.case.name) in keywords] or plan.states
+    keywords = set(map(normalize_name, terms.selection.keywords))
+    states = [
+        each for each in plan.states if normalize_name(each.case.name) in keywords
+    ] or plan.states
     worst = states[0]
     if len(states) > 1:
         context.progress.stage(f"Finding the slowest of {plural(len(states), 'case')}")
@@ -79,8 +82,8 @@ def _explain_worst_case(terms: Terms, budget: float, context: TaskContext) -> Ex
 
 def _rank_slowdown(state: CaseState) -> tuple[bool, float]:
     """Return a sort key by which confirmed regressions rank highest, and then larger ratios."""
-    results = [r for r in outcomes.results_of(state, ()) if r.metric in EXPLAINED]
-    relevant = [r for r in results if r.metric == EXPLAINED[0] or r.blocks]
+    results = [r for r in outcomes.results_of(state, ()) if r.metric in EXPLAINED_METRICS]
+    relevant = [r for r in results if r.metric == EXPLAINED_METRICS[0] or r.blocks]
     return max(((r.blocks and bool(r.ratio), r.ratio or 0.0) for r in relevant), default=(False, 0))
 
 

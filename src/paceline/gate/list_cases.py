@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from paceline.builds.sides import Source, prepare_sides
+from paceline.builds.sides import SideSource, prepare_sides
 from paceline.cases.discovery import discover
 from paceline.cases.selection import nothing_selected, select
-from paceline.model.listing import CaseList, ListedCase, Unloaded
+from paceline.model.listing import CaseList, ListedCase, UnloadedFile
 from paceline.model.options import ListOptions
 from paceline.model.progress import Progress
 from paceline.model.suite_folders import module_name
@@ -23,7 +23,7 @@ def list_cases(options: ListOptions) -> CaseList:
         tree = working_tree(project, "head", workspace)
         selection = options.selection(tree.config.tier)
         interpreter = project.interpreter(options.python, tree.config.python)
-        [head] = prepare_sides([Source(tree, interpreter)], True, workspace, progress)
+        [head] = prepare_sides([SideSource(tree, interpreter)], True, workspace, progress)
         [listing] = discover(
             [head.side], [tree.config], selection, workspace, progress, probe=False
         )
@@ -35,7 +35,7 @@ def list_cases(options: ListOptions) -> CaseList:
         for case in (listing.cases[name] for name in selected.names)
     ]
     unloaded = [
-        Unloaded(module_name(file), failure.cause, failure.kind == protocol.SKIPPED)
+        UnloadedFile(module_name(file), failure.cause, failure.kind == protocol.SKIPPED)
         for file, failure in selected.unloaded.items()
     ]
     return CaseList(

@@ -9,15 +9,15 @@ from msgspec import structs
 
 from paceline.config.notify import ForgeSettings
 from paceline.config.settings import load_config
-from paceline.formats.input_files import naming_if_out_of_memory
+from paceline.formats.input_files import explain_out_of_memory
 from paceline.gate.shards import merge
 from paceline.model.errors import UsageError
-from paceline.model.messages import Rendered
+from paceline.model.notifications import RenderedReport
 from paceline.model.results import Comparison
-from paceline.notify.ci import Job, current_job
+from paceline.notify.ci_job import CiJob, current_job
 from paceline.notify.configured import FORGES
 from paceline.notify.forge import Forge
-from paceline.notify.gate_comment import comment_body, gate_status, keep_comment
+from paceline.notify.gate_comment import comment_body, gate_status, post_or_update_comment
 from paceline.record.stores import Location
 from paceline.report.saved import read_saved
 from paceline.sources.projects import Project, open_project
@@ -33,7 +33,7 @@ def load_results(files: Sequence[Location]) -> tuple[Comparison | str, bool]:
     """
     saved = []
     for file in files:
-        with naming_if_out_of_memory(file):
+        with explain_out_of_memory(file):
             saved.append((str(file), read_saved(Path(file))))
     first = saved[0][1]
     if len(saved) == 1 and (isinstance(first, str) or first.shard is None):
@@ -41,14 +41,14 @@ def load_results(files: Sequence[Location]) -> tuple[Comparison | str, bool]:
     return merge(saved), True
 
 
-def add_to_job_summary(rendered: Rendered) -> None:
+def add_to_job_summary(rendered: RenderedReport) -> None:
     """Append the Markdown report to the job's summary, if this runs in GitHub Actions."""
     if file := os.environ.get(_SUMMARY_VARIABLE):
         append_output(Path(file), f"\n{rendered.markdown}".encode())
 
 
 def publish(
-    rendered: Rendered,
+    rendered: RenderedReport,
     *,
     post: bool = True,
     status: bool = False,
@@ -70,7 +70,9 @@ def publish(
     forge = _connect_to_forge(job, project)
     with contextlib.closing(forge.api):
         if post:
-            done, commit = keep_comment(forge, job, rendered, _measured_commits(rendered, project))
+            done, commit = post_or_update_comment(
+                forge, job, rendered, _measured_commits(rendered, project)
+            )
             yield done
         if status:
             if commit is None:
@@ -80,7 +82,7 @@ def publish(
 
 
 def _dry_run_lines(
-    rendered: Rendered, job: Job, commit: str | None, post: bool, status: bool
+    rendered: RenderedReport, job: CiJob, commit: str | None, post: bool, status: bool
 ) -> Iterator[str]:
     """Yield the lines that show what `publish` would post."""
     if post:
@@ -88,22 +90,22 @@ def _dry_run_lines(
         yield from comment_body(rendered, job, commit).splitlines()
     if status and commit:
         planned = gate_status(rendered, job, commit)
-        yield f"Would set {planned.context} on {commit[:10]} to {planned.standing}."
+        yield f"Would set {planned.context} on {commit[:10]} to {planned.state}."
 
 
-def _measured_commits(rendered: Rendered, project: Project) -> list[str]:
+def _measured_commits(rendered: RenderedReport, project: Project) -> list[str]:
     """Return the commits that a report is about: its own and, for a merge, the parents.
 
     Jenkins measures a merge that it makes itself, which has the pull request's head as a parent.
     """
     if rendered.commit is None:
         return []
-    listed = project.git and project.git.attempt("rev-parse", f"{rendered.commit}^@")
+    listed = project.git and project.git.try_run("rev-parse", f"{rendered.commit}^@")
     parents = listed.split() if listed else []
     return [rendered.commit, *(parents if len(parents) > 1 else ())]
 
 
-def _connect_to_forge(job: Job, project: Project) -> Forge:
+def _connect_to_forge(job: CiJob, project: Project) -> Forge:
     """Return a client for GitHub or GitLab, whichever the CI job or the config names."""
     notify = load_config(project.root).notify
     configured = [name for name in FORGES if getattr(notify, name)]

@@ -41,7 +41,7 @@ def limit_discovery_time(workspace: Workspace, budget: float) -> Iterator[None]:
     not measured.
     """
     try:
-        with workspace.within(max(budget, _MIN_DISCOVERY_SECONDS)):
+        with workspace.time_limit(max(budget, _MIN_DISCOVERY_SECONDS)):
             yield
     except BudgetEnded as error:
         raise BudgetEnded(

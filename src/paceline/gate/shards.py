@@ -8,11 +8,11 @@ from typing import TypeVar
 from msgspec import structs
 
 from paceline.builds.sides import PreparedSide
-from paceline.measure.verdict import overall, worst_first
-from paceline.model.causes import in_order
+from paceline.measure.verdict import overall_verdict, worst_first
+from paceline.model.causes import digests_in_order
 from paceline.model.errors import EXIT_REGRESSION, UsageError
 from paceline.model.placement import MOST_SHARDS
-from paceline.model.results import Comparison, ShardFacts
+from paceline.model.results import Comparison, ShardIdentity
 from paceline.model.units import plural
 from paceline.sources.trees import Tree
 from paceline.system.folders import digest
@@ -51,7 +51,7 @@ def _identify_code(tree: Tree) -> object:
     return tree.commit, {name: tree.contents.get(name) for name in names}
 
 
-def shard_note(facts: ShardFacts, cases: int, total: int) -> str:
+def shard_note(facts: ShardIdentity, cases: int, total: int) -> str:
     """Return the note that tells a reader that this report is of one shard only."""
     return (
         f"{_SHARD_NOTE_START}{facts.index}/{facts.count}, with {cases:,} of "
@@ -72,7 +72,7 @@ def merge(saved: Sequence[tuple[str, Comparison | str]]) -> Comparison | str:
     shards = sorted((each for _, each in parts), key=lambda c: c.shard.index if c.shard else 0)
     results = worst_first([result for each in shards for result in each.results])
     edits = _join_distinct(each.edits for each in shards)
-    verdict, exit_code = overall(results, edits, shards[0].strict)
+    verdict, exit_code = overall_verdict(results, edits, shards[0].strict)
     if errors and exit_code != EXIT_REGRESSION:
         return errors[0]
     notes = [
@@ -94,7 +94,7 @@ def merge(saved: Sequence[tuple[str, Comparison | str]]) -> Comparison | str:
         shard=None,
         needed_budget=max((each.needed_budget or 0.0 for each in shards), default=0.0) or None,
         interrupted=any(each.interrupted for each in shards),
-        explanations=in_order(
+        explanations=digests_in_order(
             (d for each in shards for d in each.explanations), (r.case for r in results)
         ),
     )
@@ -105,14 +105,16 @@ def _join_distinct(parts: Iterable[Iterable[T]]) -> list[T]:
     return list(dict.fromkeys(itertools.chain(*parts)))
 
 
-def _check_shards(named: Sequence[tuple[str, ShardFacts | None]], failed: int) -> list[ShardFacts]:
+def _check_shards(
+    named: Sequence[tuple[str, ShardIdentity | None]], failed: int
+) -> list[ShardIdentity]:
     """Return the shards' facts, or raise `UsageError` unless they make up one whole comparison.
 
     `failed` counts the files that hold only an error. Those do not say which shard they are, so
     each may stand for any.
     """
     files: dict[int, list[str]] = collections.defaultdict(list)
-    found: list[ShardFacts] = []
+    found: list[ShardIdentity] = []
     for name, facts in named:
         if facts is None or not 1 <= facts.index <= facts.count <= MOST_SHARDS:
             raise UsageError(f"{name} is no shard; only results of `compare --shard` can be merged")

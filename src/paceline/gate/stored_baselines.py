@@ -7,13 +7,13 @@ from pathlib import Path
 
 from paceline.builds.testbeds import Testbed
 from paceline.config.settings import Config, load_config
-from paceline.history.baselines import comparable
+from paceline.history.baselines import is_comparable
 from paceline.model.errors import UsageError
 from paceline.model.runs import Run
-from paceline.sources.commits import has_tracked_edits, main_line
+from paceline.sources.commits import has_tracked_edits, main_history
 from paceline.sources.revisions import Revisions
-from paceline.stats.unpaired.history import LEVEL_RUNS
-from paceline.store.by_commit import ByCommit
+from paceline.stats.unpaired.stored_runs import LEVEL_RUNS
+from paceline.store.by_commit import RunsByCommit
 from paceline.store.store import ProjectStore
 from paceline.system.platform import CONFIG_FILE
 
@@ -24,7 +24,7 @@ _MAX_ANCESTORS = 20_000
 _LOGGED_SOURCES = ("log", "log_data")
 
 
-class Baselines:
+class StoredBaselines:
     """The runs of HEAD's nearest measured ancestors on one testbed.
 
     `runs` has them, oldest first, and `nearest` is the latest of their commits. If there are none,
@@ -35,7 +35,7 @@ class Baselines:
         self, project_store: ProjectStore, revisions: Revisions, head: str, testbed: Testbed
     ) -> None:
         self._project_store, self._testbed = project_store, testbed
-        self._stored = ByCommit(project_store.log, project_store.log.list())
+        self._stored = RunsByCommit(project_store.store, project_store.store.list())
         self._by_commit: dict[str, list[Run]] = {}
         self._measured: list[str] = []  # nearest first
         self.elsewhere = collections.Counter[str]()  # runs on other testbeds
@@ -43,10 +43,10 @@ class Baselines:
         assert git is not None
         self.is_empty = not stored
         self.other_threads: dict[str, str] | None = None
-        for ancestors in revisions.ancestries(head, _MAX_ANCESTORS):
+        for ancestors in revisions.ancestor_lists(head, _MAX_ANCESTORS):
             self._measured = [commit for commit in ancestors if commit in stored]
             # A run on a side branch was never gated, even if that branch has been merged.
-            line = set(main_line(git, self._measured))
+            line = set(main_history(git, self._measured))
             self._measured = [c for c in self._measured if c in line] or self._measured
             window = self._fetch_window()
             if len(window) >= _ENOUGH_COMMITS or len(self._measured) == len(stored):
@@ -75,11 +75,11 @@ class Baselines:
     def _fetch(self, commits: Collection[str]) -> None:
         """Load these commits' runs, keep the comparable ones, and note why the others are not."""
         missing = [commit for commit in commits if commit not in self._by_commit]
-        for commit, found in self._stored.each_commit(missing):
+        for commit, found in self._stored.group_by_commit(missing):
             runs = (stored.run for stored in found if not stored.withdrawn)
             usable = self._by_commit[commit or ""] = []
             for run in sorted(runs, key=lambda run: run.measured):
-                if comparable(run, self._testbed.name, self._testbed.environment):
+                if is_comparable(run, self._testbed.name, self._testbed.environment):
                     usable.append(run)
                 elif run.testbed == self._testbed.name and not run.dirty:
                     self.other_threads = run.environment.threads

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import structs
 
+from paceline.history.alert_matching import AlertGroup, make_alert_id
+from paceline.history.alert_records import MOST_TRIES, AlertRecord
 from paceline.history.changes import Recoveries
 from paceline.history.grid import History
 from paceline.history.grouping import majority_kind
-from paceline.history.recognition import Event, make_alert_id
-from paceline.history.records import MOST_TRIES, Record
 from paceline.history.silence import Silence
 from paceline.model.alerts import (
     Alert,
@@ -20,24 +20,24 @@ from paceline.model.alerts import (
     State,
     size_of,
 )
-from paceline.model.ids import only_match
+from paceline.model.errors import only_match
 from paceline.model.metrics import is_measured
 from paceline.model.patterns import parse_acceptance, why_accepted
 from paceline.model.units import plural
-from paceline.sources.authors import Span, distinct_people
+from paceline.sources.authors import RangeSummary, distinct_people
 from paceline.sources.revisions import ACCEPT_TRAILER
 
-BLAMING = (Kind.STEP, Kind.FAILURE)  # the kinds of alert that name authors
+KINDS_WITH_AUTHORS = (Kind.STEP, Kind.FAILURE)  # the kinds of alert that name authors
 # Once this share of an alert's series has recovered, the rest are judged by their latest points.
 # That halves the large slowdowns whose alert is still open ten commits after they were undone.
 _MOSTLY_RECOVERED = 0.8
 _SHORTEST_ID = 3  # digits
 
 
-def alert_of(
-    history: History, event: Event, recoveries: Recoveries, nightly: Collection[str]
+def build_alert(
+    history: History, event: AlertGroup, recoveries: Recoveries, nightly: Collection[str]
 ) -> Alert:
-    """Build the alert for one group of changes, without its authors, which `with_span` adds.
+    """Build the alert for one group of changes, without its authors, which `add_authors` adds.
 
     `nightly` names the testbeds that have a nightly job, which can confirm the alert.
     """
@@ -78,13 +78,13 @@ def alert_of(
         told=tuple(sorted(record.told)),
         remaining=recoveries.remaining(worst) if worst and not worst.change.recovered else None,
     )
-    if len(alert.culprits) == 1 and kind in BLAMING:
+    if len(alert.culprits) == 1 and kind in KINDS_WITH_AUTHORS:
         [culprit] = alert.culprits
         return structs.replace(alert, good=culprit.good, bad=culprit.bad, subject=culprit.subject)
     return alert
 
 
-def _sorted_changes(event: Event, recoveries: Recoveries) -> tuple[Change, ...]:
+def _sorted_changes(event: AlertGroup, recoveries: Recoveries) -> tuple[Change, ...]:
     """Return an alert's changes, with the worst first and the recovered ones last.
 
     When many series recover together, the detector sees it last in the noisiest. So once most have
@@ -108,7 +108,7 @@ def _sorted_changes(event: Event, recoveries: Recoveries) -> tuple[Change, ...]:
 
 
 def _decide_state(
-    record: Record, changes: Sequence[Change], testbeds: Sequence[str]
+    record: AlertRecord, changes: Sequence[Change], testbeds: Sequence[str]
 ) -> tuple[State, str, str]:
     """Return an alert's state, the reason for it, and the person who chose it, if any.
 
@@ -130,7 +130,7 @@ def _decide_state(
     return (State.OPEN, decision.text, decision.by) if decision else (State.OPEN, "", "")
 
 
-def _is_waiting(record: Record, testbeds: Sequence[str]) -> bool:
+def _is_waiting(record: AlertRecord, testbeds: Sequence[str]) -> bool:
     """Return whether messages must wait for an experiment on one of these nightly testbeds.
 
     Where a change can be measured again, nobody hears of it until that has confirmed it.
@@ -144,7 +144,7 @@ def _is_waiting(record: Record, testbeds: Sequence[str]) -> bool:
     )
 
 
-def with_span(alert: Alert, span: Span | None, known: Sequence[Person]) -> Alert:
+def add_authors(alert: Alert, span: RangeSummary | None, known: Sequence[Person]) -> Alert:
     """Add the authors and the number of commits of an alert's range, and apply its accept trailers.
 
     `span` is None without the repository. The authors are then the `known` ones that the runs name.
@@ -152,7 +152,7 @@ def with_span(alert: Alert, span: Span | None, known: Sequence[Person]) -> Alert
     people = span.people if span else distinct_people(known)
     if alert.culprits:
         people = distinct_people(p for culprit in alert.culprits for p in culprit.people)
-    people = people if alert.kind in BLAMING else ()
+    people = people if alert.kind in KINDS_WITH_AUTHORS else ()
     alert = structs.replace(
         alert,
         people=people,
@@ -172,7 +172,7 @@ def with_span(alert: Alert, span: Span | None, known: Sequence[Person]) -> Alert
 
 
 def silence_alerts(
-    history: History, silent: Sequence[Silence], records: Mapping[str, Record]
+    history: History, silent: Sequence[Silence], records: Mapping[str, AlertRecord]
 ) -> Iterator[tuple[Alert, AlertSnapshot | None]]:
     """Yield an alert for each testbed that is or was silent, with a snapshot to store if it is new.
 
@@ -182,7 +182,7 @@ def silence_alerts(
     ended = (key for key, record in records.items() if record.sightings[0].kind is Kind.SILENCE)
     dates = {slot.commit: slot.date for slot in history.slots}
     for identity in dict.fromkeys([*ended, *current]):
-        silence, record = current.get(identity), records.get(identity, Record())
+        silence, record = current.get(identity), records.get(identity, AlertRecord())
         if silence:
             snapshot = AlertSnapshot(Kind.SILENCE, silence.commit, None, testbed=silence.testbed)
             days = max(1, round(silence.usual.total_seconds() / 86_400))

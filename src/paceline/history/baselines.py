@@ -10,12 +10,12 @@ from msgspec import Struct, structs
 
 from paceline.model.directions import stored_direction
 from paceline.model.runs import Environment, Point, Run, SeriesKey, series_key
-from paceline.stats.unpaired.history import RunSamples
+from paceline.stats.unpaired.stored_runs import RunSamples
 
 MOST_RUNS = 100  # of one series
 
 
-class Past(Struct, frozen=True):
+class StoredPoint(Struct, frozen=True):
     """A stored point, with the commit that it was measured at."""
 
     commit: str
@@ -27,7 +27,7 @@ class Past(Struct, frozen=True):
         return RunSamples(point.samples, point.pace, restarts=point.accepted)
 
 
-def comparable(run: Run, testbed: str, environment: Environment) -> bool:
+def is_comparable(run: Run, testbed: str, environment: Environment) -> bool:
     """Return whether a stored run is of a clean tree, on this testbed, with the same thread
     settings.
 
@@ -37,19 +37,21 @@ def comparable(run: Run, testbed: str, environment: Environment) -> bool:
     return run.testbed == testbed and not run.dirty and same_threads
 
 
-def by_series(runs: Sequence[Run]) -> dict[SeriesKey, list[Past]]:
+def group_by_series(runs: Sequence[Run]) -> dict[SeriesKey, list[StoredPoint]]:
     """Group the points of `runs` by series, keeping the latest of each. Both are oldest first."""
-    series: dict[SeriesKey, list[Past]] = {}
+    series: dict[SeriesKey, list[StoredPoint]] = {}
     for run in runs:
         for point in run.points:
             better = stored_direction(point.better, point.metric, point.unit, point.benchmark)
             if better != point.better:
                 point = structs.replace(point, better=better)
-            series.setdefault(series_key(point), []).append(Past(run.commit_hash or "", point))
+            series.setdefault(series_key(point), []).append(
+                StoredPoint(run.commit_hash or "", point)
+            )
     return {key: past[-MOST_RUNS:] for key, past in series.items()}
 
 
-def for_definition(past: Sequence[Past], definition: str) -> list[Past]:
+def keep_one_definition(past: Sequence[StoredPoint], definition: str) -> list[StoredPoint]:
     """Keep one definition of the benchmark for each commit: `definition` if it has it, else its
     first.
 
@@ -60,13 +62,13 @@ def for_definition(past: Sequence[Past], definition: str) -> list[Past]:
     return [each for each in past if each.point.definition in ("", chosen[each.commit])]
 
 
-def older_anchor(past: Sequence[Past]) -> str | None:
+def older_anchor(past: Sequence[StoredPoint]) -> str | None:
     """Return the anchor commit of the last `check --update`, unless `past` includes it."""
     named = next((each.point.anchor for each in reversed(past) if each.point.anchor), None)
     return None if named in {each.commit for each in past} else named
 
 
-def failing(runs: Sequence[Run]) -> set[tuple[str, str]]:
+def failing_series(runs: Sequence[Run]) -> set[tuple[str, str]]:
     """Return the case and the metric of each series whose latest stored result is a failure."""
     found: set[tuple[str, str]] = set()
     for run in runs:
@@ -76,7 +78,7 @@ def failing(runs: Sequence[Run]) -> set[tuple[str, str]]:
     return found
 
 
-def removed(
+def removed_points(
     runs: Sequence[Run], cases: Collection[str], kept: Collection[SeriesKey]
 ) -> list[Point]:
     """Return the points of the last measured commit whose series are not among head's, `kept`.

@@ -39,7 +39,7 @@ class Prober(Protocol):
         """
 
 
-class Found(Struct, frozen=True):
+class FoundRange(Struct, frozen=True):
     """A commit, or a range of commits, and the slowdowns that it caused."""
 
     good: int
@@ -48,11 +48,11 @@ class Found(Struct, frozen=True):
     reason: str = ""  # why it is a range, and not one commit
 
 
-class Search(Struct, frozen=True):
+class SearchResult(Struct, frozen=True):
     """The result of a bisection."""
 
     outcome: Outcome
-    found: tuple[Found, ...] = ()  # the worst first
+    found: tuple[FoundRange, ...] = ()  # the worst first
     reason: str = ""
     finished: bool = True
     good_fails: bool = False
@@ -68,7 +68,7 @@ def _metric_key(slowdown: Slowdown) -> tuple[str, str, str]:
     return slowdown.case, slowdown.metric, slowdown.logged_as
 
 
-def search(commits: int, first: Probe, prober: Prober) -> Search:
+def search_commits(commits: int, first: Probe, prober: Prober) -> SearchResult:
     """Find the commits behind the slowdowns that `first` shows.
 
     `first` is the gate's experiment on the two ends of the range, which are `commits` apart.
@@ -76,13 +76,15 @@ def search(commits: int, first: Probe, prober: Prober) -> Search:
     if first.verdict != "worse":
         outcomes = {"same": Outcome.NOT_REPRODUCED, "skipped": Outcome.UNMEASURABLE}
         outcome = outcomes.get(first.verdict, Outcome.UNDECIDED)
-        return Search(outcome, reason=first.reason, good_fails=first.good_fails)
+        return SearchResult(outcome, reason=first.reason, good_fails=first.good_fails)
     searcher = _Searcher(commits, first.slowdowns, prober)
     try:
         searcher.run()
     except OutOfTime:
-        return Search(Outcome.CONFIRMED, searcher.result("the budget ended first"), finished=False)
-    return Search(Outcome.CONFIRMED, searcher.result("too many separate steps to follow up"))
+        return SearchResult(
+            Outcome.CONFIRMED, searcher.result("the budget ended first"), finished=False
+        )
+    return SearchResult(Outcome.CONFIRMED, searcher.result("too many separate steps to follow up"))
 
 
 class _Searcher:
@@ -92,34 +94,37 @@ class _Searcher:
         self._last, self._prober = commits, prober
         # The clearest slowdown is searched first, since it takes the fewest pairs to see.
         self._unexplained = sorted(slowdowns, key=lambda each: _uncertainty(each) - size_of(each))
-        self._found: list[Found] = []
+        self._found: list[FoundRange] = []
         self._broken: dict[int, str] = {}
         self._undecided = False
 
     def run(self) -> None:
         """Locate one slowdown after another, until all are explained or too many were tried."""
         if self._last == 1:
-            self._found, self._unexplained = [Found(0, 1, tuple(self._unexplained))], []
+            self._found, self._unexplained = [FoundRange(0, 1, tuple(self._unexplained))], []
         for _ in range(_MOST_SEARCHES):
             if not self._unexplained:
                 break
             before, self._undecided = len(self._found), False
             if not self._locate(0, self._last, self._unexplained[0]):
                 reason = _NOISY if self._undecided else _SPREAD_OUT
-                self._found.append(Found(0, self._last, (self._unexplained[0],), reason))
+                self._found.append(FoundRange(0, self._last, (self._unexplained[0],), reason))
             del self._unexplained[0]
             for found in self._found[before:]:
                 self._check_other_slowdowns(found)
 
-    def result(self, why_unexplained: str) -> tuple[Found, ...]:
+    def result(self, why_unexplained: str) -> tuple[FoundRange, ...]:
         """Return what was found, one entry for each range, the worst first.
 
         The slowdowns that were not located are put down to the whole range, with `why_unexplained`.
         """
         placed = {_metric_key(each) for found in self._found for each in found.slowdowns}
         rest = tuple(each for each in self._unexplained if _metric_key(each) not in placed)
-        merged: dict[tuple[int, int], Found] = {}
-        for found in [*self._found, *[Found(0, self._last, rest, why_unexplained)] * bool(rest)]:
+        merged: dict[tuple[int, int], FoundRange] = {}
+        for found in [
+            *self._found,
+            *[FoundRange(0, self._last, rest, why_unexplained)] * bool(rest),
+        ]:
             known = merged.get((found.good, found.bad), found)
             distinct = {_metric_key(each): each for each in (*found.slowdowns, *known.slowdowns)}
             ordered = tuple(sorted(distinct.values(), key=size_of, reverse=True))
@@ -134,7 +139,7 @@ class _Searcher:
             own = self._confirm(before, after, step, size_of(step) / 2)
         if own:
             self._found.append(
-                Found(before, after, (own,), self._why_not_one_commit(before, after))
+                FoundRange(before, after, (own,), self._why_not_one_commit(before, after))
             )
             if self._explains(own, step, margin=0.5):
                 return True
@@ -194,7 +199,7 @@ class _Searcher:
         )
         return left < self._prober.threshold
 
-    def _check_other_slowdowns(self, found: Found) -> None:
+    def _check_other_slowdowns(self, found: FoundRange) -> None:
         """Measure the unexplained slowdowns at a commit just found; drop those that it explains."""
         if not self._unexplained or found.reason in (_SPREAD_OUT, _NOISY):
             return

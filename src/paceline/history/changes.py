@@ -50,7 +50,7 @@ def _name_from_key(testbed: str, key: SeriesKey) -> SeriesName:
     return testbed, key.benchmark, key.params, key.metric, key.version
 
 
-def placed_changes(
+def place_changes(
     history: History, shifts: Sequence[Mapping[int, Sequence[Shift]]]
 ) -> Iterator[PlacedChange]:
     """Yield a placed change for each shift, bar those without a direction and derived throughputs.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from paceline.history.baselines import Past
+from paceline.history.baselines import StoredPoint
 from paceline.model.cases import Case
 from paceline.model.metrics import Metric, floor_for, threshold_for
 from paceline.model.patterns import Acceptance, why_accepted
@@ -19,8 +19,8 @@ from paceline.model.results import (
 )
 from paceline.model.runs import Miss, Point
 from paceline.model.units import format_change, format_threshold, plural
-from paceline.stats.paired.decision import Rule
-from paceline.stats.unpaired.history import (
+from paceline.stats.paired.head_vs_base import ChangeRule
+from paceline.stats.unpaired.stored_runs import (
     Judgement,
     RunSamples,
     combine_repeats,
@@ -30,16 +30,16 @@ from paceline.stats.unpaired.history import (
 _NOTABLE_PACE = 0.1  # a smaller change in the machine's speed is not given as a reason
 
 
-class Held(Struct, frozen=True):
+class CheckedPoint(Struct, frozen=True):
     """A point of head, the stored points that it is compared with, and the judgements so far."""
 
     point: Point
-    past: Sequence[Past]
-    anchor: Sequence[Past]
-    rule: Rule
+    past: Sequence[StoredPoint]
+    anchor: Sequence[StoredPoint]
+    rule: ChangeRule
     judgements: tuple[Judgement, ...] = ()  # one for each time that head was measured
 
-    def with_run(self, point: Point, family: int) -> "Held":
+    def with_run(self, point: Point, family: int) -> "CheckedPoint":
         """Return a copy in which one more measurement of head has been judged.
 
         `family` is the number of series that the check judges, which share its rate of false
@@ -68,16 +68,18 @@ class Held(Struct, frozen=True):
         return self.past[-1].point.definition not in ("", self.point.definition)
 
 
-def rule_for(point: Point, thresholds: Mapping[str, float], time: float) -> Rule:
+def rule_for(point: Point, thresholds: Mapping[str, float], time: float) -> ChangeRule:
     """Return the threshold, floor and direction that a point is judged by.
 
     `thresholds` are by metric, with "*" for any. `time` is the case's wall time.
     """
     threshold = threshold_for(point.metric, bool(point.case), thresholds)
-    return Rule(threshold, floor_for(point.metric, bool(point.case), threshold, time), point.better)
+    return ChangeRule(
+        threshold, floor_for(point.metric, bool(point.case), threshold, time), point.better
+    )
 
 
-def unjudged(point: Point, verdict: Verdict, reason: str | None = None) -> Result:
+def result_without_comparison(point: Point, verdict: Verdict, reason: str | None = None) -> Result:
     """Return a result with this verdict that has only the point's own value, and no comparison."""
     side = "base" if verdict is Verdict.REMOVED else "head"
     blank = Result(
@@ -94,21 +96,21 @@ def unjudged(point: Point, verdict: Verdict, reason: str | None = None) -> Resul
     return structs.replace(blank, **{side: point.value})
 
 
-def unmeasured(case: Case, metric: Metric) -> Result:
+def unmeasured_result(case: Case, metric: Metric) -> Result:
     """Return the inconclusive result of a metric that the budget left no time for."""
     names = case.benchmark, case.params, metric.name
     blank = Result(*names, Verdict.INCONCLUSIVE, case=case.name, unit=metric.unit)
-    return undecided(blank, Gap.UNMEASURED, NO_TIME)
+    return as_inconclusive(blank, Gap.UNMEASURED, NO_TIME)
 
 
-def undecided(result: Result, gap: Gap | None, reason: str) -> Result:
+def as_inconclusive(result: Result, gap: Gap | None, reason: str) -> Result:
     """Return a copy of a result that is inconclusive for this reason, and does not block."""
     return structs.replace(
         result, verdict=Verdict.INCONCLUSIVE, blocks=False, accepted=None, gap=gap, reason=reason
     )
 
 
-def failed(miss: Miss, detail: str, before_too: bool) -> Result:
+def failed_result(miss: Miss, detail: str, before_too: bool) -> Result:
     """Return the result of a case that failed. It blocks unless the baseline failed too."""
     return Result(
         miss.benchmark,
@@ -128,7 +130,7 @@ def acceptance_of(point: Point, acceptances: Sequence[Acceptance]) -> str | None
     return why_accepted(acceptances, names, point.metric, bool(point.case), point.unit)
 
 
-def judged(held: Held, accepted: str | None) -> Result:
+def judged_result(held: CheckedPoint, accepted: str | None) -> Result:
     """Return the result of a point that was compared with its stored past.
 
     `accepted` is the reason for accepting a regression, if there is one.
@@ -139,7 +141,7 @@ def judged(held: Held, accepted: str | None) -> Result:
         verdict, reason = Verdict.INCONCLUSIVE, NO_DIRECTION
     regressed = verdict is Verdict.REGRESSED
     return structs.replace(
-        unjudged(held.point, verdict, reason),
+        result_without_comparison(held.point, verdict, reason),
         ratio=judgement.ratio,
         interval=judgement.interval,
         base=judgement.base,
@@ -151,7 +153,7 @@ def judged(held: Held, accepted: str | None) -> Result:
     )
 
 
-def _describe_verdict(held: Held) -> str | None:
+def _describe_verdict(held: CheckedPoint) -> str | None:
     """Say why a result is inconclusive, or what a reader should know about a decided one."""
     judgement, threshold = held.judgement, held.rule.threshold
     if judgement.verdict is Verdict.INCONCLUSIVE:
@@ -177,7 +179,7 @@ def _describe_verdict(held: Held) -> str | None:
     return "; ".join(parts) or None
 
 
-def anchor_commit(held: Held) -> str:
+def anchor_commit(held: CheckedPoint) -> str:
     """Return the commit at which the series' present level began, which drift is measured from."""
     start = held.judgement.level_start
     uses_older_anchor = held.anchor and not start and not held.past[0].point.accepted

@@ -13,12 +13,12 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from paceline.model.directions import stored_direction
+from paceline.model.naming import normalize_name
 from paceline.model.runs import SeriesKey, params_key
-from paceline.model.spelling import composed
 from paceline.model.stored import RunSummary
-from paceline.store.catalog import Label
-from paceline.store.columns import Columns, Floats, Numbers, Rows
 from paceline.store.index import Index
+from paceline.store.index_catalog import Label
+from paceline.store.index_columns import Columns, Floats, Rows, UInt32s
 
 _HAS_FAILURES_ONLY = 1  # the recency of a label that never had a value; 0 is an unused label
 
@@ -30,7 +30,7 @@ def make_series_key(
 
     `params` must come from `params_key`. Their text is the benchmark's input, so it is left as is.
     """
-    return SeriesKey(composed(benchmark), params, composed(metric), unit, version)
+    return SeriesKey(normalize_name(benchmark), params, normalize_name(metric), unit, version)
 
 
 def label_key(label: Label) -> SeriesKey:
@@ -54,7 +54,7 @@ class CommitValues(NamedTuple):
 
     values: Floats  # the median of the commit's runs; NaN in a gap or a failure
     failed: NDArray[np.bool_]  # it was tried, and no run gave a value
-    texts: Numbers  # in `Index.texts`: the latest value's definition, or else the failure's reason
+    texts: UInt32s  # in `Index.texts`: the latest value's definition, or else the failure's reason
 
 
 class Layout:
@@ -142,7 +142,7 @@ def _with_judged_direction(label: Label) -> Label:
 
 
 def _combine_repeats(
-    values: Floats, texts: Numbers, cells: Rows, value: Floats, text: Numbers, run_order: Rows
+    values: Floats, texts: UInt32s, cells: Rows, value: Floats, text: UInt32s, run_order: Rows
 ) -> None:
     """Fill the cells that several runs share with their median value and their latest text.
 

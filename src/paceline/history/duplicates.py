@@ -21,7 +21,7 @@ def without_stored(drafts: Iterable[Draft], stored: Sequence[Run]) -> Iterator[D
     return _without_matches(drafts, stored, _match_key)
 
 
-def repeats(draft: Draft, retracted: Sequence[Run]) -> bool:
+def repeats_retracted(draft: Draft, retracted: Sequence[Run]) -> bool:
     """Return whether a draft has nothing but results that were retracted.
 
     A draft that corrects any of them is imported whole.

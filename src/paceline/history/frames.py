@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from paceline.history.selection import Selected
-from paceline.store.columns import Rows, joined
+from paceline.history.selection import SelectedResults
+from paceline.store.index_columns import Rows, join_columns
 
 _OF_LABEL = ("benchmark", "case", "metric", "unit", "better", "level", "version", "implementation")
 _ORDER = (
@@ -14,9 +14,9 @@ _ORDER = (
 )
 
 
-def as_columns(selected: Selected) -> dict[str, Any]:
+def as_columns(selected: SelectedResults) -> dict[str, Any]:
     """Return the selected points as equally long columns, by name. Failures are left out."""
-    batches = list(selected.batches()) or [joined([])]
+    batches = list(selected.batches()) or [join_columns([])]
     value, label, run = (
         np.concatenate([getattr(batch, name)[~np.isnan(batch.value)] for batch in batches])
         for name in ("value", "label", "run")

@@ -8,8 +8,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from paceline.model.runs import Environment
-from paceline.stats.paired.decision import Rule
-from paceline.store.catalog import Label
+from paceline.stats.paired.head_vs_base import ChangeRule
+from paceline.store.index_catalog import Label
 
 _COMMITS_UNTIL_REMOVED = 10  # since a failing case was last tried, beyond its usual pause
 
@@ -30,7 +30,7 @@ class Grid:
 
     testbed: str
     labels: list[Label]  # by row
-    rules: list[Rule]  # by row: the threshold and floor that a change has to pass
+    rules: list[ChangeRule]  # by row: the threshold and floor that a change has to pass
     derived: frozenset[int]  # the rows of throughputs that only repeat what their case's time says
     slots: NDArray[np.intp]  # by column: its place in `History.slots`, ascending
     measured: list[datetime]  # by column: when its latest run was made

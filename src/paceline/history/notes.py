@@ -8,7 +8,7 @@ NOTE = "note"  # its target is a commit
 REMOVAL = "unnote"  # its target is a note
 
 
-def standing(annotations: Mapping[str, Annotation]) -> dict[str, Annotation]:
+def current_notes(annotations: Mapping[str, Annotation]) -> dict[str, Annotation]:
     """Return the notes that have not been removed, by id, oldest first."""
     removed = {each.target for each in annotations.values() if each.kind == REMOVAL}
     notes = [(key, a) for key, a in annotations.items() if a.kind == NOTE and key not in removed]

@@ -8,7 +8,7 @@ from datetime import datetime
 from paceline.model.stored import RunSummary
 
 
-def in_order(runs: Mapping[int, RunSummary], line: Sequence[str]) -> list[int]:
+def order_runs(runs: Mapping[int, RunSummary], line: Sequence[str]) -> list[int]:
     """Return the numbers of the runs, oldest first, with those of one commit together.
 
     `line` is the first-parent line, oldest first. A commit that is not on it is placed by its date.

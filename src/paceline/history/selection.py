@@ -6,11 +6,11 @@ from datetime import datetime
 import numpy as np
 from msgspec import Raw, Struct
 
-from paceline.model.spelling import composed, contains
-from paceline.model.stored import FailureRow, Row, RunSummary
-from paceline.store.catalog import Label
-from paceline.store.columns import Columns, Rows, joined
+from paceline.model.naming import name_contains, normalize_name
+from paceline.model.stored import FailureRow, PointRow, RunSummary
 from paceline.store.index import Index
+from paceline.store.index_catalog import Label
+from paceline.store.index_columns import Columns, Rows, join_columns
 
 _BATCH_ROWS = 200_000
 
@@ -29,8 +29,8 @@ class Filter(Struct, frozen=True):
 
     def admits_label(self, label: Label) -> bool:
         return (
-            (not self.keywords or any(contains(label.case, k) for k in self.keywords))
-            and (self.metric is None or composed(self.metric) == composed(label.metric))
+            (not self.keywords or any(name_contains(label.case, k) for k in self.keywords))
+            and (self.metric is None or normalize_name(self.metric) == normalize_name(label.metric))
             and self.level in (None, label.level)
         )
 
@@ -38,14 +38,16 @@ class Filter(Struct, frozen=True):
         return (
             run.retracted is None
             and (self.dirty or not run.dirty)
-            and (self.testbed is None or composed(self.testbed) == composed(run.testbed))
+            and (
+                self.testbed is None or normalize_name(self.testbed) == normalize_name(run.testbed)
+            )
             and (self.since is None or self.since <= run.date)
             and (self.until is None or run.date <= self.until)
             and (self.commits is None or run.commit in self.commits)
         )
 
 
-class Selected:
+class SelectedResults:
     """The index's results that have one of some labels and come from one of some runs."""
 
     def __init__(self, index: Index, labels: Sequence[int], runs: Sequence[int]) -> None:
@@ -53,7 +55,7 @@ class Selected:
         self.index, self.runs = index, runs
         wanted = np.array(labels, np.uint32)
         self._rows: list[Rows | None] = [
-            None if len(labels) == len(index.labels) else part.rows_labelled(wanted)
+            None if len(labels) == len(index.labels) else part.rows_with_labels(wanted)
             for part in index.segments
         ]
         self._run_of = [
@@ -92,17 +94,17 @@ class Selected:
         for part, rows, numbers in zip(self.index.segments, self._rows, self._run_of, strict=True):
             found = np.flatnonzero(inside[numbers])
             parts.append(part.take(found if rows is None else rows[found]))
-        whole = joined(parts)
+        whole = join_columns(parts)
         return whole.take(np.lexsort((self._label_ranks[whole.label], ranks[whole.run])))
 
-    def points(self) -> Iterator[list[Row]]:
+    def points(self) -> Iterator[list[PointRow]]:
         """Yield the results that have a value, in batches, as rows for export."""
         for batch in self.batches():
             samples, starts = batch.samples.tolist(), batch.starts.tolist()
             columns = (column.tolist() for column in (batch.value, batch.ratio, batch.error))
             cells = zip(self._labels_and_runs(batch), *columns, starts, starts[1:], strict=False)
             yield [
-                Row(
+                PointRow(
                     label.benchmark,
                     Raw(label.params),
                     label.metric,

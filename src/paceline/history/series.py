@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from paceline.history.commit_values import Layout, label_key, slot_key
-from paceline.history.selection import Selected
-from paceline.model.series import Entry, Series
+from paceline.history.selection import SelectedResults
+from paceline.model.series import Series, SeriesEntry
 from paceline.model.stored import RunSummary
-from paceline.store.columns import Columns
 from paceline.store.index import Index
+from paceline.store.index_columns import Columns
 
 _Result = tuple[RunSummary, str | None]  # a run, and its reason if it failed
 
 
-def series_of(selected: Selected) -> list[Series]:
+def build_series(selected: SelectedResults) -> list[Series]:
     """Return the selected results as series, sorted by name and testbed, then oldest first."""
     index, batches = selected.index, list(selected.batches())
     by_testbed: dict[str, dict[str, list[int]]] = {}
@@ -72,7 +72,7 @@ def _entries(
     texts: Sequence[str],
     results: Mapping[int, Sequence[_Result]],
     first_runs: Sequence[RunSummary],
-) -> Iterator[Entry]:
+) -> Iterator[SeriesEntry]:
     """Yield one series' entries from its first result to its last. Arguments are by column."""
     definition = ""
     for column in range(min(results), max(results) + 1):
@@ -85,7 +85,7 @@ def _entries(
         previous = definition
         if value is not None and texts[column]:
             definition = texts[column]
-        yield Entry(
+        yield SeriesEntry(
             commit=run.commit,
             date=run.date,
             subject=run.subject,

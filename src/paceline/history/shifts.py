@@ -15,9 +15,9 @@ from paceline.history.grid import Grid
 from paceline.model.alerts import Kind
 from paceline.model.steps import Step
 from paceline.stats.change_points.detector import find_paired_steps, find_steps
-from paceline.stats.paired.decision import Rule
+from paceline.stats.paired.head_vs_base import ChangeRule
 from paceline.stats.unpaired.threshold import Level, is_same_level, level_error, passes_threshold
-from paceline.store.columns import Floats, Rows
+from paceline.store.index_columns import Floats, Rows
 
 _NEAR_CAUSE = 2  # points by which the noise may put a step beside the edit that caused it
 _MOST_REASONS = 5
@@ -56,7 +56,7 @@ class Shift(Struct, frozen=True):
         return self.new_level.value - self.old_level.value
 
 
-def shifts_of(grid: Grid, texts: Sequence[str]) -> dict[int, list[Shift]]:
+def find_shifts(grid: Grid, texts: Sequence[str]) -> dict[int, list[Shift]]:
     """Return the shifts of each row that has any, oldest first."""
     finder = _ShiftFinder(grid, texts)
     failures = grid.failed.sum(axis=1)
@@ -74,13 +74,13 @@ def shifts_of(grid: Grid, texts: Sequence[str]) -> dict[int, list[Shift]]:
     return found
 
 
-def is_recovered(rule: Rule, old: Level, step: float, now: Level) -> bool:
+def is_recovered(rule: ChangeRule, old: Level, step: float, now: Level) -> bool:
     """Return whether a series that moved by `step` from `old` is back there, or beyond it."""
     is_beyond = (now.value - old.value) * math.copysign(1, step) <= 0
     return is_beyond or is_same_level(rule, old, now, abs(step))
 
 
-def net_change(rule: Rule, shifts: Sequence[Shift]) -> tuple[float, float] | None:
+def net_change(rule: ChangeRule, shifts: Sequence[Shift]) -> tuple[float, float] | None:
     """Return the levels before and after these shifts of one series, or None if they cancel.
 
     Ratios are multiplied where all have one, so that whatever happened in between is left out.
@@ -213,7 +213,7 @@ def _level_errors(series: Floats, steps: Sequence[Step]) -> list[float]:
     return [level_error(points[np.isfinite(points)]) for points in levels]
 
 
-def _is_large_enough(rule: Rule, shift: Shift, values: Floats) -> bool:
+def _is_large_enough(rule: ChangeRule, shift: Shift, values: Floats) -> bool:
     """Return whether a shift passes the threshold, or changes a constant that must stay exact."""
     if rule.exact and _is_between_constants(values, shift):
         rule = structs.replace(rule, threshold=_ROUNDING)
@@ -229,14 +229,14 @@ def _is_between_constants(values: Floats, shift: Shift) -> bool:
     return all(np.ptp(side) <= _ROUNDING * abs(side[0]) for side in sides)
 
 
-def _mark_recovered(rule: Rule, shifts: Sequence[Shift]) -> Iterator[Shift]:
+def _mark_recovered(rule: ChangeRule, shifts: Sequence[Shift]) -> Iterator[Shift]:
     """Yield a series' shifts, with `recovered` set on each worsening that was undone later."""
     for place, shift in enumerate(shifts):
         recovered = shift.worse and _is_undone_by(rule, shift, shifts[place + 1 :])
         yield structs.replace(shift, recovered=True) if recovered else shift
 
 
-def _is_undone_by(rule: Rule, shift: Shift, later: Sequence[Shift]) -> bool:
+def _is_undone_by(rule: ChangeRule, shift: Shift, later: Sequence[Shift]) -> bool:
     """Return whether a later improvement brings the series back to its level before `shift`.
 
     It also counts if the series would be back but for a new environment or an edited benchmark.

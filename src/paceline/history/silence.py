@@ -24,7 +24,9 @@ class Silence(Struct, frozen=True):
     usual: timedelta  # between its reports
 
 
-def silences(history: History, unmeasured: Mapping[str, datetime], now: datetime) -> list[Silence]:
+def find_silent_testbeds(
+    history: History, unmeasured: Mapping[str, datetime], now: datetime
+) -> list[Silence]:
     """Return the testbeds that have left a newer commit unmeasured for much longer than usual.
 
     `unmeasured` has, by testbed, the date of the commit that follows the last one that it measured.

@@ -19,20 +19,20 @@ from paceline.model.metrics import (
     rules_for,
     threshold_for,
 )
+from paceline.model.naming import normalize_name
 from paceline.model.results import Role
-from paceline.model.spelling import composed
-from paceline.stats.paired.decision import Rule
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.head_vs_base import ChangeRule
+from paceline.stats.paired.sequential import SequentialTest
 
 
-class Focus(Struct, frozen=True):
+class MeasurementGoal(Struct, frozen=True):
     """What a caller wants to learn about a case. The default is a verdict on all its metrics."""
 
     metrics: Collection[str] | None = None  # by the names that results have
     most_pairs: float = math.inf
     # If set, nothing is decided, and pairs are taken for as long as this returns True.
-    keep_sampling: Callable[[Metric, Trial], bool] | None = None
-    two_speeds: bool = False  # as in `Rule`
+    keep_sampling: Callable[[Metric, SequentialTest], bool] | None = None
+    two_speeds: bool = False  # as in `ChangeRule`
 
 
 class Task(Struct, frozen=True):
@@ -53,7 +53,7 @@ class CasePlan:
     on_base: Case | None  # base's own definition, if it has the case
     thresholds: dict[str, float]  # by metric; "*" is always there
     bound: float = DEFAULT_BOUND
-    goal: Focus = field(default_factory=Focus)
+    goal: MeasurementGoal = field(default_factory=MeasurementGoal)
     check_outputs: bool | float | None = False  # as in `Case`, but by base's setting
     base_runs_heads: bool = False  # the definitions differ, and base is to run head's
     is_base_definition: bool = False  # both sides run base's files, beside the plan for head's
@@ -84,15 +84,15 @@ class CasePlan:
     def threshold_of(self, metric: Metric) -> float:
         return threshold_for(metric.name, self._is_named_by_benchmark(metric), self.thresholds)
 
-    def decision_rule(self, metric: Metric, base_time: float) -> Rule:
+    def decision_rule(self, metric: Metric, base_time: float) -> ChangeRule:
         """Return the rule that decides a metric, for a case that takes `base_time` seconds."""
         threshold, is_logged = self.threshold_of(metric), metric.logged_as is not None
         floor = floor_for(metric.name, is_logged, threshold, base_time)
         if metric == TIME and self.main_kind.time_floor is not None:
             floor = self.main_kind.time_floor
-        exact = is_logged and composed(metric.name) not in self.thresholds
+        exact = is_logged and normalize_name(metric.name) not in self.thresholds
         repeatable = rules_for(metric.name, is_logged).repeatable
-        return Rule(threshold, floor, metric.better, exact, repeatable, self.goal.two_speeds)
+        return ChangeRule(threshold, floor, metric.better, exact, repeatable, self.goal.two_speeds)
 
     def _is_named_by_benchmark(self, metric: Metric) -> bool:
         """Return whether the benchmark logged or reported the metric, and so chose its name."""

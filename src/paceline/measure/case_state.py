@@ -13,7 +13,7 @@ from paceline.model.cases import Case
 from paceline.model.metrics import TIME, Metric
 from paceline.model.results import ROLES, Role, Verdict
 from paceline.stats.paired import noise, sequential
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.sequential import SequentialTest
 from paceline.system.worker_process import NOT_DEFINED, WorkerFailure
 from paceline.worker import protocol
 
@@ -46,7 +46,7 @@ class CaseState:
         return self.plan.case
 
     @property
-    def trials(self) -> dict[Metric, Trial]:
+    def trials(self) -> dict[Metric, SequentialTest]:
         return self.observed.trials
 
     @property

@@ -11,7 +11,7 @@ from paceline.builds.sides import PreparedSide
 from paceline.cases.definitions import definitions_on
 from paceline.cases.discovery import discover
 from paceline.cases.selection import nothing_selected, select
-from paceline.cases.sharding import Portion, Taken
+from paceline.cases.sharding import AssignedCases, SuitePart
 from paceline.cases.shared_suite import (
     copy_suite_to_base,
     edits_every_benchmark,
@@ -19,45 +19,47 @@ from paceline.cases.shared_suite import (
     restore_suite,
 )
 from paceline.config.settings import Config
-from paceline.measure.case_plan import Focus
+from paceline.measure.case_plan import MeasurementGoal
 from paceline.measure.hosts import ProcessHost, Sides
 from paceline.measure.plan import ComparisonPlan, SuiteChanges, plan_comparison
 from paceline.measure.scheduler import Scheduler
 from paceline.model.cases import Case, Selection
 from paceline.model.metrics import TIME
-from paceline.model.patterns import Acceptance, unmatched
+from paceline.model.patterns import Acceptance, unmatched_pattern_notes
 from paceline.model.progress import Progress
 from paceline.model.results import Result
 from paceline.model.units import plural
 from paceline.system.workspace import Workspace
 
-_WHOLE_SUITE = Portion()
+_WHOLE_SUITE = SuitePart()
 
 
-class Terms(Struct, frozen=True):
+class ComparisonSettings(Struct, frozen=True):
     """Which cases a comparison measures, and what it is to find out about them."""
 
     config: Config  # base's, with the command line's threshold and budget
     selection: Selection
-    goal: Focus = Focus()
+    goal: MeasurementGoal = MeasurementGoal()
     most_cases: int | None = None  # if more are selected, an evenly spaced sample is taken
-    only: Mapping[str, Focus] | None = None  # exactly these cases, each with a goal of its own
+    only: Mapping[str, MeasurementGoal] | None = (
+        None  # exactly these cases, each with a goal of its own
+    )
     highest_threshold: float = math.inf
     is_gate: bool = False  # as in `plan_comparison`
 
 
-def fixed_pairs(count: int) -> Focus:
+def fixed_pairs(count: int) -> MeasurementGoal:
     """Return the goal of timing so many pairs and deciding nothing, which serves to study noise."""
-    return Focus([TIME.name], count, lambda metric, trial: True)
+    return MeasurementGoal([TIME.name], count, lambda metric, trial: True)
 
 
-def judge(
+def compare_sides(
     base: PreparedSide,
     head: PreparedSide,
-    settings: Terms,
+    settings: ComparisonSettings,
     workspace: Workspace,
     progress: Progress,
-    take: Callable[[Collection[Case]], Taken] = _WHOLE_SUITE.take,
+    take: Callable[[Collection[Case]], AssignedCases] = _WHOLE_SUITE.take,
 ) -> ComparisonPlan:
     """Find the cases, measure those that `take` assigns to this machine, and return their plan."""
     plan, sides = find_cases(base, head, settings, workspace, progress)
@@ -68,7 +70,7 @@ def judge(
 def make_scheduler(
     plan: ComparisonPlan,
     sides: Sides,
-    take: Callable[[Collection[Case]], Taken],
+    take: Callable[[Collection[Case]], AssignedCases],
     budget: float,
     workspace: Workspace,
     progress: Progress,
@@ -83,7 +85,7 @@ def make_scheduler(
 def find_cases(
     base: PreparedSide,
     head: PreparedSide,
-    settings: Terms,
+    settings: ComparisonSettings,
     workspace: Workspace,
     progress: Progress,
 ) -> tuple[ComparisonPlan, Sides]:
@@ -128,7 +130,9 @@ def unmatched_acceptances(
     Use it only after measuring the whole suite: a logged name is unknown until its case has run.
     """
     names = {*known, *(result.name for result in results)}
-    return unmatched("what is accepted", [each.parts[0] for each in acceptances], names)
+    return unmatched_pattern_notes(
+        "what is accepted", [each.parts[0] for each in acceptances], names
+    )
 
 
 def _share_benchmark_files(

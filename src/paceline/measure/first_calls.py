@@ -4,10 +4,10 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from paceline.model.metrics import FIRST_CALL, FIRST_CALL_FLOOR, TIME, Metric
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.sequential import SequentialTest
 
 
-def follows_time(trials: Mapping[Metric, Trial]) -> bool:
+def follows_time(trials: Mapping[Metric, SequentialTest]) -> bool:
     """Return whether the first call is cheap, or has only changed as every call has."""
     first_call, time = trials[FIRST_CALL], trials.get(TIME)
     if not first_call.pairs:

@@ -128,7 +128,7 @@ class ProcessHost:
         return self._workspace.seconds_left()
 
     def within(self, seconds: float) -> contextlib.AbstractContextManager[None]:
-        return self._workspace.within(seconds)
+        return self._workspace.time_limit(seconds)
 
     def _take_over_workers(self, group: Group) -> list[Worker]:
         """Return the workers that found the cases, if they suit the group, and end all others.

@@ -16,8 +16,8 @@ from paceline.model.results import ROLES, Role
 from paceline.stats import agreement
 from paceline.stats.agreement import Agreement
 from paceline.stats.paired import sequential
-from paceline.stats.paired.calibration import Plan
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.calibration import TimingPlan
+from paceline.stats.paired.sequential import SequentialTest
 
 
 class LatestReading(Struct, frozen=True):
@@ -31,7 +31,7 @@ class LatestReading(Struct, frozen=True):
 class Method:
     """How to take the next reading of a case, as far as the earlier ones have shown."""
 
-    calibration: Plan | None = None
+    calibration: TimingPlan | None = None
     rough: RoughCalibration | None = None  # until there is a calibration
     shares_core: bool | None = None  # both sides run at once on one core; None if never tried
     isolates_first_call: bool = False  # it gets workers of its own, for its first call's sake
@@ -41,7 +41,7 @@ class Method:
 class Observations:
     """The evidence on one case. It is discarded as a whole if base changes its definition."""
 
-    trials: dict[Metric, Trial] = field(default_factory=dict)
+    trials: dict[Metric, SequentialTest] = field(default_factory=dict)
     urgencies: dict[Metric, Urgency | None] = field(default_factory=dict)  # None: nothing is open
     one_sided: dict[Metric, tuple[Role, float]] = field(default_factory=dict)  # who gave what
     not_finite: dict[Metric, set[Role]] = field(default_factory=dict)
@@ -72,7 +72,9 @@ class Observations:
                     self.not_finite.setdefault(metric, set()).add(role)
         usable = [metric for metric in on_both if metric not in self.not_finite]
         for metric in usable:
-            trial = self.trials.get(metric) or Trial(plan.decision_rule(metric, base.get(TIME, 0)))
+            trial = self.trials.get(metric) or SequentialTest(
+                plan.decision_rule(metric, base.get(TIME, 0))
+            )
             self.trials[metric] = _with_pair(trial, metric, reading, plan, family)
         if plan.goal.keep_sampling is None:
             self.urgencies |= {metric: self._urgency_of(metric, plan) for metric in usable}
@@ -85,7 +87,7 @@ class Observations:
     def isolate_first_call(self) -> None:
         """Measure an unsuspicious first call afresh, in workers that no other case has warmed."""
         if FIRST_CALL in self.trials and self.urgencies.get(FIRST_CALL) is None:
-            self.trials[FIRST_CALL] = Trial(self.trials[FIRST_CALL].rule)
+            self.trials[FIRST_CALL] = SequentialTest(self.trials[FIRST_CALL].rule)
             self.urgencies[FIRST_CALL] = Urgency(Priority.SUSPECT)
             self.method.isolates_first_call = True
 
@@ -106,7 +108,7 @@ class Observations:
         setting, seed = plan.check_outputs, reading.outputs_seed
         tolerance = setting if isinstance(setting, float) else agreement.DEFAULT_TOLERANCE
         base, head = (summary or {} for summary in reading.outputs)
-        self.agreement = agreement.advance(self.agreement, seed, base, head, tolerance)
+        self.agreement = agreement.update_agreement(self.agreement, seed, base, head, tolerance)
 
     def _update_method(self, plan: CasePlan, reading: Reading) -> None:
         """Keep the reading's calibration, and start or end the special ways of measuring."""
@@ -117,12 +119,12 @@ class Observations:
             for metric in plan.main_kind.metrics_helped_by_one_core(plan.case, self.trials):
                 method.shares_core = True
                 if self.trials[metric].verdict is None:  # earlier pairs would only add their noise
-                    self.trials[metric] = sequential.set_aside(self.trials[metric])
+                    self.trials[metric] = sequential.restart_test(self.trials[metric])
 
 
 def _with_pair(
-    trial: Trial, metric: Metric, reading: Reading, plan: CasePlan, family: float
-) -> Trial:
+    trial: SequentialTest, metric: Metric, reading: Reading, plan: CasePlan, family: float
+) -> SequentialTest:
     """Return the trial with this reading's pair added, and with any verdict that follows."""
     pair = reading.values[0][metric], reading.values[1][metric]
     if metric == TIME:
@@ -131,7 +133,9 @@ def _with_pair(
     else:
         total, error = None, sequential.ONE_READING_ERROR * (pair[0] != pair[1])
     if plan.goal.keep_sampling is not None:
-        return Trial(trial.rule, (*trial.screening, pair), totals=(*trial.totals, total or pair))
+        return SequentialTest(
+            trial.rule, (*trial.screening, pair), totals=(*trial.totals, total or pair)
+        )
     if metric == TIME and reading.is_coarse:
-        return sequential.advance_coarsely(trial, pair, error)
-    return sequential.advance(trial, pair, family, total, error)
+        return sequential.add_coarse_pair(trial, pair, error)
+    return sequential.add_pair(trial, pair, family, total, error)

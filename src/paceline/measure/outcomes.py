@@ -23,7 +23,7 @@ from paceline.model.results import (
     unseen_note,
 )
 from paceline.model.units import plural
-from paceline.stats.agreement import disagreement
+from paceline.stats.agreement import describe_disagreement
 from paceline.system.worker_process import WorkerFailure
 from paceline.worker import protocol
 
@@ -121,7 +121,7 @@ def _result_of_outputs(state: CaseState, acceptances: Sequence[Acceptance]) -> R
     setting, agreement = state.plan.check_outputs, state.observed.agreement
     if base and head:
         tolerance = setting if isinstance(setting, float) else head.tolerance
-        cause, must_agree = disagreement(base.numbers, head.numbers, tolerance), True
+        cause, must_agree = describe_disagreement(base.numbers, head.numbers, tolerance), True
     else:
         cause = agreement.cause if agreement and agreement.differing else None
         must_agree = bool(setting)

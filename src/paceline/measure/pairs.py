@@ -44,7 +44,7 @@ class Pair:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def ready_for(self, case: Case, files: Iterable[str]) -> list[Worker]:
+    def workers_ready_for(self, case: Case, files: Iterable[str]) -> list[Worker]:
         """Return workers that can set the case up. If they have to start, they import `files`."""
         if case.cache:
             for side in self._sides:

@@ -149,7 +149,7 @@ def config_edits(base: Config, head: Config) -> list[Edit]:
     return [Edit("the config", "edited", ", ".join(changed))] if changed else []
 
 
-def dropped(states: Iterable[CaseState]) -> list[Edit]:
+def dropped_case_edits(states: Iterable[CaseState]) -> list[Edit]:
     """Return an edit for each case and logged metric that base has and head no longer offers."""
     edits = []
     for state in states:

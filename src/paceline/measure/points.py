@@ -9,10 +9,10 @@ from msgspec import Struct, structs
 from paceline.measure.kinds import main_kind
 from paceline.measure.readings import NOT_FINITE, reported_names
 from paceline.measure.sampler import CaseSamples
-from paceline.model.base_units import in_base_unit
 from paceline.model.cases import Case
 from paceline.model.metrics import THROUGHPUTS, TIME, Metric
 from paceline.model.runs import Miss, Point
+from paceline.model.units import in_base_unit
 from paceline.worker import protocol
 
 _DIGITS = 5  # of a time: far finer than any machine repeats, and half the bytes of a float
@@ -20,7 +20,7 @@ _RATIO_DIGITS = 6
 _DEFINITION_DIGITS = 8
 
 
-class Findings(Struct):
+class RunContents(Struct):
     """The points, failures and skips that make up a run."""
 
     points: list[Point] = []
@@ -28,12 +28,14 @@ class Findings(Struct):
     skipped: list[Miss] = []
 
 
-def findings_of(sampled: Iterable[CaseSamples], fingerprint: Callable[[Case], str]) -> Findings:
+def run_contents_of(
+    sampled: Iterable[CaseSamples], fingerprint: Callable[[Case], str]
+) -> RunContents:
     """Make a point of each sampled metric, and a failure or a skip of each case that did not run.
 
     `fingerprint` gives the digest of a case's definition.
     """
-    found = Findings()
+    found = RunContents()
     for each in sampled:
         case, failure = each.case, each.failure
         if failure is not None:
@@ -54,7 +56,7 @@ def findings_of(sampled: Iterable[CaseSamples], fingerprint: Callable[[Case], st
     return found
 
 
-def with_throughputs(found: Findings, sampled: Iterable[CaseSamples]) -> Findings:
+def with_throughputs(found: RunContents, sampled: Iterable[CaseSamples]) -> RunContents:
     """Add a throughput point for each timed case that declares how much work a call does.
 
     These are only for the store. They follow from the times, so there is nothing in them to judge.

@@ -2,21 +2,21 @@
 
 import math
 
-from paceline.measure.case_plan import Focus
+from paceline.measure.case_plan import MeasurementGoal
 from paceline.measure.case_state import CaseState
 from paceline.measure.sampler import CaseSamples
 from paceline.model.metrics import Metric, rules_for
 from paceline.stats.paired import sampling
-from paceline.stats.paired.sequential import Trial, sampled_pairs
+from paceline.stats.paired.sequential import SequentialTest, sampled_pairs
 
 
-def _needs_another_pair(metric: Metric, trial: Trial) -> bool:
+def _needs_another_pair(metric: Metric, trial: SequentialTest) -> bool:
     """Return whether a metric's ratio is still too imprecise. Minor metrics get no extra pairs."""
     is_minor = rules_for(metric.name, bool(metric.logged_as)).minor
     return not (is_minor or sampling.is_precise(trial))
 
 
-PRECISE_RATIOS = Focus(keep_sampling=_needs_another_pair, two_speeds=True)
+PRECISE_RATIOS = MeasurementGoal(keep_sampling=_needs_another_pair, two_speeds=True)
 
 
 def has_new_values(state: CaseState) -> bool:

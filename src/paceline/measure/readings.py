@@ -11,8 +11,8 @@ from paceline.model.cases import Case
 from paceline.model.directions import implied_direction
 from paceline.model.metrics import Metric, counter_metrics, rules_for
 from paceline.model.results import Role
-from paceline.stats.agreement import Summary
-from paceline.stats.paired.calibration import Plan
+from paceline.stats.agreement import OutputSummary
+from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.sequential import ONE_READING_ERROR
 
 LARGEST = 1e100  # beyond this a logged value has diverged, and sums of it would overflow
@@ -36,7 +36,7 @@ class ReadingRequest(Struct, frozen=True, kw_only=True):
     seconds: float = 0.0  # that are worth spending, given what it cost to start the workers
     deadline: float = math.inf
     precision: float = 1.0  # the standard error that is good enough for one pair
-    calibration: Plan | None = None  # None until a reading has calibrated the case
+    calibration: TimingPlan | None = None  # None until a reading has calibrated the case
     calibration_seconds: float = 0.0  # that calibrating may take on each side
     # If set, the reading is coarse and gets so many seconds, unless calibrating fits into them.
     coarse_seconds: float | None = None
@@ -59,13 +59,13 @@ class Reading(Struct, frozen=True):
     """The values that one pair gave for one case. Whatever is listed by side has base first."""
 
     values: Sequence[dict[Metric, float]]  # by side
-    calibration: Plan | None = None  # for the next reading to use
+    calibration: TimingPlan | None = None  # for the next reading to use
     totals: Sequence[float] = ()  # each side's mean time per call, where `values` has the typical
     pace: float | None = None  # the speed probe's seconds, for unpaired work that mostly computes
     error: float = ONE_READING_ERROR  # of the ratio of the times
     rough: RoughCalibration | None = None  # set if the reading is coarse
     set_up_seconds: Sequence[float] = ()  # by side
-    outputs: Sequence[Summary | None] = ()  # of each side's first call
+    outputs: Sequence[OutputSummary | None] = ()  # of each side's first call
     outputs_seed: int | None = None  # of the set-up that those came from
     unseen: dict[Metric, str] = {}  # what a metric leaves out, because it cannot be read here
     # Set if the case turned out to be of another kind. Measure this instead, and drop the values.

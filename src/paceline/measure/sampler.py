@@ -15,7 +15,7 @@ from paceline.model.errors import BudgetEnded
 from paceline.model.metrics import Metric
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
-from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.calibration import TimingPlan
 from paceline.system.worker_process import WorkerError, WorkerFailure
 from paceline.system.workspace import Workspace
 
@@ -34,7 +34,7 @@ class CaseSamples:
     # For a nightly run: each metric's ratio to the reference commit, and the error of that.
     ratios: dict[Metric, tuple[float, float]] = field(default_factory=dict)
     failure: WorkerFailure | None = None
-    calibration: Plan | None = None
+    calibration: TimingPlan | None = None
     seconds: float = 0.0  # spent on all its samples
     unseen: dict[Metric, str] = field(default_factory=dict)  # as in `Reading`
     kinds_read: set[Kind] = field(default_factory=set)

@@ -116,7 +116,7 @@ class Scheduler:
 
     def _family(self, more_trials: int = 0) -> float:
         """Return among how many trials the chance of a false block is divided."""
-        return sequential.whole_family(self._open_trials + more_trials, self._share)
+        return sequential.scaled_family_size(self._open_trials + more_trials, self._share)
 
     def _candidates(self) -> list[Candidate]:
         """Return a candidate for every task that any case still has."""

@@ -13,7 +13,7 @@ from paceline.cases.discovery import discover
 from paceline.cases.listing import Listing
 from paceline.cases.selection import nothing_selected, placeholder_for, select
 from paceline.cases.shared_suite import restore_env, restore_suite
-from paceline.measure.points import Findings, findings_of
+from paceline.measure.points import RunContents, run_contents_of
 from paceline.measure.sampler import CaseSamples, Sampler
 from paceline.model.cases import Case, Selection
 from paceline.model.progress import Progress
@@ -50,7 +50,7 @@ class SingleSideRun:
     def with_suite_of(self, base: Tree, selection: Selection) -> "SingleSideRun":
         """Return a run of this build with another tree's benchmark files, commands and `[env]`."""
         own, side = self.prepared, self.prepared.side
-        side = restore_suite(base.layout.placed(base.root, side.packages), base, own)
+        side = restore_suite(base.layout.folders_at(base.root, side.packages), base, own)
         side = restore_env(side, own.source.env, base, self.tree)
         config = structs.replace(self.tree.config, commands=base.config.commands)
         source = structs.replace(own.source, tree=dataclasses.replace(self.tree, config=config))
@@ -89,9 +89,9 @@ class SingleSideRun:
         if done < count and not self.notes:
             self.notes.append(f"The budget ended after {done} of {count} samples; raise --budget.")
 
-    def findings(self, cases: Sequence[CaseSamples]) -> Findings:
+    def findings(self, cases: Sequence[CaseSamples]) -> RunContents:
         """Turn the cases' samples into points, failures and skips."""
-        return findings_of(cases, self._definitions.fingerprint)
+        return run_contents_of(cases, self._definitions.fingerprint)
 
     def environment(self) -> Environment:
         return environment_of(self.prepared, self._testbed)
@@ -128,8 +128,8 @@ def cases_to_sample(
     return list(cases.values())
 
 
-def run_of(
-    found: Findings,
+def make_run(
+    found: RunContents,
     testbed: str,
     environment: Environment,
     commit: Commit | None,

@@ -22,7 +22,7 @@ def time_command(argv: Sequence[str], runs: int, progress: Progress) -> list[flo
     is_line = len(argv) == 1 and " " in argv[0] and not os.path.exists(argv[0])
     command, seconds = argv[0] if is_line else list(argv), []
     with open_workspace() as workspace, tempfile.TemporaryFile("a+b", 0) as output:
-        workspace.job.take_turn(None, progress)
+        workspace.job.lock_machine(None, progress)
         for run in range(runs):
             progress.measuring(run, runs, " ".join(argv))
             output.truncate(0)

@@ -9,7 +9,7 @@ from typing import Any
 from paceline.measure.readings import ReadingRequest
 from paceline.model.cases import Case
 from paceline.stats.paired import calibration, rounds, stopping
-from paceline.stats.paired.calibration import Plan, Step
+from paceline.stats.paired.calibration import TimingPlan, TracedSlice
 from paceline.stats.paired.rounds import Round
 from paceline.system.worker_process import Worker, ask_all, ask_in_turn
 from paceline.worker.protocol import Slice
@@ -27,7 +27,7 @@ def slices_in(reply: dict[str, Any]) -> list[Slice]:
     return [Slice(*row) for row in reply["slices"]]
 
 
-def warm_up(workers: Sequence[Worker], case: Case, plan: Plan) -> None:
+def warm_up(workers: Sequence[Worker], case: Case, plan: TimingPlan) -> None:
     """Make the warm-up calls of a calibrated case that the workers have just set up."""
     with Turns(workers, ReadingRequest(case=case, calibration=plan), random.Random()) as turns:
         turns.warm_up()
@@ -59,12 +59,12 @@ class Turns:
         for worker in self._workers:
             worker.pause()
 
-    def calibrate(self) -> Plan:
+    def calibrate(self) -> TimingPlan:
         """Trace the case's first calls, and work out from them how to time it."""
         if self._case.warmup:
             first_ns = max(1, *(each.elapsed for each in self._rounds([1])[0].slices))
             self._repeat(self._case.warmup - 1, first_ns)
-        traces: list[list[Step]] = [[] for _ in self._workers]
+        traces: list[list[TracedSlice]] = [[] for _ in self._workers]
         seconds = self._request.calibration_seconds
         while turn := calibration.next_turn(traces, seconds, len(self._cores)):
             calls, repeats, together = turn
@@ -75,8 +75,8 @@ class Turns:
             else:
                 sides = self._turn(calls, repeats)
             for trace, slices in zip(traces, sides, strict=True):
-                trace.extend(Step(calls, n, each, together) for n, each in enumerate(slices))
-        return calibration.plan_from(traces)
+                trace.extend(TracedSlice(calls, n, each, together) for n, each in enumerate(slices))
+        return calibration.plan_from_traces(traces)
 
     def warm_up(self) -> list[Round]:
         """Make the calls that an earlier calibration found to be cold, and return their rounds.
@@ -92,14 +92,14 @@ class Turns:
         self._repeat(self._rng.randrange(plan.period + 1), plan.call_ns)
         return warming
 
-    def measure(self, plan: Plan) -> list[Round]:
+    def measure(self, plan: TimingPlan) -> list[Round]:
         """Time rounds until they are precise enough and the request's seconds are used."""
         request, quota = self._request, self._quota(plan)
         core = self._rng.choice(self._cores) if plan.alone and self._cores else None
         core = self._take_cores(plan, core)
         arguments = {"discard": plan.discard, "cpu": core, "threads": plan.threaded}
         settling = []
-        if plan.turn_ns < stopping.NEVER_LEFT_ALONE_NS:
+        if plan.turn_ns < stopping.ALWAYS_DISTURBED_NS:
             settling = [math.ceil(self._settling_ns(plan) / plan.call_ns)]
         # Moving to that core leaves the caches cold, as does each wait for a device's network.
         untimed = settling if self._is_remote else []
@@ -116,7 +116,9 @@ class Turns:
                     self._await_calm()
                 if time.monotonic() > request.deadline:
                     return timed
-            if quota.batches > 1 and stopping.is_enough(timed, plan, quota, request.precision):
+            if quota.batches > 1 and stopping.has_enough_rounds(
+                timed, plan, quota, request.precision
+            ):
                 break
         return timed
 
@@ -130,7 +132,7 @@ class Turns:
                 self._host.pin(pinned := core)
             calls, discard = step
             timed += self._rounds([calls], discard=discard, cpu=pinned, renew=False)
-        return stopping.alike(timed)
+        return stopping.full_size_rounds(timed)
 
     def round_on_one_core(self, core: int) -> Round:
         """Time one call on each side, both at once on the same core."""
@@ -138,7 +140,7 @@ class Turns:
         replies = ask_all(self._workers, "slices", len(self._workers) * self._timeout, **arguments)
         return Round(1, tuple(slices_in(reply)[0] for reply in replies))
 
-    def _take_cores(self, plan: Plan, core: int | None) -> int | None:
+    def _take_cores(self, plan: TimingPlan, core: int | None) -> int | None:
         """Pin this process for the timed rounds, and return the core to pin the workers to.
 
         On the workers' core, the parent passes the turn on without waking another core.
@@ -146,15 +148,15 @@ class Turns:
         self._host.pin(core)
         return core
 
-    def _quota(self, plan: Plan) -> stopping.Quota:
+    def _quota(self, plan: TimingPlan) -> stopping.RoundLimits:
         """Return how many rounds the reading takes, at least and at most."""
-        return stopping.quota(plan, steady=False)
+        return stopping.round_limits(plan, steady=False)
 
-    def _settling_ns(self, plan: Plan) -> float:
+    def _settling_ns(self, plan: TimingPlan) -> float:
         """Return how long to call the case untimed when its caches have gone cold."""
         return _SETTLE_NS
 
-    def _calls_in_round(self, plan: Plan) -> int:
+    def _calls_in_round(self, plan: TimingPlan) -> int:
         """Return how many calls the next round times.
 
         An occasional extra call keeps a rare slow one from always being among the discarded.
@@ -164,9 +166,11 @@ class Turns:
     def _await_calm(self) -> None:
         """Wait for other programs to leave the cores, without which threads only spin."""
         until_deadline = self._request.deadline - time.monotonic()
-        self._waiting_left -= self._host.await_calm(min(self._waiting_left, until_deadline))
+        self._waiting_left -= self._host.wait_for_idle_cores(
+            min(self._waiting_left, until_deadline)
+        )
 
-    def _rounds_per_trip(self, plan: Plan, owed: int, until: float) -> int:
+    def _rounds_per_trip(self, plan: TimingPlan, owed: int, until: float) -> int:
         """Return how many rounds to ask for at once: one, or on a device many.
 
         That keeps waits for the network from falling between the rounds.

@@ -60,7 +60,7 @@ def acceptance_of(result: Result, acceptances: Iterable[Acceptance]) -> str | No
     return why_accepted(acceptances, names, result.metric, result.logged, result.unit)
 
 
-def bounded_unpaired(
+def apply_bound_to_unpaired(
     result: Result, bound: float, acceptances: Sequence[Acceptance], pace: float | None = None
 ) -> Result:
     """Mark an undecided unpaired result as a suspect if it exceeds the bound, or else add its
@@ -106,7 +106,7 @@ def worst_first(results: Sequence[Result]) -> list[Result]:
     return sorted(results, key=rank)
 
 
-def overall(
+def overall_verdict(
     results: Sequence[Result], edits: Sequence[Edit], strict: bool, partial: bool = False
 ) -> tuple[Verdict, int]:
     """Return the verdict on the whole change, and the exit code.
@@ -129,4 +129,4 @@ def overall(
     unjudged = Verdict.INCONCLUSIVE in verdicts or any(
         result.failure and result.failure.side == "both" for result in results
     )
-    return verdict, errors.EXIT_NOT_MEASURED if strict and (unjudged or edits) else errors.EXIT_FINE
+    return verdict, errors.EXIT_NOT_MEASURED if strict and (unjudged or edits) else errors.EXIT_OK

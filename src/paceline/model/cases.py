@@ -5,10 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from paceline.model.errors import UsageError, suggestion
+from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.metrics import Metric
-from paceline.model.naming import DEFAULT_TIMEOUT, LEVELS, TIERS, case_name
-from paceline.model.spelling import contains
+from paceline.model.naming import DEFAULT_TIMEOUT, LEVELS, TIERS, case_name, name_contains
 from paceline.model.suite_folders import split_file
 
 
@@ -114,13 +113,13 @@ class Selection(Struct, frozen=True):
 
     def names(self, name: str) -> bool:
         """Return whether the name contains one of the keywords, or there are no keywords."""
-        return not self.keywords or any(contains(name, keyword) for keyword in self.keywords)
+        return not self.keywords or any(name_contains(name, keyword) for keyword in self.keywords)
 
 
 def require_one_of(what: str, typed: str, choices: tuple[str, ...]) -> None:
     """Raise `UsageError`, with a suggestion, unless what the user typed is one of the choices."""
     if typed not in choices:
-        hint = suggestion(typed, choices, f"choose from {', '.join(choices)}")
+        hint = suggest_nearest(typed, choices, f"choose from {', '.join(choices)}")
         raise UsageError(f"unknown {what} {typed!r}; {hint}")
 
 

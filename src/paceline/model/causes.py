@@ -62,7 +62,7 @@ class Digest(Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
 
 
-def in_order(digests: Iterable[Digest], cases: Iterable[str]) -> tuple[Digest, ...]:
+def digests_in_order(digests: Iterable[Digest], cases: Iterable[str]) -> tuple[Digest, ...]:
     """Return the digests of `cases`, in the order of those cases."""
     by_case = {digest.case: digest for digest in digests}
     return tuple(by_case[case] for case in dict.fromkeys(cases) if case in by_case)

@@ -62,13 +62,13 @@ class Device(Struct, frozen=True):
     env: dict[str, str]  # the variables of a login shell there
 
 
-class Remote(Struct, frozen=True):
+class RemoteFolders(Struct, frozen=True):
     """Where a side's folders are copied to on a device."""
 
     target: Target
     folders: dict[Path, Path]  # each local folder, with its copy on the device
 
-    def there(self, path: Path) -> Path:
+    def to_remote(self, path: Path) -> Path:
         """Translate a local path to the device's; one outside the copied folders stays as it is."""
         for original, copy in self.folders.items():
             if path.is_relative_to(original):
@@ -77,7 +77,9 @@ class Remote(Struct, frozen=True):
 
     def to_local(self, path: Path) -> Path:
         """Translate a path on the device to the local one that it was copied from."""
-        return Remote(self.target, {copy: own for own, copy in self.folders.items()}).there(path)
+        return RemoteFolders(
+            self.target, {copy: own for own, copy in self.folders.items()}
+        ).to_remote(path)
 
 
 def parse_target(typed: str, python: str | None) -> Target:

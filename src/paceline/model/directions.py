@@ -6,9 +6,9 @@ Every way in which a number arrives asks `implied_direction`, unless the directi
 import functools
 import re
 
-from paceline.model.base_units import COUNTED_FLOPS, base_unit
 from paceline.model.metrics import Direction
 from paceline.model.naming import asv_names
+from paceline.model.units import COUNTED_FLOPS, base_unit
 
 # Metrics that do not say what was measured, so that the benchmark's name has to.
 _UNNAMED = {"value", "result", "mean", "median", "average", "avg"}

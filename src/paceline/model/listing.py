@@ -13,7 +13,7 @@ class ListedCase(Struct, frozen=True):
     tier: str
 
 
-class Unloaded(Struct, frozen=True):
+class UnloadedFile(Struct, frozen=True):
     """A benchmark file that failed to import, or skipped itself."""
 
     module: str
@@ -33,6 +33,6 @@ class CaseList(Struct, frozen=True):
     """The selected cases, the number of the others, and whatever could not be listed."""
 
     cases: tuple[ListedCase, ...]
-    unloaded: tuple[Unloaded, ...]
+    unloaded: tuple[UnloadedFile, ...]
     unselected: int
     left_out: tuple[LeftOut, ...] = ()

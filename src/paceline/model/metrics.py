@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from paceline.model.spelling import composed
+from paceline.model.naming import normalize_name
 from paceline.worker.platforms import memory
 
 Direction = Literal["lower", "higher"]
@@ -109,7 +109,7 @@ def is_measured(name: str) -> bool:
 
 def threshold_for(name: str, logged: bool, thresholds: Mapping[str, float]) -> float:
     """Return a metric's threshold, from `thresholds` by metric name, in which "*" is for any."""
-    name = composed(name)
+    name = normalize_name(name)
     return thresholds.get(name, max(thresholds["*"], rules_for(name, logged).least_threshold))
 
 

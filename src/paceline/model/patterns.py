@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
-from paceline.model.errors import suggestion
+from paceline.model.errors import suggest_nearest
 from paceline.model.metrics import OUTPUTS, is_measured
-from paceline.model.spelling import composed
+from paceline.model.naming import normalize_name
 
 
 def matches(pattern: str, name: str) -> bool:
@@ -22,7 +22,7 @@ def matches(pattern: str, name: str) -> bool:
 
 def _glob_matches(glob: str, name: str) -> bool:
     """Return whether `glob` matches the case's name, or its benchmark, module or function."""
-    glob, name = composed(glob), composed(name)
+    glob, name = normalize_name(glob), normalize_name(name)
     benchmark = name.partition("[")[0]
     module, _, function = benchmark.rpartition(".")
     forms = (name, benchmark, module, function, function + name[len(benchmark) :])
@@ -48,7 +48,7 @@ class Acceptance(Struct, frozen=True):
         accept a worse result, so other metrics need the case's name in full.
         """
         pattern, named = self.parts
-        named, metric = named and composed(named), composed(metric)
+        named, metric = named and normalize_name(named), normalize_name(metric)
         if not logged and is_cost(metric, unit):
             return named in (None, metric, "*") and any(matches(pattern, each) for each in names)
         is_named = named == metric or (named is None and not logged and metric != OUTPUTS.name)
@@ -89,12 +89,14 @@ def parse_acceptance(text: str, source: str) -> list[Acceptance]:
     return [Acceptance(pattern.strip("`'\":"), source) for pattern in patterns if pattern]
 
 
-def unmatched(place: str, patterns: Collection[str], names: Collection[str]) -> list[str]:
+def unmatched_pattern_notes(
+    place: str, patterns: Collection[str], names: Collection[str]
+) -> list[str]:
     """Return a warning for each pattern that matches no case. `place` says where they stand."""
     benchmarks = {name.partition("[")[0] for name in names}
     return [
         f"In {place}, {pattern!r} matches no case; "
-        + suggestion(pattern, benchmarks, "`paceline list` shows the names.")
+        + suggest_nearest(pattern, benchmarks, "`paceline list` shows the names.")
         for pattern in patterns
         if not any(matches(pattern, name) for name in names)
     ]

@@ -134,7 +134,7 @@ class SideSummary(Struct, frozen=True):
     threads: dict[str, str] = {}  # the thread settings in effect
 
 
-class ShardFacts(Struct, frozen=True):
+class ShardIdentity(Struct, frozen=True):
     """Identifies a shard, so that `report` can check that several make up one comparison."""
 
     index: int  # from 1
@@ -164,7 +164,7 @@ class Comparison(Struct, frozen=True):
     delivery: Delivery | None = None  # of the run that `check --update` stored
     from_files: bool = False  # the sides are result files, and `stored_runs` are their processes
     format: int = 1
-    shard: ShardFacts | None = None
+    shard: ShardIdentity | None = None
     explanations: tuple[Digest, ...] = ()  # of the worst regressions, with `--explain`
     bound: float = DEFAULT_BOUND
     needed_budget: float | None = None  # an estimate, where the budget ended too soon for a pass

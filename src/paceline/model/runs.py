@@ -8,8 +8,7 @@ from msgspec import Meta, Struct
 
 from paceline.model.alerts import AlertSnapshot, Finding, State
 from paceline.model.metrics import Direction
-from paceline.model.naming import MAX_NAME, case_name
-from paceline.model.spelling import composed
+from paceline.model.naming import MAX_NAME, case_name, normalize_name
 
 FORMAT = 1
 
@@ -159,5 +158,5 @@ def params_key(params: dict[str, Any]) -> bytes:
 
 def series_key(point: Point) -> SeriesKey:
     """Return the key of the series that a point belongs to."""
-    benchmark, metric = composed(point.benchmark), composed(point.metric)
+    benchmark, metric = normalize_name(point.benchmark), normalize_name(point.metric)
     return SeriesKey(benchmark, params_key(point.params), metric, point.unit, point.version)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from paceline.model.metrics import Direction
 
 
-class Entry(Struct, frozen=True):
+class SeriesEntry(Struct, frozen=True):
     """One commit of a series. With neither value nor failure, it is a gap."""
 
     commit: str | None
@@ -33,10 +33,10 @@ class Series(Struct, frozen=True):
     version: str
     unit: str
     better: Direction | None
-    entries: tuple[Entry, ...]
+    entries: tuple[SeriesEntry, ...]
 
 
-class Shown(Struct, frozen=True):
+class ShowResult(Struct, frozen=True):
     """The series that `show` found, with notes on what it left out."""
 
     series: tuple[Series, ...]

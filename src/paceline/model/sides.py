@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from paceline.model.devices import Remote, Target
+from paceline.model.devices import RemoteFolders, Target
 from paceline.model.results import Role
 from paceline.model.suite_folders import SuiteFolder
 from paceline.model.suites import SuiteSettings
@@ -28,16 +28,18 @@ class Side(Struct, frozen=True):
     suites: tuple[str, ...] = ()  # built-in ones
     suite_settings: SuiteSettings = SuiteSettings()
     served: str = ""  # the key of the folder whose files its workers load
-    remote: Remote | None = None  # if set, `python` and `env` are the device's; paths stay local
+    remote: RemoteFolders | None = (
+        None  # if set, `python` and `env` are the device's; paths stay local
+    )
 
     @property
     def target(self) -> Target | None:
         """The device that this side runs on, or None for this machine."""
         return self.remote.target if self.remote else None
 
-    def there(self, path: Path) -> str:
+    def to_remote(self, path: Path) -> str:
         """Return a local path as this side's processes see it, which differs on a device."""
-        return str(self.remote.there(path) if self.remote else path)
+        return str(self.remote.to_remote(path) if self.remote else path)
 
     @property
     def suite_folder(self) -> Path:

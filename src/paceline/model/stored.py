@@ -7,7 +7,26 @@ from msgspec import Struct
 
 from paceline.model.listing import LeftOut
 from paceline.model.metrics import Direction
-from paceline.model.model_suites import ModelSuite
+
+
+class WeightedOperator(Struct, frozen=True):
+    """One operator of a model on one set of inputs, with its share of the model's time."""
+
+    name: str
+    inputs: str
+    calls: int  # in one call of the model
+    share: float  # of the model's time
+
+
+class ModelSuite(Struct, frozen=True):
+    """The benchmark file that `ops --from-model` wrote from one model's operator calls."""
+
+    case: str  # the model's
+    file: str
+    seconds: float  # that the model takes
+    coverage: float  # the share of those that its operators take when called one after another
+    operators: tuple[WeightedOperator, ...]  # the largest share first
+    left_out: dict[str, str] = {}  # why, by operator
 
 
 class Delivery(Struct, frozen=True):
@@ -19,7 +38,7 @@ class Delivery(Struct, frozen=True):
     problem: str | None = None
 
 
-class Row(Struct, frozen=True, gc=False):
+class PointRow(Struct, frozen=True, gc=False):
     """A point as `export` and `run --json` show it."""
 
     benchmark: str
@@ -86,7 +105,7 @@ class Recording(Struct, frozen=True):
     exit_code: int
     testbed: str
     runs: tuple[RunSummary, ...]
-    points: tuple[Row, ...]
+    points: tuple[PointRow, ...]
     failures: tuple[FailureRow, ...]
     delivery: Delivery
     skipped: tuple[FailureRow, ...] = ()
@@ -96,7 +115,7 @@ class Recording(Struct, frozen=True):
     model: ModelSuite | None = None  # for `ops --from-model`
 
 
-class Imported(Struct, frozen=True):
+class ImportResult(Struct, frozen=True):
     """What `import` stored."""
 
     runs: int
@@ -106,7 +125,7 @@ class Imported(Struct, frozen=True):
     delivery: Delivery
 
 
-class Skipped(Struct, frozen=True):
+class UnreadableFile(Struct, frozen=True):
     """A file of the store that cannot be read, as it is damaged or has a `newer` format."""
 
     name: str
@@ -122,6 +141,6 @@ class Inventory(Struct, frozen=True):
     annotations: int
     points: int
     bytes: int
-    skipped: tuple[Skipped, ...]
+    skipped: tuple[UnreadableFile, ...]
     already_stored: int = 0
     waiting: int = 0

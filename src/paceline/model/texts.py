@@ -37,14 +37,14 @@ def decode_text(raw: bytes) -> str:
     return raw.decode(detect_encoding(io.BytesIO(raw)), errors="replace")
 
 
-def storable(text: str) -> str:
+def escape_surrogates(text: str) -> str:
     """Escape lone surrogates, which JSON cannot hold. They stand for bytes that were not UTF-8."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def deeper_than(value: Any, limit: int) -> bool:
+def is_deeper_than(value: Any, limit: int) -> bool:
     """Return whether the value has lists or dicts nested more than `limit` levels deep."""
     if not isinstance(value, dict | list):
         return False
     items = value.values() if isinstance(value, dict) else value
-    return limit == 0 or any(deeper_than(item, limit - 1) for item in items)
+    return limit == 0 or any(is_deeper_than(item, limit - 1) for item in items)

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from paceline.history.alert_records import DECIDED
 from paceline.history.alerts import find_alert
-from paceline.history.records import DECIDED
 from paceline.model.alerts import State
 from paceline.model.errors import UsageError
 from paceline.model.progress import Progress
 from paceline.model.runs import Annotation
 from paceline.model.stored import Delivery
-from paceline.model.texts import storable
-from paceline.nightly.detect import analyse_and_record, annotate
+from paceline.model.texts import escape_surrogates
+from paceline.nightly.detect import analyse_and_record, store_annotations
 from paceline.record.stores import Location, open_store
 from paceline.sources.authors import current_user
 
 _MAX_NOTE_LENGTH = 2_000
 
 
-def decide(
+def decide_alerts(
     ids: Sequence[str],
     state: State,
     note: str = "",
@@ -40,8 +40,8 @@ def decide(
     whole_ids = list(dict.fromkeys(find_alert(alerts, typed).id for typed in ids))
     now, text, by = (
         datetime.now(UTC),
-        storable(note.strip()),
+        escape_surrogates(note.strip()),
         current_user(project_store.project.git),
     )
     annotations = [Annotation(1, DECIDED, now, key, text, by, state=state) for key in whole_ids]
-    return whole_ids, annotate(project_store, annotations)
+    return whole_ids, store_annotations(project_store, annotations)

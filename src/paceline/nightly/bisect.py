@@ -9,15 +9,15 @@ from msgspec import structs
 
 from paceline.execution.commit_pairs import CommitPairRunner
 from paceline.execution.engine_choice import open_engine_for
-from paceline.history.records import INVESTIGATED
+from paceline.history.alert_records import INVESTIGATED
 from paceline.model.alerts import WHOLE_TREE, Bisection, Finding, Outcome, State
-from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, MeasurementError
+from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK, MeasurementError
 from paceline.model.naming import TIERS
 from paceline.model.options import BisectOptions
 from paceline.model.runs import Annotation
 from paceline.model.units import parse_duration
-from paceline.nightly.detect import Analysis, analyse_and_record, annotate
-from paceline.nightly.investigation import Question, first_parents, investigate
+from paceline.nightly.bisect_range import Question, first_parents, investigate
+from paceline.nightly.detect import Analysis, analyse_and_record, store_annotations
 from paceline.record.stores import open_store_for
 from paceline.sources.commits import describe_commit
 from paceline.sources.revisions import Revisions
@@ -40,7 +40,7 @@ def bisect(options: BisectOptions) -> Bisection:
     seconds = config.nightly.budget if options.budget is None else parse_duration(options.budget)
     selection = options.selection(TIERS[-1] if options.keywords else config.tier)
     question = Question(selection, None if options.metric is None else [options.metric])
-    revisions = Revisions(project.git, project_store.log.progress)
+    revisions = Revisions(project.git, project_store.store.progress)
     commits = first_parents(project.git, revisions, revisions.resolve(good), revisions.resolve(bad))
     with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
         deadline = began + seconds + engine.take_turn(workspace)
@@ -68,7 +68,7 @@ def bisect(options: BisectOptions) -> Bisection:
         culprits=finding.culprits,
         reason=worst.reason if worst else finding.reason,
         finished=finding.finished,
-        exit_code=EXIT_FINE if decided else EXIT_NOT_MEASURED,
+        exit_code=EXIT_OK if decided else EXIT_NOT_MEASURED,
         alerts=_update_alerts(project_store, commits, question, finding) if settles_alerts else (),
         seconds=time.monotonic() - began,
     )
@@ -82,17 +82,17 @@ def _update_alerts(
     A store that fails only causes a warning.
     """
     try:
-        if not project_store.log.list():
+        if not project_store.store.list():
             return ()
         annotations = list(
             _annotations_for_alerts(analyse_and_record(project_store), commits, question, finding)
         )
-        problem = annotate(project_store, annotations).problem if annotations else None
+        problem = store_annotations(project_store, annotations).problem if annotations else None
     except StoreError as error:
         annotations, problem = [], str(error)
     if problem:
-        project_store.log.progress.warn(
-            f"the alerts in {project_store.log.address} are not updated: {problem}"
+        project_store.store.progress.warn(
+            f"the alerts in {project_store.store.address} are not updated: {problem}"
         )
     return tuple(annotation.target for annotation in annotations)
 

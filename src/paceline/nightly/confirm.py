@@ -3,13 +3,13 @@
 import time
 from datetime import UTC, datetime
 
-from paceline.execution.commit_pairs import CommitPairRunner, first_line
-from paceline.history.records import INVESTIGATED
+from paceline.execution.commit_pairs import CommitPairRunner, summarise_error
+from paceline.history.alert_records import INVESTIGATED
 from paceline.model.alerts import Alert, Finding, Outcome, State
 from paceline.model.errors import UsageError
 from paceline.model.runs import Annotation
-from paceline.nightly.detect import Analysis, annotate
-from paceline.nightly.investigation import Question, first_parents, investigate
+from paceline.nightly.bisect_range import Question, first_parents, investigate
+from paceline.nightly.detect import Analysis, store_annotations
 from paceline.sources.revisions import Revisions
 from paceline.store.store import ProjectStore
 
@@ -45,7 +45,7 @@ def investigate_alerts(
         annotation = Annotation(
             1, INVESTIGATED, datetime.now(UTC), alert.id, testbed=testbed, finding=finding
         )
-        annotate(project_store, [annotation])
+        store_annotations(project_store, [annotation])
     return len(unsettled)
 
 
@@ -70,7 +70,7 @@ def _investigate_alert(
         try:
             commits = first_parents(git, revisions, *map(revisions.resolve, (good, bad)))
         except UsageError as error:
-            return Finding(Outcome.UNMEASURABLE, good, bad, testbed, reason=first_line(error))
+            return Finding(Outcome.UNMEASURABLE, good, bad, testbed, reason=summarise_error(error))
         known = earlier[0].probes if earlier else ()
         return investigate(runner, commits, Question(only=only), deadline, known)
 

@@ -11,19 +11,19 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
-from paceline.config.repositories import owners_of
+from paceline.config.repositories import find_owners
 from paceline.config.settings import Config
-from paceline.history.alerts import alert_of, silence_alerts, with_span
-from paceline.history.changes import Recoveries, placed_changes
+from paceline.history.alert_matching import AlertGroup, assign_to_alerts, make_snapshot
+from paceline.history.alert_records import SIGHTED, AlertRecord, read_alert_records
+from paceline.history.alerts import add_authors, build_alert, silence_alerts
+from paceline.history.changes import Recoveries, place_changes
 from paceline.history.grid import History
-from paceline.history.gridding import history_of
+from paceline.history.grid_builder import build_history
 from paceline.history.grouping import widest_range
-from paceline.history.order import in_order
-from paceline.history.recognition import Event, events_of, sighting_of
-from paceline.history.records import SIGHTED, Record, records_of
+from paceline.history.order import order_runs
 from paceline.history.selection import Filter
-from paceline.history.shifts import Shift, shifts_of
-from paceline.history.silence import silences
+from paceline.history.shifts import Shift, find_shifts
+from paceline.history.silence import find_silent_testbeds
 from paceline.model.alerts import Alert, AlertSnapshot, Detection, Person, State
 from paceline.model.cases import Case
 from paceline.model.progress import Progress
@@ -33,13 +33,13 @@ from paceline.model.units import parse_threshold, plural
 from paceline.record.query import main_line_of
 from paceline.record.stores import Location, open_store
 from paceline.report.reproduction import alert_command
-from paceline.sources.authors import Span, describe_span
-from paceline.sources.commits import describe_commits, off_line, resolve_commits
+from paceline.sources.authors import RangeSummary, summarise_range
+from paceline.sources.commits import commits_outside_history, describe_commits, resolve_commits
 from paceline.sources.git import Git
 from paceline.store.backend import StoreError
-from paceline.store.catalog import Label
 from paceline.store.files import pack, parse_thresholds
 from paceline.store.index import open_index
+from paceline.store.index_catalog import Label
 from paceline.store.store import ProjectStore
 
 _GIT_CALLS_AT_ONCE = 4
@@ -53,7 +53,7 @@ class Analysis:
     steps: list[dict[int, list[Shift]]]  # for each grid, by row
     detection: Detection
     annotations: dict[str, Annotation]
-    records: dict[str, Record]  # by alert id, as are the next two
+    records: dict[str, AlertRecord]  # by alert id, as are the next two
     unrecorded: dict[str, AlertSnapshot]
     widest_ranges: dict[str, tuple[str | None, str | None]]  # that its step may lie in
 
@@ -81,47 +81,49 @@ def analyse_and_record(project_store: ProjectStore) -> Analysis:
     analysis, now = analyse(project_store), datetime.now(UTC)
     notes = [Annotation(1, SIGHTED, now, key, sighting=s) for key, s in analysis.unrecorded.items()]
     try:
-        problem = annotate(project_store, notes).problem if notes else None
+        problem = store_annotations(project_store, notes).problem if notes else None
     except StoreError as error:
         problem = str(error)
     if problem:
-        project_store.log.progress.warn(
-            f"new alerts are not yet in {project_store.log.address}: {problem}"
+        project_store.store.progress.warn(
+            f"new alerts are not yet in {project_store.store.address}: {problem}"
         )
     return analysis
 
 
-def annotate(project_store: ProjectStore, notes: Iterable[Annotation]) -> Delivery:
+def store_annotations(project_store: ProjectStore, notes: Iterable[Annotation]) -> Delivery:
     """Add annotations to the store."""
-    return project_store.log.add(map(pack, notes))
+    return project_store.store.add(map(pack, notes))
 
 
 def analyse(project_store: ProjectStore) -> Analysis:
     """Read the store's history, and find its steps and alerts. Nothing is written to the store."""
-    index, git = open_index(project_store.log), project_store.project.git
+    index, git = open_index(project_store.store), project_store.project.git
     line = main_line_of(project_store, index)
-    usable = [n for n in in_order(index.runs, line) if Filter().admits_run(index.runs[n])]
-    off_main_line = off_line(git, index.commits(), line) if git else set()
+    usable = [n for n in order_runs(index.runs, line) if Filter().admits_run(index.runs[n])]
+    off_main_line = commits_outside_history(git, index.commits(), line) if git else set()
     ordered = [number for number in usable if index.runs[number].commit not in off_main_line]
     thresholds = functools.partial(_thresholds_for, project_store.config)
-    history = history_of(index, ordered, len(usable) - len(ordered), thresholds)
+    history = build_history(index, ordered, len(usable) - len(ordered), thresholds)
     nightly_testbeds = {
         index.runs[number].testbed for number in ordered if index.runs[number].selection
     }
     annotations = index.annotations
     del index  # its mapped files would count against the memory of all that follows
 
-    steps = [shifts_of(grid, history.texts) for grid in history.grids]
-    changes, records = list(placed_changes(history, steps)), records_of(annotations)
-    events = events_of(history, [each for each in changes if each.worse], records)
+    steps = [find_shifts(grid, history.texts) for grid in history.grids]
+    changes, records = list(place_changes(history, steps)), read_alert_records(annotations)
+    events = assign_to_alerts(history, [each for each in changes if each.worse], records)
     alerts = _build_alerts(
         project_store, history, events, Recoveries(history, changes), nightly_testbeds
     )
     # An alert that nobody heard of before it was merged need not be shown.
     hidden = {e.id for e in events if e.merged_into and not (e.record.told or e.record.decision)}
     alerts = [alert for alert in alerts if alert.id not in hidden]
-    unrecorded = {event.id: sighting_of(history, event) for event in events if event.new}
-    silent = silences(history, _first_unmeasured_dates(git, history, line), datetime.now(UTC))
+    unrecorded = {event.id: make_snapshot(history, event) for event in events if event.new}
+    silent = find_silent_testbeds(
+        history, _first_unmeasured_dates(git, history, line), datetime.now(UTC)
+    )
     for alert, sighting in silence_alerts(history, silent, records):
         alerts.append(alert)
         unrecorded |= {alert.id: sighting} if sighting else {}
@@ -129,9 +131,7 @@ def analyse(project_store: ProjectStore) -> Analysis:
     alerts.sort(key=lambda alert: (alert.state is State.OPEN, alert.date, alert.id), reverse=True)
     gains = sorted((each for each in changes if not each.worse), key=lambda each: -each.bad)
     left_out = f"Left out {plural(history.off_line, 'run')} off the first-parent line."
-    empty = (
-        f"The store {project_store.log.address} has no history; see --store, or `paceline nightly`."
-    )
+    empty = f"The store {project_store.store.address} has no history; see --store, or `paceline nightly`."
     detection = Detection(
         tuple(alerts),
         tuple(each.change for each in gains),
@@ -163,19 +163,19 @@ def _thresholds_for(config: Config, label: Label) -> dict[str, float]:
 def _build_alerts(
     project_store: ProjectStore,
     history: History,
-    events: list[Event],
+    events: list[AlertGroup],
     recoveries: Recoveries,
     nightly_testbeds: set[str],
 ) -> list[Alert]:
     """Return an alert for each event, with its authors, owners and command to reproduce it."""
     git = project_store.project.git
-    alerts = [alert_of(history, event, recoveries, nightly_testbeds) for event in events]
+    alerts = [build_alert(history, event, recoveries, nightly_testbeds) for event in events]
     ends = {commit for alert in alerts for commit in (alert.good, alert.bad) if commit}
     resolved = resolve_commits(git, ends) if git and ends else {}
 
-    def span_of(alert: Alert) -> Span | None:
+    def span_of(alert: Alert) -> RangeSummary | None:
         good, bad = resolved.get(alert.good or ""), resolved.get(alert.bad or "")
-        return describe_span(git, good, bad) if git and good and bad else None
+        return summarise_range(git, good, bad) if git and good and bad else None
 
     with ThreadPoolExecutor(_GIT_CALLS_AT_ONCE) as pool:
         spans = list(pool.map(span_of, alerts))
@@ -185,8 +185,8 @@ def _build_alerts(
         # Runs name only their own commit's author, so those are complete only without gaps.
         is_gapless = all(b.parent in (None, a.commit) for a, b in itertools.pairwise(slots))
         known = [Person(slot.author) for slot in slots[1:] if slot.author and is_gapless]
-        owners = owners_of(alert.changes, project_store.config.repositories)
-        alert = structs.replace(with_span(alert, span, known), owners=owners)
+        owners = find_owners(alert.changes, project_store.config.repositories)
+        alert = structs.replace(add_authors(alert, span, known), owners=owners)
         found.append(structs.replace(alert, reproduce=alert_command(alert, project_store.config)))
     return found
 

@@ -6,19 +6,19 @@ from datetime import UTC, datetime
 
 from msgspec import structs
 
-from paceline.execution.commit_pairs import CommitBuildError, CommitPairRunner, first_line
+from paceline.execution.commit_pairs import CommitBuildError, CommitPairRunner, summarise_error
 from paceline.execution.engines import TaskContext
-from paceline.history.records import INVESTIGATED
-from paceline.measure.case_plan import Focus
-from paceline.measure.comparison import Terms, find_cases
+from paceline.history.alert_records import INVESTIGATED
+from paceline.measure.case_plan import MeasurementGoal
+from paceline.measure.comparison import ComparisonSettings, find_cases
 from paceline.model.alerts import Culprit, State
 from paceline.model.cases import Selection
 from paceline.model.causes import Digest
 from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.naming import TIERS
 from paceline.model.runs import Annotation
-from paceline.nightly.detect import Analysis, annotate
-from paceline.profiling.explainer import EXPLAINED, Explainer, unexplained
+from paceline.nightly.detect import Analysis, store_annotations
+from paceline.profiling.explainer import EXPLAINED_METRICS, Explainer, unexplained
 from paceline.store.store import ProjectStore
 
 _MOST_CULPRITS = 3  # of one alert, worst first
@@ -47,7 +47,7 @@ def explain_alerts(
         if tuple(culprits) != finding.culprits:
             explained = structs.replace(finding, culprits=tuple(culprits))
             now = datetime.now(UTC)
-            annotate(
+            store_annotations(
                 store,
                 [Annotation(1, INVESTIGATED, now, alert.id, testbed=testbed, finding=explained)],
             )
@@ -62,21 +62,24 @@ def _explain_culprit(
 
     Return None if it only broke a case or moved a logged metric, of which a profile says nothing.
     """
-    measured = (s for s in culprit.slowdowns if s.metric in EXPLAINED and not s.logged_as)
+    measured = (s for s in culprit.slowdowns if s.metric in EXPLAINED_METRICS and not s.logged_as)
     case = next((each.case for each in measured if each.head is not None), None)
     if case is None:
         return None
-    selection, only = Selection((case,), None, TIERS[-1]), {case: Focus(EXPLAINED)}
+    selection, only = (
+        Selection((case,), None, TIERS[-1]),
+        {case: MeasurementGoal(EXPLAINED_METRICS)},
+    )
     work = functools.partial(
-        _profile, Terms(runner.suite.config, selection, only=only), most_seconds
+        _profile, ComparisonSettings(runner.suite.config, selection, only=only), most_seconds
     )
     try:
         return runner.once(culprit.good, culprit.bad, work)
     except (CommitBuildError, MeasurementError, UsageError) as error:
-        return unexplained(case, first_line(error))
+        return unexplained(case, summarise_error(error))
 
 
-def _profile(settings: Terms, most_seconds: float, context: TaskContext) -> Digest:
+def _profile(settings: ComparisonSettings, most_seconds: float, context: TaskContext) -> Digest:
     """Find the one selected case on the task's two sides, and explain it."""
     base, head = context.sides
     plan, sides = find_cases(base, head, settings, context.workspace, context.progress)

@@ -12,26 +12,26 @@ from pathlib import Path
 from paceline.execution.commit_pairs import CommitPairRunner
 from paceline.execution.engine_choice import open_engine_for
 from paceline.model.alerts import State
+from paceline.model.command_results import NightlyResult
 from paceline.model.devices import DeviceError
-from paceline.model.errors import EXIT_FINE, EXIT_NOT_MEASURED, ClusterError, MeasurementError
-from paceline.model.nights import Night
+from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK, ClusterError, MeasurementError
 from paceline.model.options import NightlyOptions
 from paceline.model.units import parse_duration, plural
 from paceline.nightly.confirm import investigate_alerts
 from paceline.nightly.detect import analyse_and_record
 from paceline.nightly.explanations import explain_alerts
 from paceline.nightly.notify import send_alerts
-from paceline.nightly.runs import NightRuns
+from paceline.nightly.runs import NightlyRuns
 from paceline.nightly.site import check_destination, write_site
 from paceline.record.stores import open_store_for
 from paceline.sources.trees import working_tree
-from paceline.store.rows import summary_of
+from paceline.store.rows import summarise_run
 from paceline.system.workspace import open_workspace
 
 _MEASURING_SHARE = 0.95  # of the budget; the rest is for the messages and the dashboard
 
 
-def nightly(options: NightlyOptions) -> Night:
+def nightly(options: NightlyOptions) -> NightlyResult:
     """Run every stage of the nightly job, and return what it did.
 
     A stage that fails is listed among the result's problems, and the later ones still run. Raises
@@ -39,7 +39,7 @@ def nightly(options: NightlyOptions) -> Night:
     """
     began = time.monotonic()
     project_store = open_store_for(options, needs_git=True)
-    project, config, store = project_store.project, project_store.config, project_store.log
+    project, config, store = project_store.project, project_store.config, project_store.store
     seconds = config.nightly.budget if options.budget is None else parse_duration(options.budget)
     selection = options.selection(default_tier="nightly")
     out = project.root / config.nightly.site if options.site is None else Path(options.site)
@@ -53,7 +53,7 @@ def nightly(options: NightlyOptions) -> Night:
             store.progress.warn(
                 "commits are measured without your edits, except those to benchmarks"
             )
-        runs = NightRuns(project_store, runner, selection)
+        runs = NightlyRuns(project_store, runner, selection)
         with _collect_errors(problems, MeasurementError, ClusterError, OSError):
             commits = options.commits or config.nightly.commits
             runs.measure(seconds, commits, options.reference, options.repin)
@@ -80,11 +80,11 @@ def nightly(options: NightlyOptions) -> Night:
             problems.append(f"{plural(len(run.failures), 'case')} failed: {run.failures[0].reason}")
     was_open = {alert.id for alert in initial.detection.alerts if alert.state is State.OPEN}
     failed = problems or delivery.waiting or notified.exit_code
-    return Night(
-        exit_code=EXIT_NOT_MEASURED if failed else EXIT_FINE,
+    return NightlyResult(
+        exit_code=EXIT_NOT_MEASURED if failed else EXIT_OK,
         testbed=runner.testbed.name,
         reference=runs.reference,
-        runs=tuple(summary_of(key, run) for key, run in runs.runs.items()),
+        runs=tuple(summarise_run(key, run) for key, run in runs.runs.items()),
         alerts=tuple(
             alert
             for alert in analysis.detection.alerts

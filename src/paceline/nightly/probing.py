@@ -8,28 +8,28 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from msgspec import structs
 
-from paceline.execution.commit_pairs import CommitBuildError, CommitPairRunner, first_line
+from paceline.execution.commit_pairs import CommitBuildError, CommitPairRunner, summarise_error
 from paceline.execution.engines import TaskContext
 from paceline.history.bisection import OutOfTime
-from paceline.measure.case_plan import Focus
+from paceline.measure.case_plan import MeasurementGoal
 from paceline.measure.case_state import CaseState
-from paceline.measure.comparison import Terms, judge
+from paceline.measure.comparison import ComparisonSettings, compare_sides
 from paceline.measure.kinds import extra_kinds
 from paceline.measure.outcomes import results_of
 from paceline.measure.readings import reported_names
 from paceline.measure.verdict import worst_first
 from paceline.model.alerts import WHOLE_TREE, Probe, Slowdown
 from paceline.model.cases import Selection
-from paceline.model.errors import MeasurementError, UnknownCase, UsageError, suggestion
+from paceline.model.errors import MeasurementError, UnknownCase, UsageError, suggest_nearest
 from paceline.model.metrics import TIME, Metric
 from paceline.model.naming import TIERS
 from paceline.model.progress import Progress
 from paceline.model.results import Failure, Result, Verdict
 from paceline.model.units import format_change
+from paceline.nightly.bisection_journal import BisectionJournal
 from paceline.stats.paired import sampling
-from paceline.stats.paired.sequential import Trial
-from paceline.store.files import identity_of
-from paceline.store.journal import Journal
+from paceline.stats.paired.sequential import SequentialTest
+from paceline.store.files import stable_hash
 
 Targets = Mapping[str, Collection[str] | None]  # cases, each with the metrics in question
 
@@ -55,19 +55,25 @@ class Prober:
     """Compares commits by their index in a range. The journal keeps each probe for a later try."""
 
     def __init__(
-        self, runner: CommitPairRunner, commits: Sequence[str], deadline: float, journal: Journal
+        self,
+        runner: CommitPairRunner,
+        commits: Sequence[str],
+        deadline: float,
+        journal: BisectionJournal,
     ) -> None:
         """`commits` is the range, beginning with the good one."""
         self._runner, self._commits = runner, commits
         self._deadline, self._journal = deadline, journal
         self._config = runner.suite.config
         self.threshold = self._config.threshold
-        self._range_settings: Terms | None = None
+        self._range_settings: ComparisonSettings | None = None
 
     def ends(self, selection: Selection, metrics: Collection[str] | None, only: Targets) -> Probe:
         """Compare the ends of the range as the gate would, for `only` or else for the selection."""
-        goal = Focus(metrics, _MOST_PAIRS, two_speeds=True)
-        settings = self._settings_for(only) if only else Terms(self._config, selection, goal)
+        goal = MeasurementGoal(metrics, _MOST_PAIRS, two_speeds=True)
+        settings = (
+            self._settings_for(only) if only else ComparisonSettings(self._config, selection, goal)
+        )
         self._range_settings = settings
         question = selection, metrics and sorted(metrics), _sorted_targets(only)
         return self._probe(
@@ -91,15 +97,15 @@ class Prober:
         worse.
         """
 
-        def shares(trial: Trial) -> list[float]:
+        def shares(trial: SequentialTest) -> list[float]:
             relative = step.unit == "s" or step.unit.endswith("/s")
-            return sampling.shares_of(trial, step.base or 0.0, step.head or 0.0, relative)
+            return sampling.step_shares(trial, step.base or 0.0, step.head or 0.0, relative)
 
-        def wants_pairs(metric: Metric, trial: Trial) -> bool:
+        def wants_pairs(metric: Metric, trial: SequentialTest) -> bool:
             failure = step.base is None
             return not (failure or sampling.is_placed(shares(trial), whole))
 
-        def measure(good: int, middle: int, settings: Terms) -> Probe:
+        def measure(good: int, middle: int, settings: ComparisonSettings) -> Probe:
             states, results = self._judge(good, middle, settings)
             broken = next((_as_slowdown(result) for result in results if result.failure), None)
             if (
@@ -117,17 +123,19 @@ class Prober:
             part = sampling.placed_share(shares(trial), whole)
             return Probe("", "worse" if part > whole / 2 else "same", part)
 
-        goal = Focus([step.metric], sampling.MOST_TO_PLACE, wants_pairs)
+        goal = MeasurementGoal([step.metric], sampling.MOST_TO_PLACE, wants_pairs)
         settings = _with_goal(self._settings_for({step.case: None}), goal)
         return self._probe("Trying", good, middle, (step, whole), settings, measure)
 
-    def _settings_for(self, only: Targets) -> Terms:
+    def _settings_for(self, only: Targets) -> ComparisonSettings:
         """Return the settings of a comparison of exactly these cases and metrics."""
         if WHOLE_TREE in only and self._range_settings:  # any one case shows that a commit builds
             return structs.replace(self._range_settings, most_cases=1)
         most = _MOST_PAIRS if len(only) <= _FEW_CASES else _MOST_PAIRS_AMONG_MANY
-        goals = {case: Focus(metrics, most, two_speeds=True) for case, metrics in only.items()}
-        return Terms(self._config, Selection(tuple(only), tier=TIERS[-1]), only=goals)
+        goals = {
+            case: MeasurementGoal(metrics, most, two_speeds=True) for case, metrics in only.items()
+        }
+        return ComparisonSettings(self._config, Selection(tuple(only), tier=TIERS[-1]), only=goals)
 
     def _probe(
         self,
@@ -135,14 +143,14 @@ class Prober:
         good: int,
         bad: int,
         question: object,
-        settings: Terms,
-        measure: Callable[[int, int, Terms], Probe],
+        settings: ComparisonSettings,
+        measure: Callable[[int, int, ComparisonSettings], Probe],
     ) -> Probe:
         """Return the journal's answer to a question about two commits, or else measure and keep
         one.
         """
         ends = self._commits[good], self._commits[bad]
-        key = identity_of(verb, ends, question)
+        key = stable_hash(verb, ends, question)
         if known := self._journal.probes.get(key):
             return known
         self._stop_if_late()
@@ -155,11 +163,11 @@ class Prober:
         except MeasurementError as error:
             if isinstance(error, UnknownCase) and self._uses_typed_names(settings):
                 raise UsageError(str(error)) from None
-            probe = Probe("", "skipped", reason=first_line(error))
+            probe = Probe("", "skipped", reason=summarise_error(error))
         self._journal.add(structs.replace(probe, key=key))
         return probe
 
-    def _uses_typed_names(self, settings: Terms) -> bool:
+    def _uses_typed_names(self, settings: ComparisonSettings) -> bool:
         """Return whether the settings have names that the user typed, which may be misspelt."""
         return settings is self._range_settings and settings.only is None
 
@@ -167,7 +175,9 @@ class Prober:
         if time.monotonic() >= self._deadline:
             raise OutOfTime
 
-    def _judge(self, good: int, bad: int, settings: Terms) -> tuple[list[CaseState], list[Result]]:
+    def _judge(
+        self, good: int, bad: int, settings: ComparisonSettings
+    ) -> tuple[list[CaseState], list[Result]]:
         """Compare two commits. Return the cases' states, and the wanted results with the worst
         first.
         """
@@ -192,7 +202,7 @@ class Prober:
         ]
         return states, worst_first(results)
 
-    def _confirm(self, good: int, bad: int, settings: Terms) -> Probe:
+    def _confirm(self, good: int, bad: int, settings: ComparisonSettings) -> Probe:
         """Compare two commits and list what blocks. A failure counts only if it repeats."""
         states, results = self._judge(good, bad, settings)
         if self._uses_typed_names(settings) and not results:
@@ -200,7 +210,7 @@ class Prober:
         worse = [result for result in results if result.blocks]
         for _ in range(_FAILURES_IN_A_ROW - 1):
             if failing := {result.case: [result.metric] for result in worse if result.failure}:
-                once = _with_goal(self._settings_for(failing), Focus((), 1))
+                once = _with_goal(self._settings_for(failing), MeasurementGoal((), 1))
                 again = {r.case for r in self._judge(good, bad, once)[1] if r.blocks and r.failure}
                 worse = [result for result in worse if not result.failure or result.case in again]
         if worse:
@@ -211,14 +221,16 @@ class Prober:
         return probe
 
 
-def _judge_part(settings: Terms, seconds: float, context: TaskContext) -> list[CaseState]:
+def _judge_part(
+    settings: ComparisonSettings, seconds: float, context: TaskContext
+) -> list[CaseState]:
     """Compare this machine's cases, in what building the sides has left of `seconds`."""
     left = context.began + seconds - time.monotonic()
     if left <= 0:
         raise OutOfTime
     settings = structs.replace(settings, config=structs.replace(settings.config, budget=left))
     base, head = context.sides
-    return judge(
+    return compare_sides(
         base, head, settings, context.workspace, _QuietProgress(context.progress), context.take
     ).states
 
@@ -235,11 +247,11 @@ def _require_metrics(typed: Collection[str], states: Sequence[CaseState]) -> Non
         for metric in kind.expected_metrics(each.case)
     }
     for name in sorted(set(typed) - names):
-        hint = suggestion(name, names, f"they have {', '.join(sorted(names))}")
+        hint = suggest_nearest(name, names, f"they have {', '.join(sorted(names))}")
         raise UsageError(f"these cases have no metric {name!r}; {hint}")
 
 
-def _with_goal(settings: Terms, goal: Focus) -> Terms:
+def _with_goal(settings: ComparisonSettings, goal: MeasurementGoal) -> ComparisonSettings:
     """Return the settings with the same goal for every case."""
     return structs.replace(
         settings, goal=goal, only=settings.only and dict.fromkeys(settings.only, goal)
@@ -264,7 +276,7 @@ def _failure_type(reason: str) -> str:
     return stage if stage == "does not build" or not exception else exception[0]
 
 
-def _trial_of(states: Sequence[CaseState], step: Slowdown) -> Trial | None:
+def _trial_of(states: Sequence[CaseState], step: Slowdown) -> SequentialTest | None:
     """Return the trial of the metric that slowed down, or None if no case gave that metric."""
     for state in states:
         for metric, trial in state.trials.items():

@@ -7,27 +7,27 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, structs
 
-from paceline.execution.commit_pairs import CommitBuildError, CommitPairRunner, first_line
+from paceline.execution.commit_pairs import CommitBuildError, CommitPairRunner, summarise_error
 from paceline.execution.engines import SidesToBuild, TaskContext
-from paceline.history import nights
+from paceline.history import planning
 from paceline.history.selection import Filter
 from paceline.measure import ratios
-from paceline.measure.comparison import Terms, judge
-from paceline.measure.points import Findings
+from paceline.measure.comparison import ComparisonSettings, compare_sides
+from paceline.measure.points import RunContents
 from paceline.measure.sampler import Sampler
-from paceline.measure.single_side import run_of
+from paceline.measure.single_side import make_run
 from paceline.model.cases import Selection
 from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.runs import Annotation, Miss, Run
 from paceline.model.units import plural
-from paceline.record.run_parts import Sampling, Surveyed, joined, make_part, survey_part
+from paceline.record.run_parts import RunPart, SamplingSettings, join_parts, make_part, sample_part
 from paceline.sources.commits import describe_commit, resolve_commits
 from paceline.sources.revisions import Revisions
 from paceline.sources.trees import commit_tree_with_suite
-from paceline.store.by_commit import ByCommit
+from paceline.store.by_commit import RunsByCommit
 from paceline.store.files import pack
 from paceline.store.index import open_index
-from paceline.store.rows import summary_of
+from paceline.store.rows import summarise_run
 from paceline.store.store import ProjectStore
 from paceline.system.disturbance import disturbance_notes
 from paceline.system.workspace import open_workspace
@@ -40,20 +40,20 @@ _NEWEST_SHARE, _OTHERS_SHARE = 0.7, 0.4
 class _PairedPart(Struct, frozen=True):
     """What one machine measured for a commit and for the reference."""
 
-    reference: Surveyed
-    head: Surveyed
+    reference: RunPart
+    head: RunPart
     has_new: bool  # head has cases or metrics that the reference lacks
     unmeasured: int  # cases for which the budget left no time
 
 
-def _measure_part_in_pairs(settings: Terms, context: TaskContext) -> _PairedPart:
+def _measure_part_in_pairs(settings: ComparisonSettings, context: TaskContext) -> _PairedPart:
     """Measure this machine's cases in pairs, and on head alone where the reference fails."""
     (base, head), budget = context.sides, settings.config.budget
     deadline, where = context.began + budget, (context.workspace, context.progress)
     # After long builds, a night with no numbers would be worse than one that runs late.
     config = structs.replace(settings.config, budget=max(deadline - time.monotonic(), budget / 4))
     settings = structs.replace(settings, config=config)
-    states = judge(base, head, settings, *where, context.take).states
+    states = compare_sides(base, head, settings, *where, context.take).states
     cases = [ratios.samples_of_head(state) for state in states]
     alone = [s for s, c in zip(cases, states, strict=True) if c.failures and not s.failure]
     Sampler(head.side, max(deadline - time.monotonic(), 1.0), *where).sample(alone, config.samples)
@@ -65,20 +65,20 @@ def _measure_part_in_pairs(settings: Terms, context: TaskContext) -> _PairedPart
     )
 
 
-class NightRuns:
+class NightlyRuns:
     """Measures and stores the night's commits, and keeps the reference commit pinned."""
 
     def __init__(self, store: ProjectStore, runner: CommitPairRunner, selection: Selection) -> None:
         assert store.project.git is not None
-        self._git, self._store, self._runner = store.project.git, store.log, runner
+        self._git, self._store, self._runner = store.project.git, store.store, runner
         self._selection, self._config = selection, runner.suite.config
-        self._name = nights.selection_name(selection, store.project.request)
-        index = open_index(store.log)
+        self._name = planning.selection_name(selection, store.project.request)
+        index = open_index(store.store)
         of_testbed = Filter(testbed=runner.testbed.name)
         runs = [run for run in index.runs.values() if of_testbed.admits_run(run)]
-        self._measured = nights.measured_commits(runs)
-        self._done = nights.measured_commits(runs, self._name)
-        self._pinned = nights.pinned(index.annotations, runner.testbed.name)
+        self._measured = planning.measured_commits(runs)
+        self._done = planning.measured_commits(runs, self._name)
+        self._pinned = planning.pinned_reference(index.annotations, runner.testbed.name)
         self._revisions = Revisions(self._git, runner.progress)
         self._first_parents: list[str] = []
         self._reference_lacks_cases = False
@@ -99,7 +99,7 @@ class NightRuns:
         )
         self.reference = named or self._usable_pin() or self._last_measured()
         starts = self._done, self._measured - {newest}, {named or ""} - {newest}
-        commits = nights.new_commits(self._first_parents, starts, most)
+        commits = planning.new_commits(self._first_parents, starts, most)
         longest = 0.0
         for commit in commits:
             start = time.monotonic()
@@ -142,7 +142,7 @@ class NightRuns:
         commit = commit or self.reference
         if commit and commit != self._pinned:
             testbed, self._pinned = self._runner.testbed.name, commit
-            pin = Annotation(1, nights.PINNED, datetime.now(UTC), commit, testbed=testbed)
+            pin = Annotation(1, planning.PINNED, datetime.now(UTC), commit, testbed=testbed)
             self._store.add([pack(pin)])
             self.notes.append(f"Pinned {commit[:10]} as the reference.")
 
@@ -160,20 +160,23 @@ class NightRuns:
                     self.reference = None if nearer == self.reference else nearer
             return self._measure_alone(commit, budget)
         except MeasurementError as error:
-            failures = self._failures_for_last_cases(first_line(error))
+            failures = self._failures_for_last_cases(summarise_error(error))
             if not failures:
                 raise
             self._store_run(
-                commit, Surveyed(Findings(failures=failures), self._runner.testbed.environment)
+                commit, RunPart(RunContents(failures=failures), self._runner.testbed.environment)
             )
             return False
 
     def _measure_alone(self, commit: str, budget: float) -> bool:
         """Measure and store a commit without a reference. Return whether any case ran."""
-        runner, settings = self._runner, Sampling(self._selection, budget, self._config.samples)
+        runner, settings = (
+            self._runner,
+            SamplingSettings(self._selection, budget, self._config.samples),
+        )
         with open_workspace() as workspace:
             tree = commit_tree_with_suite(runner.project, commit, runner.suite, workspace)
-            work = functools.partial(survey_part, settings)
+            work = functools.partial(sample_part, settings)
             return self._store_side(
                 commit, runner.engine.spread(SidesToBuild([tree], workspace), work)
             )
@@ -185,7 +188,8 @@ class NightRuns:
         """
         config = structs.replace(self._config, budget=budget)
         work = functools.partial(
-            _measure_part_in_pairs, Terms(config, self._selection, ratios.PRECISE_RATIOS)
+            _measure_part_in_pairs,
+            ComparisonSettings(config, self._selection, ratios.PRECISE_RATIOS),
         )
         parts = self._runner.spread(reference, commit, work)
         self._reference_lacks_cases |= any(part.has_new for part in parts)
@@ -197,19 +201,19 @@ class NightRuns:
             self._store_side(reference, [part.reference for part in parts])
         return self._store_side(commit, [part.head for part in parts], reference)
 
-    def _store_side(self, commit: str, parts: Sequence[Surveyed], reference: str = "") -> bool:
+    def _store_side(self, commit: str, parts: Sequence[RunPart], reference: str = "") -> bool:
         """Store the machines' parts as one run, and return whether it has any points."""
-        whole = joined(parts)
+        whole = join_parts(parts)
         self._store_run(commit, whole, reference)
         self.notes += disturbance_notes(whole.disturbed, paired=self.reference is not None)
         self._measured |= {commit} if whole.found.points else set()
         return bool(whole.found.points)
 
-    def _store_run(self, commit: str, whole: Surveyed, reference: str = "") -> None:
+    def _store_run(self, commit: str, whole: RunPart, reference: str = "") -> None:
         """Write one run of a commit to the store."""
         described = describe_commit(self._git, commit)
         where = self._runner.testbed.name, whole.environment
-        run = run_of(whole.found, *where, described, False, whole.disturbed)
+        run = make_run(whole.found, *where, described, False, whole.disturbed)
         run = structs.replace(run, source="nightly", reference=reference, selection=self._name)
         packed = pack(run)
         self.runs[packed.id] = run
@@ -217,9 +221,11 @@ class NightRuns:
 
     def _failures_for_last_cases(self, reason: str) -> list[Miss]:
         """Return a broken commit's failure for each case that the last job measured."""
-        done = self._done | nights.measured_commits(map(summary_of, self.runs, self.runs.values()))
+        done = self._done | planning.measured_commits(
+            map(summarise_run, self.runs, self.runs.values())
+        )
         last = next((commit for commit in reversed(self._first_parents) if commit in done), None)
-        stored = ByCommit(self._store, self._store.list_or_waiting()).at({last} - {None})
+        stored = RunsByCommit(self._store, self._store.list_or_waiting()).at({last} - {None})
         misses = {
             point.name: Miss(point.benchmark, reason, point.params, version=point.version)
             for each in stored

@@ -13,15 +13,15 @@ from paceline.history import notes
 from paceline.model.alerts import State
 from paceline.model.errors import UsageError
 from paceline.model.progress import Progress
-from paceline.model.texts import storable
+from paceline.model.texts import escape_surrogates
 from paceline.model.units import plural
 from paceline.nightly.detect import Analysis, analyse
 from paceline.record.stores import Location, open_store
 from paceline.site import folder, writing
-from paceline.site.contents import Subject
+from paceline.site.contents import DashboardInput
 from paceline.site.panels import Panel, read_panel
 from paceline.sources.git import origin_address
-from paceline.sources.releases import Line
+from paceline.sources.releases import MeasuredHistory
 from paceline.store.store import ProjectStore
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def check_destination(out: Path, project_store: ProjectStore | None = None) -> N
 
     With `project_store`, also refuse a custom panel of the config that cannot be used.
     """
-    folder.check(out)
+    folder.check_folder(out)
     if project_store:
         _read_panels(project_store)
 
@@ -73,17 +73,17 @@ def write_site(project_store: ProjectStore, analysis: Analysis, out: Path) -> Da
     """Write the dashboard of an analysed history to the folder `out`."""
     project, settings, history = project_store.project, project_store.config.site, analysis.history
     repository = settings.repository or origin_address(project.git)
-    line = Line(project.git, [slot.commit for slot in history.slots])
-    current_notes = notes.standing(analysis.annotations).values()
+    line = MeasuredHistory(project.git, [slot.commit for slot in history.slots])
+    current_notes = notes.current_notes(analysis.annotations).values()
     placed = [
         (slot, n) for n in current_notes if (slot := line.first_containing(n.target)) is not None
     ]
     if left_out := len(current_notes) - len(placed):
-        project_store.log.progress.warn(
+        project_store.store.progress.warn(
             f"left out {plural(left_out, 'note')} on commits that no measured commit contains yet"
         )
-    name = repository.rpartition("/")[2] if repository else storable(project.root.name)
-    subject = Subject(
+    name = repository.rpartition("/")[2] if repository else escape_surrogates(project.root.name)
+    subject = DashboardInput(
         title=settings.title or name or "Paceline",
         built=datetime.now(UTC),
         history=history,
@@ -94,9 +94,9 @@ def write_site(project_store: ProjectStore, analysis: Analysis, out: Path) -> Da
         notes=placed,
         panels=_read_panels(project_store),
     )
-    files, size = writing.write(subject, out)
+    files, size = writing.write_dashboard(subject, out)
     return Dashboard(
-        index=storable(str(out / folder.INDEX)),
+        index=escape_surrogates(str(out / folder.INDEX)),
         series=sum(len(grid.labels) for grid in history.grids),
         commits=len(history.slots),
         open_alerts=sum(alert.state is State.OPEN for alert in analysis.detection.alerts),

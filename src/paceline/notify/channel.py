@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from paceline.model.alerts import Alert, Person
-from paceline.model.messages import Sent
+from paceline.model.notifications import SentMessage
 from paceline.report.alert_message import clipped
-from paceline.store.files import identity_of
+from paceline.store.files import stable_hash
 
-Send = Callable[[Alert], Sent]
+Send = Callable[[Alert], SentMessage]
 
 
 class Channel(Protocol):
@@ -32,9 +32,9 @@ class Channel(Protocol):
 
 def delivery_key(alert: Alert) -> str:
     """Return a key for an alert that is the same in every job, so a receiver can spot a repeat."""
-    return f"paceline-{identity_of(alert.id)[:16]}"
+    return f"paceline-{stable_hash(alert.id)[:16]}"
 
 
-def named(people: Sequence[Person]) -> str:
+def format_people(people: Sequence[Person]) -> str:
     """Format people as a list of `Name <address>`."""
     return ", ".join(clipped(f"{each.name} <{each.email}>".removesuffix(" <>")) for each in people)

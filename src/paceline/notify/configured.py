@@ -14,7 +14,7 @@ from paceline.notify.webhooks import Slack, Webhook
 FORGES: dict[str, type[GitHub] | type[GitLab]] = {"github": GitHub, "gitlab": GitLab}
 
 
-def channels_in(notify: Notify, site: str | None) -> Iterator[Channel]:
+def configured_channels(notify: Notify, site: str | None) -> Iterator[Channel]:
     """Yield a channel for each entry of `[notify]`. `site` is the dashboard's address."""
     for name, forge in FORGES.items():
         if settings := getattr(notify, name):

@@ -7,7 +7,7 @@ class SendError(PacelineError):
     """A message could not be sent, and the service cannot be used for now."""
 
 
-class Refused(SendError):
+class RefusedError(SendError):
     """The service declined this one request, and may accept another."""
 
     def __init__(self, message: str, status: int) -> None:

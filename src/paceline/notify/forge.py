@@ -11,7 +11,7 @@ import httpx
 
 from paceline.model.alerts import Person
 from paceline.notify import http_client
-from paceline.notify.errors import Refused, UnansweredError
+from paceline.notify.errors import RefusedError, UnansweredError
 from paceline.sources.authors import is_bot
 
 MAX_ISSUES_SEARCHED = 300  # of the token's own issues, newest first, when looking for a marker
@@ -48,7 +48,7 @@ class Status(NamedTuple):
     """A commit status: the pass or fail mark that a forge shows beside a commit."""
 
     commit: str
-    standing: StatusState
+    state: StatusState
     context: str
     description: str
     link: str
@@ -120,10 +120,10 @@ class Forge(ABC):
         """Send a request that changes something. If it is forbidden, say what the token needs."""
         try:
             return self.api.request(method, self.api.url_for(path), body, idempotent=idempotent)
-        except Refused as error:
+        except RefusedError as error:
             if error.status not in (403, 404):
                 raise
-            raise Refused(f"{error}; {self.permission_advice}", error.status) from None
+            raise RefusedError(f"{error}; {self.permission_advice}", error.status) from None
 
     def own_post(self, thread: Thread, marker: str) -> Post | None:
         """Return the post that starts with `marker` and that this token wrote, if there is one.

@@ -5,10 +5,10 @@ import functools
 from collections.abc import Callable, Iterator
 
 from paceline.model.alerts import Alert
-from paceline.model.messages import Sent
-from paceline.notify.channel import Send, named
-from paceline.notify.choice import addressees, blamed_commits
-from paceline.notify.errors import Refused
+from paceline.model.notifications import SentMessage
+from paceline.notify.alert_selection import addressees, blamed_commits
+from paceline.notify.channel import Send, format_people
+from paceline.notify.errors import RefusedError
 from paceline.notify.forge import Forge, Status, Thread
 from paceline.report import alert_message
 from paceline.store.files import full_hash
@@ -24,7 +24,7 @@ class _ForgeChannel:
         self.name, self._connect, self._site = name, connect, site
 
     @contextlib.contextmanager
-    def _open(self, send: Callable[[Forge, Alert], Sent]) -> Iterator[Send]:
+    def _open(self, send: Callable[[Forge, Alert], SentMessage]) -> Iterator[Send]:
         """Connect to the forge, and yield `send` with the forge as its first argument."""
         forge = self._connect()
         with contextlib.closing(forge.api):
@@ -50,7 +50,7 @@ class PostChannel(_ForgeChannel):
     def recipients(self, alert: Alert) -> str:
         commit, people = (
             self._commit_to_comment_on(alert),
-            named([*addressees(alert), *alert.owners]),
+            format_people([*addressees(alert), *alert.owners]),
         )
         where = f"the request that merged {commit[:10]}, or that commit" if commit else "an issue"
         return where + f", for {people}" * bool(people)
@@ -62,7 +62,7 @@ class PostChannel(_ForgeChannel):
         """
         if commit := self._commit_to_comment_on(alert):
             number = None
-            with contextlib.suppress(Refused):
+            with contextlib.suppress(RefusedError):
                 number = forge.merged_pull(commit)
             if number:
                 yield Thread("pull", str(number))
@@ -71,9 +71,9 @@ class PostChannel(_ForgeChannel):
         if self._comments and not commit and (last := full_hash(alert.bad)):
             yield Thread("commit", last)
 
-    def _send(self, forge: Forge, alert: Alert) -> Sent:
+    def _send(self, forge: Forge, alert: Alert) -> SentMessage:
         """Post an alert in the first thread that accepts it, and mention its authors and owners."""
-        marker = f"<!-- paceline alert {alert_message.bare(alert.id)} -->"
+        marker = f"<!-- paceline alert {alert_message.as_identifier(alert.id)} -->"
         people = [*addressees(alert), *(each for each in alert.owners if each.email)]
         logins = forge.logins(people, blamed_commits(alert)[:_MAX_COMMITS])
         owners = [each.name.removeprefix("@") for each in alert.owners if not each.email]
@@ -86,14 +86,14 @@ class PostChannel(_ForgeChannel):
                 # It is there already if a job was killed before it could record that.
                 earlier = forge.own_post(thread, marker)
                 url = earlier.url if earlier else forge.create_once(thread, marker, title, body)
-            except Refused as refusal:
+            except RefusedError as refusal:
                 if refusal.status not in _TRY_NEXT_THREAD:
                     raise
                 refusals.append(refusal)
             else:
                 kind = {"pull": forge.pull_request_term, "commit": "commit", "issue": "an issue"}
                 where = f"{kind[thread.kind]} {thread.name[:10]}".rstrip()
-                return Sent(alert.id, self.name, ", ".join([where, *logins]), url)
+                return SentMessage(alert.id, self.name, ", ".join([where, *logins]), url)
         raise refusals[0]
 
 
@@ -106,9 +106,9 @@ class StatusChannel(_ForgeChannel):
     def recipients(self, alert: Alert) -> str:
         return ", ".join(f"commit {each[:10]}" for each in blamed_commits(alert)[:_MAX_COMMITS])
 
-    def _send(self, forge: Forge, alert: Alert) -> Sent:
+    def _send(self, forge: Forge, alert: Alert) -> SentMessage:
         """Set a failed status, with a link to the chart, on each commit that is to blame."""
         link, title = alert_message.chart_link(alert, self._site), alert_message.title(alert)
         for commit in blamed_commits(alert)[:_MAX_COMMITS]:
             forge.set_status(Status(commit, "failure", f"paceline/{alert.kind}", title, link))
-        return Sent(alert.id, self.name, self.recipients(alert))
+        return SentMessage(alert.id, self.name, self.recipients(alert))

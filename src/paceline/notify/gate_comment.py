@@ -3,30 +3,30 @@
 import re
 from collections.abc import Collection
 
-from paceline.model.errors import EXIT_FINE, EXIT_REGRESSION, UsageError
-from paceline.model.messages import Rendered
-from paceline.notify.ci import Job
-from paceline.notify.errors import Refused
+from paceline.model.errors import EXIT_OK, EXIT_REGRESSION, UsageError
+from paceline.model.notifications import RenderedReport
+from paceline.notify.ci_job import CiJob
+from paceline.notify.errors import RefusedError
 from paceline.notify.forge import Forge, Pull, Status, StatusState, Thread
 from paceline.notify.github import GitHub
 from paceline.report.alert_message import clipped
 from paceline.report.markdown_parts import code
-from paceline.store.files import identity_of
+from paceline.store.files import stable_hash
 
-_STATE_BY_EXIT_CODE: dict[int, StatusState] = {EXIT_FINE: "success", EXIT_REGRESSION: "failure"}
+_STATE_BY_EXIT_CODE: dict[int, StatusState] = {EXIT_OK: "success", EXIT_REGRESSION: "failure"}
 
 
 def _marker(key: str) -> str:
     """Return the start of the hidden first line by which a job finds its own comment again."""
-    return f"<!-- paceline report {identity_of(key)[:16]} "
+    return f"<!-- paceline report {stable_hash(key)[:16]} "
 
 
-def _safe_link(job: Job) -> str:
+def _safe_link(job: CiJob) -> str:
     """Return the job's URL if it is safe to put into Markdown, and otherwise an empty string."""
     return job.link if re.fullmatch(r"https?://[\w.:/%~+=?&-]{1,500}", job.link) else ""
 
 
-def comment_body(rendered: Rendered, job: Job, commit: str | None) -> str:
+def comment_body(rendered: RenderedReport, job: CiJob, commit: str | None) -> str:
     """Return the comment's text: a hidden marker, the report, and a footer about the job.
 
     Only the marker's line is ever read back, and no text from the result is in it.
@@ -40,7 +40,7 @@ def comment_body(rendered: Rendered, job: Job, commit: str | None) -> str:
     return f"{_marker(job.key)}{commit or 'none'} -->\n{rendered.markdown}\n{ending}".rstrip()
 
 
-def _find_pull(forge: Forge, job: Job) -> Pull | None:
+def _find_pull(forge: Forge, job: CiJob) -> Pull | None:
     """Return the pull request that a job ran for, or None if there is none.
 
     Under `workflow_run` its number may come from a fork's artifact, so it must match the event.
@@ -51,7 +51,7 @@ def _find_pull(forge: Forge, job: Job) -> Pull | None:
         return min(pulls, key=lambda pull: (pull.head != job.commit, -pull.number), default=None)
     try:
         pull = forge.pull(job.number)
-    except Refused as refusal:
+    except RefusedError as refusal:
         if job.source is not None or refusal.status not in (403, 404):
             raise
         return Pull(job.number, job.commit or "")  # a token may see comments and nothing else
@@ -63,8 +63,8 @@ def _find_pull(forge: Forge, job: Job) -> Pull | None:
     return pull
 
 
-def keep_comment(
-    forge: Forge, job: Job, rendered: Rendered, measured: Collection[str]
+def post_or_update_comment(
+    forge: Forge, job: CiJob, rendered: RenderedReport, measured: Collection[str]
 ) -> tuple[str, str | None]:
     """Create or update the job's comment, unless the pull request has a newer commit.
 
@@ -82,7 +82,7 @@ def keep_comment(
     marker, body = _marker(job.key), comment_body(rendered, job, commit)
     try:
         earlier = forge.own_post(thread, marker)
-    except Refused as refusal:
+    except RefusedError as refusal:
         if refusal.status != 404:
             raise
         raise UsageError(
@@ -98,7 +98,7 @@ def keep_comment(
     return f"Updated the comment on {where} {earlier.url}", commit
 
 
-def gate_status(rendered: Rendered, job: Job, commit: str) -> Status:
+def gate_status(rendered: RenderedReport, job: CiJob, commit: str) -> Status:
     """Return the commit status that shows the gate's verdict."""
     context = "/".join(filter(None, ("paceline", clipped(job.key))))
     state = _STATE_BY_EXIT_CODE.get(rendered.exit_code, "error")

@@ -12,7 +12,7 @@ from msgspec import Struct
 from paceline.config.notify import ForgeSettings
 from paceline.model.alerts import Person
 from paceline.model.errors import UsageError
-from paceline.notify.errors import Refused, SendError
+from paceline.notify.errors import RefusedError, SendError
 from paceline.notify.forge import (
     MAX_ISSUES_SEARCHED,
     Forge,
@@ -124,11 +124,11 @@ class GitHub(Forge):
 
     @functools.cached_property
     def own_login(self) -> str:
-        with contextlib.suppress(Refused):
+        with contextlib.suppress(RefusedError):
             return self.api.get("/user", _User).login
         # An app's token, such as a job's, has no user, and only GraphQL gives its name.
         url = self.api.url.join(self.api.url.path.rstrip("/").removesuffix("/v3") + "/graphql")
-        with contextlib.suppress(Refused, ValueError, LookupError, TypeError):
+        with contextlib.suppress(RefusedError, ValueError, LookupError, TypeError):
             reply = self.api.request("POST", url, {"query": "{viewer{login}}"}, idempotent=True)
             return str(reply.json()["data"]["viewer"]["login"]).removesuffix("[bot]") + "[bot]"
         return _JOB_LOGIN
@@ -181,7 +181,7 @@ class GitHub(Forge):
 
     def set_status(self, status: Status) -> None:
         body = {
-            "state": status.standing,
+            "state": status.state,
             "context": status.context,
             "description": status.description[:_MAX_DESCRIPTION],
             "target_url": status.link or None,
@@ -191,7 +191,7 @@ class GitHub(Forge):
     def candidate_logins(self, people: Sequence[Person], commits: Sequence[str]) -> Iterator[str]:
         known = []
         for commit in commits if people else ():
-            with contextlib.suppress(Refused):
+            with contextlib.suppress(RefusedError):
                 known.append(self.api.get(f"{self._repository}/commits/{commit}", _Commit))
         for person in people:
             yield self._login_of(person, known)
@@ -203,7 +203,7 @@ class GitHub(Forge):
         if login := self.noreply_login(person.email, r"(?:\d+\+)?(.+)", "github.com"):
             return login
         if person.email and not any(commit.is_by(person) for commit in known):
-            with contextlib.suppress(Refused):
+            with contextlib.suppress(RefusedError):
                 path = f"{self._repository}/commits"
                 known = self.api.get(path, list[_Commit], author=person.email, per_page=1)
         return next((commit.login for commit in known if commit.is_by(person)), "")

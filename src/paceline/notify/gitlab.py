@@ -12,7 +12,7 @@ from msgspec import Struct
 from paceline.config.notify import ForgeSettings
 from paceline.model.alerts import Person
 from paceline.model.errors import UsageError
-from paceline.notify.errors import Refused, SendError
+from paceline.notify.errors import RefusedError, SendError
 from paceline.notify.forge import (
     MAX_ISSUES_SEARCHED,
     Forge,
@@ -123,7 +123,7 @@ class GitLab(Forge):
 
     def set_status(self, status: Status) -> None:
         body = {
-            "state": "success" if status.standing == "success" else "failed",
+            "state": "success" if status.state == "success" else "failed",
             "name": status.context[:_MAX_FIELD],
             "description": status.description[:_MAX_FIELD],
         }
@@ -136,7 +136,7 @@ class GitLab(Forge):
             if login := self.noreply_login(person.email, r"\d+-(.+)", "gitlab.com"):
                 yield login
             elif "@" in person.email[1:]:  # anything else would match parts of names
-                with contextlib.suppress(Refused):
+                with contextlib.suppress(RefusedError):
                     users = self.api.get("/users", list[_User], search=person.email)
                     if len(users) == 1 and not users[0].bot:
                         yield users[0].username

@@ -12,7 +12,7 @@ import msgspec
 
 from paceline.model.errors import UsageError
 from paceline.model.units import format_duration
-from paceline.notify.errors import Refused, SendError, UnansweredError
+from paceline.notify.errors import RefusedError, SendError, UnansweredError
 from paceline.report.alert_message import clipped
 from paceline.system.secrets import read_secret
 
@@ -158,7 +158,7 @@ class HttpClient:
                     f"{self.name} answered {status} {clipped(self._read_error(response))}".rstrip()
                 )
                 if status < 500:
-                    raise Refused(message, status)
+                    raise RefusedError(message, status)
                 problem, unsent = UnansweredError(message), False
             failed = next(failures)
             if failed >= TRIES or not (repeatable or unsent):

@@ -8,14 +8,14 @@ import ssl
 from collections.abc import Iterator
 from email.message import EmailMessage
 
-from paceline.config.notify import MailSettings, is_address
+from paceline.config.notify import MailSettings, is_mail_address
 from paceline.model.alerts import Alert
 from paceline.model.errors import UsageError
-from paceline.model.messages import Sent
+from paceline.model.notifications import SentMessage
 from paceline.notify import http_client
+from paceline.notify.alert_selection import addressees
 from paceline.notify.channel import Send, delivery_key
-from paceline.notify.choice import addressees
-from paceline.notify.errors import Refused, SendError
+from paceline.notify.errors import RefusedError, SendError
 from paceline.report import alert_message
 from paceline.system import secrets
 
@@ -40,7 +40,7 @@ class Mail:
         people = addressees(alert) if self._settings.authors else ()
         authors = [each.email for each in people if "noreply" not in each.email.casefold()]
         owners = [each.email for each in alert.owners]
-        addresses = [*filter(is_address, authors + owners), *self._settings.to]
+        addresses = [*filter(is_mail_address, authors + owners), *self._settings.to]
         return list({address.casefold(): address for address in addresses}.values())
 
     def recipients(self, alert: Alert) -> str:
@@ -85,7 +85,7 @@ class Mail:
             return smtplib.SMTP_SSL(*where, timeout=http_client.TIMEOUT, context=context)
         return smtplib.SMTP(*where, timeout=http_client.TIMEOUT)
 
-    def _send(self, alert: Alert, user: str, password: str) -> Sent:
+    def _send(self, alert: Alert, user: str, password: str) -> SentMessage:
         """Mail an alert over a new connection, and return who got it and who was refused."""
         settings, addresses = self._settings, self._addresses(alert)
         where = f"the mail server {settings.host}:{settings.port}"
@@ -100,17 +100,19 @@ class Mail:
                     server.quit()
         except smtplib.SMTPRecipientsRefused as error:
             code, _ = next(iter(error.recipients.values()))
-            raise Refused(f"{where} refused {', '.join(error.recipients)} ({code})", code) from None
+            raise RefusedError(
+                f"{where} refused {', '.join(error.recipients)} ({code})", code
+            ) from None
         except smtplib.SMTPAuthenticationError as error:
             variables = f"{secrets.SMTP_USER[0]} and {secrets.SMTP_PASSWORD[0]}"
             problem = f"{where} refused the login ({error.smtp_code}); check {variables}"
             raise SendError(problem) from None
         except smtplib.SMTPDataError as error:
             problem = f"{where} refused the message ({error.smtp_code})"
-            raise Refused(problem, error.smtp_code) from None
+            raise RefusedError(problem, error.smtp_code) from None
         except OSError as error:
             raise SendError(f"{where}: {alert_message.clipped(str(error))}") from None
         reached = ", ".join(address for address in addresses if address not in refused)
-        return Sent(
+        return SentMessage(
             alert.id, self.name, reached + f"; refused: {', '.join(refused)}" * bool(refused)
         )

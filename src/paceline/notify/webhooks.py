@@ -11,9 +11,9 @@ import httpx
 import msgspec
 
 from paceline.model.alerts import Alert
-from paceline.model.messages import Sent
+from paceline.model.notifications import SentMessage
+from paceline.notify.alert_selection import addressees, blamed_commits
 from paceline.notify.channel import Send, delivery_key
-from paceline.notify.choice import addressees, blamed_commits
 from paceline.notify.http_client import HttpClient, parse_url, require_secret
 from paceline.report import alert_message
 from paceline.system import secrets
@@ -119,11 +119,11 @@ class Slack:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Send]:
-        def send(alert: Alert) -> Sent:
+        def send(alert: Alert) -> SentMessage:
             time.sleep(max(self._next_send_at - time.monotonic(), 0))
             slack.request("POST", slack.url, slack_payload(alert, self._site))
             self._next_send_at = time.monotonic() + _SLACK_GAP
-            return Sent(alert.id, self.name, self.recipients(alert))
+            return SentMessage(alert.id, self.name, self.recipients(alert))
 
         with contextlib.closing(_webhook_client("Slack", secrets.SLACK_URL, {})) as slack:
             yield send
@@ -142,10 +142,10 @@ class Webhook:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Send]:
-        def send(alert: Alert) -> Sent:
+        def send(alert: Alert) -> SentMessage:
             key = {"Idempotency-Key": delivery_key(alert)}
             hook.request("POST", hook.url, webhook_payload(alert, self._site), key)
-            return Sent(alert.id, self.name, self.recipients(alert))
+            return SentMessage(alert.id, self.name, self.recipients(alert))
 
         headers = {}
         if secrets.read_secret(secrets.WEBHOOK_TOKEN):

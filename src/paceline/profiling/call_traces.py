@@ -22,7 +22,7 @@ _MOSTLY_WAITING = 0.5  # a thread that has fewer samples than this share of its 
 _FEWEST_SAMPLES = 10  # with fewer, their number does not show whether a thread waits
 
 
-class Followed:
+class CallTrace:
     """The tree of calls that one side's worker traced, from which profiles are built."""
 
     def __init__(
@@ -146,7 +146,7 @@ def _time_by_node(turns: Sequence[TracedTurn]) -> dict[int, float]:
         used = np.array(turn["used"]).reshape(-1, 3)
         row[np.searchsorted(nodes, used[:, 0])] = used[:, 1]
     for row, excess, turn in zip(spent, spent - np.median(spent, axis=0), turns, strict=True):
-        lost = rounds.lost(Slice(*turn["slice"])) if "slice" in turn else 0
+        lost = rounds.lost_time(Slice(*turn["slice"])) if "slice" in turn else 0
         order = np.argsort(-excess)
         taken = np.minimum(np.cumsum(np.maximum(excess[order], 0)), lost)
         row[order] -= np.diff(taken, prepend=0)

@@ -11,13 +11,13 @@ from paceline.measure.readings import Reading
 from paceline.measure.turns import warm_up
 from paceline.model.metrics import TIME
 from paceline.profiling import perf, py_spy, sampling
-from paceline.profiling.call_traces import Followed, TracedTurn
+from paceline.profiling.call_traces import CallTrace, TracedTurn
 from paceline.profiling.operators import TRACERS
 from paceline.profiling.profiler import Profiler, profiling_effort, side_of
 from paceline.profiling.profiles import Profile, median_profile
 from paceline.profiling.tools import PERF, PY_SPY
 from paceline.stats.paired import rounds
-from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.calibration import TimingPlan
 from paceline.system.platform import scheduling
 from paceline.system.worker_process import Worker, WorkerError
 from paceline.worker.protocol import Slice
@@ -55,14 +55,14 @@ class CallableProfiler(Profiler):
                 self.names = ["the framework's profiler"]
                 return self._trace(workers, reading, plan, TRACERS)
             if self._prefers_py_spy(plan) and (program := tools.want(PY_SPY)):
-                self._using, self.names, self.distortion = PY_SPY, [PY_SPY], None
+                self._current_tool, self.names, self.distortion = PY_SPY, [PY_SPY], None
                 return self._sample_with_py_spy(program, workers, reading, plan)
-            self._using, program = PERF, tools.want(PERF)
+            self._current_tool, program = PERF, tools.want(PERF)
             self.names = ["following calls", *[PERF] * bool(program)]
             self.distortion = self._tracing_slowdown
             return self._trace(workers, reading, plan, {}, program)
 
-    def _prefers_py_spy(self, plan: Plan) -> bool:
+    def _prefers_py_spy(self, plan: TimingPlan) -> bool:
         """Return whether to sample with py-spy, and not trace calls.
 
         Tracing tells far more in the same time. But it misses other Python threads, is slow on many
@@ -76,9 +76,9 @@ class CallableProfiler(Profiler):
         return self._origins.binaries_differ and not self._tools.has(PERF)
 
     @contextlib.contextmanager
-    def _prepared(self, workers: Sequence[Worker], reading: Reading) -> Iterator[Plan]:
+    def _prepared(self, workers: Sequence[Worker], reading: Reading) -> Iterator[TimingPlan]:
         """Set the case up and warm it up in each worker, and tear it down afterwards."""
-        case, plan, seed = self._contest.case, reading.calibration, random.getrandbits(32)
+        case, plan, seed = self._case_state.case, reading.calibration, random.getrandbits(32)
         assert plan is not None
         terms = {"case": case.name, "seed": seed, "recipe": case.recipe, "fresh": plan.fresh}
         for worker in workers:
@@ -93,10 +93,10 @@ class CallableProfiler(Profiler):
 
     def _inspect(self, worker: Worker, action: str, **terms: Any) -> dict[str, Any]:
         """Send one profiling request to a worker, and return its reply."""
-        timeout = _SLOWER_WHEN_TRACED * max(1.0, self._contest.case.timeout)
+        timeout = _SLOWER_WHEN_TRACED * max(1.0, self._case_state.case.timeout)
         return worker.ask("inspect", timeout, action=action, **terms)
 
-    def _probe(self, workers: Sequence[Worker], reading: Reading, plan: Plan) -> None:
+    def _probe(self, workers: Sequence[Worker], reading: Reading, plan: TimingPlan) -> None:
         """Trace one turn a side, to count calls and to learn which profiler suits the case."""
         for worker, values in zip(workers, reading.values, strict=True):
             side, calls = side_of(worker), _calls_per_turn(plan)
@@ -105,7 +105,7 @@ class CallableProfiler(Profiler):
             self.notes += [_GPU_NOTE] * found["gpu"]
             turn = self._inspect(worker, "traced", calls=calls, discard=1, cpu=None, threads=False)
             ending = self._inspect(worker, "end", kernels=True)
-            profile = Followed(side, ending, self._origins).profile([turn], calls)
+            profile = CallTrace(side, ending, self._origins).profile([turn], calls)
             self.counted[side], self.settings[side] = profile, found["settings"]
             self.faults[side] = found["faults"]
             stacks = profile.seconds.items()
@@ -120,7 +120,7 @@ class CallableProfiler(Profiler):
         self,
         workers: Sequence[Worker],
         reading: Reading,
-        plan: Plan,
+        plan: TimingPlan,
         tracers: dict[str, str],
         program: str | None = None,
     ) -> list[Profile]:
@@ -134,7 +134,7 @@ class CallableProfiler(Profiler):
             endings = [self._inspect(worker, "end", kernels=False) for worker in workers]
         profiles = []
         for worker, turns, ending in zip(workers, zip(*taken, strict=True), endings, strict=True):
-            followed = Followed(side_of(worker), ending, self._origins, overhead)
+            followed = CallTrace(side_of(worker), ending, self._origins, overhead)
             # A delayed thread stalls an operator, and no counter shows that, so take medians.
             count = min(_PARTS, len(turns)) if tracers and not plan.period else 1
             parts = (turns[first::count] for first in range(count))
@@ -148,7 +148,7 @@ class CallableProfiler(Profiler):
         return profiles
 
     def _traced_rounds(
-        self, workers: Sequence[Worker], plan: Plan, seconds: float, of_model: bool
+        self, workers: Sequence[Worker], plan: TimingPlan, seconds: float, of_model: bool
     ) -> list[list[TracedTurn]]:
         """Have the workers take traced turns for about `seconds` each, and return the rounds."""
         cores, order = scheduling.cores(), random.sample(workers, len(workers))
@@ -170,25 +170,25 @@ class CallableProfiler(Profiler):
                 return taken
 
     def _recording(
-        self, program: str, workers: Sequence[Worker], plan: Plan
+        self, program: str, workers: Sequence[Worker], plan: TimingPlan
     ) -> contextlib.AbstractContextManager[perf.Recording]:
         """Return a context in which perf samples the workers."""
         busy = len(workers) * max(_TRACED_SECONDS, plan.call_ns / 1e9)
         busy *= len(scheduling.cores()) if plan.threaded else 1
         return perf.recording(program, [w.pid or 0 for w in workers], busy, self._workspace)
 
-    def _run_for(self, worker: Worker, plan: Plan, call: float, seconds: float) -> None:
+    def _run_for(self, worker: Worker, plan: TimingPlan, call: float, seconds: float) -> None:
         """Keep a worker calling the case for `seconds`, where one call takes `call` seconds.
 
         This goes by the clock and not by a count, since a profiler may slow the worker down.
         """
         calls, until = max(math.ceil(_STEP_SECONDS / call), plan.period), time.monotonic() + seconds
-        timeout = _SLOWER_WHEN_TRACED * max(1.0, self._contest.case.timeout)
+        timeout = _SLOWER_WHEN_TRACED * max(1.0, self._case_state.case.timeout)
         while time.monotonic() < until:
             worker.ask("slices", timeout, calls=calls, repeats=1)
 
     def _sample_with_py_spy(
-        self, program: str, workers: Sequence[Worker], reading: Reading, plan: Plan
+        self, program: str, workers: Sequence[Worker], reading: Reading, plan: TimingPlan
     ) -> list[Profile]:
         """Profile each worker in turn with the py-spy `program`."""
         native = self._origins.binaries_differ
@@ -198,7 +198,7 @@ class CallableProfiler(Profiler):
                 stacks[worker] = found
                 self._run_for(worker, plan, calls[worker], _SAMPLED_SECONDS)
         return [
-            sampling.of_py_spy(side_of(worker), stacks[worker], seconds, self._origins)
+            sampling.profile_from_py_spy(side_of(worker), stacks[worker], seconds, self._origins)
             for worker, seconds in calls.items()
         ]
 
@@ -211,7 +211,7 @@ class CallableProfiler(Profiler):
             for worker, call in [*zip(workers, _call_seconds(reading), strict=True)] * 4:
                 self._run_for(worker, plan, call, _TRACED_SECONDS / 4)
         return [
-            sampling.of_perf(
+            sampling.profile_from_perf(
                 side_of(worker),
                 [each for each in found.samples if each.thread == worker.pid],
                 seconds,
@@ -222,12 +222,12 @@ class CallableProfiler(Profiler):
         ]
 
 
-def _calls_per_turn(plan: Plan) -> int:
+def _calls_per_turn(plan: TimingPlan) -> int:
     """Return the calls in a traced turn: enough to include a rare slow call, if there is one."""
     return max(1, round(_TURN_NS / plan.call_ns), plan.period)
 
 
-def _calls_to_discard(plan: Plan) -> int:
+def _calls_to_discard(plan: TimingPlan) -> int:
     """Return how many calls to leave untraced at the start of a turn.
 
     The plan's number is capped, since it may be large for the sake of a far quicker side.
@@ -240,13 +240,13 @@ def _call_seconds(reading: Reading) -> Sequence[float]:
     return [values[TIME] for values in reading.values]
 
 
-def _steady_rounds(taken: list[list[TracedTurn]], plan: Plan) -> list[list[TracedTurn]]:
+def _steady_rounds(taken: list[list[TracedTurn]], plan: TimingPlan) -> list[list[TracedTurn]]:
     """Drop the rounds that the system disturbed, or in which the machine changed its speed."""
     by_round = {
         rounds.Round(number + 1, tuple(Slice(*turn["slice"]) for turn in turns)): turns
         for number, turns in enumerate(taken)
     }
-    kept = rounds.undisturbed(list(by_round))
+    kept = rounds.undisturbed_rounds(list(by_round))
     kept.sort(key=lambda each: each.slices[-1].timed / max(1, each.slices[0].timed))
     cut = 0 if plan.period else int(_TRIM * len(kept))
     return [by_round[each] for each in kept[cut : len(kept) - cut]]

@@ -1,20 +1,23 @@
 """Turns changes in time into causes, with their names, source and diff, and into a flame graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import structs
 
-from paceline.model.causes import Cause, Hunk
+from paceline.model.causes import Cause, Flame, Hunk
 from paceline.model.explanations import Operator
-from paceline.profiling.edits import Edits
+from paceline.profiling.edits import SourceDiff
 from paceline.profiling.operators import describe_kernel_changes, differing_kernels
 from paceline.profiling.origins import Origins
 from paceline.profiling.profiles import CALL_COUNT_TOLERANCE, Frame, Kernels, Profile, Stack
-from paceline.profiling.ranking import Ledger, Move
-from paceline.stats.paired.decision import SHOWN_ALPHA
+from paceline.profiling.ranking import ProfileComparison, TimeChange
+from paceline.stats.paired.head_vs_base import SHOWN_ALPHA
 
 _MOSTLY = 0.6  # of a change, for a caller or callee to be named with it
 _MOST_OPERATORS = 200
+
+_NARROWEST = 0.002  # of the slower side's time
+_MOST_FLAMES = 3000
 
 
 def frame_title(frame: Frame) -> str:
@@ -26,11 +29,15 @@ def _format_count(calls: float) -> str:
     return f"{calls:,.0f}" if calls >= 100 else f"{calls:.3g}"
 
 
-class Describer:
+class CauseDescriber:
     """Turns the changes in time between two sides' profiles into causes for the reader."""
 
     def __init__(
-        self, comparison: Ledger, counted: Sequence[Profile], origins: Origins, edits: Edits
+        self,
+        comparison: ProfileComparison,
+        counted: Sequence[Profile],
+        origins: Origins,
+        edits: SourceDiff,
     ) -> None:
         """`counted` has a profile for each side, with its call counts and kernels."""
         self._comparison, self._counted, self._origins, self._edits = (
@@ -40,7 +47,7 @@ class Describer:
             edits,
         )
 
-    def cause(self, change: Move, slowdown: float) -> Cause:
+    def cause(self, change: TimeChange, slowdown: float) -> Cause:
         """Describe one change in time. Its share is of `slowdown`, the seconds added in all."""
         whole, part, added = change.whole, change.part, change.added
         side, (low, high) = int(added.centre > 0), added.interval(SHOWN_ALPHA)
@@ -83,7 +90,7 @@ class Describer:
             return [above[-1]]
         return [frame for frame in reversed(above) if frame in self._origins.own]
 
-    def _name(self, change: Move) -> str:
+    def _name(self, change: TimeChange) -> str:
         """Name a cause by its function, or by its operator with kernel, shapes and caller."""
         whole, part = change.whole, change.part
         if whole.kind != "operator":
@@ -104,7 +111,7 @@ class Describer:
         )
         return (base, head) if base or head else None
 
-    def _details(self, change: Move, cause: Cause, above: Stack) -> Iterator[str]:
+    def _details(self, change: TimeChange, cause: Cause, above: Stack) -> Iterator[str]:
         """Yield remarks on a cause: what it replaces, its call count, kernels and caller."""
         comparison, whole = self._comparison, change.whole
         is_operator = whole.kind == "operator"
@@ -169,3 +176,37 @@ def _stack_up_to(stack: Stack, whole: Frame) -> Stack:
     """Return the part of `stack` from its outermost frame to the last occurrence of `whole`."""
     last = max(n for n, frame in enumerate(stack) if frame._replace(shapes="") == whole)
     return stack[: last + 1]
+
+
+def build_flame_graph(case: str, means: Mapping[Stack, Sequence[float]]) -> list[Flame]:
+    """Merge stacks, each with its seconds on base and head, into one flame graph of `case`."""
+    sums: dict[Stack, list[float]] = {}
+    for stack, (base, head) in means.items():
+        stack = (*filter(_is_informative, stack[:-1]), stack[-1])
+        for depth in range(len(stack) + 1):
+            both = sums.setdefault(stack[:depth], [0.0, 0.0])
+            both[0] += base
+            both[1] += head
+    least = _NARROWEST * max(sums.get((), [0.0]))
+    boxes = [
+        Flame(len(stack), frame_title(stack[-1]) if stack else case, *sums[stack])
+        for stack in sorted(sums)
+        if max(sums[stack]) >= least
+    ]
+    return widest_flames(boxes, _MOST_FLAMES)
+
+
+def _is_informative(caller: Frame) -> bool:
+    """Return whether a calling frame is worth a box in the flame graph.
+
+    An ONNX graph has a node for each operator call, and PyTorch two frames between any modules.
+    """
+    return caller.kind != "node" and not caller.name.startswith("torch.nn.modules.module.Module._")
+
+
+def widest_flames(flames: Sequence[Flame], most: int) -> list[Flame]:
+    """Keep the `most` widest boxes. They still form a tree, as none is wider than its caller."""
+    ranked = sorted(
+        range(len(flames)), key=lambda n: (-max(flames[n].base, flames[n].head), flames[n].depth)
+    )
+    return [flames[index] for index in sorted(ranked[:most])]

@@ -17,11 +17,10 @@ from paceline.measure.readings import Reading
 from paceline.model.cases import Case
 from paceline.model.metrics import CPU_TIME, TIME
 from paceline.profiling import perf, py_spy, sampling
-from paceline.profiling.call_traces import Followed
+from paceline.profiling.call_traces import CallTrace
 from paceline.profiling.profiler import Profiler, side_of
 from paceline.profiling.profiles import Profile
-from paceline.profiling.programs import complaint
-from paceline.profiling.tools import PERF, PY_SPY
+from paceline.profiling.tools import PERF, PY_SPY, first_error_line
 from paceline.system.platform import scheduling
 from paceline.system.worker_process import Worker, WorkerError
 
@@ -46,9 +45,9 @@ class CommandProfiler(Profiler):
         tools, argv = self._tools, self._invocation(workers[0])["argv"]
         is_script = not isinstance(argv, str) and argv[0] == workers[0].side.python
         is_python = is_script or self._runs_python or bool(re.search(r"\bpython", str(argv)))
-        is_whole_command = self._contest.case.program is None
+        is_whole_command = self._case_state.case.program is None
         if is_python and is_whole_command and (program := tools.want(PY_SPY)):
-            self._using, self.names = PY_SPY, [PY_SPY]
+            self._current_tool, self.names = PY_SPY, [PY_SPY]
             both = zip(workers, reading.values, strict=True)
             return [
                 self._profile_with_py_spy(program, worker, values[TIME]) for worker, values in both
@@ -63,27 +62,27 @@ class CommandProfiler(Profiler):
             both = zip(workers, reading.values, strict=True)
             return [self._profile_by_tracing_calls(worker, values[TIME]) for worker, values in both]
         if program := tools.want(PERF):
-            self._using, self.names = PERF, [PERF]
+            self._current_tool, self.names = PERF, [PERF]
             return self._native(program, workers, reading)
-        self._despair(_NO_TOOL)
+        self._give_up(_NO_TOOL)
         return []
 
     def _invocation(self, worker: Worker) -> dict[str, Any]:
         """Return the arguments with which this worker's side runs the command."""
-        case = self._contest.definition(worker.side.role)
+        case = self._case_state.definition(worker.side.role)
         return invocation(structs.replace(case, params=(case.program or case).params), worker.side)
 
     def _run(self, worker: Worker, arguments: dict[str, Any]) -> None:
         """Run the command once, with a timeout that allows for the profiler."""
-        timeout = _SLOWER_WHEN_PROFILED * self._contest.case.timeout
-        if self._contest.case.program:
+        timeout = _SLOWER_WHEN_PROFILED * self._case_state.case.timeout
+        if self._case_state.case.program:
             worker.ask("report", timeout, **arguments, output=None)
         else:
             worker.ask("command", timeout, **arguments)
 
     def _native(self, program: str, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
         """Run the sides in turns while perf, at the path `program`, samples them."""
-        case, longest = self._contest.case, max(values[TIME] for values in reading.values)
+        case, longest = self._case_state.case, max(values[TIME] for values in reading.values)
         used = max(values.get(CPU_TIME, len(scheduling.cores())) for values in reading.values)
         busy = len(workers) * (used if case.program else used * math.ceil(_SECONDS / longest))
         spans: dict[Worker, list[range]] = {worker: [] for worker in workers}
@@ -103,11 +102,13 @@ class CommandProfiler(Profiler):
         for worker, values in zip(workers, reading.values, strict=True):
             samples = [s for s in of_commands if any(s.time in span for span in spans[worker])]
             if case.program and not (samples := self._samples_of_benchmark(case, samples)):
-                self._despair(_CANNOT_SEPARATE)
+                self._give_up(_CANNOT_SEPARATE)
                 return []
             waiting = max(0.0, values[TIME] - values.get(CPU_TIME, values[TIME]))
             profiles.append(
-                sampling.of_perf(side_of(worker), samples, values[TIME], waiting, self._origins)
+                sampling.profile_from_perf(
+                    side_of(worker), samples, values[TIME], waiting, self._origins
+                )
             )
         return profiles
 
@@ -142,9 +143,11 @@ class CommandProfiler(Profiler):
                 except WorkerError as error:  # it may also fail after writing its stacks
                     if not worker.alive:
                         raise
-                    why_not = complaint(error.failure.detail.encode())
+                    why_not = first_error_line(error.failure.detail.encode())
                 stacks += py_spy.read_stacks(output, why_not)
-        return sampling.of_py_spy(side_of(worker), stacks, seconds, self._origins, whole=True)
+        return sampling.profile_from_py_spy(
+            side_of(worker), stacks, seconds, self._origins, whole=True
+        )
 
     def _profile_by_tracing_calls(self, worker: Worker, seconds: float) -> Profile:
         """Run a Python script once with its calls traced, and scale the profile to `seconds`."""
@@ -157,5 +160,5 @@ class CommandProfiler(Profiler):
             if not output.exists():  # it left through os._exit
                 return Profile()
             found = json.loads(output.read_bytes())
-        profile = self.counted[side] = Followed(side, found, self._origins).profile([found], 1)
+        profile = self.counted[side] = CallTrace(side, found, self._origins).profile([found], 1)
         return profile.scaled(seconds / profile.total)

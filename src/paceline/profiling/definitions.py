@@ -21,7 +21,7 @@ class Span(NamedTuple):
     docstring: range = range(0)
 
 
-def text_of(path: Path) -> str:
+def read_source(path: Path) -> str:
     """Return a source file's text; empty if it is very large or cannot be read."""
     try:
         return path.read_text("utf-8-sig", "replace") if path.stat().st_size < _MOST_BYTES else ""

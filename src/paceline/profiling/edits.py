@@ -3,13 +3,15 @@
 import difflib
 import functools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import structs
 
-from paceline.model.causes import Hunk
-from paceline.profiling.definitions import Span, braced_functions, text_of
+from paceline.builds.side_notes import differing_versions, package_versions
+from paceline.builds.sides import PreparedSide
+from paceline.model.causes import Difference, Hunk
+from paceline.profiling.definitions import Span, braced_functions, read_source
 from paceline.profiling.origins import Origin
 from paceline.profiling.profiles import Frame
 from paceline.sources.trees import Tree
@@ -19,6 +21,13 @@ _MOST_FILES = 500
 _BRACED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inl|rs|go|mm?)(\.src)?$")
 
 LineChange = tuple[int, int, list[str]]  # head's first and last line, and the lines of the diff
+
+_BUILD_FILE = re.compile(
+    r"(^|/)(setup\.(py|cfg)|pyproject\.toml|CMakeLists\.txt|[^/]*\.(cmake|mk|bzl)|meson\.(build|options)"
+    r"|(GNU)?[Mm]akefile[^/]*|Cargo\.toml|build[^/]*\.(rs|sh|py)|BUILD(\.bazel)?|\.bazelrc|paceline\.toml)$"
+)
+_FLAG = re.compile(r"(?<![\w/.-])(?:-(?:O\w*|[fm][\w=+.-]{2,}|[DU]\w[\w=.]*)|/(?:O\w+|arch:\w+))")
+_LONGEST_VALUE = 200
 
 
 def changed_files(base: Tree, head: Tree) -> list[str]:
@@ -53,7 +62,7 @@ def hunks_in_span(before: str, after: str, span: Span, file: str, function: str)
             yield Hunk(file, max(first, span.first), function, tuple(shown))
 
 
-class Edits:
+class SourceDiff:
     """Finds the lines of the diff between base and head that belong to profiled functions."""
 
     def __init__(self, base: Tree, head: Tree) -> None:
@@ -85,7 +94,7 @@ class Edits:
         """Return the edits to top-level names of a function's file that the function uses."""
         if not (origin and origin.span and origin.other):
             return ()
-        before, after = text_of(origin.other), text_of(origin.path)
+        before, after = read_source(origin.other), read_source(origin.path)
         body = " ".join(after.split("\n")[origin.span.first - 1 : origin.span.last])
         words, whole = set(re.findall(r"\w+", body)), Span("", 1, after.count("\n") + 1)
         found = [
@@ -99,14 +108,14 @@ class Edits:
     def _hunks_in_function(self, frame: Frame, origin: Origin | None) -> Iterator[Hunk]:
         """Yield a function's hunks. A native one is searched for by name in the changed files."""
         if origin and origin.span and origin.other:
-            texts = text_of(origin.other), text_of(origin.path)
+            texts = read_source(origin.other), read_source(origin.path)
             yield from hunks_in_span(*texts, origin.span, origin.shown, frame.name)
         elif frame.kind == "native":
             name = _unqualified_name(frame)
             for file in self._braced if name.isidentifier() else ():
-                after = text_of(self._head.snapshot / file)
+                after = read_source(self._head.snapshot / file)
                 for span in braced_functions(after, name) if name in after else ():
-                    before = text_of(self._base.snapshot / file)
+                    before = read_source(self._base.snapshot / file)
                     shown = Path(file.removeprefix(self._head.prefix)).as_posix()
                     yield from hunks_in_span(before, after, span, shown, frame.name)
 
@@ -114,3 +123,42 @@ class Edits:
 def _unqualified_name(frame: Frame) -> str:
     """Return a function's name without its module, class, namespace or template arguments."""
     return re.split(r"::|\.", re.sub("(?<=.)<.*>", "", frame.name))[-1] or frame.name
+
+
+def environment_differences(
+    sides: Sequence[PreparedSide], settings: Sequence[Mapping[str, str]]
+) -> list[Difference]:
+    """Return the compiler flags, package versions and settings that differ between the sides.
+
+    `settings` has each side's variables, without secrets, and what its worker reported.
+    """
+    before, after = map(package_versions, sides)
+    found = [
+        Difference(name, before.get(name, ""), after.get(name, ""))
+        for name in differing_versions(before, after)
+    ]
+    names = sorted({name for name, _ in settings[0].items() ^ settings[1].items()})
+    found += [
+        Difference(name, *(side.get(name, "")[:_LONGEST_VALUE] for side in settings))
+        for name in names
+    ]
+    return [*_flag_differences(*sides), *found]
+
+
+def _flag_differences(base: PreparedSide, head: PreparedSide) -> Iterator[Difference]:
+    """Yield the compiler flags that changed in each edited build file."""
+    trees = base.source.tree, head.source.tree
+    for file in filter(_BUILD_FILE.search, changed_files(*trees)):
+        before, after = changed_flags(*(read_source(tree.snapshot / file) for tree in trees))
+        if before or after:
+            yield Difference(f"flags in {file}", before[:_LONGEST_VALUE], after[:_LONGEST_VALUE])
+
+
+def changed_flags(before: str, after: str) -> tuple[str, str]:
+    """Return the compiler flags that an edit of a build file removes, and those that it adds."""
+    lines = [line for _, _, each in changed_lines(before, after) for line in each]
+    old, new = (
+        dict.fromkeys(f for line in lines if line[0] == sign for f in _FLAG.findall(line[1:]))
+        for sign in "-+"
+    )
+    return " ".join(f for f in old if f not in new), " ".join(f for f in new if f not in old)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from paceline.builds.requested_sides import summarise
-from paceline.execution.commit_pairs import first_line
+from paceline.builds.requested_sides import summarise_side
+from paceline.execution.commit_pairs import summarise_error
 from paceline.execution.engines import TaskContext
 from paceline.measure import outcomes
 from paceline.measure.case_state import CaseState
@@ -20,22 +20,18 @@ from paceline.model.explanations import Explanation
 from paceline.model.metrics import PEAK_MEMORY, TIME
 from paceline.model.results import Result, Verdict
 from paceline.profiling import ranking
-from paceline.profiling.assembler import scaled
-from paceline.profiling.causes import Describer
-from paceline.profiling.disassembly import Disassembler
-from paceline.profiling.edits import Edits
-from paceline.profiling.environment import differences
-from paceline.profiling.flames import flames_of
+from paceline.profiling.causes import CauseDescriber, build_flame_graph
+from paceline.profiling.disassembly import Disassembler, scale_listing
+from paceline.profiling.edits import SourceDiff, environment_differences
 from paceline.profiling.memory import memory_causes
-from paceline.profiling.programs import Unavailable
 from paceline.profiling.session import ProfilingSession
 from paceline.profiling.summary import digest_of, summary_of
-from paceline.profiling.tools import PERF
+from paceline.profiling.tools import PERF, ToolUnavailable
 from paceline.system.worker_process import WorkerError
 
 BUDGET = 40.0
 _MOST_FOR_ALL = 600.0  # seconds, for all the explanations that follow a comparison
-EXPLAINED = (TIME.name, PEAK_MEMORY.name)
+EXPLAINED_METRICS = (TIME.name, PEAK_MEMORY.name)
 _FAULT_SECONDS, _FAULT_SHARE = 0.5e-6, 0.2  # a page fault's least cost; the share worth a note
 _UNEXPLAINED = 0.25  # the share of the slowdown above which a note says that it has no cause
 _MOST_CAUSES, _MOST_SAVINGS = 10, 5
@@ -47,14 +43,16 @@ class Explainer:
     def __init__(self, context: TaskContext, plan: ComparisonPlan, sides: Sides) -> None:
         self._prepared, self._plan, self._sides = context.sides, plan, sides
         self._workspace, self._progress = context.workspace, context.progress
-        self._edits = Edits(*(each.source.tree for each in context.sides))
+        self._edits = SourceDiff(*(each.source.tree for each in context.sides))
 
     def regressions(self, budget: float) -> list[Digest]:
         """Explain the regressions of a finished comparison, the worst first, within the budget."""
         states = {each.case.name: each for each in self._plan.states}
         results = (r for each in states.values() for r in outcomes.results_of(each, ()))
         worse = (r for r in worst_first(list(results)) if r.verdict is Verdict.REGRESSED)
-        cases = dict.fromkeys(r.case for r in worse if r.metric in EXPLAINED and not r.logged)
+        cases = dict.fromkeys(
+            r.case for r in worse if r.metric in EXPLAINED_METRICS and not r.logged
+        )
         deadline, found = time.monotonic() + min(budget, _MOST_FOR_ALL), []
         for case in cases:
             if (left := deadline - time.monotonic()) > 0:
@@ -78,7 +76,7 @@ class Explainer:
         except DeviceError:
             raise
         except Exception as error:  # profilers' output varies with the system and its releases
-            return unexplained(state.case.name, first_line(error) or repr(error))
+            return unexplained(state.case.name, summarise_error(error) or repr(error))
 
     def explain(self, state: CaseState, budget: float, most: float, deep: bool) -> Explanation:
         """Time and profile a case, and return its full explanation. `deep` adds the assembler.
@@ -101,10 +99,10 @@ class Explainer:
         slowdown = session.slowdown()
         if slowdown and len(session.profiler.pairs) >= ranking.FEWEST_PAIRS:
             found = self._with_time_causes(found, session, slowdown, deep)
-        elif slowdown and not session.profiler.hopeless:
+        elif slowdown and not session.profiler.has_given_up:
             session.profiler.notes.append("Too few pairs were profiled; raise --budget.")
         causes = (*found.causes, *self._memory_causes(session, results))
-        summaries = [summarise(each) for each in self._prepared]
+        summaries = [summarise_side(each) for each in self._prepared]
         settings = [
             {**summary.threads, **summary.env, **reported}
             for summary, reported in zip(summaries, session.profiler.settings, strict=True)
@@ -116,7 +114,7 @@ class Explainer:
             verdict=Verdict.REGRESSED if is_worse else found.verdict,
             summary=summary_of(results, causes, bool(found.flames) or not slowdown),
             causes=causes,
-            environment=tuple(differences(self._prepared, settings)),
+            environment=tuple(environment_differences(self._prepared, settings)),
             profilers=tuple(session.profiler.names),
             pairs=len(session.profiler.pairs),
             notes=tuple(dict.fromkeys(notes)),
@@ -126,12 +124,16 @@ class Explainer:
         )
 
     def _with_time_causes(
-        self, found: Explanation, session: ProfilingSession, slowdown: ranking.Slowdown, deep: bool
+        self,
+        found: Explanation,
+        session: ProfilingSession,
+        slowdown: ranking.TimedSlowdown,
+        deep: bool,
     ) -> Explanation:
         """Add the functions that got slower or faster, the operators and the flame graphs."""
         ledger = session.ledger(slowdown)
-        describer = Describer(ledger, session.profiler.counted, session.origins, self._edits)
-        moves = ledger.moves()
+        describer = CauseDescriber(ledger, session.profiler.counted, session.origins, self._edits)
+        moves = ledger.significant_changes()
         net = sum(move.added.centre for move in moves)
         if not slowdown.is_sure and net < slowdown.least:  # work has only moved about
             moves = []
@@ -153,7 +155,7 @@ class Explainer:
             causes=tuple(describer.cause(move, added) for move in slower),
             savings=tuple(describer.cause(move, added) for move in faster),
             operators=tuple(describer.operators()),
-            flames=tuple(flames_of(found.case, ledger.stretched())),
+            flames=tuple(build_flame_graph(found.case, ledger.scaled_means())),
         )
         return self._with_assembler(found, session, slower, added) if deep and slower else found
 
@@ -161,7 +163,7 @@ class Explainer:
         self,
         found: Explanation,
         session: ProfilingSession,
-        moves: Sequence[ranking.Move],
+        moves: Sequence[ranking.TimeChange],
         added: float,
     ) -> Explanation:
         """Add the instructions of the hottest compiled functions, if they can be sampled."""
@@ -170,21 +172,23 @@ class Explainer:
             blamed = {stack[-1].name for move in moves for stack in move.stacks}
         elif session.lacks_instructions(moves[0]) and session.tools.want(PERF):
             self._progress.stage("Sampling instructions")
-            session.look_closer()
+            session.sample_instructions()
         if not profiler.with_instructions:
             return found
         try:
             listings = Disassembler(self._workspace).hottest(
                 profiler.with_instructions, added, blamed
             )
-        except Unavailable as error:
+        except ToolUnavailable as error:
             profiler.notes.append(f"There is no assembler view: {error}.")
             return found
         times = {
             (m.part or m.whole).name: (c.base, c.head)
             for c, m in zip(found.causes, moves, strict=True)
         }
-        listings = [scaled(each, times.get(each.function, each.seconds)) for each in listings]
+        listings = [
+            scale_listing(each, times.get(each.function, each.seconds)) for each in listings
+        ]
         remarks = {each.function: (each.remark,) for each in listings if each.remark}
         causes = (
             structs.replace(c, details=(*remarks.get((m.part or m.whole).name, ()), *c.details))
@@ -229,7 +233,9 @@ def _explainable_results(state: CaseState) -> list[Result]:
             raise MeasurementError(f"{name} fails on {where}: {failure.cause}")
         lacking = "base" if results[0].verdict is Verdict.ADDED else "head"
         raise MeasurementError(f"{name} does not run on {lacking}, so there is nothing to compare")
-    found = [r for metric in EXPLAINED for r in results if r.metric == metric and not r.logged]
+    found = [
+        r for metric in EXPLAINED_METRICS for r in results if r.metric == metric and not r.logged
+    ]
     found = [structs.replace(result, blocks=False) for result in found if result.pairs]
     if not found:
         why = (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from paceline.model.causes import Cause
-from paceline.profiling.edits import Edits
+from paceline.profiling.edits import SourceDiff
 from paceline.profiling.origins import Origins, RawFrame
 from paceline.profiling.profiles import Attribution, Frame, Stack, attribute_stack, sum_by_key
 
@@ -12,7 +12,7 @@ _LEAST_SHARE = 0.05  # of the added memory, for a function to be listed
 
 
 def memory_causes(
-    sides: Sequence[Sequence[Any]], added: float, floor: float, origins: Origins, edits: Edits
+    sides: Sequence[Sequence[Any]], added: float, floor: float, origins: Origins, edits: SourceDiff
 ) -> list[Cause]:
     """Return the functions whose memory at the peak grew by more than `floor`, largest first.
 

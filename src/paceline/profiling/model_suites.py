@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from paceline.model.model_suites import WeightedOperator
+from paceline.model.stored import WeightedOperator
 from paceline.model.units import format_threshold
 from paceline.profiling.operators import format_shapes
 
@@ -21,7 +21,7 @@ _WEIGHTED_CASE = """}
 
 
 @paceline.benchmark(level="model", memory=False)
-def weighted():
+def operator_sources():
     calls = [call for count, make in CALLS.values() if count for call in [make()] * count]
 
     def run():
@@ -54,7 +54,7 @@ def module_for(case: str) -> str:
     return "bench_" + re.sub(r"\W+", "_", "_".join(words), flags=re.ASCII).strip("_")
 
 
-def weighted(calls: Sequence[Mapping[str, Any]]) -> dict[WeightedOperator, str]:
+def operator_sources(calls: Sequence[Mapping[str, Any]]) -> dict[WeightedOperator, str]:
     """Map each recorded operator call to the source code that makes it, largest share first.
 
     Calls that differ in other arguments than their shapes are numbered.

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from paceline.builds.sides import PreparedSide
 from paceline.model.sides import Side
-from paceline.profiling.definitions import Span, python_function_at, python_functions, text_of
+from paceline.profiling.definitions import Span, python_function_at, python_functions, read_source
 from paceline.profiling.profiles import TIMED_CALLABLE, Frame, Stack
 from paceline.profiling.symbols import is_interpreter, library_name, simplify_symbol
 
@@ -108,7 +108,7 @@ class Origins:
 
     def source_line(self, side: int, call: RawFrame) -> str:
         """Return the text of the line that a raw frame is at; empty if it cannot be read."""
-        lines = text_of(self._locate(side, call)[0].path).split("\n")
+        lines = read_source(self._locate(side, call)[0].path).split("\n")
         return lines[call.line - 1].strip()[:_MOST_NAME] if 0 < call.line <= len(lines) else ""
 
     def _make_frame(self, side: int, call: RawFrame) -> tuple[Frame, Origin, bool]:
@@ -118,7 +118,7 @@ class Origins:
             name = simplify_symbol(call.name) or f"unnamed code in {library_name(call.file)}"
             return Frame("native", name[:_MOST_NAME]), origin, is_own
         if call.file not in self._spans:
-            self._spans[call.file] = python_functions(text_of(origin.path))
+            self._spans[call.file] = python_functions(read_source(origin.path))
         span = python_function_at(self._spans[call.file], call.name, call.line)
         module = re.sub(r"^src/|(/__init__)?\.py$|^<frozen |>$", "", origin.shown).lstrip("<")
         name = f"{module.replace('/', '.')}.{span.name if span else call.name}"

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from paceline.profiling.origins import RawFrame
 from paceline.profiling.profiles import Symbol
-from paceline.profiling.programs import Unavailable, complaint, run_tool, tool_environment
 from paceline.profiling.symbols import is_interpreter
+from paceline.profiling.tools import ToolUnavailable, first_error_line, run_tool, tool_environment
 from paceline.system.platform import readable
 from paceline.system.workspace import Workspace
 
@@ -61,7 +61,7 @@ def recording(
         script = [perf, "script", "-i", data, "--no-inline", "--ns", "-F", fields]
         found.samples.extend(parse_samples(run_tool(script, workspace)))
     if not found.samples:
-        raise Unavailable("it recorded no samples")
+        raise ToolUnavailable("it recorded no samples")
 
 
 @contextlib.contextmanager
@@ -83,7 +83,7 @@ def _run_attached(argv: list[str], workspace: Workspace) -> Iterator[None]:
             ready = readable(child.stdout.fileno(), _START_SECONDS)
             if not (ready and child.stdout.read(64).startswith(b"ack")):
                 errors.seek(0)
-                raise Unavailable(complaint(errors.read(4096)))
+                raise ToolUnavailable(first_error_line(errors.read(4096)))
             yield
             child.send_signal(signal.SIGINT)
             with contextlib.suppress(subprocess.TimeoutExpired):

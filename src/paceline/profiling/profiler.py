@@ -9,8 +9,7 @@ from paceline.model.metrics import TIME
 from paceline.model.results import ROLES
 from paceline.profiling.origins import Origins
 from paceline.profiling.profiles import Profile, Profiles
-from paceline.profiling.programs import Unavailable
-from paceline.profiling.tools import PERF, Tools
+from paceline.profiling.tools import PERF, Tools, ToolUnavailable
 from paceline.system.worker_process import Worker, WorkerError
 from paceline.system.workspace import Workspace
 
@@ -35,10 +34,10 @@ class Profiler(abc.ABC):
     def __init__(
         self, case_state: CaseState, origins: Origins, tools: Tools, workspace: Workspace
     ) -> None:
-        self._contest, self._origins = case_state, origins
+        self._case_state, self._origins = case_state, origins
         self._tools, self._workspace = tools, workspace
         self._profile_count = 0
-        self._using = ""  # the name of the external profiler in use
+        self._current_tool = ""  # the name of the external profiler in use
         self._profiles: list[list[Profile]] = [[], []]
         self._instruction_profiles: list[list[Profile]] = [[], []]
         self.counted = [Profile(), Profile()]  # each side's calls and kernels
@@ -47,7 +46,7 @@ class Profiler(abc.ABC):
         self.names: list[str] = []  # of the profilers, for the reader
         self.notes: list[str] = []
         self.distortion: float | None = None  # the factor by which tracing slowed calls, if used
-        self.hopeless = False
+        self.has_given_up = False
 
     @property
     def pairs(self) -> list[Profiles]:
@@ -66,36 +65,38 @@ class Profiler(abc.ABC):
         They are both workers of a pair, or a single one where only one fits in memory.
         """
         before = list(self.names)
-        while not self.hopeless:
+        while not self.has_given_up:
             try:
                 profiles = self._profile(workers, reading)
-            except Unavailable as error:
-                self._tools.give_up(self._using, error)
+            except ToolUnavailable as error:
+                self._tools.give_up(self._current_tool, error)
                 continue
             except WorkerError as failure:  # it has just run, so the profiler is to blame
-                self._despair(f"It fails on {failure.role} when it is profiled: {failure}")
+                self._give_up(f"It fails on {failure.role} when it is profiled: {failure}")
                 return
             if before != self.names:  # profiles of two kinds cannot be pooled
                 self._profiles = [[], []]
             self._keep_if_not_empty(self._profiles, workers, profiles)
             self._profile_count += len(workers)
-            if self._profile_count >= _MOST_EMPTY_PROFILES and not (self.pairs or self.hopeless):
-                self._despair("The profiler recorded nothing while this case ran.")
+            if self._profile_count >= _MOST_EMPTY_PROFILES and not (
+                self.pairs or self.has_given_up
+            ):
+                self._give_up("The profiler recorded nothing while this case ran.")
             return
 
-    def look_closer(self, workers: Sequence[Worker], reading: Reading) -> None:
+    def sample_instructions(self, workers: Sequence[Worker], reading: Reading) -> None:
         """Sample the workers' instructions with perf, where the profiles so far lack them."""
         try:
             if perf := self._tools.want(PERF):
                 self._keep_if_not_empty(
                     self._instruction_profiles, workers, self._native(perf, workers, reading)
                 )
-        except Unavailable as error:
+        except ToolUnavailable as error:
             self._tools.give_up(PERF, error)
 
-    def _despair(self, why: str) -> None:
+    def _give_up(self, why: str) -> None:
         """Stop profiling this case, and note `why` for the reader."""
-        self.hopeless = True
+        self.has_given_up = True
         self.notes.append(why)
 
     def _keep_if_not_empty(
@@ -108,7 +109,7 @@ class Profiler(abc.ABC):
 
     @abc.abstractmethod
     def _profile(self, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
-        """Profile each worker with the best tool left. Raise `Unavailable` if it fails."""
+        """Profile each worker with the best tool left. Raise `ToolUnavailable` if it fails."""
 
     @abc.abstractmethod
     def _native(self, perf: str, workers: Sequence[Worker], reading: Reading) -> list[Profile]:

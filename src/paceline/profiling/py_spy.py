@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from paceline.profiling.origins import RawFrame
-from paceline.profiling.programs import Unavailable, complaint, tool_environment
+from paceline.profiling.tools import ToolUnavailable, first_error_line, tool_environment
 from paceline.system.platform import LINUX, WINDOWS
 from paceline.system.workspace import Workspace
 
@@ -66,15 +66,15 @@ def attach(
                 child.wait(_END_SECONDS)
         finally:
             workspace.end(child)
-        found += read_stacks(output, complaint(log.read_bytes()))
+        found += read_stacks(output, first_error_line(log.read_bytes()))
 
 
 def read_stacks(output: Path, why_not: str) -> list[SampledStack]:
-    """Read py-spy's output file. If it has no stacks, raise `Unavailable` with `why_not`."""
+    """Read py-spy's output file. If it has no stacks, raise `ToolUnavailable` with `why_not`."""
     text = output.read_text("utf-8", "replace") if output.exists() else ""
     if found := list(parse_stacks(text)):
         return found
-    raise Unavailable(why_not)
+    raise ToolUnavailable(why_not)
 
 
 def parse_stacks(text: str) -> Iterator[SampledStack]:

@@ -35,7 +35,7 @@ _LEAST_SCALE, _MOST_SCALE = 0.2, 1.5
 
 
 @dataclass(frozen=True)
-class Slowdown:
+class TimedSlowdown:
     """The slowdown as it was timed without a profiler, in seconds per call."""
 
     base: float  # seconds a call
@@ -46,7 +46,7 @@ class Slowdown:
 
 
 @dataclass(frozen=True)
-class Move:
+class TimeChange:
     """The change in the time of one function or operator, `whole`, or of one `part` of it.
 
     If it `replaces` others, its `differences` are net of the time that those took.
@@ -86,7 +86,7 @@ def _estimate(differences: Sequence[float]) -> Estimate:
     return found if is_trimmed else structs.replace(found, centre=statistics.median(differences))
 
 
-class Ledger:
+class ProfileComparison:
     """Compares base's and head's profiles over several pairs, scaled to the timed seconds."""
 
     def __init__(
@@ -94,7 +94,7 @@ class Ledger:
         pairs: Sequence[Profiles],
         own: Container[Frame],
         called_more: Container[Frame],
-        slowdown: Slowdown,
+        slowdown: TimedSlowdown,
         distortion: float | None,
     ) -> None:
         """Tabulate the seconds of each stack by pair and side.
@@ -116,7 +116,7 @@ class Ledger:
         self.means: dict[Stack, Sequence[float]] = dict(zip(stacks, means, strict=True))
         seen = _estimate(self._differences(list(stacks))).centre
         # The total includes every unchanged function's noise, so it may be below its causes' sum.
-        seen = max(seen, sum(change.added.centre for change in self.moves()))
+        seen = max(seen, sum(change.added.centre for change in self.significant_changes()))
         if slowdown.is_sure and seen > 0:
             scale = (slowdown.added if distortion else min(seen, slowdown.most)) / seen
             self._scale = min(_MOST_SCALE * (distortion or 1), max(_LEAST_SCALE, scale))
@@ -127,7 +127,7 @@ class Ledger:
         sums = self._seconds[[self._rows[stack] for stack in stacks]].sum(axis=0)
         return tuple(sorted((self._scale * (sums[:, 1] - sums[:, 0])).tolist()))
 
-    def stretched(self) -> dict[Stack, Sequence[float]]:
+    def scaled_means(self) -> dict[Stack, Sequence[float]]:
         """Return each stack's mean seconds on both sides, scaled in the same way as causes."""
         return {
             stack: (base, head and max(0.0, base + self._scale * (head - base)))
@@ -135,7 +135,7 @@ class Ledger:
         }
 
     def leading(
-        self, change: Move, by: Callable[[Attribution], Frame | None], share: float = 0.0
+        self, change: TimeChange, by: Callable[[Attribution], Frame | None], share: float = 0.0
     ) -> Frame | None:
         """Return the frame that accounts for most of a change, if that is at least `share` of it.
 
@@ -151,7 +151,7 @@ class Ledger:
             best if best and moved[best] >= share * sum(max(0, n) for n in moved.values()) else None
         )
 
-    def moves(self) -> list[Move]:
+    def significant_changes(self) -> list[TimeChange]:
         """Return the significant changes, from the largest cause to the largest saving."""
         slowdown, wholes = self._slowdown, collections.defaultdict(list)
         for stack, attribution in self.attributions.items():
@@ -163,7 +163,7 @@ class Ledger:
         )
         alpha = (_SURE_ALPHA if slowdown.is_sure else _UNSURE_ALPHA) / (len(large) or 1)
 
-        def is_significant(change: Move) -> bool:
+        def is_significant(change: TimeChange) -> bool:
             """Return whether a change is large enough to report, and unlikely to be noise."""
             differences, size = change.differences, change.added.centre
             low, high = change.added.interval(alpha)
@@ -177,12 +177,12 @@ class Ledger:
         found = (each for change in large for each in self._split_off_part(change, is_significant))
         return sorted(found, key=lambda change: -change.added.centre)
 
-    def _time_change(self, whole: Frame, part: Frame | None, stacks: Sequence[Stack]) -> Move:
+    def _time_change(self, whole: Frame, part: Frame | None, stacks: Sequence[Stack]) -> TimeChange:
         """Sum up these stacks as the change of `whole`, or of its `part`."""
         base, head = (sum(self.means[stack][side] for stack in stacks) for side in (0, 1))
-        return Move(whole, part, tuple(stacks), base, head, self._differences(stacks))
+        return TimeChange(whole, part, tuple(stacks), base, head, self._differences(stacks))
 
-    def _net_of_replaced(self, changes: list[Move]) -> list[Move]:
+    def _net_of_replaced(self, changes: list[TimeChange]) -> list[TimeChange]:
         """Offset each new function by those it replaces, as after a rename or an extraction."""
         callers = {
             change.whole: self.leading(change, lambda attribution: attribution.caller)
@@ -207,8 +207,8 @@ class Ledger:
         return list(left.values())
 
     def _split_off_part(
-        self, change: Move, is_significant: Callable[[Move], bool]
-    ) -> Iterator[Move]:
+        self, change: TimeChange, is_significant: Callable[[TimeChange], bool]
+    ) -> Iterator[TimeChange]:
         """Yield a change if it is significant, split by its largest part if that dominates."""
         part = self.leading(change, lambda attribution: attribution.part)
         inside = [stack for stack in change.stacks if self.attributions[stack].part == part]

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from paceline.profiling.origins import Origins, RawFrame
 from paceline.profiling.perf import Sample
 from paceline.profiling.profiles import WAITING, Frame, Profile, Stack, sum_by_key
-from paceline.profiling.programs import Unavailable
 from paceline.profiling.py_spy import SampledStack
+from paceline.profiling.tools import ToolUnavailable
 
 _INTERPRETER = Frame("native", "the Python interpreter")
 _FEWEST_SAMPLES = 10
@@ -17,11 +17,11 @@ def _profile_from_counts(counts: Iterable[tuple[Stack, float]], seconds: float) 
     """Divide `seconds` among stacks by their sample counts, unless there are too few."""
     profile = Profile(sum_by_key(counts))
     if profile.total < _FEWEST_SAMPLES:
-        raise Unavailable("it recorded too few samples")
+        raise ToolUnavailable("it recorded too few samples")
     return profile.scaled(seconds / profile.total)
 
 
-def of_py_spy(
+def profile_from_py_spy(
     side: int, stacks: Sequence[SampledStack], seconds: float, origins: Origins, whole: bool = False
 ) -> Profile:
     """Build the profile of a call that takes `seconds`, from py-spy's stacks.
@@ -48,7 +48,7 @@ def _from_first_python_frame(sampled: SampledStack) -> tuple[RawFrame, ...]:
     return tuple(itertools.dropwhile(lambda call: not call.is_python, sampled.calls))
 
 
-def of_perf(
+def profile_from_perf(
     side: int, samples: Sequence[Sample], seconds: float, waiting: float, origins: Origins
 ) -> Profile:
     """Build the profile of a call that takes `seconds`, from perf's samples.

@@ -22,7 +22,7 @@ from paceline.profiling.origins import Origins
 from paceline.profiling.profiler import Profiler
 from paceline.profiling.profiles import called_more
 from paceline.profiling.tools import PERF, Tools
-from paceline.stats.paired.decision import SHOWN_ALPHA, weigh
+from paceline.stats.paired.head_vs_base import SHOWN_ALPHA, compare_pairs
 from paceline.system.workspace import Workspace
 
 _FEWEST_PAIRS, _MOST_PAIRS = 4, 16
@@ -82,7 +82,7 @@ class ProfilingSession:
         last = 0.0
         while is_timed and not (self.state.failures or self._is_settled()):
             now, pairs = time.monotonic(), len(self.profiler.pairs)
-            has_fewest = pairs >= ranking.FEWEST_PAIRS or self.profiler.hopeless
+            has_fewest = pairs >= ranking.FEWEST_PAIRS or self.profiler.has_given_up
             needed = last * (2 if deep and self._will_sample_instructions() else 1)
             if now + needed > began + (budget if has_fewest else most):
                 break
@@ -94,7 +94,7 @@ class ProfilingSession:
         for metric, trial in self.state.trials.items():
             self.state.trials[metric] = structs.replace(trial, verdict=self.verdict(metric))
 
-    def lacks_instructions(self, top: ranking.Move) -> bool:
+    def lacks_instructions(self, top: ranking.TimeChange) -> bool:
         """Return whether the top cause is slower compiled code whose instructions are unsampled.
 
         More calls of an operator, or a new operator, say nothing about its code.
@@ -108,12 +108,12 @@ class ProfilingSession:
         slowdown = self.slowdown()
         if not slowdown or len(self.profiler.pairs) < ranking.FEWEST_PAIRS:
             return False
-        top = self.ledger(slowdown).moves()[:1]
+        top = self.ledger(slowdown).significant_changes()[:1]
         return self.tools.has(PERF) and any(map(self.lacks_instructions, top))
 
-    def look_closer(self) -> None:
+    def sample_instructions(self) -> None:
         """Take one more pair, to sample its instructions with perf."""
-        self._run_pair(MAIN_TASK, self.profiler.look_closer)
+        self._run_pair(MAIN_TASK, self.profiler.sample_instructions)
 
     def _run_pair(self, task: Task, observer: Observer | None) -> None:
         """Take one reading, after which `observer` may profile the workers."""
@@ -127,18 +127,18 @@ class ProfilingSession:
         trial = self.state.trials.get(metric)
         if trial is None or not (trial.verdict or trial.pairs[1:]):
             return Verdict.INCONCLUSIVE
-        return trial.verdict or weigh(trial.pairs, trial.rule).verdict(alpha)
+        return trial.verdict or compare_pairs(trial.pairs, trial.rule).verdict(alpha)
 
     def _memory_needs_pair(self) -> bool:
         """Return whether the peak is unmeasured, or may have grown and has had too few pairs."""
         trial = self.state.trials.get(self.memory_metric)
         if trial is None or self.state.failures:
             return not self.state.failures
-        evidence = weigh(trial.pairs, trial.rule)
+        evidence = compare_pairs(trial.pairs, trial.rule)
         may_have_grown = evidence.shift.centre >= evidence.threshold
         return may_have_grown and not trial.verdict and len(trial.pairs) < ranking.FEWEST_PAIRS
 
-    def slowdown(self, alpha: float = SHOWN_ALPHA) -> ranking.Slowdown | None:
+    def slowdown(self, alpha: float = SHOWN_ALPHA) -> ranking.TimedSlowdown | None:
         """Return how much time a call has gained on head, as far as the pairs show.
 
         Return None if it is known not to be slower, or has no pairs, as when a noisy command
@@ -151,13 +151,17 @@ class ProfilingSession:
         low, high = evidence.interval or (-math.inf, math.inf)
         added, least = evidence.head - evidence.base, trial.rule.threshold * evidence.base
         is_sure = verdict is Verdict.REGRESSED or (low > 1 and added >= least)
-        return ranking.Slowdown(evidence.base, added, is_sure, (high - 1) * evidence.base, least)
+        return ranking.TimedSlowdown(
+            evidence.base, added, is_sure, (high - 1) * evidence.base, least
+        )
 
-    def ledger(self, slowdown: ranking.Slowdown) -> ranking.Ledger:
+    def ledger(self, slowdown: ranking.TimedSlowdown) -> ranking.ProfileComparison:
         """Return the ranking of the functions whose time differs between the sides' profiles."""
         profiler = self.profiler
         more = called_more(*profiler.counted)
-        return ranking.Ledger(profiler.pairs, self.origins.own, more, slowdown, profiler.distortion)
+        return ranking.ProfileComparison(
+            profiler.pairs, self.origins.own, more, slowdown, profiler.distortion
+        )
 
     def _is_settled(self) -> bool:
         """Return whether more pairs would add nothing: there is no slowdown, or it is explained."""
@@ -171,12 +175,12 @@ class ProfilingSession:
         verdict, slowdown = self.verdict(TIME, _EARLY_ALPHA), self.slowdown(_EARLY_ALPHA)
         if verdict is not Verdict.REGRESSED or slowdown is None:
             return slowdown is None
-        if self.profiler.hopeless or pairs >= _MOST_PAIRS:
+        if self.profiler.has_given_up or pairs >= _MOST_PAIRS:
             return True
         if pairs < _FEWEST_PAIRS:
             return False
         ledger = self.ledger(slowdown)
-        found = sum(max(0, move.added.centre) for move in ledger.moves())
+        found = sum(max(0, move.added.centre) for move in ledger.significant_changes())
         # What the profiles themselves do not show, further ones will not account for.
         return found > 0 and found >= _EXPLAINED_SHARE * min(slowdown.added, ledger.added)
 
@@ -188,7 +192,7 @@ class ProfilingSession:
         case, found = self.state.case, []
         for side in self._sides.using(files_run_by(self.state)):
             with Pair([side], 0, self._workspace) as alone:
-                [worker] = alone.ready_for(case, [case.file])
+                [worker] = alone.workers_ready_for(case, [case.file])
                 arguments = {"case": case.name, "seed": 0, "recipe": case.recipe}
                 found.append(worker.ask("allocations", 30 * case.timeout, **arguments)["places"])
         return found

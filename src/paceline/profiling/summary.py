@@ -8,7 +8,7 @@ from paceline.model.causes import Cause, Digest
 from paceline.model.explanations import Explanation
 from paceline.model.results import Result, Verdict
 from paceline.model.units import format_change, format_value
-from paceline.profiling.flames import widest_flames
+from paceline.profiling.causes import widest_flames
 
 _CAUSES, _FLAMES, _DIFFERENCES, _NOTES, _DETAILS = 5, 80, 8, 3, 4
 _LONGEST = 300

@@ -1,6 +1,12 @@
 """Finds and runs external profilers and binary tools, and says why one cannot be used."""
 
-from paceline.profiling.programs import Unavailable, find_program
+import os
+import shutil
+import subprocess
+import sysconfig
+from collections.abc import Sequence
+
+from paceline.system.workspace import Workspace
 
 PERF, PY_SPY = "perf", "py-spy"
 _GIVES = {
@@ -15,6 +21,46 @@ _TO_ALLOW = {
     PERF: "it needs kernel.perf_event_paranoid at 2 or below, and in a container CAP_PERFMON",
     PY_SPY: "it needs ptrace, which in a container is CAP_SYS_PTRACE",
 }
+
+_TIMEOUT_SECONDS = 120
+_LONGEST_ERROR = 200
+
+
+class ToolUnavailable(Exception):
+    """An external tool cannot be used here. The message says why."""
+
+
+def find_program(name: str) -> str | None:
+    """Find a program on PATH, or beside Paceline, where an extra would have installed it."""
+    return shutil.which(name) or shutil.which(name, path=sysconfig.get_path("scripts"))
+
+
+def tool_environment() -> dict[str, str]:
+    """Return the environment for external tools: the C locale, and no download of symbols."""
+    return {**os.environ, "LC_ALL": "C", "DEBUGINFOD_URLS": "", "PERF_CONFIG": os.devnull}
+
+
+def run_tool(argv: Sequence[str], workspace: Workspace) -> str:
+    """Run an external tool and return its output. Raise `ToolUnavailable` if it fails or hangs."""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    child = workspace.start(list(argv), tool_environment(), **pipes)
+    try:
+        printed, errors = child.communicate(timeout=_TIMEOUT_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise ToolUnavailable(f"it did not finish within {_TIMEOUT_SECONDS} s") from None
+    finally:
+        workspace.end(child)
+    if child.returncode:
+        raise ToolUnavailable(first_error_line(errors))
+    return printed.decode(errors="replace")
+
+
+def first_error_line(output: bytes) -> str:
+    """Return the first line of a tool's error output, trimmed for use in a sentence."""
+    lines = (
+        line.strip().removeprefix("Error:") for line in output.decode(errors="replace").split("\n")
+    )
+    return next(filter(None, lines), "it failed").strip().rstrip(".")[:_LONGEST_ERROR]
 
 
 class Tools:
@@ -37,7 +83,7 @@ class Tools:
             self._missed[name] = None
         return self._programs[name]
 
-    def give_up(self, name: str, error: Unavailable) -> None:
+    def give_up(self, name: str, error: ToolUnavailable) -> None:
         """Stop using a tool that has failed, and keep its error for `notes`."""
         self._programs[name], self._missed[name] = None, None
         self._why_not[name] = f'here it said "{error}"; {_TO_ALLOW[name]}'

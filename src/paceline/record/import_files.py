@@ -10,25 +10,25 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from paceline.builds.testbeds import named_testbed, testbed_name
-from paceline.formats.input_files import naming_if_out_of_memory
+from paceline.builds.testbeds import derive_testbed_name, explicit_testbed_name
+from paceline.formats.input_files import explain_out_of_memory
 from paceline.formats.records import Origin
 from paceline.formats.tables.runs import RowOrigin, RunRows, TableRuns
-from paceline.history.duplicates import repeats, without_stored
+from paceline.history.duplicates import repeats_retracted, without_stored
 from paceline.model.errors import UsageError
 from paceline.model.naming import MAX_NAME
 from paceline.model.progress import Progress
 from paceline.model.runs import Commit, Run
-from paceline.model.stored import Imported
-from paceline.model.texts import storable
+from paceline.model.stored import ImportResult
+from paceline.model.texts import escape_surrogates
 from paceline.model.units import plural
 from paceline.record.import_sources import NOTHING_STORED, RunFile, read_files
 from paceline.record.import_spool import Spool, SpoolEntry, encode_large_json
 from paceline.record.stores import Location, open_store
-from paceline.sources.commits import MAX_SUBJECT, describe_commits, named_commit, resolve_commits
+from paceline.sources.commits import MAX_SUBJECT, describe_commits, parse_commit, resolve_commits
 from paceline.store import files
-from paceline.store.by_commit import ByCommit
-from paceline.store.files import Packed
+from paceline.store.by_commit import RunsByCommit
+from paceline.store.files import PackedRecord
 from paceline.store.store import ProjectStore
 
 _GZIP_LEVEL = 4  # a tenth larger than at the highest level, in a third of the time
@@ -54,40 +54,40 @@ def import_files(
     testbed: str | None = None,
     format: str | None = None,
     progress: Progress | None = None,
-) -> Imported:
+) -> ImportResult:
     """Store the results in the named files and folders, except those that the store has already.
 
     `commit` and `testbed` supply what a file lacks. If one file is bad, nothing is stored.
     """
     opened = open_store(path, store, progress)
-    importer = _Importer(opened, commit and named_commit(opened.project.git, commit), testbed)
+    importer = _Importer(opened, commit and parse_commit(opened.project.git, commit), testbed)
     named = ", ".join(names[:_MAX_FILES_NAMED]) + ", ..." * (len(names) > _MAX_FILES_NAMED)
     try:
-        with naming_if_out_of_memory(named, NOTHING_STORED), tempfile.TemporaryFile() as file:
+        with explain_out_of_memory(named, NOTHING_STORED), tempfile.TemporaryFile() as file:
             importer.read(names, format, Spool(file))
-            packed = importer.pack(ByCommit(opened.log, opened.log.list_or_waiting()))
+            packed = importer.pack(RunsByCommit(opened.store, opened.store.list_or_waiting()))
     except OSError as error:
         raise UsageError(
             f"cannot use a temporary file: {error.strerror}; set TMPDIR to a folder with room"
         ) from None
     counts = importer.counts
-    delivery = opened.log.add(packed)
-    return Imported(len(packed), counts["points"], counts["failures"], counts["old"], delivery)
+    delivery = opened.store.add(packed)
+    return ImportResult(len(packed), counts["points"], counts["failures"], counts["old"], delivery)
 
 
 class _Importer:
     """One import: `read` takes in all the files, and then `pack` returns the runs to store."""
 
     def __init__(self, opened: ProjectStore, commit: str | None, testbed: str | None) -> None:
-        self._git, self._progress = opened.project.git, opened.log.progress
+        self._git, self._progress = opened.project.git, opened.store.progress
         self._commit, self._testbed_flag = commit, testbed
-        self._testbed = named_testbed(testbed, opened.config)
+        self._testbed = explicit_testbed_name(testbed, opened.config)
         self._now = datetime.now(UTC)
         self._runs: list[RunFile] = []
         self._pending: list[_PendingRun] = []
         self._names: list[str] = []
         self._left_out = collections.Counter[int]()  # retracted runs, by file
-        self._packed: dict[str, Future[Packed]] = {}
+        self._packed: dict[str, Future[PackedRecord]] = {}
         self._packer = ThreadPoolExecutor(1)  # it compresses one run while the next is made
         self.counts = collections.Counter[str]()
 
@@ -136,14 +136,14 @@ class _Importer:
         if self._commit and not all(self._commit.startswith(s.origin.commit) for s in spooled):
             yield "results that name their own commit keep it; --commit is for the others"
 
-    def pack(self, stored: ByCommit) -> list[Packed]:
+    def pack(self, stored: RunsByCommit) -> list[PackedRecord]:
         """Return the runs that the store lacks, compressed for storing."""
         with self._packer:
             self._add_pending_runs(self._add_run_files(stored), stored)
             self._warn_of_retracted()
             return [each.result() for each in self._packed.values()]
 
-    def _add_run_files(self, stored: ByCommit) -> dict[str | None, list[Run]]:
+    def _add_run_files(self, stored: RunsByCommit) -> dict[str | None, list[Run]]:
         """Queue the run files that the store lacks, and return their runs by commit hash."""
         whole: dict[str | None, list[Run]] = {}
         for document, run in self._runs:
@@ -155,7 +155,7 @@ class _Importer:
                 whole.setdefault(run.commit_hash, []).append(run)
         return whole
 
-    def _add_pending_runs(self, whole: dict[str | None, list[Run]], stored: ByCommit) -> None:
+    def _add_pending_runs(self, whole: dict[str | None, list[Run]], stored: RunsByCommit) -> None:
         """Build the pending runs one commit at a time, and queue what is new in them."""
         commits = self._resolve_commits(
             {w.origin.commit or self._commit or "" for w in self._pending}
@@ -165,7 +165,7 @@ class _Importer:
             commit = commits.get(pending.origin.commit or self._commit or "")
             by_file = by_hash.setdefault(commit.hash if commit else None, {})
             by_file.setdefault(pending.file, []).append((pending, commit))
-        for key, found in stored.each_commit(by_hash):
+        for key, found in stored.group_by_commit(by_hash):
             earlier = [*(each.run for each in found if not each.withdrawn), *whole.get(key, ())]
             retracted = [each.run for each in found if each.id in stored.retracted]
             for file, of_one_file in by_hash[key].items():
@@ -180,7 +180,7 @@ class _Importer:
         drafts: list[tuple[RowOrigin, Run]],
         earlier: list[Run],
         retracted: list[Run],
-        stored: ByCommit,
+        stored: RunsByCommit,
     ) -> list[Run]:
         """Queue and return one file's runs at one commit, without stored or retracted results."""
         self.counts["old"] += sum(len(run.points) + len(run.failures) for _, run in drafts)
@@ -193,7 +193,7 @@ class _Importer:
         added = []
         for draft in without_stored(fresh, [run for run in earlier if run.testbed in testbeds]):
             run = draft[-1]
-            if repeats(draft, retracted):
+            if repeats_retracted(draft, retracted):
                 self._left_out[file] += 1
                 continue
             # Its points were checked as they were read, and there may be millions.
@@ -260,7 +260,9 @@ def _with_results(spool: Spool, spooled: SpoolEntry, run: Run) -> Run:
     """Return the run with a tool's results from the spool, and what the tool said of the commit."""
     origin, commit = spooled.origin, run.commit
     if commit and not commit.author:  # the repository does not have it
-        author, email, subject = map(storable, (origin.author, origin.email, origin.subject))
+        author, email, subject = map(
+            escape_surrogates, (origin.author, origin.email, origin.subject)
+        )
         commit = structs.replace(commit, author=author, email=email, subject=subject[:MAX_SUBJECT])
     points, failures, skipped = spool.read(spooled)
     return structs.replace(
@@ -299,7 +301,7 @@ def _choose_testbeds(
             parts = [named, origin.variant * side_by_side]
         else:
             parts = [origin.machine, origin.variant]
-        return storable("-".join(filter(None, parts)))[:MAX_NAME]
+        return escape_surrogates("-".join(filter(None, parts)))[:MAX_NAME]
 
     return testbed
 
@@ -309,5 +311,5 @@ def _derive_testbed(origin: Origin) -> str:
     environment = origin.environment
     if not (environment.processor or environment.devices):
         return _UNNAMED_TESTBED
-    words = testbed_name(origin.platform, environment, ()).split("-")
+    words = derive_testbed_name(origin.platform, environment, ()).split("-")
     return "-".join(word for word in words if word not in ("py", "nonec")) or _UNNAMED_TESTBED

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from paceline.formats.input_files import naming_if_out_of_memory
+from paceline.formats.input_files import explain_out_of_memory
 from paceline.formats.reading import FileResults, detect_formats, read_as_table, read_source
 from paceline.formats.records import CompanionFile, UnknownFormat
 from paceline.formats.registry import TABLE, registry
@@ -22,7 +22,7 @@ from paceline.model.progress import Progress
 from paceline.model.runs import Run
 from paceline.model.units import plural
 from paceline.store import files
-from paceline.store.files import BadFile
+from paceline.store.files import BadFileError
 
 NOTHING_STORED = "Nothing was stored."
 
@@ -123,11 +123,11 @@ def _read_file(name: str, format: str | None, folder: Path | None = None) -> Con
     `folder` is the folder that the user named, if the file was found in one.
     """
     try:
-        with _open_seekable(name) as file, naming_if_out_of_memory(name, NOTHING_STORED):
+        with _open_seekable(name) as file, explain_out_of_memory(name, NOTHING_STORED):
             return _read_opened(file, name, format, folder)
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}") from None
-    except (UsageError, BadFile) as error:
+    except (UsageError, BadFileError) as error:
         kind = type(error) if isinstance(error, UnknownFormat | CompanionFile) else UsageError
         raise kind(f"{name}: {error}. {NOTHING_STORED}") from None
 
@@ -157,7 +157,7 @@ def _stream_table(file: BinaryIO, size: int) -> TableRuns:
 
 def _read_source_content(source: Source, format: str | None) -> Content:
     """Read a file that is in memory as a stored run, as a tool's results or as a plain table."""
-    if format is None and b'"format"' in source.data and files.names_its_format(source.data):
+    if format is None and b'"format"' in source.data and files.has_format_field(source.data):
         return RunFile(source.data, files.parse(source.data, Run))
     if source.folder:
         return _read_found_file(source, format)

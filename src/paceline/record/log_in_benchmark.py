@@ -10,7 +10,7 @@ from typing import Any
 from paceline.formats.quantities import parse_samples
 from paceline.model.errors import UsageError
 from paceline.model.metrics import Direction
-from paceline.model.naming import case_name, stable
+from paceline.model.naming import case_name, stable_value
 from paceline.worker.logged import log_data
 from paceline.worker.protocol import LOG_VARIABLE
 
@@ -25,7 +25,7 @@ def log_in_benchmark(
 ) -> bool:
     """Add the values to the running measurement, and return whether it collects any."""
     samples, unit = parse_samples(values, unit or "")
-    name = benchmark.strip() and case_name(benchmark.strip(), stable(params))
+    name = benchmark.strip() and case_name(benchmark.strip(), stable_value(params))
     if LOG_VARIABLE not in os.environ:
         return False
     try:

@@ -5,13 +5,12 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from paceline.history import notes
-from paceline.model.errors import UsageError, suggestion
-from paceline.model.ids import only_match
+from paceline.model.errors import UsageError, only_match, suggest_nearest
+from paceline.model.naming import name_contains
 from paceline.model.progress import Progress
 from paceline.model.runs import Annotation
-from paceline.model.spelling import contains
 from paceline.model.stored import Delivery
-from paceline.model.texts import storable
+from paceline.model.texts import escape_surrogates
 from paceline.record.stores import Location, open_store
 from paceline.sources.authors import current_user
 from paceline.sources.revisions import Revisions
@@ -43,8 +42,8 @@ def _as_note(identity: str, stored: Annotation) -> Note:
 
 def _current_notes(project_store: ProjectStore) -> list[Note]:
     """Return the store's notes that have not been removed, oldest first."""
-    annotations = project_store.log.annotations(project_store.log.list())
-    return [_as_note(*each) for each in notes.standing(annotations).items()]
+    annotations = project_store.store.annotations(project_store.store.list())
+    return [_as_note(*each) for each in notes.current_notes(annotations).items()]
 
 
 def list_notes(
@@ -65,11 +64,13 @@ def add_note(
     progress: Progress | None = None,
 ) -> tuple[Note, Delivery | None]:
     """Store a note, and return it with its delivery, which is None if the store already had it."""
-    text, case, testbed = (storable((each or "").strip()) for each in (text, case, testbed))
+    text, case, testbed = (
+        escape_surrogates((each or "").strip()) for each in (text, case, testbed)
+    )
     if not 0 < len(text) <= _MAX_NOTE_LENGTH:
         raise UsageError(f"a note has 1 to {_MAX_NOTE_LENGTH:,} characters, not {len(text):,}")
     project_store = open_store(path, store, progress)
-    index = open_index(project_store.log)
+    index = open_index(project_store.store)
     _require_known(index, case, testbed)
     target = _resolve_commit(project_store, index, commit)
     for note in _current_notes(project_store):
@@ -78,18 +79,18 @@ def add_note(
     by = current_user(project_store.project.git)
     annotation = Annotation(1, notes.NOTE, datetime.now(UTC), target, text, by, testbed, case)
     record = files.pack(annotation)
-    return _as_note(record.id, annotation), project_store.log.add([record])
+    return _as_note(record.id, annotation), project_store.store.add([record])
 
 
 def _require_known(index: Index, case: str, testbed: str) -> None:
     """Refuse a case or testbed that the store does not have, as its note would never be shown."""
     testbeds = sorted({run.testbed for run in index.runs.values()})
     if testbed and testbed not in testbeds:
-        advice = suggestion(testbed, testbeds, "`paceline store list` shows the testbeds")
+        advice = suggest_nearest(testbed, testbeds, "`paceline store list` shows the testbeds")
         raise UsageError(f"the store has no testbed {testbed!r}; {advice}")
-    if case and not any(contains(label.case.lower(), case.lower()) for label in index.labels):
+    if case and not any(name_contains(label.case.lower(), case.lower()) for label in index.labels):
         names = {label.benchmark for label in index.labels}
-        advice = suggestion(case, names, "leave -k out for a note on every chart")
+        advice = suggest_nearest(case, names, "leave -k out for a note on every chart")
         raise UsageError(f"no stored case has {case!r} in its name; {advice}")
 
 
@@ -104,7 +105,7 @@ def _resolve_commit(project_store: ProjectStore, index: Index, typed: str | None
     if len(matches) == 1:
         return matches[0]
     if git and not matches:
-        return Revisions(git, project_store.log.progress).resolve(typed)
+        return Revisions(git, project_store.store.progress).resolve(typed)
     problem = "several measured commits start" if matches else "no measured commit starts"
     raise UsageError(f"{problem} with {typed!r}; give --commit a hash from `paceline store list`")
 
@@ -126,4 +127,4 @@ def remove_note(
     note = only_match(found, "note", identity, "note --list")
     by = current_user(project_store.project.git)
     removal = Annotation(1, notes.REMOVAL, datetime.now(UTC), note.id, by=by)
-    return note, project_store.log.add([files.pack(removal)])
+    return note, project_store.store.add([files.pack(removal)])

@@ -13,17 +13,15 @@ from paceline.execution.engines import SidesToBuild, TaskContext
 from paceline.measure.pairs import Pair
 from paceline.model.cases import Case, Selection, as_tuple
 from paceline.model.errors import MeasurementError, UnknownCase, UsageError
-from paceline.model.model_suites import ModelSuite
-from paceline.model.naming import TIERS
+from paceline.model.naming import TIERS, normalize_name
 from paceline.model.options import OpsOptions
-from paceline.model.spelling import composed
-from paceline.model.stored import Recording
+from paceline.model.stored import ModelSuite, Recording
 from paceline.model.suites import request_suites
 from paceline.model.units import plural
 from paceline.profiling import model_suites
-from paceline.profiling.definitions import text_of
+from paceline.profiling.definitions import read_source
 from paceline.record.run import measure_and_store
-from paceline.record.run_parts import surveyor_in
+from paceline.record.run_parts import single_side_run_for
 from paceline.record.stores import open_store, open_store_for
 from paceline.sources.trees import working_tree
 from paceline.store.store import ProjectStore
@@ -90,7 +88,7 @@ class _NoSuchModel(UnknownCase):
 
 def _record_calls(model: str, context: TaskContext) -> tuple[Case, dict[str, Any]]:
     """Find the case that `model` names, and run it in a worker that records its operator calls."""
-    run = surveyor_in(context, Selection((model,), None, TIERS[-1]))
+    run = single_side_run_for(context, Selection((model,), None, TIERS[-1]))
     side = context.sides[-1].side
     try:
         selected = [each.case for each in run.selected()]
@@ -98,9 +96,9 @@ def _record_calls(model: str, context: TaskContext) -> tuple[Case, dict[str, Any
         raise _NoSuchModel(str(error)) from None
 
     def is_generated(case: Case) -> bool:
-        return text_of(side.suite_folder / case.file).startswith(model_suites.HEADING)
+        return read_source(side.suite_folder / case.file).startswith(model_suites.HEADING)
 
-    cases = [case for case in selected if composed(case.name) == composed(model)] or [
+    cases = [case for case in selected if normalize_name(case.name) == normalize_name(model)] or [
         c for c in selected if not is_generated(c)
     ]
     if not cases:
@@ -113,7 +111,7 @@ def _record_calls(model: str, context: TaskContext) -> tuple[Case, dict[str, Any
     context.progress.stage(f"Recording the operators of {case.name}")
     try:
         with Pair([side], 0, context.workspace) as pair:
-            [worker] = pair.ready_for(case, [case.file])
+            [worker] = pair.workers_ready_for(case, [case.file])
             worker.ask("prepare", case.timeout, case=case.name, seed=0, recipe=case.recipe)
             request = {
                 "action": "operators",
@@ -135,9 +133,9 @@ def _write_suite(
     config = project_store.config
     file = f"{config.benchmarks}/{model_suites.module_for(case.name)}.py"
     path = project_store.project.root / file
-    if path.exists() and not text_of(path).startswith(model_suites.HEADING):
+    if path.exists() and not read_source(path).startswith(model_suites.HEADING):
         raise UsageError(f"{file} exists, and this command did not write it; rename it")
-    sources = model_suites.weighted(recorded["calls"])
+    sources = model_suites.operator_sources(recorded["calls"])
     modules = [name.removeprefix("./").removesuffix(".py").replace("/", ".") for name in imports]
     modules += config.suite_settings.imports
     text = model_suites.suite_text(

@@ -10,17 +10,16 @@ from msgspec import structs
 from paceline.formats import exports
 from paceline.formats.dates import parse_date
 from paceline.history.frames import as_columns
-from paceline.history.order import in_order
-from paceline.history.selection import Filter, Selected
+from paceline.history.order import order_runs
+from paceline.history.selection import Filter, SelectedResults
 from paceline.model.cases import as_tuple, require_one_of
-from paceline.model.errors import UsageError, suggestion
-from paceline.model.naming import LEVELS
+from paceline.model.errors import UsageError, suggest_nearest
+from paceline.model.naming import LEVELS, name_contains, normalize_name
 from paceline.model.options import FilterOptions, QueryOptions
-from paceline.model.spelling import composed, contains
-from paceline.model.stored import FailureRow, Row
+from paceline.model.stored import FailureRow, PointRow
 from paceline.model.units import plural
 from paceline.record.stores import open_store
-from paceline.sources.commits import main_line, named_commit
+from paceline.sources.commits import main_history, parse_commit
 from paceline.sources.revisions import Revisions
 from paceline.store.index import Index, open_index
 from paceline.store.store import ProjectStore
@@ -39,8 +38,8 @@ def export(options: QueryOptions, format: str, failures: bool) -> Iterator[bytes
     selected = _select(options)
     batches = selected.failures() if failures else selected.points()
     if format == "csv":
-        return exports.as_csv(FailureRow if failures else Row, batches)
-    return exports.as_json_lines(batches)
+        return exports.encode_csv(FailureRow if failures else PointRow, batches)
+    return exports.encode_json_lines(batches)
 
 
 def read_index(
@@ -53,7 +52,7 @@ def read_index(
     until = None if options.until is None else parse_date(str(options.until))
     if until and not re.search(r":|\d{9}|T\d", str(options.until)):
         until += timedelta(days=1, microseconds=-1)  # a date without a time includes the whole day
-    index = open_index(project_store.log)
+    index = open_index(project_store.store)
     return index, Filter(
         keywords=as_tuple(keywords),
         metric=options.metric,
@@ -72,36 +71,38 @@ def _resolve_commit_filter(project_store: ProjectStore, index: Index, typed: str
     """Return the commits that `--commit` selects: a revision, the start of a hash, or a range."""
     git, stored = project_store.project.git, index.commits()
     if ".." not in typed:
-        name = typed if typed in stored else named_commit(git, typed)
+        name = typed if typed in stored else parse_commit(git, typed)
         return frozenset([name] if name in stored else (c for c in stored if c.startswith(name)))
     if git is None:
         raise UsageError(f"the range {typed} needs the project's checkout; or use --since")
-    return frozenset(Revisions(git, project_store.log.progress).span(typed))
+    return frozenset(Revisions(git, project_store.store.progress).commits_in_range(typed))
 
 
 def main_line_of(project_store: ProjectStore, index: Index) -> list[str]:
     """Return the first-parent line of commits that orders the history, or nothing without git."""
     git = project_store.project.git
-    return main_line(git, index.commits()) if git else []
+    return main_history(git, index.commits()) if git else []
 
 
-def _select(options: QueryOptions) -> Selected:
+def _select(options: QueryOptions) -> SelectedResults:
     """Return the stored results that pass the filters, and say why if there are none."""
     project_store = open_store(options.path, options.store, options.progress)
     index, wanted = read_index(project_store, options, options.keywords)
     labels = [number for number, label in enumerate(index.labels) if wanted.admits_label(label)]
-    ordered = in_order(index.runs, main_line_of(project_store, index))
-    selected = Selected(index, labels, [n for n in ordered if wanted.admits_run(index.runs[n])])
+    ordered = order_runs(index.runs, main_line_of(project_store, index))
+    selected = SelectedResults(
+        index, labels, [n for n in ordered if wanted.admits_run(index.runs[n])]
+    )
     for note in dirty_run_notes(selected, wanted):
-        project_store.log.progress.warn(note)
+        project_store.store.progress.warn(note)
     if not selected.count(selected.runs):
-        project_store.log.progress.stage(
-            explain_empty_result(index, wanted, str(project_store.log.address))
+        project_store.store.progress.stage(
+            explain_empty_result(index, wanted, str(project_store.store.address))
         )
     return selected
 
 
-def dirty_run_notes(selected: Selected, wanted: Filter) -> list[str]:
+def dirty_run_notes(selected: SelectedResults, wanted: Filter) -> list[str]:
     """Return a note on how many results `--dirty` would add, or no note if it would add none."""
     with_dirty = structs.replace(wanted, dirty=True)
     runs = selected.index.runs.items()
@@ -116,17 +117,17 @@ def explain_empty_result(index: Index, wanted: Filter, address: str) -> str:
         return f"the store {address} is empty, or does not exist; see --store, or `paceline run`"
     cases = {form for label in index.labels for form in (label.benchmark, label.case)}
     if wanted.keywords and not any(
-        contains(case, word) for word in wanted.keywords for case in cases
+        name_contains(case, word) for word in wanted.keywords for case in cases
     ):
         names = {label.benchmark for label in index.labels}
         names |= {name.rpartition(".")[2] for name in names}
-        advice = suggestion(wanted.keywords[0], names, "`paceline export` lists everything")
+        advice = suggest_nearest(wanted.keywords[0], names, "`paceline export` lists everything")
         return f"no stored case has {wanted.keywords[0]!r} in its name; {advice}"
     for what, typed, known in (
         ("metric", wanted.metric, {label.metric for label in index.labels}),
         ("testbed", wanted.testbed, {run.testbed for run in index.runs.values()}),
     ):
-        if typed is not None and composed(typed) not in map(composed, known):
+        if typed is not None and normalize_name(typed) not in map(normalize_name, known):
             others = f"there are {', '.join(sorted(known)[:8])}"
-            return f"the store has no {what} {typed!r}; {suggestion(typed, known, others)}"
+            return f"the store has no {what} {typed!r}; {suggest_nearest(typed, known, others)}"
     return "no stored result matches; `paceline store list` shows the runs"

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from paceline.execution.commit_pairs import first_line
+from paceline.execution.commit_pairs import summarise_error
 from paceline.execution.engine_choice import open_engine_for
 from paceline.execution.engines import Engine, SidesToBuild
-from paceline.history.nights import every_nth, measured_cases
-from paceline.measure.points import Findings
-from paceline.measure.single_side import run_of
+from paceline.history.planning import every_nth, measured_cases
+from paceline.measure.points import RunContents
+from paceline.measure.single_side import make_run
 from paceline.model.cases import Case
-from paceline.model.errors import EXIT_FINE, MeasurementError, UsageError
+from paceline.model.errors import EXIT_OK, MeasurementError, UsageError
 from paceline.model.listing import LeftOut
 from paceline.model.options import RunOptions, SamplingOptions
 from paceline.model.placement import Shard, parse_shard
@@ -20,12 +20,18 @@ from paceline.model.runs import Miss, Run
 from paceline.model.stored import Delivery, Recording
 from paceline.model.units import parse_duration
 from paceline.record.recording import recording_of
-from paceline.record.run_parts import Sampling, Surveyed, joined, selected_cases, survey_part
+from paceline.record.run_parts import (
+    RunPart,
+    SamplingSettings,
+    join_parts,
+    sample_part,
+    selected_cases,
+)
 from paceline.record.stores import open_store_for
 from paceline.sources.commits import describe_commit
 from paceline.sources.revisions import Revisions
 from paceline.sources.trees import Tree, commit_tree_with_suite, working_tree
-from paceline.store.by_commit import ByCommit
+from paceline.store.by_commit import RunsByCommit
 from paceline.store.files import pack
 from paceline.store.store import ProjectStore
 from paceline.system.workspace import open_workspace
@@ -55,7 +61,9 @@ def measure_and_store(
     """
     config, shard = project_store.config, parse_shard(options.shard)
     seconds = config.budget if options.budget is None else parse_duration(options.budget)
-    sampling = Sampling(options.selection(config.tier), seconds, options.samples or config.samples)
+    sampling = SamplingSettings(
+        options.selection(config.tier), seconds, options.samples or config.samples
+    )
     with open_engine_for(options, project_store) as engine:
         recorder = _Recorder(project_store, engine, sampling, shard)
         recorder.run(revisions, every, force)
@@ -66,10 +74,14 @@ class _Recorder:
     """Measures commits one at a time, and stores each one's run as soon as it is complete."""
 
     def __init__(
-        self, project_store: ProjectStore, engine: Engine, sampling: Sampling, shard: Shard | None
+        self,
+        project_store: ProjectStore,
+        engine: Engine,
+        sampling: SamplingSettings,
+        shard: Shard | None,
     ) -> None:
         self._sampling = sampling
-        self._project, self._store = project_store.project, project_store.log
+        self._project, self._store = project_store.project, project_store.store
         self._progress = self._store.progress
         self._engine, self._shard, self.testbed = engine, shard, engine.testbed
         self.cases: list[Case] = []  # of the last run
@@ -94,7 +106,7 @@ class _Recorder:
                 found = self._measure_commit(commit, tree, self._sampling, self._shard)
                 self._store_run(found, commit)
             else:
-                commits = every_nth(Revisions(git, progress).span(revisions), every)
+                commits = every_nth(Revisions(git, progress).commits_in_range(revisions), every)
                 if not commits:
                     raise UsageError(
                         f"{revisions} has no commits; write OLDER..NEWER, which leaves out OLDER"
@@ -105,20 +117,24 @@ class _Recorder:
             self._notes.append(f"Shard {self._shard} has no case, so nothing was stored.")
 
     def _warn_of_edited_benchmarks(self, tree: Tree) -> None:
-        for path in tree.layout.lent:
+        for path in tree.layout.suite_paths:
             prefix = f"{tree.prefix}{path}" + "/" * (tree.root / path).is_dir()
             if any(name.startswith(prefix) for name in tree.uncommitted - tree.untracked):
                 self._progress.warn(
                     f"{prefix} has uncommitted edits, and commits are measured with those"
                 )
 
-    def _measure(self, sides: SidesToBuild, sampling: Sampling, shard: Shard | None) -> Surveyed:
+    def _measure(
+        self, sides: SidesToBuild, sampling: SamplingSettings, shard: Shard | None
+    ) -> RunPart:
         """Sample one side's cases on all the engine's machines, and join their results."""
-        return joined(self._engine.spread(sides, functools.partial(survey_part, sampling), shard))
+        return join_parts(
+            self._engine.spread(sides, functools.partial(sample_part, sampling), shard)
+        )
 
     def _measure_commit(
-        self, commit: str, suite: Tree, sampling: Sampling, shard: Shard | None = None
-    ) -> Surveyed:
+        self, commit: str, suite: Tree, sampling: SamplingSettings, shard: Shard | None = None
+    ) -> RunPart:
         """Check out a commit with the benchmarks of `suite`, and measure it."""
         with open_workspace() as workspace:
             tree = commit_tree_with_suite(self._project, commit, suite, workspace)
@@ -141,7 +157,7 @@ class _Recorder:
         self, commits: Sequence[str], suite: Tree, cases: Sequence[Case], force: bool
     ) -> None:
         """Measure the commits that lack a result for any of `cases`, or with `force`, all."""
-        stored = ByCommit(self._store, {} if force else self._store.list_or_waiting())
+        stored = RunsByCommit(self._store, {} if force else self._store.list_or_waiting())
         wanted = {(case.name, case.version) for case in cases}
         done: dict[str | None, set[tuple[str, str]]] = {}
         for each in stored.at(set(commits)):
@@ -169,14 +185,14 @@ class _Recorder:
             found = self._measure_commit(commit, suite, sampling)
         except (MeasurementError, UsageError) as error:  # the other commits may still build
             misses = [
-                Miss(case.benchmark, first_line(error), case.params, version=case.version)
+                Miss(case.benchmark, summarise_error(error), case.params, version=case.version)
                 for case in cases
                 if (case.name, case.version) not in done
             ]
-            found = Surveyed(Findings(failures=misses), self.testbed.environment, list(cases))
+            found = RunPart(RunContents(failures=misses), self.testbed.environment, list(cases))
         self._store_run(found, commit)
 
-    def _store_run(self, measured: Surveyed, commit: str | None, dirty: bool = False) -> None:
+    def _store_run(self, measured: RunPart, commit: str | None, dirty: bool = False) -> None:
         """Store the measurements of one commit as a run, unless there was no case."""
         self.cases, self._left_out = measured.cases, measured.left_out
         self._notes += measured.notes
@@ -184,7 +200,7 @@ class _Recorder:
             return
         described = describe_commit(self._project.git, commit)
         where = self.testbed.name, measured.environment
-        run = run_of(measured.found, *where, described, dirty, measured.disturbed)
+        run = make_run(measured.found, *where, described, dirty, measured.disturbed)
         run = structs.replace(run, shard=str(self._shard or ""))
         packed = pack(run)
         self._runs[packed.id] = run
@@ -198,5 +214,5 @@ class _Recorder:
         )
         # A shard whose cases were all skipped has not failed: other shards may have measured.
         if self._shard and self._shard.count > 1 and not (recording.failures or delivery.waiting):
-            recording = structs.replace(recording, exit_code=EXIT_FINE)
+            recording = structs.replace(recording, exit_code=EXIT_OK)
         return structs.replace(recording, left_out=tuple(self._left_out))

@@ -7,7 +7,7 @@ from msgspec import Struct
 from paceline.builds.sides import PreparedSide
 from paceline.cases.definitions import definitions_on
 from paceline.execution.engines import TaskContext
-from paceline.measure.points import Findings, findings_of, with_throughputs
+from paceline.measure.points import RunContents, run_contents_of, with_throughputs
 from paceline.measure.sampler import CaseSamples
 from paceline.measure.single_side import SingleSideRun, cases_to_sample, environment_of
 from paceline.model.cases import Case, Selection
@@ -15,10 +15,10 @@ from paceline.model.listing import LeftOut
 from paceline.model.runs import Environment
 
 
-class Surveyed(Struct, frozen=True):
+class RunPart(Struct, frozen=True):
     """What one machine measured for a run, or what all of them did together."""
 
-    found: Findings
+    found: RunContents
     environment: Environment
     cases: list[Case] = []
     left_out: list[LeftOut] = []
@@ -26,7 +26,7 @@ class Surveyed(Struct, frozen=True):
     disturbed: tuple[str, ...] = ()
 
 
-class Sampling(Struct, frozen=True):
+class SamplingSettings(Struct, frozen=True):
     """Which cases of a commit to sample, and how much."""
 
     selection: Selection
@@ -39,7 +39,7 @@ class Sampling(Struct, frozen=True):
     only_expected: bool = False
 
 
-def surveyor_in(context: TaskContext, selection: Selection) -> SingleSideRun:
+def single_side_run_for(context: TaskContext, selection: Selection) -> SingleSideRun:
     """Find the cases of the task's last side, and return the means to sample them."""
     return SingleSideRun(
         context.sides[-1], context.testbed, selection, context.workspace, context.progress
@@ -48,12 +48,12 @@ def surveyor_in(context: TaskContext, selection: Selection) -> SingleSideRun:
 
 def selected_cases(selection: Selection, context: TaskContext) -> list[Case]:
     """Return the selected cases of the task's last side, without measuring them."""
-    return [each.case for each in surveyor_in(context, selection).selected()]
+    return [each.case for each in single_side_run_for(context, selection).selected()]
 
 
-def survey_part(settings: Sampling, context: TaskContext) -> Surveyed:
+def sample_part(settings: SamplingSettings, context: TaskContext) -> RunPart:
     """Sample the selected cases that fall to this machine and are not stored yet."""
-    run = surveyor_in(context, settings.selection)
+    run = single_side_run_for(context, settings.selection)
     if settings.expected is None:
         cases = run.selected()
     else:
@@ -77,10 +77,10 @@ def make_part(
     cases: Sequence[CaseSamples],
     left_out: Sequence[LeftOut] = (),
     notes: Sequence[str] = (),
-) -> Surveyed:
+) -> RunPart:
     """Turn the samples of one side into this machine's part of a run."""
-    found = findings_of(cases, definitions_on(side.side).fingerprint)
-    return Surveyed(
+    found = run_contents_of(cases, definitions_on(side.side).fingerprint)
+    return RunPart(
         with_throughputs(found, cases),
         environment_of(side, context.testbed),
         [each.case for each in cases],
@@ -90,9 +90,9 @@ def make_part(
     )
 
 
-def joined(parts: Sequence[Surveyed]) -> Surveyed:
+def join_parts(parts: Sequence[RunPart]) -> RunPart:
     """Combine the parts of all machines. The environment is that of the first."""
-    found = Findings(
+    found = RunContents(
         [point for part in parts for point in part.found.points],
         [miss for part in parts for miss in part.found.failures],
         [miss for part in parts for miss in part.found.skipped],
@@ -100,4 +100,4 @@ def joined(parts: Sequence[Surveyed]) -> Surveyed:
     cases = [case for part in parts for case in part.cases]
     notes = [note for part in parts for note in part.notes]
     disturbed = tuple(dict.fromkeys(why for part in parts for why in part.disturbed))
-    return Surveyed(found, parts[0].environment, cases, parts[0].left_out, notes, disturbed)
+    return RunPart(found, parts[0].environment, cases, parts[0].left_out, notes, disturbed)

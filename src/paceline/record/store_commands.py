@@ -5,18 +5,17 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from paceline.model.errors import UsageError
-from paceline.model.ids import only_match
+from paceline.model.errors import UsageError, only_match
 from paceline.model.progress import Progress
 from paceline.model.runs import Annotation, Run
-from paceline.model.stored import Delivery, Inventory, RunSummary, Skipped
-from paceline.model.texts import storable
+from paceline.model.stored import Delivery, Inventory, RunSummary, UnreadableFile
+from paceline.model.texts import escape_surrogates
 from paceline.record.stores import Location, open_store
-from paceline.store import files, retractions
+from paceline.store import files, withdrawn_runs
 from paceline.store.address import parse_address
-from paceline.store.files import BadFile
+from paceline.store.files import BadFileError
 from paceline.store.outbox import waiting_addresses
-from paceline.store.rows import summary_of
+from paceline.store.rows import summarise_run
 from paceline.store.store import Store, in_batches
 
 _MIN_ID_LENGTH = 4
@@ -28,7 +27,7 @@ def list_runs(
     """Return summaries of the store's runs, in the order that they were measured."""
     from paceline.store.index import open_index  # NumPy is slow to import, and only this needs it
 
-    runs = open_index(open_store(path, store, progress).log).runs.values()
+    runs = open_index(open_store(path, store, progress).store).runs.values()
     return sorted(runs, key=lambda run: (run.measured, run.id))
 
 
@@ -41,7 +40,7 @@ def sync(
 ) -> list[Delivery]:
     """Send the files that wait for this store and, with `others`, those that wait for any other."""
     project_store = open_store(path, store, progress)
-    project, own = project_store.project, project_store.log
+    project, own = project_store.project, project_store.store
     deliveries = [own.send_waiting()]
     for address in waiting_addresses(project.root) if others else ():
         if address != str(own.address):
@@ -59,7 +58,7 @@ class _FileChecker:
     def __init__(self, store: Store) -> None:
         self._store, self.listing = store, store.list()
         self._counts = collections.Counter[str]()
-        self._skipped: list[Skipped] = []
+        self._skipped: list[UnreadableFile] = []
         address = store.address
         if not self.listing and address.kind == "directory" and not Path(address.place).exists():
             raise UsageError(f"there is no store at {address}; check the path, or see --store")
@@ -75,8 +74,8 @@ class _FileChecker:
                 else:
                     files.unpack(name, content, Annotation)
                     self._counts.update(annotations=1)
-            except BadFile as problem:
-                self._skipped.append(Skipped(name, str(problem), problem.newer))
+            except BadFileError as problem:
+                self._skipped.append(UnreadableFile(name, str(problem), problem.newer))
                 if not problem.newer:
                     continue
             assert isinstance(content, bytes)
@@ -99,7 +98,7 @@ def verify(
     *, path: Location = ".", store: Location | None = None, progress: Progress | None = None
 ) -> Inventory:
     """Read every file of the store without using the index, and report the damaged ones."""
-    source = open_store(path, store, progress).log
+    source = open_store(path, store, progress).store
     checker = _FileChecker(source)
     collections.deque(checker.read_intact(checker.listing), maxlen=0)
     return checker.inventory(source)
@@ -111,9 +110,9 @@ def copy(
     """Copy the files that the target store lacks from the source, byte for byte."""
     project_store = open_store(path, source, progress)
     destination = Store(
-        parse_address(str(target), Path()), project_store.project, project_store.log.progress
+        parse_address(str(target), Path()), project_store.project, project_store.store.progress
     )
-    checker = _FileChecker(project_store.log)
+    checker = _FileChecker(project_store.store)
     missing = checker.listing.keys() - (destination.list().keys() - destination.waiting().keys())
     for batch in in_batches(checker.read_intact(missing)):
         destination.write_through(batch)
@@ -133,20 +132,23 @@ def retract(
 
     Returns the run and the delivery, which is None if the run already was in that state.
     """
-    source = open_store(path, store, progress).log
+    source = open_store(path, store, progress).store
     listing, start = source.list(), run.strip().lower()
-    names = [n for n in listing if files.is_run(n) and (files.id_in(n) or start).startswith(start)]
+    names = [
+        n for n in listing if files.is_run(n) and (files.id_from_name(n) or start).startswith(start)
+    ]
     found = {
-        identity: summary_of(identity, each)
+        identity: summarise_run(identity, each)
         for identity, each in source.records(names if len(start) >= _MIN_ID_LENGTH else [], Run)
         if identity.startswith(start)
     }
     identity, summary = only_match([*found.items()], "run", run, "store list")
-    in_force = retractions.standing(source.annotations(listing))
+    in_force = withdrawn_runs.active_retractions(source.annotations(listing))
     retraction_ids = [key for key, each in in_force.items() if each.target == identity]
-    kind = retractions.RESTORE if undo else retractions.RETRACT
+    kind = withdrawn_runs.RESTORE if undo else withdrawn_runs.RETRACT
     targets = retraction_ids if undo else [] if retraction_ids else [identity]
     annotations = [
-        Annotation(1, kind, datetime.now(UTC), target, storable(reason)) for target in targets
+        Annotation(1, kind, datetime.now(UTC), target, escape_surrogates(reason))
+        for target in targets
     ]
     return summary, source.add(map(files.pack, annotations)) if annotations else None

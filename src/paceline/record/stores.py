@@ -30,7 +30,7 @@ def open_store(
     project = open_project(Path(path), needs_git, request, placement)
     config = load_config(project.root).with_request(project.request)
     project_store = ProjectStore(project, config, connect_store(project, config, store, progress))
-    for spool in spools.spooled(project.root):
+    for spool in spools.find_spools(project.root):
         _store_spool(spool, project_store)
     return project_store
 
@@ -51,7 +51,7 @@ def connect_store(
 def _store_spool(spool: Path, project_store: ProjectStore) -> None:
     """Store the values in one spool file as runs. If that fails, warn and keep the file."""
 
-    def keep(logged: spools.Logged) -> None:
+    def keep(logged: spools.LoggedValues) -> None:
         # It is slow to import, and usually there is no spool.
         from paceline.record.logged_runs import store_logged_run
 
@@ -60,6 +60,6 @@ def _store_spool(spool: Path, project_store: ProjectStore) -> None:
     try:
         spools.drain(spool, keep)
     except (PacelineError, OSError, ValueError) as error:
-        project_store.log.progress.warn(
+        project_store.store.progress.warn(
             f"the logged values in {spool} stay there for now, as they could not be stored: {error}"
         )

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import quote as percent_encode
 
-from paceline.history.alerts import BLAMING
+from paceline.history.alerts import KINDS_WITH_AUTHORS
 from paceline.model.alerts import Alert, Change, Culprit, Kind, Outcome, Person, Slowdown
 from paceline.model.causes import Cause
 from paceline.model.links import alert_link
 from paceline.model.units import format_change, format_value, plural
 from paceline.report import explanation, markdown_parts
-from paceline.report.streams import aligned
+from paceline.report.streams import align_columns
 from paceline.report.wording import sanitize
 from paceline.system.secrets import redact
 
@@ -70,13 +70,13 @@ _MARKDOWN = _Style(
 )
 _TEXT = _Style(
     clipped,
-    lambda rows: "\n".join(f"  {line}".rstrip() for line in aligned(rows, numeric=(2,))),
+    lambda rows: "\n".join(f"  {line}".rstrip() for line in align_columns(rows, numeric=(2,))),
     lambda command: f"  {command}",
     lambda url: f"Chart: {url}",
 )
 
 
-def bare(text: str) -> str:
+def as_identifier(text: str) -> str:
     """Reduce `text` to letters, digits, dots and underscores, which no service treats as markup.
 
     This is for titles and markers, where text cannot be quoted.
@@ -91,7 +91,7 @@ def chart_link(alert: Alert, site: str | None) -> str:
 
 def accept_command(alert: Alert) -> str:
     """Return the command that closes this alert as intended."""
-    return f'paceline alerts accept {bare(alert.id)} --note "why it is intended"'
+    return f'paceline alerts accept {as_identifier(alert.id)} --note "why it is intended"'
 
 
 def _unrecovered_changes(alert: Alert) -> Sequence[Change]:
@@ -112,15 +112,15 @@ def title(alert: Alert) -> str:
         (change.benchmark, change.metric, change.ratio) for change in _unrecovered_changes(alert)
     ]
     if not found:
-        return f"Paceline: no results from {', '.join(map(bare, alert.testbeds[:1]))}"
+        return f"Paceline: no results from {', '.join(map(as_identifier, alert.testbeds[:1]))}"
     name, metric, ratio = found[0]
     fails = Kind.FAILURE in (alert.kind, *(change.kind for change in alert.changes))
-    what = "fails" if fails else f"{bare(metric)} {_format_ratio(ratio) or 'worse'}"
+    what = "fails" if fails else f"{as_identifier(metric)} {_format_ratio(ratio) or 'worse'}"
     count = max(len(found), len(_unrecovered_changes(alert)))
     more = f", and {count - 1:,} more," * (count > 1)
     commit = next((culprit.bad for culprit in alert.culprits), alert.bad)
-    end = _TITLE_ENDS.get(alert.kind, f" since {bare(commit[:10])}" if commit else "")
-    return f"Paceline: {bare(name.partition('[')[0])} {what}{more}{end}".rstrip(",")
+    end = _TITLE_ENDS.get(alert.kind, f" since {as_identifier(commit[:10])}" if commit else "")
+    return f"Paceline: {as_identifier(name.partition('[')[0])} {what}{more}{end}".rstrip(",")
 
 
 def _row(
@@ -213,7 +213,7 @@ def _finding_paragraphs(alert: Alert, style: _Style) -> Iterator[str]:
     yield f"{plural(len(changes), 'result')} on {testbeds} {_WHAT_HAPPENED[alert.kind]}.{reason}"
     if alert.remaining:
         yield f"The worst one has partly recovered, and is now at {_format_ratio(alert.remaining)}."
-    if alert.kind not in BLAMING:
+    if alert.kind not in KINDS_WITH_AUTHORS:
         yield "This is not attributed to any commit."
     else:
         outcome, why = (

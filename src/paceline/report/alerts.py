@@ -18,7 +18,7 @@ from paceline.model.alerts import (
 )
 from paceline.model.units import format_change, format_duration, format_value, plural
 from paceline.report.explanation import cause_lines
-from paceline.report.streams import aligned
+from paceline.report.streams import align_columns
 
 _MOST_ROWS = 5
 _MOST_NAMES = 4
@@ -52,7 +52,9 @@ def _format_values(before: float | None, after: float | None, unit: str) -> str:
 def _table_lines(rows: Sequence[Sequence[str]], most: int | None) -> Iterator[str]:
     """Yield up to `most` rows as an indented table with no header, and count the rest."""
     shown = rows[:most]
-    yield from (f"    {line}" for line in aligned([[""] * len(rows[0]), *shown], numeric=(2,))[1:])
+    yield from (
+        f"    {line}" for line in align_columns([[""] * len(rows[0]), *shown], numeric=(2,))[1:]
+    )
     if len(rows) > len(shown):
         yield f"    and {len(rows) - len(shown):,} more"
 

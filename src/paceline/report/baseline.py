@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from paceline.model.baseline import Z_LIMIT, Spread, ZTest
+from paceline.model.command_results import Z_LIMIT, MeanAndSigma, ZTest
 
 
-def _format_spread(spread: Spread) -> str:
+def _format_spread(spread: MeanAndSigma) -> str:
     return f"mean {spread.mean:.10g}" + (
         f", sigma {spread.sigma:.10g}" if spread.sigma is not None else ""
     )

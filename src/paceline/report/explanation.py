@@ -7,7 +7,7 @@ from paceline.model.explanations import Assembler, Explanation, Instruction, Ope
 from paceline.model.units import format_duration, format_value, plural
 from paceline.report import wording
 from paceline.report.markdown_parts import code, code_block, folded, table_row
-from paceline.report.streams import aligned
+from paceline.report.streams import align_columns
 
 _MOST_SHOWN = 5
 _MOST_OPERATORS, _MOST_DIFFERENCES, _MOST_INSTRUCTIONS = 15, 12, 40
@@ -80,7 +80,7 @@ def _assembler_lines(listing: Assembler) -> list[str]:
             for each, total in zip(row, listing.seconds, strict=True)
         ]
         rows.append([*cells[0], *cells[1]])
-    return [line.rstrip() for line in aligned(rows, numeric=(0, 2))]
+    return [line.rstrip() for line in align_columns(rows, numeric=(0, 2))]
 
 
 def _markdown_sections(explanation: Explanation) -> Iterator[str]:

@@ -77,7 +77,7 @@ def _add_test_case(
         classname=sanitize(case.partition("[")[0]),
         name=sanitize(f"{case} {metric}"),
     )
-    text = "\n".join(wording.plain_lines(body))
+    text = "\n".join(wording.sanitize_lines(body))
     if tag is None:
         ElementTree.SubElement(test, "system-out").text = f"{sanitize(message)}\n{text}".strip()
     else:

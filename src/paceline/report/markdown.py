@@ -132,5 +132,5 @@ def render_markdown(comparison: Comparison) -> str:
 
 def render_markdown_error(message: str) -> str:
     """Return a comment that says that nothing could be measured, and why."""
-    cause = code_block(wording.plain_lines(message[:10_000]), "text")
+    cause = code_block(wording.sanitize_lines(message[:10_000]), "text")
     return f"### Paceline: could not measure\n\n{cause}\n"

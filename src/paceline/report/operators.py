@@ -11,15 +11,18 @@ from paceline.model.cases import Case
 from paceline.model.listing import LeftOut
 from paceline.model.metrics import COMPUTE_TIME, PEAK_MEMORY, TIME
 from paceline.model.naming import case_name
-from paceline.model.stored import Recording
+from paceline.model.stored import ModelSuite, Recording
 from paceline.model.units import format_value, plural
 from paceline.report.markdown_parts import code, table_row
-from paceline.report.streams import aligned
-from paceline.suites.opperf import memory_key, shown_inputs
+from paceline.report.streams import align_columns
+from paceline.suites.opperf import memory_key, opperf_inputs
 
 _MOST_ROWS = 60
 _MOST_REASONS = 12
 _PASSES = ("forward", "backward")
+
+_MOST_MODEL_ROWS = 15
+_LOW_COVERAGE, _HIGH_COVERAGE = 0.75, 1.1
 
 
 class OperatorRow(Struct):
@@ -41,7 +44,7 @@ class OperatorRow(Struct):
         return ", ".join(f"{name}={value}" for name, value in self.inputs.items())
 
 
-def lines_of(recording: Recording, cases: Sequence[Case]) -> list[OperatorRow]:
+def collect_operator_rows(recording: Recording, cases: Sequence[Case]) -> list[OperatorRow]:
     """Gather a recording's points into one row for each operator and choice of inputs."""
     recipes = {case.name: case.recipe or {} for case in cases}
     operator_rows: dict[tuple[str, str], OperatorRow] = {}
@@ -50,7 +53,7 @@ def lines_of(recording: Recording, cases: Sequence[Case]) -> list[OperatorRow]:
         entry = OperatorRow(
             recipe["operator"],
             params["inputs"],
-            shown_inputs(recipe["arguments"]),
+            opperf_inputs(recipe["arguments"]),
             params["dtype"],
             params.get("ctx", "cpu"),
         )
@@ -118,7 +121,7 @@ def _count_operators(operator_rows: Sequence[OperatorRow]) -> str:
 def operator_lines(operator_rows: Sequence[OperatorRow]) -> Iterator[str]:
     """Yield the table of operators for the terminal, cut short if it is long."""
     header, *rows = _table_cells(operator_rows)
-    yield from aligned([header, *rows[:_MOST_ROWS]], numeric=range(3, len(header) - 1))
+    yield from align_columns([header, *rows[:_MOST_ROWS]], numeric=range(3, len(header) - 1))
     if len(rows) > _MOST_ROWS:
         yield f"... and {len(rows) - _MOST_ROWS:,} more; --markdown and --json have them all."
     yield f"Measured {_count_operators(operator_rows)}."
@@ -154,3 +157,23 @@ def render_operators_markdown(recording: Recording, operator_rows: Sequence[Oper
                 "\n".join(f"- {code(name)}: {code(why)}" for name, why in items),
             ]
     return "\n\n".join(parts) + "\n"
+
+
+def model_suite_lines(suite: ModelSuite) -> Iterator[str]:
+    """Yield the operators that `ops --from-model` recorded, and their share of its time."""
+    shown = suite.operators[:_MOST_MODEL_ROWS]
+    rows = [(each.name, each.inputs, str(each.calls), f"{each.share:.1%}") for each in shown]
+    yield from align_columns([("operator", "inputs", "calls", "share"), *rows], numeric=(2, 3))
+    if rest := suite.operators[_MOST_MODEL_ROWS:]:
+        yield f"and {len(rest):,} more, with {sum(each.share for each in rest):.1%} of the time"
+    yield from (f"Left out {name}: {reason}" for name, reason in suite.left_out.items())
+    yield ""
+    yield (
+        f"These {plural(len(suite.operators), 'call')} account for {suite.coverage:.0%} of "
+        f"the {format_value(suite.seconds, 's')} that {suite.case} takes."
+    )
+    if suite.coverage < _LOW_COVERAGE:
+        yield "The rest is Python code or operators left out, so keep benchmarking the model too."
+    elif suite.coverage > _HIGH_COVERAGE:
+        yield "Operators are slower alone than in the model, so the suite overweights small ones."
+    yield f"Wrote {suite.file}. Commit it, and `paceline compare` will run it by default."

@@ -10,7 +10,7 @@ from paceline.model.alerts import Alert, Kind
 from paceline.model.naming import TIERS
 from paceline.model.options import CompareOptions, list_flags
 from paceline.model.results import ROLES, Result, SideSummary, Verdict
-from paceline.model.suites import SuiteRequest, built_in_suite
+from paceline.model.suites import SuiteRequest, built_in_suite_of
 from paceline.model.units import format_threshold
 from paceline.sources.trees import Tree
 from paceline.system.platform import quote
@@ -63,7 +63,7 @@ def suite_flags(request: SuiteRequest) -> list[str]:
     return [word for flag in flags for word in flag]
 
 
-def with_command(result: Result, command: Sequence[str]) -> Result:
+def add_reproduce_command(result: Result, command: Sequence[str]) -> Result:
     """Add the command that measures its case alone to a regressed, failed or undecided result."""
     if result.verdict not in (Verdict.REGRESSED, Verdict.FAILED, Verdict.INCONCLUSIVE):
         return result
@@ -83,6 +83,6 @@ def alert_command(alert: Alert, config: Config) -> str:
         words = ["paceline", "compare", *ends, "-k", case, "--tier", TIERS[-1]]
     else:
         words = ["paceline", "bisect", *ends, "-k", case]
-    if (suite := built_in_suite(case)) and suite not in config.suites:
+    if (suite := built_in_suite_of(case)) and suite not in config.suites:
         words += ["--suite", suite]
     return " ".join(map(quote, words))

@@ -12,9 +12,9 @@ import msgspec
 
 from paceline.formats.input_files import read_at_most
 from paceline.model.errors import EXIT_NOT_MEASURED, UsageError
-from paceline.model.messages import Rendered
+from paceline.model.notifications import RenderedReport
 from paceline.model.results import Comparison
-from paceline.model.texts import decode_text, deeper_than
+from paceline.model.texts import decode_text, is_deeper_than
 from paceline.report import junit, markdown, wording
 from paceline.store.files import FULL_HASH
 from paceline.system.secrets import redact
@@ -48,7 +48,7 @@ def _parse(raw: bytes) -> Comparison | str:
     if not (text := decode_text(raw).strip()):
         raise ValueError("it is empty")
     document = json.loads(redact(text), parse_float=_parse_finite, parse_constant=_parse_finite)
-    if deeper_than(document, _MAX_DEPTH):
+    if is_deeper_than(document, _MAX_DEPTH):
         raise RecursionError
     if isinstance(document, dict):
         if isinstance(error := document.get("error"), str):
@@ -64,11 +64,11 @@ def _parse_finite(text: str) -> float:
     return number
 
 
-def render_saved(saved: Comparison | str) -> Rendered:
+def render_saved(saved: Comparison | str) -> RenderedReport:
     """Render a saved comparison or error message in each format, with secrets redacted."""
     if isinstance(saved, str):
         forms = markdown.render_markdown_error(saved), junit.render_junit_error(saved)
-        return Rendered("Could not measure", EXIT_NOT_MEASURED, None, *map(redact, forms))
+        return RenderedReport("Could not measure", EXIT_NOT_MEASURED, None, *map(redact, forms))
     commit = saved.head.commit if re.fullmatch(FULL_HASH, saved.head.commit or "") else None
     forms = markdown.render_markdown(saved), junit.render_junit(saved)
-    return Rendered(wording.headline(saved), saved.exit_code, commit, *map(redact, forms))
+    return RenderedReport(wording.headline(saved), saved.exit_code, commit, *map(redact, forms))

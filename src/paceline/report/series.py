@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from paceline.model.metrics import PEAK_MEMORY
-from paceline.model.series import Entry, Series, Shown
+from paceline.model.series import Series, SeriesEntry, ShowResult
 from paceline.model.units import format_change, format_value, plural
-from paceline.report.streams import aligned
+from paceline.report.streams import align_columns
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _FAILED, _GAP = "×", "·"
@@ -15,7 +15,7 @@ _MAX_NOTE = 70
 _FEW_PAGES = 256 * 1024
 
 
-def sparkline(entries: Sequence[Entry], floor: float = 0.0) -> str:
+def sparkline(entries: Sequence[SeriesEntry], floor: float = 0.0) -> str:
     """Draw the entries as a row of bars, whose full height stands for at least `floor`.
 
     A bar for several commits shows their median. `×` is a failure, and `·` a commit with no value.
@@ -92,10 +92,10 @@ def _commit_table(series: Series, last: int) -> list[str]:
         )
         for entry, change, marks in rows[-last:]
     ]
-    return [f"  {line}" for line in aligned([header, *cells], numeric=(2, 3))]
+    return [f"  {line}" for line in align_columns([header, *cells], numeric=(2, 3))]
 
 
-def series_lines(shown: Shown, last: int) -> Iterator[str]:
+def series_lines(shown: ShowResult, last: int) -> Iterator[str]:
     """Yield a summary of each series and, if all belong to one case, their `last` commits."""
     detailed = last and len({series.case for series in shown.series}) == 1
     for series in sorted(shown.series, key=lambda each: (each.case, each.metric != "time")):

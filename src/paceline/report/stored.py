@@ -4,9 +4,16 @@ import collections
 from collections.abc import Iterator, Sequence
 
 from paceline.model.naming import case_name
-from paceline.model.stored import Delivery, FailureRow, Imported, Inventory, Recording, RunSummary
+from paceline.model.stored import (
+    Delivery,
+    FailureRow,
+    ImportResult,
+    Inventory,
+    Recording,
+    RunSummary,
+)
 from paceline.model.units import format_value, plural
-from paceline.report.streams import aligned
+from paceline.report.streams import align_columns
 
 _MOST_ROWS = 60
 
@@ -20,7 +27,7 @@ def _storage_prefix(delivery: Delivery) -> str:
     )
 
 
-def undelivered(delivery: Delivery) -> list[str]:
+def undelivered_lines(delivery: Delivery) -> list[str]:
     """Return lines on why files did not reach the store, and what to do; none if all did."""
     if not delivery.waiting:
         return []
@@ -33,7 +40,7 @@ def undelivered(delivery: Delivery) -> list[str]:
 
 def delivery_lines(delivery: Delivery | None) -> list[str]:
     """Return lines that say whether a run was stored; none if there was nothing to store."""
-    return undelivered(delivery) or [f"Stored in {delivery.store}."] if delivery else []
+    return undelivered_lines(delivery) or [f"Stored in {delivery.store}."] if delivery else []
 
 
 def _first_lines(lines: Sequence[str]) -> Iterator[str]:
@@ -78,7 +85,7 @@ def recording_lines(recording: Recording, table: bool = True) -> Iterator[str]:
             for row in sorted(points, key=lambda row: case_name(row.benchmark, row.params))
         ]
         yield from _first_lines(
-            aligned([("case", "metric", "value", "samples"), *cells], numeric=(2,))
+            align_columns([("case", "metric", "value", "samples"), *cells], numeric=(2,))
         )
     yield from _first_lines(_failure_lines("Failed", recording.failures, len(runs) > 1))
     yield from _first_lines(_failure_lines("Skipped", recording.skipped, len(runs) > 1))
@@ -110,10 +117,10 @@ def run_lines(runs: Sequence[RunSummary]) -> list[str]:
         )
         for run in runs
     ]
-    return aligned([header, *cells], numeric=(5, 6))
+    return align_columns([header, *cells], numeric=(5, 6))
 
 
-def imported_line(imported: Imported) -> str:
+def imported_line(imported: ImportResult) -> str:
     """Say how much `import` stored, and how much was in the store already."""
     old = f"{plural(imported.already_stored, 'row')} already stored"
     if not imported.runs:

@@ -46,7 +46,7 @@ def print_lines(lines: Iterable[str], stderr: bool = False) -> None:
     stream.flush()
 
 
-def aligned(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> list[str]:
+def align_columns(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> list[str]:
     """Pad the cells of a table, whose first row is its header, into lines with even columns.
 
     Columns whose indexes are in `numeric` are right-aligned. Empty columns are left out.
@@ -60,7 +60,7 @@ def aligned(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) -> list[
     return ["  ".join(row) for row in zip(*padded, strict=True)]
 
 
-class Notices(Progress):
+class StderrProgress(Progress):
     """Prints stages and warnings to standard error, and remembers whether it has warned."""
 
     warned = False

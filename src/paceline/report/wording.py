@@ -45,14 +45,14 @@ def sanitize(text: str) -> str:
     )
 
 
-def plain_lines(text: str) -> list[str]:
+def sanitize_lines(text: str) -> list[str]:
     """Split `text` into lines, and sanitize each."""
     return [sanitize(line) for line in text.strip("\n").splitlines()]
 
 
 def failure_output_lines(result: Result) -> list[str]:
     """Return the traceback or output of a failed result, with long lines cut short."""
-    lines = plain_lines(result.failure.detail if result.failure else "")
+    lines = sanitize_lines(result.failure.detail if result.failure else "")
     return [line[:_MAX_LINE] + "..." * (len(line) > _MAX_LINE) for line in lines]
 
 

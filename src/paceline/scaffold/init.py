@@ -14,14 +14,14 @@ from msgspec import Struct
 
 from paceline.config.settings import load_config
 from paceline.config.toml_file import read_toml
-from paceline.model.errors import UsageError, suggestion
+from paceline.model.errors import UsageError, suggest_nearest
 from paceline.scaffold import pipelines, project_detection
 from paceline.scaffold.install_source import install_source, own_source
 from paceline.scaffold.next_steps import ci_steps, config_steps
 from paceline.scaffold.pipelines import SERVICES, STORE_BRANCH, PipelineSettings, quoted_string
 from paceline.scaffold.sample_files import fill_template
 from paceline.sources.git import Git, find_repository
-from paceline.sources.layouts import has_benchmarks
+from paceline.sources.suite_layout import has_benchmarks
 from paceline.system.platform import CONFIG_FILE, has_benchmark_files
 
 _DEFAULT_RUNNER = "paceline"
@@ -141,7 +141,7 @@ def init(
 def _parse_service(typed: str) -> str:
     """Return the CI service that `--ci` names, or raise `UsageError`."""
     if (name := typed.strip().casefold()) not in SERVICES:
-        advice = suggestion(name, SERVICES, "write github, gitlab or jenkins")
+        advice = suggest_nearest(name, SERVICES, "write github, gitlab or jenkins")
         raise UsageError(f"--ci {typed[:60]!r} is not a CI service that init knows; {advice}")
     return name
 
@@ -170,7 +170,7 @@ def _parse_runner_label(flag: str, typed: str) -> str:
 def _parse_branch(typed: str, start: Path) -> str:
     """Return the default branch's name, which must be valid and must not be the store's branch."""
     name = _parse_line("--branch", typed).removeprefix("refs/heads/")
-    if name == STORE_BRANCH or Git(start).attempt("check-ref-format", f"refs/heads/{name}") is None:
+    if name == STORE_BRANCH or Git(start).try_run("check-ref-format", f"refs/heads/{name}") is None:
         raise UsageError(f"{name[:60]!r} cannot be the default branch; pass --branch main")
     return name
 

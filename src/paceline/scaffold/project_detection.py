@@ -31,14 +31,14 @@ def default_branch(git: Git | None) -> str:
     """Return origin's default branch, or else `main` or `master`, or else the current branch."""
     if git is None:
         return _USUAL_BRANCHES[0]
-    remote = git.attempt("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    remote = git.try_run("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
     if remote:
         return remote.removeprefix("refs/remotes/origin/")
     for place in ("refs/remotes/origin", "refs/heads"):
         for name in _USUAL_BRANCHES:
             if git.commit_of(f"{place}/{name}"):
                 return name
-    return git.attempt("branch", "--show-current") or _USUAL_BRANCHES[0]
+    return git.try_run("branch", "--show-current") or _USUAL_BRANCHES[0]
 
 
 def tests_command(root: Path) -> str | None:
@@ -80,7 +80,7 @@ def _read_start(path: Path) -> str:
 
 def github_pages_url(git: Git | None) -> str | None:
     """Return the address of the repository's GitHub Pages site, if `origin` is on github.com."""
-    origin = (git.attempt("remote", "get-url", "origin") if git else None) or ""
+    origin = (git.try_run("remote", "get-url", "origin") if git else None) or ""
     found = re.search(r"[/@]github\.com[:/]([\w-]+)/([\w.-]+?)(?:\.git)?/?$", origin)
     if not found:
         return None

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from paceline.history.grid import History
 from paceline.model.alerts import Alert, Change, Culprit, Kind
-from paceline.model.suites import built_in_suite
+from paceline.model.suites import built_in_suite_of
 from paceline.model.units import format_change, plural
 from paceline.site.bands import sparkline
 from paceline.site.encoding import rounded, series_id
@@ -166,7 +166,7 @@ def _explanation_with_command(culprit: Culprit) -> dict[str, Any] | None:
     if (digest := culprit.explanation) is None:
         return None
     words = ["paceline", "explain", culprit.good[:12], culprit.bad[:12], "-k", digest.case]
-    if suite := built_in_suite(digest.case):
+    if suite := built_in_suite_of(digest.case):
         words += ["--suite", suite]
     return {**structs.asdict(digest), "command": shlex.join([*words, "--html", "why.html"])}
 

@@ -30,7 +30,7 @@ _MOST_DIFFERENCES = 8
 
 
 @dataclass(frozen=True)
-class Subject:
+class DashboardInput:
     """Everything that a dashboard is made from."""
 
     title: str
@@ -44,7 +44,7 @@ class Subject:
     panels: Sequence[Panel] = ()
 
 
-def data_files(subject: Subject) -> Iterator[tuple[str, Any]]:
+def data_files(subject: DashboardInput) -> Iterator[tuple[str, Any]]:
     """Yield each data file's name and content in turn, as all may be hundreds of megabytes."""
     history = subject.history
     by_testbed = [
@@ -101,7 +101,7 @@ def data_files(subject: Subject) -> Iterator[tuple[str, Any]]:
 
 
 def _alert_files(
-    subject: Subject, pages: AlertPages, alerts_of: dict[str, dict[int, str]]
+    subject: DashboardInput, pages: AlertPages, alerts_of: dict[str, dict[int, str]]
 ) -> Iterator[tuple[str, Any]]:
     """Yield the files of the alerts' details, and then their list.
 
@@ -137,7 +137,7 @@ def _column_data(grid: Grid, column: int) -> dict[str, Any]:
     }
 
 
-def _commits_data(subject: Subject, blocks: Sequence[int]) -> dict[str, Any]:
+def _commits_data(subject: DashboardInput, blocks: Sequence[int]) -> dict[str, Any]:
     """Return the commits, releases and notes, and which commits each testbed measured."""
     return {
         "slots": [
@@ -169,7 +169,7 @@ def _environment_changes(grid: Grid) -> Iterator[tuple[int, str]]:
 
 
 def _overview_data(
-    subject: Subject, every: Sequence[series.SeriesSummary], pages: AlertPages
+    subject: DashboardInput, every: Sequence[series.SeriesSummary], pages: AlertPages
 ) -> dict[str, Any]:
     """Return what the first page shows, apart from the trends."""
     history, detection = subject.history, subject.detection

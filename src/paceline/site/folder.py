@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paceline.model.errors import UsageError
-from paceline.system.platform import PARTIAL_PREFIX, locked, write_whole
+from paceline.system.platform import PARTIAL_PREFIX, locked, write_atomically
 
 MARKER_FILE = "paceline-site.txt"  # no dot file, as CI artifacts leave those out
 INDEX = "index.html"
@@ -21,7 +21,7 @@ _MARKER_TEXT = "`paceline site` wrote index.html and build-*/ here, and will rep
 _HOSTING_FILES = {".git", ".gitignore", ".nojekyll", "CNAME", ".DS_Store"}
 
 
-def check(out: Path) -> None:
+def check_folder(out: Path) -> None:
     """Raise a usage error unless `out` is writable, and is new, empty or an earlier dashboard."""
     nearest = next(place for place in (out, *out.absolute().parents) if os.path.lexists(place))
     if not nearest.is_dir():
@@ -42,7 +42,7 @@ def is_site(folder: Path) -> bool:
 @contextlib.contextmanager
 def new_build(out: Path) -> Iterator[Path]:
     """Yield a new subfolder to fill, and then publish it in place of the last build."""
-    check(out)
+    check_folder(out)
     out.mkdir(parents=True, exist_ok=True)
     with locked(out / MARKER_FILE):
         (out / MARKER_FILE).write_text(_MARKER_TEXT, encoding="utf-8")
@@ -52,7 +52,7 @@ def new_build(out: Path) -> Iterator[Path]:
             yield build
             page = (build / INDEX).read_bytes()
             (build / INDEX).unlink()
-            write_whole(out / INDEX, page)
+            write_atomically(out / INDEX, page)
         finally:
             _remove_unused(out)
 

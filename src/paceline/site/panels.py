@@ -11,9 +11,9 @@ import numpy as np
 
 from paceline.config.site import PanelSource
 from paceline.history.grid import Grid, History
-from paceline.model.errors import UsageError, suggestion
-from paceline.model.spelling import contains
-from paceline.model.texts import decode_text, deeper_than
+from paceline.model.errors import UsageError, suggest_nearest
+from paceline.model.naming import name_contains
+from paceline.model.texts import decode_text, is_deeper_than
 from paceline.site import bands
 from paceline.site.catalog import param_text
 from paceline.site.encoding import rounded
@@ -50,7 +50,7 @@ def read_panel(root: Path, source: PanelSource) -> Panel:
         named = [data for data in _data_sources(spec) if data.keys() <= {"name", "format"}]
         names = {str(data["name"]) for data in named if "name" in data} - own.keys()
         for name in sorted(names - _DATASETS.keys()):
-            advice = suggestion(name, _DATASETS, f"there are {', '.join(_DATASETS)}")
+            advice = suggest_nearest(name, _DATASETS, f"there are {', '.join(_DATASETS)}")
             raise UsageError(f"there is no data named {name!r}; {advice}")
     except UsageError as error:
         raise UsageError(f"the panel {source.spec}: {error}") from None
@@ -66,7 +66,7 @@ def _read_spec(root: Path, name: str) -> dict[str, Any]:
         raise UsageError("it is larger than 2 MiB; leave its data out, and ask for it by name")
     try:
         spec = json.loads(decode_text(path.read_bytes()))
-        too_deep = deeper_than(spec, _MOST_DEPTH)
+        too_deep = is_deeper_than(spec, _MOST_DEPTH)
         json.dumps(spec, ensure_ascii=False).encode()  # half of a surrogate pair is no text
     except ValueError as error:
         raise UsageError(f"it is not JSON: {error}") from None
@@ -100,7 +100,9 @@ def panel_with_data(
     A dataset that is too long loses its last rows, and is named under `cut`.
     """
     wanted = [text.casefold() for text in panel.source.cases] or [""]
-    chosen = [s for s in every if any(contains(s.label.case.casefold(), text) for text in wanted)]
+    chosen = [
+        s for s in every if any(name_contains(s.label.case.casefold(), text) for text in wanted)
+    ]
     datasets = {}
     for name in sorted(panel.datasets):
         rows = (

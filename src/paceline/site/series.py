@@ -15,8 +15,8 @@ from paceline.history.shifts import Shift
 from paceline.model.alerts import Kind
 from paceline.site import bands
 from paceline.site.encoding import Floats, pack_ratios, pack_values, rounded, series_id
-from paceline.stats.paired.decision import Rule
-from paceline.store.catalog import Label
+from paceline.stats.paired.head_vs_base import ChangeRule
+from paceline.store.index_catalog import Label
 
 Tone = Literal["worse", "better", "moved"]
 _LATEST_POINTS = 9  # whose median is the present level
@@ -31,7 +31,7 @@ class SeriesSummary:
     testbed: int
     row: int
     label: Label
-    rule: Rule
+    rule: ChangeRule
     params: dict[str, Any]
     shifts: Sequence[Shift]
     band: list[bands.Stretch]

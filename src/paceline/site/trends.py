@@ -15,7 +15,7 @@ from paceline.history.shifts import Shift
 from paceline.model.alerts import Kind
 from paceline.model.metrics import MINOR
 from paceline.site.encoding import Floats
-from paceline.store.catalog import Label
+from paceline.store.index_catalog import Label
 
 GROUPS = ("kernel", "operator", "model training", "model inference", "model", "other")
 _MODES = {"training": "model training", "train": "model training", "inference": "model inference"}

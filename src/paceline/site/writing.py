@@ -10,7 +10,7 @@ from paceline.model.alerts import State
 from paceline.model.units import plural
 from paceline.site import folder
 from paceline.site.alerts import headline, size_text
-from paceline.site.contents import Subject, data_files
+from paceline.site.contents import DashboardInput, data_files
 from paceline.site.encoding import as_script
 
 _BUNDLE = ("app.js", "app.css", "icon.svg", "licences.txt")
@@ -23,7 +23,7 @@ _POLICY = (
 )
 
 
-def write(subject: Subject, out: Path) -> tuple[int, int]:
+def write_dashboard(subject: DashboardInput, out: Path) -> tuple[int, int]:
     """Write the dashboard to `out`, and return the number of its files and of their bytes."""
     bundle = resources.files("paceline.site") / "bundle"
     # A store may hold any finite number. What overflows is written as null, and shown as a dash.
@@ -40,7 +40,7 @@ def write(subject: Subject, out: Path) -> tuple[int, int]:
     return len(sizes), sum(sizes)
 
 
-def _render_index(subject: Subject, folder: str) -> str:
+def _render_index(subject: DashboardInput, folder: str) -> str:
     """Return index.html. Its body lists the open alerts, for browsers that block scripts."""
     open_alerts = [alert for alert in subject.detection.alerts if alert.state is State.OPEN]
     items = "".join(

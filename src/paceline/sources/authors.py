@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from paceline.model.alerts import Person
-from paceline.model.texts import storable
+from paceline.model.texts import escape_surrogates
 from paceline.sources.git import Git, GitError
 from paceline.sources.revisions import find_accept_trailers
 
@@ -25,7 +25,7 @@ _BOT_ADDRESS = re.compile(
 )
 
 
-class Span(Struct, frozen=True):
+class RangeSummary(Struct, frozen=True):
     """A summary of the commits after one commit, up to and including another."""
 
     commits: int  # how many there are along first parents
@@ -38,7 +38,7 @@ def is_bot(person: Person) -> bool:
     return bool(_BOT_NAME.search(person.name.strip()) or _BOT_ADDRESS.search(person.email))
 
 
-def describe_span(git: Git, good: str, bad: str) -> Span | None:
+def summarise_range(git: Git, good: str, bad: str) -> RangeSummary | None:
     """Return the size, authors and accepting trailers of the range `good..bad`.
 
     A merge stands for the commits that it brought in. Return None if the repository lacks either
@@ -60,7 +60,7 @@ def describe_span(git: Git, good: str, bad: str) -> Span | None:
         git, co_authors
     )
     trailers = [line for *_, message in commits for line in find_accept_trailers(message)]
-    return Span(count, distinct_people(people), tuple(trailers))
+    return RangeSummary(count, distinct_people(people), tuple(trailers))
 
 
 def _apply_mailmap(git: Git, contacts: Sequence[tuple[str, str]]) -> list[Person]:
@@ -84,6 +84,6 @@ def distinct_people(people: Iterable[Person]) -> tuple[Person, ...]:
 
 def current_user(git: Git | None) -> str:
     """Return the name of whoever runs this command, from git, the CI service or the login."""
-    named = git.attempt("config", "user.name") if git else None
+    named = git.try_run("config", "user.name") if git else None
     known = (os.environ.get(name) for name in ("GITHUB_ACTOR", "GITLAB_USER_NAME", "USER"))
-    return storable(named or next(filter(None, known), "someone"))
+    return escape_surrogates(named or next(filter(None, known), "someone"))

@@ -124,7 +124,7 @@ def _copy_file(source: Path, target: Path) -> None:
 def _export_submodule(git: Git, path: str, commit: str, target: Path, workspace: Workspace) -> None:
     """Write a submodule's commit below `target`, fetching it into the cache if no clone has it."""
     declared = ("config", "-z", "--file", str(target / ".gitmodules"), "--list")
-    entries = (record.partition("\n") for record in (git.attempt(*declared) or "").split("\0"))
+    entries = (record.partition("\n") for record in (git.try_run(*declared) or "").split("\0"))
     settings = {key: value for key, _, value in entries}
     keys = (key for key, value in settings.items() if key.endswith(".path") and value == path)
     section = next(keys, "").removesuffix(".path")
@@ -133,10 +133,10 @@ def _export_submodule(git: Git, path: str, commit: str, target: Path, workspace:
         is_repository = (folder / ".git").exists() or (folder / "HEAD").is_file()
         if is_repository and _open_submodule(folder).commit_of(commit):
             return export_commit(_open_submodule(folder), commit, target / path, workspace)
-    url = git.attempt("config", f"{section}.url") or settings.get(f"{section}.url")
+    url = git.try_run("config", f"{section}.url") or settings.get(f"{section}.url")
     if url is None:  # a nested repository that was committed by accident; git leaves it empty
         return None
-    url = _absolute_url(url, git.attempt("remote", "get-url", "origin") or str(git.folder))
+    url = _absolute_url(url, git.try_run("remote", "get-url", "origin") or str(git.folder))
     with workspace.entry("submodules", hashlib.sha256(url.encode()).hexdigest()[:16]) as folder:
         return export_commit(
             _fetch_submodule(folder, url, commit, path), commit, target / path, workspace
@@ -178,7 +178,7 @@ def _fetch_submodule(folder: Path, url: str, commit: str, path: str) -> Git:
     for depth, wanted in (("--depth=1", commit), (whole, "+refs/*:refs/remotes/origin/*")):
         if module.commit_of(commit):
             break
-        module.attempt("fetch", "--quiet", depth, "origin", wanted)
+        module.try_run("fetch", "--quiet", depth, "origin", wanted)
     if not module.commit_of(commit):
         raise MeasurementError(
             f"cannot get commit {commit[:10]} of the submodule {path}; "

@@ -29,7 +29,7 @@ def resolve_commits(git: Git, names: Collection[str]) -> dict[str, str]:
     return {name: line for name, line in zip(names, lines, strict=True) if " " not in line}
 
 
-def named_commit(git: Git | None, typed: str) -> str:
+def parse_commit(git: Git | None, typed: str) -> str:
     """Return the hash for a revision that the user typed.
 
     A hash that the repository lacks is accepted as it is. Anything else unknown is a `UsageError`.
@@ -87,7 +87,7 @@ def _read_parents(git: Git, hashes: Collection[str]) -> dict[str, tuple[str, ...
     return parents
 
 
-def main_line(git: Git, measured: Collection[str]) -> list[str]:
+def main_history(git: Git, measured: Collection[str]) -> list[str]:
     """Return the first-parent history, oldest first, that holds most of the measured commits.
 
     HEAD and the usual default branches are tried, and HEAD wins a tie.
@@ -105,7 +105,7 @@ def main_line(git: Git, measured: Collection[str]) -> list[str]:
     return best[::-1]
 
 
-def off_line(git: Git, commits: Collection[str], line: Collection[str]) -> set[str]:
+def commits_outside_history(git: Git, commits: Collection[str], line: Collection[str]) -> set[str]:
     """Return the commits that the repository has and that are not in `line`.
 
     A commit that the repository lacks may belong to the line, so it is not returned.

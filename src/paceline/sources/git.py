@@ -78,7 +78,7 @@ class Git:
         output: bytes = done.stdout
         return output
 
-    def attempt(self, *arguments: str) -> str | None:
+    def try_run(self, *arguments: str) -> str | None:
         """Run git and return its output as text, or None if it fails."""
         try:
             return self.run(*arguments)
@@ -101,8 +101,8 @@ class Git:
 
     def commit_of(self, revision: str) -> str | None:
         """Return the full hash of the commit that a revision names, or None if it names none."""
-        found = self.attempt("rev-parse", "--verify", "-q", "--end-of-options", revision)
-        return found and self.attempt("rev-parse", "--verify", "-q", f"{found}^{{commit}}")
+        found = self.try_run("rev-parse", "--verify", "-q", "--end-of-options", revision)
+        return found and self.try_run("rev-parse", "--verify", "-q", f"{found}^{{commit}}")
 
     def path_of(self, name: str) -> Path:
         """Return the path of a file or folder in the git directory, such as `objects`."""
@@ -129,5 +129,5 @@ def find_repository(start: Path, required: bool) -> Git | None:
 
 def origin_address(git: Git | None) -> str | None:
     """Return the web address of the remote `origin`, if it has one."""
-    remote = git and git.attempt("config", "--get", "remote.origin.url")
+    remote = git and git.try_run("config", "--get", "remote.origin.url")
     return web_address(remote.strip()) if remote else None

@@ -59,6 +59,6 @@ def open_project(
     root = find_root(start.resolve())
     git = find_repository(root, needs_git)
     # A folder that its repository ignores has no files in that repository.
-    if git and not needs_git and git.attempt("check-ignore", f"{root}/") is not None:
+    if git and not needs_git and git.try_run("check-ignore", f"{root}/") is not None:
         git = None
     return Project(root, git, request or SuiteRequest(), placement or Placement())

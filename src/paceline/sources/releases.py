@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from paceline.model.texts import storable
+from paceline.model.texts import escape_surrogates
 from paceline.sources.commits import resolve_commits
 from paceline.sources.git import Git
 
@@ -24,7 +24,7 @@ class Release(Struct, frozen=True):
     exact: bool  # whether that commit is the tagged one
 
 
-class Line:
+class MeasuredHistory:
     """The first-parent history that leads to the newest of the measured `commits`.
 
     A commit's slot is its index in `commits`.
@@ -41,7 +41,7 @@ class Line:
         if self._git is None or not names:
             return {}
         known = list(resolve_commits(self._git, names))
-        line = known and self._git.attempt("rev-list", "--first-parent", "--reverse", known[-1])
+        line = known and self._git.try_run("rev-list", "--first-parent", "--reverse", known[-1])
         return {commit: depth for depth, commit in enumerate((line or "").split())}
 
     @functools.cached_property
@@ -61,7 +61,7 @@ class Line:
             return None
         # It may have come in with a merge.
         tip = next(reversed(self._depths))
-        later = self._git.attempt("rev-list", "--ancestry-path", f"{commit}..{tip}") or ""
+        later = self._git.try_run("rev-list", "--ancestry-path", f"{commit}..{tip}") or ""
         return min((self._slots[c] for c in later.split() if c in self._slots), default=None)
 
     def releases(self, patterns: Sequence[str]) -> list[Release]:
@@ -79,7 +79,7 @@ class Line:
             points = [(name, self._depths[c]) for name, c in others if c in self._depths]
             forks: dict[int, str] = {}
             for name, commit in [t for t in others if t[1] not in self._depths][-_MAX_BRANCH_TAGS:]:
-                fork = self._git.attempt("merge-base", commit, tip)
+                fork = self._git.try_run("merge-base", commit, tip)
                 # A tag that is ahead of the last measurement has no place yet.
                 if fork in self._depths and fork != tip:
                     forks.setdefault(self._depths[fork], name)
@@ -95,10 +95,10 @@ def _release_tags(git: Git, patterns: Sequence[str]) -> list[tuple[str, str]]:
     Without patterns, a tag matches if it looks like a version number.
     """
     fields = "--format=%(refname:strip=2) %(objectname) %(*objectname)"
-    listing = git.attempt("for-each-ref", "--sort=version:refname", fields, "refs/tags") or ""
+    listing = git.try_run("for-each-ref", "--sort=version:refname", fields, "refs/tags") or ""
     rows = [line.rstrip(" ").split(" ") for line in listing.split("\n") if line]
     return [
-        (storable(name), objects[-1])
+        (escape_surrogates(name), objects[-1])
         for name, *objects in rows
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
         or (not patterns and _VERSION.fullmatch(name))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from paceline.model.errors import UsageError, suggestion
+from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.progress import Progress
 from paceline.sources.git import Git
 
@@ -40,7 +40,7 @@ class Revisions:
         if not is_branch:
             return commit, False
         for _ in self._deepening(commit, head):
-            fork = self._git.attempt("merge-base", commit, head)
+            fork = self._git.try_run("merge-base", commit, head)
             if fork:
                 return fork, fork != commit
         raise UsageError(
@@ -50,22 +50,22 @@ class Revisions:
 
     def accept_trailers(self, base: str, head: str) -> list[str]:
         """Return the value of every `Paceline-Accept:` line in the commits of `base..head`."""
-        if self._git.attempt("merge-base", base, head) is None and self._is_shallow():
+        if self._git.try_run("merge-base", base, head) is None and self._is_shallow():
             self._fetch(_DEEPEN_STEPS[0], base, head)
         return find_accept_trailers(self._git.run("log", "--format=%B", f"{base}..{head}"))
 
-    def span(self, typed: str) -> list[str]:
+    def commits_in_range(self, typed: str) -> list[str]:
         """Return the commits of `A..B` along first parents, oldest first and without A."""
         start, _, end = typed.partition("..")
         if end.startswith(".") or ".." in end:
             raise UsageError(f"{typed!r} is not a range; write A..B, with two dots")
         first, last = self.resolve(start or "HEAD"), self.resolve(end or "HEAD")
         for _ in self._deepening(last, first):
-            if self._git.attempt("merge-base", first, last):
+            if self._git.try_run("merge-base", first, last):
                 break
         return self._git.run("rev-list", "--first-parent", "--reverse", last, f"^{first}").split()
 
-    def ancestries(self, head: str, limit: int) -> Iterator[list[str]]:
+    def ancestor_lists(self, head: str, limit: int) -> Iterator[list[str]]:
         """Yield a list of `head` and its ancestors, nearest first.
 
         In a shallow clone, each further step fetches more history and yields a longer list.
@@ -109,7 +109,9 @@ class Revisions:
         else:
             known = self._git.run("for-each-ref", "--format=%(refname:short)").split()
             names = [*known, *on_remote, "HEAD"] if self._git.commit_of("HEAD") else []
-            advice = suggestion(stem, names, "name a branch, tag or commit, and fetch it first")
+            advice = suggest_nearest(
+                stem, names, "name a branch, tag or commit, and fetch it first"
+            )
         raise UsageError(f"unknown revision {typed!r}; {advice}")
 
     def _find_local(self, typed: str) -> tuple[str, bool] | None:
@@ -117,14 +119,14 @@ class Revisions:
         for name in (typed, f"refs/remotes/{self._remote}/{typed}"):
             commit = self._git.commit_of(name)
             if commit:
-                full = self._git.attempt("rev-parse", "--symbolic-full-name", name) or ""
+                full = self._git.try_run("rev-parse", "--symbolic-full-name", name) or ""
                 is_branch = full.startswith(("refs/heads/", "refs/remotes/"))
                 return commit, is_branch and typed not in ("HEAD", "@")
         return None
 
     def _remote_refs(self) -> dict[str, str]:
         """Map each branch and tag on the remote to the refspec that fetches it."""
-        listing = self._remote and self._git.attempt(
+        listing = self._remote and self._git.try_run(
             "ls-remote", "--heads", "--tags", "--refs", self._remote
         )
         refspecs = {}
@@ -162,6 +164,6 @@ class Revisions:
         # A commit that was never pushed cannot be asked for by name.
         attempts = [wanted, wanted[:1], ()] if depth in _DEEPEN_STEPS else [wanted]
         return any(
-            self._git.attempt(*_FETCH, depth, self._remote, *names) is not None
+            self._git.try_run(*_FETCH, depth, self._remote, *names) is not None
             for names in attempts
         )

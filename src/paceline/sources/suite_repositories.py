@@ -13,9 +13,9 @@ from paceline.model.progress import Progress
 from paceline.model.suite_folders import SuiteFolder, folder_key
 from paceline.sources.checkouts import export_commit
 from paceline.sources.git import Git, GitError
-from paceline.sources.layouts import read_layout
+from paceline.sources.suite_layout import read_layout
 from paceline.sources.trees import Tree
-from paceline.system.folders import digest, remove
+from paceline.system.folders import digest, remove_path
 from paceline.system.secrets import redact
 from paceline.system.workspace import Workspace
 from paceline.worker.protocol import OWN
@@ -75,7 +75,7 @@ def _export_repository(
             git.run("symbolic-ref", "HEAD", f"refs/heads/{_DEFAULT_BRANCH}")
         if key not in _resolved_commits or not git.commit_of(_resolved_commits[key]):
             _resolved_commits[key] = _resolve_revision(git, url, repository.revision, progress)
-        remove(target)
+        remove_path(target)
         export_commit(git, _resolved_commits[key], target, workspace)
 
 
@@ -127,5 +127,5 @@ def _find_suite_folders(
     for folder in (config.benchmarks, "."):  # the repository may be nothing but the suite
         layout = read_layout(root, structs.replace(config, benchmarks=folder), suite_only=True)
         if layout.has_files:
-            return layout.placed(root, packages, prefix)
+            return layout.folders_at(root, packages, prefix)
     raise UsageError("it holds no benchmark; `path` can name the folder that does")

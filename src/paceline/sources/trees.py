@@ -11,9 +11,9 @@ from paceline.config.settings import Config, load_config
 from paceline.model.errors import UsageError
 from paceline.model.results import Role
 from paceline.sources import checkouts
-from paceline.sources.layouts import Layout, read_layout
 from paceline.sources.packaging import PackagingInfo, read_packaging_info
 from paceline.sources.projects import Project
+from paceline.sources.suite_layout import SuiteLayout, read_layout
 from paceline.system.folders import Contents, copy_over, read_contents
 from paceline.system.platform import CONFIG_FILE
 from paceline.system.workspace import Workspace
@@ -34,7 +34,9 @@ class Tree:
     untracked: frozenset[str] = frozenset()
     config_problem: str | None = None  # why its config is unreadable; in base that is no error
     installed: frozenset[str] = frozenset()  # names that an installed copy of the project offers
-    given_layout: Layout | None = None  # used in place of the layout that its own files give
+    layout_override: SuiteLayout | None = (
+        None  # used in place of the layout that its own files give
+    )
 
     @property
     def root(self) -> Path:
@@ -61,10 +63,10 @@ class Tree:
         return read_contents(self.snapshot)
 
     @functools.cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> SuiteLayout:
         """Return where the benchmarks are. In base, invalid asv or pytest settings are ignored."""
         try:
-            return self.given_layout or read_layout(self.root, self.config)
+            return self.layout_override or read_layout(self.root, self.config)
         except UsageError:
             if self.role == "head":
                 raise
@@ -78,7 +80,7 @@ class Tree:
         return {name: content for name, content in below if self.layout.contains(name)}
 
     @functools.cached_property
-    def facts(self) -> PackagingInfo:
+    def packaging(self) -> PackagingInfo:
         """Return what the project's packaging files say."""
         return read_packaging_info(
             self.root, self.config.source, self.config.benchmarks, self.installed
@@ -133,12 +135,14 @@ def commit_tree_with_suite(
         suite_config.source if all((tree.root / f).is_dir() for f in suite_config.source) else ()
     )
     build = suite_config.build if own_config.build.is_unset else own_config.build
-    for target in (tree.root / path for path in suite.layout.lent):
+    for target in (tree.root / path for path in suite.layout.suite_paths):
         if target.is_symlink() or target.is_file():
             target.unlink()
     copy_over(suite.root, suite.suite_files, tree.root)
     config = structs.replace(suite_config, source=own_config.source or source, build=build)
-    return dataclasses.replace(tree, config=config, config_problem=None, given_layout=suite.layout)
+    return dataclasses.replace(
+        tree, config=config, config_problem=None, layout_override=suite.layout
+    )
 
 
 def _may_hold_code(root: Path) -> bool:

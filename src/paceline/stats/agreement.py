@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from paceline.model.units import plural
 
-Summary = Mapping[str, Mapping[str, Any]]  # a sample of each part of an output, by its path
+OutputSummary = Mapping[str, Mapping[str, Any]]  # a sample of each part of an output, by its path
 
 DEFAULT_TOLERANCE = 1e-3
 _DIFFER = "its outputs differ from base's"
@@ -23,7 +23,7 @@ class Agreement(Struct, frozen=True):
     """What pairs with the same inputs have shown about the two sides' outputs."""
 
     seed: int  # of those inputs
-    base: Summary  # from the first pair, for the parts in question
+    base: OutputSummary  # from the first pair, for the parts in question
     differing: Mapping[str, str]  # by the path of each part that differs, how it does
     pairs: int = 1
     unread: str = ""  # the type of a result that could not be compared at all
@@ -40,8 +40,8 @@ class Agreement(Struct, frozen=True):
         return first + f" (and in {plural(len(others), 'other place')})" * bool(others)
 
 
-def advance(
-    known: Agreement | None, seed: int, base: Summary, head: Summary, tolerance: float
+def update_agreement(
+    known: Agreement | None, seed: int, base: OutputSummary, head: OutputSummary, tolerance: float
 ) -> Agreement:
     """Update what is `known` of the outputs with one more pair's summaries.
 
@@ -58,7 +58,7 @@ def advance(
     return structs.replace(known, differing=kept, pairs=known.pairs + 1)
 
 
-def _unreadable_type(summary: Summary) -> str:
+def _unreadable_type(summary: OutputSummary) -> str:
     """Return the output's type if no part of it could be read, and otherwise an empty string.
 
     A container that can be read does not count if none of its contents can.
@@ -69,7 +69,7 @@ def _unreadable_type(summary: Summary) -> str:
     return "" if is_read else next((str(entry["unread"]) for entry in leaves), "")
 
 
-def _differences(base: Summary, head: Summary, tolerance: float) -> dict[str, str]:
+def _differences(base: OutputSummary, head: OutputSummary, tolerance: float) -> dict[str, str]:
     """Describe, by path, how each part that both sides have differs beyond `tolerance`.
 
     A part that only one side has shows as a difference in its container.
@@ -121,7 +121,7 @@ def _describe_error(error: float, size: float, tolerance: float) -> str:
     return f"by {share}, where {100 * tolerance:.3g}% is allowed"
 
 
-def disagreement(
+def describe_disagreement(
     base: Sequence[float | str], head: Sequence[float | str], tolerance: float
 ) -> str | None:
     """Say how two lists of output numbers differ, or return None if they agree within `tolerance`.

@@ -1,12 +1,11 @@
 """Robust estimates of a mean, with their standard errors and intervals by Student's t."""
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
 
 from msgspec import Struct
-
-from paceline.stats.student import upper_quantile
 
 MAD_TO_DEVIATION = 1.48  # for normal noise
 
@@ -17,6 +16,8 @@ _TRIM = 0.125
 _DEEP_TRIM, _FEWEST_FOR_DEEP = 0.3, 10
 _PRIOR_FREEDOM = 10  # how many pairs the stated errors count for, beside those measured
 _APART = 2.0  # values are far out if beyond the middle ones by this many times their range
+
+_SERIES_UP_TO = 300  # degrees of freedom; with more, the quantile shrinks by under 2%
 
 
 class Estimate(Struct, frozen=True):
@@ -86,3 +87,28 @@ def median_deviation(values: Sequence[float]) -> float:
     """Return the median absolute deviation of the values from their median."""
     centre = statistics.median(values)
     return statistics.median(abs(value - centre) for value in values)
+
+
+def _upper_tail(angle: float, freedom: int) -> float:
+    """Return P(T > tan(angle) * sqrt(freedom)), by the finite series for Student's t."""
+    odd, cosine = freedom % 2, math.cos(angle)
+    term, total = cosine if odd else 1.0, 0.0
+    for k in range(1 + odd, freedom, 2):
+        total += term
+        term *= cosine * cosine * k / (k + 1)
+    inside = total * math.sin(angle)
+    return (1 - (2 / math.pi * (angle + inside) if odd else inside)) / 2
+
+
+@functools.lru_cache(maxsize=4096)
+def upper_quantile(freedom: int, alpha: float) -> float:
+    """Return the value that Student's t exceeds with probability `alpha`, which is under a half.
+
+    Importing SciPy for this would add 0.4 s to every verdict.
+    """
+    freedom = min(freedom, _SERIES_UP_TO)
+    low, high = 0.0, math.pi / 2
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _upper_tail(middle, freedom) > alpha else (low, middle)
+    return math.tan(high) * math.sqrt(freedom)

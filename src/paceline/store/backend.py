@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Protocol
 
 from paceline.model.errors import PacelineError
-from paceline.store.files import BadFile
+from paceline.store.files import BadFileError
 
 Listing = dict[str, str]  # a file's name -> a stamp that changes with its content
 
@@ -21,7 +21,7 @@ class Backend(Protocol):
     def list(self) -> Listing:
         """Return the name and stamp of every run and annotation; none if the store is new."""
 
-    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFileError]]:
         """Yield the name and content of files that `list` returned, in the order given."""
 
     def write(self, files: Mapping[str, bytes]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from paceline.model.errors import UsageError
 from paceline.store.backend import Listing, StoreError
-from paceline.store.files import FOLDERS, MAX_STORED_BYTES, BadFile, identity_of, is_record
+from paceline.store.files import FOLDERS, MAX_STORED_BYTES, BadFileError, is_record, stable_hash
 
 _PARALLEL_REQUESTS = 32
 _CLIENT_SETTINGS = {"connect_timeout": 10, "read_timeout": 60, "retries": {"max_attempts": 2}}
@@ -24,7 +24,7 @@ class Bucket:
             raise UsageError("an S3 store needs s3fs; install Paceline with its `s3` extra")
         self._path = path
         endpoints = (os.environ.get(f"AWS_ENDPOINT_URL{end}") for end in ("_S3", ""))
-        self.identity = identity_of("s3", path, *endpoints)
+        self.identity = stable_hash("s3", path, *endpoints)
         self._filesystem: Any = None
         self._sizes: dict[str, int] = {}
 
@@ -42,20 +42,20 @@ class Bucket:
         self._sizes = {name: info["size"] for name, info in named.items()}
         return {name: str(info.get("ETag")) for name, info in named.items() if is_record(name)}
 
-    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFileError]]:
         wanted = [*names]
         for start in range(0, len(wanted), _PARALLEL_REQUESTS):
             yield from self._read_batch(wanted[start : start + _PARALLEL_REQUESTS])
 
-    def _read_batch(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+    def _read_batch(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFileError]]:
         """Fetch these files in parallel, except those that are too large to be valid."""
         small = [name for name in names if self._sizes[name] <= MAX_STORED_BYTES]
         keys, whole = [f"{self._path}/{name}" for name in small], [None] * len(small)
         contents = self._call_s3(lambda s3: s3.cat_ranges(keys, whole, whole, on_error="raise"))
         fetched = dict(zip(small, contents, strict=True))
         for name in names:
-            content = fetched.get(name, BadFile("it is larger than 95 MiB"))
-            if not isinstance(content, bytes | BadFile):
+            content = fetched.get(name, BadFileError("it is larger than 95 MiB"))
+            if not isinstance(content, bytes | BadFileError):
                 raise StoreError(f"{name}: {content}")
             yield name, content
 

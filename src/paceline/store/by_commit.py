@@ -8,14 +8,14 @@ from msgspec import Struct
 from paceline.model.runs import Run
 from paceline.store import files
 from paceline.store.backend import Listing
-from paceline.store.retractions import imported_copies, retraction_reasons
-from paceline.store.rows import summary_of
+from paceline.store.rows import summarise_run
 from paceline.store.store import Store
+from paceline.store.withdrawn_runs import imported_copies, retraction_reasons
 
 _COMMITS_AT_ONCE = 25
 
 
-class Stored(Struct, frozen=True):
+class StoredRun(Struct, frozen=True):
     """A run as read from the store, with its id."""
 
     id: str
@@ -23,7 +23,7 @@ class Stored(Struct, frozen=True):
     withdrawn: bool = False  # it was retracted, or is a copy of another run in the store
 
 
-class ByCommit:
+class RunsByCommit:
     """Looks up a store's runs by commit, using the commits in their file names."""
 
     def __init__(self, store: Store, listing: Listing) -> None:
@@ -31,42 +31,42 @@ class ByCommit:
         self.retracted = retraction_reasons(store.annotations(listing))
         self._names_by_commit: dict[str | None, list[str]] = {}
         for name in sorted(filter(files.is_run, listing)):
-            self._names_by_commit.setdefault(files.commit_in(name), []).append(name)
+            self._names_by_commit.setdefault(files.commit_from_name(name), []).append(name)
         # The runs whose file names give no commit, which had to be read to learn it.
         self._loaded: dict[str | None, list[tuple[str, Run]]] = {}
-        self._ids = set(map(files.id_in, listing))
+        self._ids = set(map(files.id_from_name, listing))
         self._load_runs_tagged(None)
 
     def commits(self) -> set[str]:
         """Return the commits that have runs."""
         return {commit for commit in (*self._names_by_commit, *self._loaded) if commit} - {"none"}
 
-    def at(self, commits: Collection[str | None]) -> Iterator[Stored]:
+    def at(self, commits: Collection[str | None]) -> Iterator[StoredRun]:
         """Yield the runs at these commits, without withdrawn ones, as the index would show them."""
         return (stored for stored in self.all_at(commits) if not stored.withdrawn)
 
-    def all_at(self, commits: Collection[str | None]) -> Iterator[Stored]:
+    def all_at(self, commits: Collection[str | None]) -> Iterator[StoredRun]:
         """Yield the runs at these commits, including withdrawn ones."""
         summaries, possible_copies = [], []
         for run_id, run in self._read_runs(commits):
-            summaries.append(summary_of(run_id, run))
+            summaries.append(summarise_run(run_id, run))
             if run.original in self._ids:  # only these are held back, to save memory
                 possible_copies.append((run_id, run))
             else:
-                yield Stored(run_id, run, run_id in self.retracted)
+                yield StoredRun(run_id, run, run_id in self.retracted)
         withdrawn = imported_copies(summaries) | self.retracted.keys()
-        yield from (Stored(run_id, run, run_id in withdrawn) for run_id, run in possible_copies)
+        yield from (StoredRun(run_id, run, run_id in withdrawn) for run_id, run in possible_copies)
 
-    def each_commit(
+    def group_by_commit(
         self, commits: Iterable[str | None]
-    ) -> Iterator[tuple[str | None, list[Stored]]]:
+    ) -> Iterator[tuple[str | None, list[StoredRun]]]:
         """Yield each commit with all its runs, including withdrawn ones.
 
         They are read in batches: a request for each commit is slow, and all may not fit in memory.
         """
         remaining = iter(commits)
         while batch := list(itertools.islice(remaining, _COMMITS_AT_ONCE)):
-            found: dict[str | None, list[Stored]] = {commit: [] for commit in batch}
+            found: dict[str | None, list[StoredRun]] = {commit: [] for commit in batch}
             for stored in self.all_at(found):
                 found[stored.run.commit_hash].append(stored)
             yield from found.items()

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from paceline.store.backend import Listing, StoreError
-from paceline.store.files import FOLDERS, MAX_STORED_BYTES, BadFile, identity_of, is_record
-from paceline.system.platform import OWN_FOLDER, flush_folder, make_own_folder, write_whole
+from paceline.store.files import FOLDERS, MAX_STORED_BYTES, BadFileError, is_record, stable_hash
+from paceline.system.platform import OWN_FOLDER, flush_folder, make_own_folder, write_atomically
 
 
 class Directory:
@@ -16,7 +16,7 @@ class Directory:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.identity = identity_of(os.path.realpath(path))
+        self.identity = stable_hash(os.path.realpath(path))
 
     def list(self) -> Listing:
         listing = {}
@@ -30,14 +30,14 @@ class Directory:
                             listing[name] = f"{status.st_size} {status.st_ctime_ns}"
         return listing
 
-    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFileError]]:
         for name in names:
-            content: bytes | BadFile
+            content: bytes | BadFileError
             try:
                 with open(self.path / name, "rb") as file:
                     content = file.read(min(os.fstat(file.fileno()).st_size, MAX_STORED_BYTES + 1))
             except OSError as error:
-                content = BadFile(f"it cannot be read ({error.strerror})")
+                content = BadFileError(f"it cannot be read ({error.strerror})")
             yield name, content
 
     def write(self, files: Mapping[str, bytes]) -> None:
@@ -48,7 +48,7 @@ class Directory:
             for name, content in files.items():
                 if not (self.path / name).exists():
                     _make_folder((self.path / name).parent)
-                    write_whole(self.path / name, content)
+                    write_atomically(self.path / name, content)
         except OSError as error:
             raise StoreError(str(error.strerror or error)) from None
 

@@ -13,7 +13,7 @@ import msgspec
 
 from paceline.model.errors import UsageError
 from paceline.model.runs import FORMAT, Annotation, Run, Thresholds
-from paceline.model.texts import deeper_than
+from paceline.model.texts import is_deeper_than
 
 RUNS, ANNOTATIONS = "runs", "annotations"
 FOLDERS = (RUNS, ANNOTATIONS)
@@ -30,7 +30,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 T = TypeVar("T", bound=Run | Annotation)
 
 
-class BadFile(Exception):
+class BadFileError(Exception):
     """A file of the store cannot be used. `newer` means that it needs a newer Paceline."""
 
     def __init__(self, problem: str, newer: bool = False) -> None:
@@ -38,7 +38,7 @@ class BadFile(Exception):
         self.newer = newer
 
 
-class Packed(NamedTuple):
+class PackedRecord(NamedTuple):
     """A run or an annotation as a file that is ready to store."""
 
     id: str
@@ -57,7 +57,7 @@ def content_id(document: bytes) -> str:
     return hashlib.sha256(document).hexdigest()[:32]
 
 
-def identity_of(*place: object) -> str:
+def stable_hash(*place: object) -> str:
     """Return a stable hash of some values, such as the parts of a store's address."""
     return content_id(ascii(place).encode())
 
@@ -77,13 +77,13 @@ def is_run(name: str) -> bool:
     return name.startswith(f"{RUNS}/")
 
 
-def id_in(name: str) -> str | None:
+def id_from_name(name: str) -> str | None:
     """Return the id in a file's name, or None if it is not named in Paceline's way."""
     found = _FILE_NAME.fullmatch(name)
     return found[1] if found else None
 
 
-def commit_in(name: str) -> str | None:
+def commit_from_name(name: str) -> str | None:
     """Return the commit's hash in a run's file name.
 
     That is `none` for a run without a full hash. Return None if the name does not say.
@@ -102,7 +102,7 @@ def commit_tag(commit: str | None) -> str:
     return full_hash(commit) or "none"
 
 
-def pack(record: Run | Annotation) -> Packed:
+def pack(record: Run | Annotation) -> PackedRecord:
     """Encode a run or an annotation as a file of the store.
 
     Raise `UsageError` if readers would reject it, so that it is not reported as stored and then
@@ -111,11 +111,13 @@ def pack(record: Run | Annotation) -> Packed:
     document = msgspec.json.encode(record)
     try:
         return pack_document(document, parse(document, type(record)))
-    except BadFile as problem:
+    except BadFileError as problem:
         raise UsageError(f"this cannot be stored: {problem}") from None
 
 
-def pack_document(document: bytes, record: Run | Annotation, compression_level: int = 9) -> Packed:
+def pack_document(
+    document: bytes, record: Run | Annotation, compression_level: int = 9
+) -> PackedRecord:
     """Compress a record's JSON, and name the file by its content.
 
     A run's name also has its commit, so that a reader can choose runs without fetching them.
@@ -128,31 +130,33 @@ def pack_document(document: bytes, record: Run | Annotation, compression_level: 
         name = f"{RUNS}/{record_id[:2]}/{record_id}-{commit_tag(record.commit_hash)}"
     else:
         name = f"{ANNOTATIONS}/{record_id[:2]}/{record_id}"
-    return Packed(record_id, f"{name}.json.gz", content)
+    return PackedRecord(record_id, f"{name}.json.gz", content)
 
 
-def unpack(name: str, content: bytes | BadFile, kind: type[T]) -> tuple[str, T]:
-    """Return the id and the record in a file of the store, or raise `BadFile`."""
-    if isinstance(content, BadFile):
+def unpack(name: str, content: bytes | BadFileError, kind: type[T]) -> tuple[str, T]:
+    """Return the id and the record in a file of the store, or raise `BadFileError`."""
+    if isinstance(content, BadFileError):
         raise content
-    document = document_in(content)
+    document = decompress_document(content)
     record, record_id = parse(document, kind), content_id(document)
-    if id_in(name) not in (None, record_id):
-        raise BadFile("it was changed after it was stored: its content does not match its name")
+    if id_from_name(name) not in (None, record_id):
+        raise BadFileError(
+            "it was changed after it was stored: its content does not match its name"
+        )
     return record_id, record
 
 
-def document_in(content: bytes) -> bytes:
-    """Return the JSON in a file's content, decompressed if need be, or raise `BadFile`."""
+def decompress_document(content: bytes) -> bytes:
+    """Return the JSON in a file's content, decompressed if need be, or raise `BadFileError`."""
     if len(content) > MAX_STORED_BYTES:
-        raise BadFile("it is larger than 95 MiB")
+        raise BadFileError("it is larger than 95 MiB")
     if content.startswith(GZIP_MAGIC):
         try:
             content = _decompress(content)
         except (OSError, EOFError, zlib.error):
-            raise BadFile("it is cut short or corrupt") from None
+            raise BadFileError("it is cut short or corrupt") from None
     if len(content) > MAX_JSON_BYTES:
-        raise BadFile("it unpacks to more than 256 MiB")
+        raise BadFileError("it unpacks to more than 256 MiB")
     return content
 
 
@@ -169,7 +173,7 @@ def _decompress(content: bytes) -> bytes:
     return gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_JSON_BYTES + 1)
 
 
-def names_its_format(document: bytes) -> bool:
+def has_format_field(document: bytes) -> bool:
     """Return whether JSON has a `format` field, as a store's file has and `run --json` has not."""
     try:
         msgspec.json.decode(document.removeprefix(codecs.BOM_UTF8), type=_Versioned)
@@ -179,7 +183,7 @@ def names_its_format(document: bytes) -> bool:
 
 
 def parse(document: bytes, kind: type[T]) -> T:
-    """Decode and check the JSON of a run or an annotation, or raise `BadFile`."""
+    """Decode and check the JSON of a run or an annotation, or raise `BadFileError`."""
     document = document.removeprefix(codecs.BOM_UTF8)
     try:
         try:
@@ -187,15 +191,17 @@ def parse(document: bytes, kind: type[T]) -> T:
         except msgspec.ValidationError:
             version = msgspec.json.decode(document, type=_Versioned).format
             if version > FORMAT:
-                raise BadFile(f"it has format {version}; upgrade Paceline", newer=True) from None
+                raise BadFileError(
+                    f"it has format {version}; upgrade Paceline", newer=True
+                ) from None
             raise
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadFile(str(error)[:200] if document else "it is empty") from None
+        raise BadFileError(str(error)[:200] if document else "it is empty") from None
     except RecursionError:
-        raise BadFile("it is nested too deep") from None
+        raise BadFileError("it is nested too deep") from None
     if isinstance(record, Run):
         if not all(1 < date.year < 9999 for date in (record.measured, record.date)):
-            raise BadFile("a date in it is out of range")
+            raise BadFileError("a date in it is out of range")
         # The index leaves params unread until it meets new ones, and checks them then.
         cases: list[Any] = [*record.points] if kind is Run else []
         cases += [*record.failures, *record.skipped]
@@ -205,22 +211,22 @@ def parse(document: bytes, kind: type[T]) -> T:
 
 
 def parse_params(document: bytes) -> dict[str, Any]:
-    """Decode a point's params; raise `BadFile` if they are invalid or nested too deeply."""
+    """Decode a point's params; raise `BadFileError` if they are invalid or nested too deeply."""
     try:
         params = msgspec.json.decode(document, type=dict[str, Any])
-        if not deeper_than(params, MAX_PARAMS_DEPTH):
+        if not is_deeper_than(params, MAX_PARAMS_DEPTH):
             return params
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadFile(f"a point's params are wrong: {error}") from None
+        raise BadFileError(f"a point's params are wrong: {error}") from None
     except RecursionError:
         pass
-    raise BadFile(f"its params are nested more than {MAX_PARAMS_DEPTH} deep")
+    raise BadFileError(f"its params are nested more than {MAX_PARAMS_DEPTH} deep")
 
 
 @functools.lru_cache(maxsize=256)
 def parse_thresholds(document: bytes) -> Thresholds:
-    """Decode a point's thresholds; raise `BadFile` if they are invalid."""
+    """Decode a point's thresholds; raise `BadFileError` if they are invalid."""
     try:
         return msgspec.json.decode(document, type=Thresholds)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadFile(f"a point's thresholds are wrong: {error}") from None
+        raise BadFileError(f"a point's thresholds are wrong: {error}") from None

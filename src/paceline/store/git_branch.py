@@ -14,7 +14,7 @@ from typing import TypeVar
 from paceline.model.units import plural
 from paceline.sources.git import Git, GitError
 from paceline.store.backend import Listing, StoreError
-from paceline.store.files import FOLDERS, BadFile, identity_of, is_record
+from paceline.store.files import FOLDERS, BadFileError, is_record, stable_hash
 from paceline.store.git_remote import Remote
 from paceline.system.cache import cache_entry, open_cache
 from paceline.system.platform import remove_tree
@@ -147,7 +147,7 @@ class GitBranch:
 
     def __init__(self, remote: Remote, branch: str) -> None:
         self._remote, self._branch = remote, branch
-        self.identity = identity_of(without_credentials(remote.url), branch)
+        self.identity = stable_hash(without_credentials(remote.url), branch)
         self._blobs: Listing = {}
 
     def list(self) -> Listing:
@@ -157,7 +157,7 @@ class GitBranch:
         self._blobs = {name: blob for name, blob in files.items() if is_record(name)}
         return self._blobs
 
-    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFileError]]:
         wanted = [*names]
         if wanted:
             self._with_current_mirror(

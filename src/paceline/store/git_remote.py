@@ -64,7 +64,7 @@ def remote_at(url: str, checkout: Git | None) -> Remote:
 def origin_of(checkout: Git | None, branch: str) -> Remote:
     """Return the checkout's `origin`; raise `UsageError` if it has none or `branch` holds code."""
     urls = [
-        checkout.attempt("remote", "get-url", *kind, "origin") if checkout else None
+        checkout.try_run("remote", "get-url", *kind, "origin") if checkout else None
         for kind in ((), ("--push",))
     ]
     if checkout is None or not urls[0] or not urls[1]:
@@ -84,14 +84,14 @@ def origin_of(checkout: Git | None, branch: str) -> Remote:
 def _holds_code(checkout: Git, branch: str) -> bool:
     """Return whether a branch shares history with HEAD and has none of a store's folders."""
     for ref in (f"refs/remotes/origin/{branch}", f"refs/heads/{branch}"):
-        if checkout.attempt("merge-base", "HEAD", ref):
-            return not checkout.attempt("ls-tree", ref, "--", *FOLDERS)
+        if checkout.try_run("merge-base", "HEAD", ref):
+            return not checkout.try_run("ls-tree", ref, "--", *FOLDERS)
     return False
 
 
 def _transport_settings(checkout: Git) -> tuple[Setting, ...]:
     """Return the checkout's own settings for reaching remotes, where CI leaves its token."""
-    listed = checkout.attempt("config", "-z", "--show-scope", "--get-regexp", _TRANSPORT_KEYS) or ""
+    listed = checkout.try_run("config", "-z", "--show-scope", "--get-regexp", _TRANSPORT_KEYS) or ""
     cells = iter(listed.split("\0"))
     entries = ((scope, *entry.partition("\n")) for scope, entry in zip(cells, cells, strict=False))
     return tuple(

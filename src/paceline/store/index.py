@@ -11,9 +11,10 @@ from paceline.model.errors import UsageError
 from paceline.model.runs import Annotation
 from paceline.model.stored import RunSummary
 from paceline.model.units import plural
-from paceline.store import columns, files
+from paceline.store import files, index_columns
 from paceline.store.backend import Listing, StoreError
-from paceline.store.catalog import (
+from paceline.store.files import BadFileError
+from paceline.store.index_catalog import (
     INDEX_VERSION,
     Catalog,
     Entry,
@@ -22,12 +23,11 @@ from paceline.store.catalog import (
     RunEncoder,
     SegmentFile,
 )
-from paceline.store.columns import Columns
-from paceline.store.files import BadFile
-from paceline.store.retractions import imported_copies, retraction_reasons
+from paceline.store.index_columns import Columns
 from paceline.store.store import Store
+from paceline.store.withdrawn_runs import imported_copies, retraction_reasons
 from paceline.system.cache import cache_entry, open_cache
-from paceline.system.platform import write_whole
+from paceline.system.platform import write_atomically
 
 _CATALOG = "catalog"
 _SEGMENT_NUMBERS = 6_000_000  # rows and samples; it bounds the memory of a first index
@@ -143,26 +143,26 @@ class _IndexBuilder:
         self._save()
 
     def _index_file(
-        self, encoder: RunEncoder, name: str, stamp: str, content: bytes | BadFile
+        self, encoder: RunEncoder, name: str, stamp: str, content: bytes | BadFileError
     ) -> tuple[Entry, Columns | None]:
         """Return a file's entry for the catalog and, if it is a valid run, its rows."""
         try:
             if not files.is_run(name):
                 return Entry(stamp, annotation=files.unpack(name, content, Annotation)), None
             part = encoder.add(*files.unpack(name, content, RawParamsRun))
-        except BadFile as problem:
+        except BadFileError as problem:
             # A file that could not be fetched, unlike a damaged one, is tried again.
             return Entry("" if problem is content else stamp, problem=str(problem)), None
         return Entry(stamp, run=len(self.catalog.runs) - 1), part
 
     def _add_segment(self, parts: list[Columns]) -> None:
         """Join the parts into a new segment, and write it to the cache if that is possible."""
-        segment = columns.as_segment(parts)
+        segment = index_columns.as_segment(parts)
         if not segment.rows:
             return
         file = SegmentFile(os.urandom(8).hex(), segment.rows, len(segment.samples))
-        if self._write(file.name, columns.segment_bytes(segment)) and self._folder:
-            segment = columns.map_segment(self._folder / file.name, file.rows, file.samples)
+        if self._write(file.name, index_columns.segment_bytes(segment)) and self._folder:
+            segment = index_columns.map_segment(self._folder / file.name, file.rows, file.samples)
         self.catalog.segments.append(file)
         self.segments.append(segment)
 
@@ -191,7 +191,7 @@ class _IndexBuilder:
         """Write a file to the cache, and return whether that worked. Stop using it if not."""
         try:
             if self._folder:
-                write_whole(self._folder / name, content)
+                write_atomically(self._folder / name, content)
         except OSError:
             self._folder = None
         return self._folder is not None
@@ -209,7 +209,7 @@ def _load_cached(folder: Path) -> tuple[Catalog, list[Columns]] | None:
         if catalog.layout != INDEX_VERSION:
             return None
         return catalog, [
-            columns.map_segment(folder / file.name, file.rows, file.samples)
+            index_columns.map_segment(folder / file.name, file.rows, file.samples)
             for file in catalog.segments
         ]
     except (OSError, ValueError, msgspec.DecodeError):

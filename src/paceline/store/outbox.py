@@ -8,7 +8,7 @@ from paceline.store.address import Address
 from paceline.store.backend import StoreError
 from paceline.store.directory import Directory
 from paceline.store.files import content_id
-from paceline.system.platform import OWN_FOLDER, make_own_folder, write_whole
+from paceline.system.platform import OWN_FOLDER, make_own_folder, write_atomically
 
 _FOLDER = "outbox"
 _ADDRESS_FILE = "address"
@@ -27,7 +27,7 @@ class Outbox(Directory):
             if not (self.path / _ADDRESS_FILE).exists():
                 make_own_folder(self._root)
                 self.path.mkdir(parents=True, exist_ok=True)
-                write_whole(self.path / _ADDRESS_FILE, self._address)
+                write_atomically(self.path / _ADDRESS_FILE, self._address)
         except OSError as error:
             raise StoreError(str(error.strerror or error)) from None
         super().write(files)

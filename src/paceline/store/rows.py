@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from datetime import UTC
 
 from paceline.model.runs import Miss, Run
-from paceline.model.stored import FailureRow, Row, RunSummary
+from paceline.model.stored import FailureRow, PointRow, RunSummary
 
 
-def summary_of(run_id: str, run: Run) -> RunSummary:
+def summarise_run(run_id: str, run: Run) -> RunSummary:
     """Return what is known about a run apart from its points: commit, testbed, dates and counts."""
     commit = run.commit
     return RunSummary(
@@ -29,10 +29,10 @@ def summary_of(run_id: str, run: Run) -> RunSummary:
     )
 
 
-def rows_of(run_id: str, run: Run) -> list[Row]:
+def point_rows(run_id: str, run: Run) -> list[PointRow]:
     """Return a row for each point of a run."""
     return [
-        Row(
+        PointRow(
             point.benchmark,
             point.params,
             point.metric,
@@ -57,7 +57,7 @@ def rows_of(run_id: str, run: Run) -> list[Row]:
     ]
 
 
-def failure_rows_of(run_id: str, run: Run, misses: Iterable[Miss]) -> list[FailureRow]:
+def failure_rows(run_id: str, run: Run, misses: Iterable[Miss]) -> list[FailureRow]:
     """Return a row for each of the given failed or skipped cases of a run."""
     return [
         FailureRow(

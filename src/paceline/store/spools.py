@@ -16,11 +16,11 @@ from typing import BinaryIO, Literal
 import msgspec
 from msgspec import Struct
 
-from paceline.model.base_units import in_base_unit
 from paceline.model.directions import implied_direction
 from paceline.model.metrics import Direction
 from paceline.model.runs import Miss, Point
-from paceline.system.platform import OWN_FOLDER, lock, locked, write_whole
+from paceline.model.units import in_base_unit
+from paceline.system.platform import OWN_FOLDER, lock, locked, write_atomically
 from paceline.worker import spool
 
 _RUN_BYTES = 32 * 2**20  # a longer spool becomes several runs
@@ -43,7 +43,7 @@ class Header(Struct, frozen=True):
     env: dict[str, str]
 
 
-class Logged(Struct, frozen=True):
+class LoggedValues(Struct, frozen=True):
     """The points and failures from one part of a spool, which become one run."""
 
     header: Header
@@ -63,12 +63,12 @@ class _Bookmark(Struct, frozen=True):
     measured: datetime
 
 
-def spooled(root: Path) -> list[Path]:
+def find_spools(root: Path) -> list[Path]:
     """Return the project's spool files, oldest first."""
     return sorted((root / OWN_FOLDER / spool.FOLDER).glob(f"*{spool.SUFFIX}"))
 
 
-def drain(path: Path, save: Callable[[Logged], None]) -> None:
+def drain(path: Path, save: Callable[[LoggedValues], None]) -> None:
     """Call `save` once for each part of a spool that has not been stored yet.
 
     The spool is removed if its process has ended, so that nothing more can be added.
@@ -90,7 +90,11 @@ def drain(path: Path, save: Callable[[Logged], None]) -> None:
 
 
 def _drain_lines(
-    file: BinaryIO, start: int, header: Header, bookmark_file: Path, save: Callable[[Logged], None]
+    file: BinaryIO,
+    start: int,
+    header: Header,
+    bookmark_file: Path,
+    save: Callable[[LoggedValues], None],
 ) -> None:
     """Call `save` for the whole lines after the bookmark, and move the bookmark past them."""
     status = os.fstat(file.fileno())
@@ -114,16 +118,18 @@ def _drain_lines(
                 else max(written, bookmark.measured + _TICK)
             )
             bookmark = _Bookmark(bookmark.end, bookmark.end + length, measured)
-            write_whole(bookmark_file, msgspec.json.encode(bookmark))
+            write_atomically(bookmark_file, msgspec.json.encode(bookmark))
         file.seek(bookmark.start)
-        points, failures = gather(file.read(bookmark.end - bookmark.start).split(b"\n"))
+        points, failures = parse_logged_values(
+            file.read(bookmark.end - bookmark.start).split(b"\n")
+        )
         if points or failures:
-            save(Logged(header, bookmark.measured, points, failures))
+            save(LoggedValues(header, bookmark.measured, points, failures))
         bookmark = _Bookmark(bookmark.end, bookmark.end, bookmark.measured)
-        write_whole(bookmark_file, msgspec.json.encode(bookmark))
+        write_atomically(bookmark_file, msgspec.json.encode(bookmark))
 
 
-def gather(lines: Iterable[bytes]) -> tuple[tuple[Point, ...], tuple[Miss, ...]]:
+def parse_logged_values(lines: Iterable[bytes]) -> tuple[tuple[Point, ...], tuple[Miss, ...]]:
     """Parse a spool's lines into points, one for all the values of each benchmark and metric.
 
     Values that are NaN or infinite are counted in a failure instead.

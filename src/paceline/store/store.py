@@ -12,7 +12,7 @@ from paceline.sources.projects import Project
 from paceline.store import files
 from paceline.store.address import Address, open_backend
 from paceline.store.backend import Listing, StoreError
-from paceline.store.files import BadFile, Packed, T
+from paceline.store.files import BadFileError, PackedRecord, T
 from paceline.store.outbox import Outbox
 
 _BATCH_BYTES = 200 * 2**20
@@ -27,16 +27,16 @@ class Store:
         self._outbox = Outbox(project.root, address)
         self._in_backend: Listing = {}
 
-    def add(self, records: Iterable[Packed]) -> Delivery:
+    def add(self, records: Iterable[PackedRecord]) -> Delivery:
         """Store the records, and return how many files were sent and how many still wait.
 
         Raise `StoreError` only if they could be neither delivered nor kept in the outbox.
         """
         for batch in in_batches((record.name, record.content) for record in records):
-            self.keep(batch)
+            self.save_locally(batch)
         return self.send_waiting()
 
-    def keep(self, batch: Mapping[str, bytes]) -> None:
+    def save_locally(self, batch: Mapping[str, bytes]) -> None:
         """Save files on this machine at once, so that killing the job cannot lose them.
 
         For a remote store they go to the outbox, because a push may take minutes. If the first
@@ -103,7 +103,7 @@ class Store:
             )
             return self.waiting()
 
-    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFile]]:
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, bytes | BadFileError]]:
         """Yield the name and content of these files, from the outbox or the back end."""
         for name, content in self._outbox.read([n for n in names if n not in self._in_backend]):
             if isinstance(content, bytes):
@@ -118,7 +118,7 @@ class Store:
         for name, content in self.read(names):
             try:
                 yield files.unpack(name, content, kind)
-            except BadFile as problem:
+            except BadFileError as problem:
                 self.warn_skipped(name, str(problem))
 
     def annotations(self, listing: Listing) -> dict[str, Annotation]:
@@ -148,4 +148,4 @@ class ProjectStore(Struct, frozen=True):
 
     project: Project
     config: Config
-    log: Store
+    store: Store

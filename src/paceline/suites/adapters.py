@@ -14,7 +14,7 @@ BUILT_IN = ("torch", "numpy", "jax", "onnxruntime", "tvm", "mxnet")
 KINDS = ("ops", "kernels", "models")
 
 
-def normal_ctx(device: Any) -> str:
+def normalise_ctx(device: Any) -> str:
     """Return `cpu` or `cuda:N` for a device name, opperf's `gpu(0)`, or a device object."""
     found = re.fullmatch(r"(cpu|gpu|cuda)\W*(\d*)\)?", str(device).strip().lower())
     if found is None:
@@ -43,7 +43,7 @@ def open_framework(name: str, ctx: str) -> Framework:
             adapter = importlib.import_module(f"paceline.suites.{name}.adapter").Adapter
         else:
             adapter = _installed_adapters()[name].load()
-        framework: Framework = adapter(normal_ctx(ctx))
+        framework: Framework = adapter(normalise_ctx(ctx))
     except ModuleNotFoundError as error:
         raise Unavailable(
             f"{sys.executable} has no {error.name}; install it there, or name another --python"

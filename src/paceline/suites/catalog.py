@@ -15,7 +15,7 @@ from paceline.suites.framework import Entry, Framework, LeftOut, Unavailable, Wo
 from paceline.suites.operators import OperatorSuite
 from paceline.worker import protocol
 from paceline.worker.definition import TIERS, Skipped
-from paceline.worker.params import case_name, stable
+from paceline.worker.params import case_name, stable_value
 from paceline.worker.platforms import scheduling
 
 _SAMPLES_PER_TENSOR = 128
@@ -140,7 +140,7 @@ class EntrySuite:
 
     def __init__(self, framework: Framework, entries: Iterable[Entry], level: str) -> None:
         self._framework, self.level = framework, level
-        self._entries = {case_name(each.name, stable(each.params)): each for each in entries}
+        self._entries = {case_name(each.name, stable_value(each.params)): each for each in entries}
 
     def subjects(self, tier: str) -> dict[str, str]:
         """Return the benchmark name of each entry in `tier` or an earlier one, by case name."""
@@ -154,7 +154,7 @@ class EntrySuite:
         """
         entry = self._entries[key]
         case = {
-            "params": stable(entry.params),
+            "params": stable_value(entry.params),
             "tier": entry.tier,
             "work": dict(entry.work),
             "recipe": {"entry": key},
@@ -165,7 +165,7 @@ class EntrySuite:
                 work = entry.build()
                 outputs = self._framework.sample(work.call(), _SAMPLES_PER_TENSOR)[:_MAX_SAMPLES]
                 case["outputs"] = {
-                    "numbers": [stable(n) for n in outputs],
+                    "numbers": [stable_value(n) for n in outputs],
                     "tolerance": entry.tolerance,
                 }
                 case["implementation"] = work.implementation() if work.implementation else ""

@@ -112,7 +112,7 @@ class _OperatorTimer:
         if given is None:
             recipe = _default_recipe(OperatorSuite(framework, {"dtype": dtype, "inputs": {}}), name)
             calls = [(form, recipe["arguments"]) for form in forms if form.name == recipe["form"]]
-            given = shown_inputs(recipe["arguments"])
+            given = opperf_inputs(recipe["arguments"])
         elif not isinstance(given, Mapping):
             raise LeftOut('each of the inputs must be a dict, such as {"data": (1024, 1024)}')
         else:
@@ -182,7 +182,7 @@ def memory_key(ctx: str) -> str:
     return "max_storage_mem_alloc_" + ("cpu/0" if ctx == "cpu" else f"gpu/{ctx.partition(':')[2]}")
 
 
-def shown_inputs(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def opperf_inputs(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Return a recipe's arguments as opperf shows them, with each tensor as its shape."""
     shown: dict[str, Any] = {}
     for name, value in arguments.items():

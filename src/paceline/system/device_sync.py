@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from paceline.model.devices import Remote
+from paceline.model.devices import RemoteFolders
 from paceline.system.folders import file_digest
 from paceline.worker.agent import CHUNK, Agent
 
@@ -25,16 +25,16 @@ class DeviceSync:
     def has_sent(self, top: Path) -> bool:
         return top in self._sent
 
-    def send(self, top: Path, remote: Remote) -> None:
+    def send(self, top: Path, remote: RemoteFolders) -> None:
         """Send what has changed below `top` since it was last sent. Links stay links."""
         before, now = self._sent.get(top, {}), dict(_walk_with_status(top))
         states = {path: _change_stamp(status) for path, status in now.items()}
         for path, state in before.items():
             if states.get(path) != state:
-                self._agent.remove(str(remote.there(path)))
+                self._agent.remove(str(remote.to_remote(path)))
         files = []
         for path in (path for path in now if before.get(path) != states[path]):
-            mode, remote_path = now[path].st_mode, str(remote.there(path))
+            mode, remote_path = now[path].st_mode, str(remote.to_remote(path))
             if stat.S_ISDIR(mode):
                 self._agent.link(remote_path, None)
             elif stat.S_ISLNK(mode):
@@ -43,14 +43,14 @@ class DeviceSync:
                 files.append(path)
         for start in range(0, len(files), _FILES_PER_REQUEST):
             self._send_files(
-                {str(remote.there(p)): p for p in files[start : start + _FILES_PER_REQUEST]}
+                {str(remote.to_remote(p)): p for p in files[start : start + _FILES_PER_REQUEST]}
             )
         self._agent.catch_up()
         self._sent[top] = states
 
-    def remove(self, folder: Path, remote: Remote) -> None:
+    def remove(self, folder: Path, remote: RemoteFolders) -> None:
         """Remove a folder from the device, and forget what was sent below it."""
-        self._agent.remove(str(remote.there(folder)))
+        self._agent.remove(str(remote.to_remote(folder)))
         self._sent = {top: each for top, each in self._sent.items() if folder not in top.parents}
 
     def _send_files(self, files: dict[str, Path]) -> None:
@@ -84,11 +84,11 @@ def _change_stamp(status: os.stat_result) -> object:
     return is_folder or (status.st_mode, status.st_size, status.st_ino, status.st_ctime_ns)
 
 
-def _remote_link_target(link: Path, remote: Remote) -> str:
+def _remote_link_target(link: Path, remote: RemoteFolders) -> str:
     """Return a link's target on the device, which differs if it is in a folder that is sent."""
     written = link.readlink()
     if written.is_absolute():
         for path in (written, written.resolve()):
-            if remote.there(path) != path:
-                return str(remote.there(path))
+            if remote.to_remote(path) != path:
+                return str(remote.to_remote(path))
     return os.readlink(link)

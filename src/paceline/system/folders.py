@@ -70,12 +70,12 @@ def synchronise(source: Path, wanted: Contents, target: Path, previous: Iterable
     Only files that differ are written, so that a build tool sees the others as unchanged.
     """
     for name in set(previous) - wanted.keys():
-        remove(target / name)
+        remove_path(target / name)
     for name, content in wanted.items():
         path = target / name
         if (path.is_symlink() or path.is_file()) and file_digest(path) == content:
             continue
-        remove(path)
+        remove_path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source / name, path, follow_symlinks=False)
 
@@ -83,12 +83,12 @@ def synchronise(source: Path, wanted: Contents, target: Path, previous: Iterable
 def copy_over(source: Path, names: Iterable[str], target: Path) -> None:
     """Copy the named files from `source` to `target`, replacing whatever is in their place."""
     for name in names:
-        remove(target / name)
+        remove_path(target / name)
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(source / name, target / name, follow_symlinks=False)
 
 
-def remove(path: Path) -> None:
+def remove_path(path: Path) -> None:
     """Remove a file, a link or a whole folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         remove_tree(path)

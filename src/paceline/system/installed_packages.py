@@ -49,4 +49,4 @@ def _read_distributions(
 
 def installed_flavours(folders: Iterable[str]) -> list[str]:
     """Return the builds of numeric libraries, such as `mkl`, that the installed files reveal."""
-    return installs.flavours(folders)
+    return installs.build_variants(folders)

@@ -15,7 +15,7 @@ from paceline.model.errors import UsageError
 from paceline.system.installed_packages import installed_versions
 from paceline.system.secrets import without_secrets
 from paceline.system.ssh import Connection
-from paceline.worker import probe
+from paceline.worker import interpreter_info
 from paceline.worker.platforms.processes import PYTHON_PROGRAM, SCRIPTS_FOLDER
 
 _OLDEST_VERSION = (3, 8)
@@ -51,14 +51,14 @@ def choose_interpreter(typed: str | None, configured: str | None, root: Path) ->
     named, relative_to = (typed, Path()) if typed else (configured, root)
     if named is None:
         active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-        return describe((active and _python_in(Path(active))) or sys.executable)
+        return describe_interpreter((active and _python_in(Path(active))) or sys.executable)
     # Not resolved: a virtual environment's program is a link to another environment's.
     path = Path(os.path.abspath(relative_to / os.path.expanduser(named)))
     is_bare_name = os.path.basename(named) == named
     program = _python_in(path) or shutil.which(path) or (is_bare_name and shutil.which(named))
     if not program:
         raise UsageError(f"no Python at {named!r}; name an interpreter or an environment's folder")
-    return describe(program)
+    return describe_interpreter(program)
 
 
 def _python_in(environment: Path) -> str | None:
@@ -77,11 +77,11 @@ def describe_remote(target: Target) -> Interpreter:
     return msgspec.convert(found, Interpreter)
 
 
-def describe(program: str) -> Interpreter:
+def describe_interpreter(program: str) -> Interpreter:
     """Run a Python program to learn its version and site folders, or raise `UsageError`."""
     try:
         done = subprocess.run(
-            [program, "-I", probe.__file__],
+            [program, "-I", interpreter_info.__file__],
             env=without_secrets(os.environ),  # an environment's .pth files run code
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -30,7 +30,7 @@ class JobResources:
     def __init__(self, host: Host, exit_stack: contextlib.ExitStack) -> None:
         self._is_locking_on = _is_locking_on()
         self.id = os.environ.get(JOB_VARIABLE) or secrets.token_hex(8)
-        self.waited = 0.0  # seconds spent waiting for other jobs
+        self.seconds_waited = 0.0  # seconds spent waiting for other jobs
         self.cache_entries: dict[tuple[str, str], Path] = {}  # those that it keeps locked
         self._host, self._exit_stack = host, exit_stack
         self._devices: dict[Target | None, tuple[Connection, DeviceSync]] = {}
@@ -45,7 +45,7 @@ class JobResources:
         """Return the object that sends files to a device, connecting to it on first use."""
         return self._connect(target)[1]
 
-    def take_turn(self, target: Target | None, progress: Progress) -> bool:
+    def lock_machine(self, target: Target | None, progress: Progress) -> bool:
         """Wait for other jobs to leave a machine, and lock it until this command ends.
 
         Return whether the lock is held. It is not if locking is turned off or impossible.
@@ -62,7 +62,7 @@ class JobResources:
     def local_machine_locked(self, progress: Progress) -> Iterator[None]:
         """Lock this machine for a build only, so that jobs for several devices can share it."""
         was_locked = None in self._has_lock
-        self.take_turn(None, progress)
+        self.lock_machine(None, progress)
         try:
             yield
         finally:
@@ -87,7 +87,7 @@ class JobResources:
             progress.stage(f"Waiting for {name}: it is taken by {text}")
             began = time.monotonic()
             state, text = host.lock(self.id, _user_at_host(), True)
-            self.waited += time.monotonic() - began
+            self.seconds_waited += time.monotonic() - began
         if text:
             progress.warn(f"jobs on {name} cannot take turns: {text}; see {LOCK_VARIABLE}")
         return state == machine_lock.HELD

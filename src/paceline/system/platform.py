@@ -6,7 +6,13 @@ They are implemented in `worker`, because a device runs that package alone and n
 from paceline.worker.cleanup import remove_tree
 from paceline.worker.logged import STORE_VARIABLE, TESTBED_VARIABLE
 from paceline.worker.platforms import LINUX, WINDOWS, memory, scheduling
-from paceline.worker.platforms.files import PARTIAL_PREFIX, flush_folder, lock, locked, write_whole
+from paceline.worker.platforms.files import (
+    PARTIAL_PREFIX,
+    flush_folder,
+    lock,
+    locked,
+    write_atomically,
+)
 from paceline.worker.platforms.processes import (
     PYTHON_PROGRAM,
     SCRIPTS_FOLDER,
@@ -55,6 +61,6 @@ __all__ = [
     "remove_tree",
     "scheduling",
     "termination_signals",
+    "write_atomically",
     "write_launcher",
-    "write_whole",
 ]

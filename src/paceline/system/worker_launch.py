@@ -26,16 +26,16 @@ def command_line(side: Side, seed: int, workspace: Workspace) -> tuple[list[str]
         workspace.deliver(side.remote, runtime)
         workspace.deliver(side.remote, side.snapshot.parent, (rules, repr(side.folders)))
     rng = random.Random(seed)
-    argv = [side.python, side.there(runtime / "paceline/worker/main.py"), f"{seed:010d}"]
-    path = os.pathsep.join(map(side.there, [runtime, *side.paths]))
+    argv = [side.python, side.to_remote(runtime / "paceline/worker/main.py"), f"{seed:010d}"]
+    path = os.pathsep.join(map(side.to_remote, [runtime, *side.paths]))
     env = {
         "PYTHONHASHSEED": str(rng.randrange(10**9, 2**32)),
         **side.env,
-        "PWD": side.there(side.root),
+        "PWD": side.to_remote(side.root),
         "PYTHONPATH": path,
         protocol.PATH_VARIABLE: path,
         "PYTHONFAULTHANDLER": "1",
-        protocol.IMPORTS_VARIABLE: side.there(rules),
+        protocol.IMPORTS_VARIABLE: side.to_remote(rules),
     }
     # Bytecode goes into the private copy, once, so that no later pair spends its time compiling.
     env.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -56,11 +56,11 @@ def load_arguments(side: Side, name: str) -> dict[str, Any]:
     folder = side.folders[side.served]
     return {
         "style": folder.files.get(name, protocol.OWN),
-        "folder": side.there(folder.path),
+        "folder": side.to_remote(folder.path),
         "prefix": folder.prefix,
         "timeout": folder.timeout,
         "configured": folder.configured or bool(folder.prefix),
-        "scratch": side.there(suite_scratch_folder(side)),
+        "scratch": side.to_remote(suite_scratch_folder(side)),
         "packages": [] if folder.prefix else list(side.packages),
     }
 
@@ -92,7 +92,7 @@ def _write_import_rules(side: Side) -> Path:
             "suite_folder": side.folders[side.served].path,
             "suite_package": side.folders[side.served].package,
         },
-        default=side.there,
+        default=side.to_remote,
     )
     path = side.snapshot.with_name(f"imports-{digest(rules)}.json")
     if not path.exists():

@@ -64,7 +64,7 @@ class Worker:
         self._unredacted_names: dict[str, str] = {}  # of cases with a secret in their params
         self.loaded: dict[str, float] = {}  # the seconds that each file took to import
         argv, env = command_line(side, seed, workspace)
-        self.host.start(self._number, argv, env, side.there(side.root), side.memory_limit)
+        self.host.start(self._number, argv, env, side.to_remote(side.root), side.memory_limit)
         # For a profiler to attach to. None where the process is on another machine.
         self.pid = None if side.remote else self.host.pid(self._number)
 
@@ -161,7 +161,7 @@ class Worker:
             allowed = timeout if reply.get("started", True) else supervision.START_SECONDS
             kind, cause = protocol.RAISED, self._describe_end(cause, allowed)
         # The private copy is gone by the time anyone reads this.
-        private = f"{self.side.there(self.side.root)}{os.sep}"
+        private = f"{self.side.to_remote(self.side.root)}{os.sep}"
         cause, detail = cause.replace(private, ""), reply["detail"].replace(private, "")
         if not reply.get("started", True):
             why = detail.strip().rpartition("\n")[2]
@@ -194,7 +194,9 @@ def ask_in_turn(
         [Exchange(w._number, r, t, w._successor_number()) for w, r, t in each] for each in rounds
     ]
     first = requests[0][0]
-    replies, paces = first.host.converse(exchanges, probe_speed, first._workspace.seconds_left())
+    replies, paces = first.host.run_exchanges(
+        exchanges, probe_speed, first._workspace.seconds_left()
+    )
     answered = zip(requests, replies, strict=False)  # up to the first error, which is raised
     return [worker._checked(reply, timeout) for (worker, _, timeout), reply in answered], paces
 

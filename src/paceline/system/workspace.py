@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from paceline.model.devices import Remote, Target
+from paceline.model.devices import RemoteFolders, Target
 from paceline.model.progress import Progress
 from paceline.system.cache import cache_entry, open_cache
 from paceline.system.disturbance import disturbances
@@ -19,7 +19,7 @@ from paceline.system.secrets import without_secrets
 from paceline.worker.host import Host
 from paceline.worker.machine_lock import JOB_VARIABLE
 from paceline.worker.platforms.load import Load
-from paceline.worker.scratch import Scratch, kept, remove_abandoned
+from paceline.worker.scratch import Scratch, managed_scratch, remove_abandoned
 
 _JOB = contextvars.ContextVar[JobResources | None]("job", default=None)
 
@@ -30,15 +30,15 @@ class Workspace:
     def __init__(self, cache: Path, scratch: Scratch) -> None:
         self.cache = cache
         self.scratch = scratch.folder
-        self.held = contextlib.ExitStack()  # closed when the run ends
+        self.exit_stack = contextlib.ExitStack()  # closed when the run ends
         self._processes, self._host = scratch, Host(scratch)
-        self.job = _JOB.get() or JobResources(self._host, self.held)
+        self.job = _JOB.get() or JobResources(self._host, self.exit_stack)
         self._load_at_start: tuple[Host, Load, bool] | None = None
         self._delivered: set[object] = set()
         self._deadline: float | None = None
 
     @contextlib.contextmanager
-    def within(self, seconds: float) -> Iterator[None]:
+    def time_limit(self, seconds: float) -> Iterator[None]:
         """Limit the workers inside this block to `seconds`.
 
         A worker that is still busy after that is ended, and `BudgetEnded` is raised.
@@ -74,8 +74,8 @@ class Workspace:
     def hold_entry(self, kind: str, key: str) -> Path:
         """Lock a folder of the cache until this workspace ends; nested ones may use it too."""
         if (kind, key) not in self.job.cache_entries:
-            self.job.cache_entries[kind, key] = self.held.enter_context(self.entry(kind, key))
-            self.held.callback(self.job.cache_entries.pop, (kind, key))
+            self.job.cache_entries[kind, key] = self.exit_stack.enter_context(self.entry(kind, key))
+            self.exit_stack.callback(self.job.cache_entries.pop, (kind, key))
         return self.job.cache_entries[kind, key]
 
     def host(self, target: Target | None) -> Host:
@@ -84,7 +84,7 @@ class Workspace:
 
     def begin_measuring(self, target: Target | None, progress: Progress) -> None:
         """Lock the machine and read its load, from which later disturbance is measured."""
-        locked, host = self.job.take_turn(target, progress), self.host(target)
+        locked, host = self.job.lock_machine(target, progress), self.host(target)
         self._load_at_start = host, Load(*host.load()), locked
 
     def disturbance(self) -> tuple[str, ...]:
@@ -94,7 +94,7 @@ class Workspace:
         host, before, locked = self._load_at_start
         return disturbances(before, Load(*host.load()), locked)
 
-    def map_to_device(self, target: Target, shared: list[Path]) -> Remote:
+    def map_to_device(self, target: Target, shared: list[Path]) -> RemoteFolders:
         """Choose where the scratch folder and the `shared` paths go on a device. Nothing is sent.
 
         Both sides, and all the workspaces of a job, use one copy of each shared path.
@@ -103,11 +103,11 @@ class Workspace:
         folders = {self.scratch: connection.folder / self.scratch.name}
         for path in sorted(shared):
             folders[path] = connection.folder / "shared" / digest(str(path)) / path.name
-        remote = Remote(target, folders)
-        self.held.callback(self.job.device_sync(target).remove, self.scratch, remote)
+        remote = RemoteFolders(target, folders)
+        self.exit_stack.callback(self.job.device_sync(target).remove, self.scratch, remote)
         return remote
 
-    def deliver(self, remote: Remote, folder: Path, state: object = None) -> None:
+    def deliver(self, remote: RemoteFolders, folder: Path, state: object = None) -> None:
         """Send a folder to the device, unless it was already sent with the same `state`.
 
         The shared paths go with it the first time.
@@ -128,12 +128,12 @@ def open_workspace() -> Iterator[Workspace]:
     """
     cache = open_cache()
     remove_abandoned((cache / "runs").glob("run-*"))
-    with kept(Path(tempfile.mkdtemp(prefix="run-", dir=cache / "runs"))) as scratch:
+    with managed_scratch(Path(tempfile.mkdtemp(prefix="run-", dir=cache / "runs"))) as scratch:
         workspace = Workspace(cache, scratch)
         outer = _JOB.get()
         _JOB.set(workspace.job)
         try:
-            with workspace.held:
+            with workspace.exit_stack:
                 yield workspace
         finally:
             _JOB.set(outer)

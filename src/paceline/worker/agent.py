@@ -16,10 +16,10 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from paceline.worker import cleanup, installs, link, probe
+from paceline.worker import cleanup, installs, interpreter_info, link
 from paceline.worker.host import Host
 from paceline.worker.platforms import machine, processes
-from paceline.worker.scratch import Scratch, kept, remove_abandoned
+from paceline.worker.scratch import Scratch, managed_scratch, remove_abandoned
 
 # Calls that the parent does not wait for. If one fails, the next answer says so.
 UNANSWERED = ("start", "send", "pause", "end", "pin", "unlock", "append", "link", "remove")
@@ -44,13 +44,13 @@ class Agent(Host):
 
     def describe(self) -> dict[str, Any]:
         """Describe this interpreter, its installed packages and its machine."""
-        found = probe.description()
+        found = interpreter_info.description()
         sites = found.pop("site_packages")
         found["device"] = {
             "machine": machine.describe(),
             "binary_format": machine.binary_format(sys.executable),
             "installs": installs.distributions(sites),
-            "flavours": installs.flavours(sites),
+            "flavours": installs.build_variants(sites),
         }
         return found
 
@@ -143,7 +143,7 @@ def serve(folder: str, folder_prefix: str, silence: float) -> None:
     of earlier runs, whose names start with `folder_prefix`, are removed.
     """
     main = threading.get_ident()
-    with kept(Path(folder)) as scratch:
+    with managed_scratch(Path(folder)) as scratch:
         agent = Agent(scratch)
         try:
             for number in processes.termination_signals():

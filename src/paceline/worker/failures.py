@@ -16,7 +16,7 @@ _SKIP_EXCEPTIONS = ("SkipTest", "Skipped", "SkipNotImplemented")
 _HIDDEN_FRAMES = ("importlib", f"{os.sep}_pytest{os.sep}", f"{os.sep}pluggy{os.sep}")
 
 
-def describe(error: BaseException) -> dict[str, Any]:
+def error_reply(error: BaseException) -> dict[str, Any]:
     """Return the reply for an exception: its kind, a message, and the user's part of its stack."""
     if isinstance(error, protocol.RequestError):
         return {"error": error.args[0], "message": error.args[1], "detail": ""}

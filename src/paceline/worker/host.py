@@ -67,7 +67,7 @@ class Host:
             timeout, self._workers.get(successor), others, deadline
         )
 
-    def converse(
+    def run_exchanges(
         self, rounds: Sequence[Sequence[Exchange]], paced: bool, left: float | None
     ) -> tuple[list[dict[str, Any]], list[float]]:
         """Run rounds of exchanges in order, with no network between them, up to the first error.
@@ -111,7 +111,7 @@ class Host:
         """Return whether both sides may be measured on the same core."""
         return scheduling.can_share_a_core()
 
-    def await_calm(self, seconds: float) -> float:
+    def wait_for_idle_cores(self, seconds: float) -> float:
         """Wait up to `seconds` for other programs to leave the cores. Return the time waited."""
         waited = 0.0
         while waited < seconds and scheduling.others_want_cores():

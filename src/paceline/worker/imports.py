@@ -70,7 +70,7 @@ class ImportGuard:
                 return spec
         raise ModuleNotFoundError(f"No module named {name!r} on this side", name=name)
 
-    def intruder(self, libraries: Iterable[str]) -> str | None:
+    def find_foreign_file(self, libraries: Iterable[str]) -> str | None:
         """Return a loaded module or library that is from the wrong copy of the project, if any.
 
         The hook alone cannot rule that out, since code can be loaded without an import.

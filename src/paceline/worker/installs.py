@@ -53,7 +53,7 @@ def distributions(sites: Iterable[str]) -> list[dict[str, Any]]:
     return found
 
 
-def flavours(sites: Iterable[str]) -> list[str]:
+def build_variants(sites: Iterable[str]) -> list[str]:
     """Return words such as `mkl` or `cuda12`, for builds that a version does not tell apart."""
     return [word for site in sites for word in _site_flavours(Path(site))]
 

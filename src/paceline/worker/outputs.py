@@ -31,7 +31,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from paceline.worker.waiting import SCALARS, FirstResult, is_iterator, object_fields
 
-MOST_ITEMS = 50_000  # the most values of a result that are looked at one by one
+MAX_ITEMS = 50_000  # the most values of a result that are looked at one by one
 _MAX_SEQUENCE_LENGTH = 2**20
 _MAX_ENTRIES, _MAX_WIDTH, _MAX_DEPTH = 200, 32, 32
 _SAMPLE_SIZE = 128
@@ -99,7 +99,7 @@ class _Summary:
 
     def __init__(self, first: FirstResult, side_folders: Iterable[str]) -> None:
         self._first, self._side_folders = first, list(side_folders)
-        self._items_left = MOST_ITEMS
+        self._items_left = MAX_ITEMS
         self._ancestors: list[int] = []  # ids being walked, since a value may hold itself
         self.entries: dict[str, dict[str, Any]] = {}
 

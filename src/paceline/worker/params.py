@@ -43,7 +43,7 @@ def check_case_count(count: int) -> None:
         raise ValueError(f"params give more than {MAX_CASES:,} cases; list fewer values")
 
 
-def stable(value: Any, depth: int = 0) -> Any:
+def stable_value(value: Any, depth: int = 0) -> Any:
     """Return a JSON value that stands for `value` and is the same in every process."""
     if depth > _MAX_DEPTH:
         raise ValueError(f"a param is nested more than {_MAX_DEPTH} deep; pass a short name")
@@ -56,13 +56,13 @@ def stable(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, (list, tuple)):
-        return [stable(item, depth + 1) for item in value]
+        return [stable_value(item, depth + 1) for item in value]
     if isinstance(value, (set, frozenset)):
-        return sorted((stable(item, depth + 1) for item in value), key=repr)
+        return sorted((stable_value(item, depth + 1) for item in value), key=repr)
     if isinstance(value, Mapping):
-        return {str(key): stable(item, depth + 1) for key, item in value.items()}
+        return {str(key): stable_value(item, depth + 1) for key, item in value.items()}
     if getattr(value, "shape", None) == () and hasattr(value, "item"):
-        return stable(value.item(), depth + 1)
+        return stable_value(value.item(), depth + 1)
     text = str(getattr(value, "__name__", value))
     if " at 0x" in text or text == "<lambda>" or len(text) > _MAX_TEXT:
         raise ValueError(

@@ -55,7 +55,7 @@ class Scratch:
 
 
 @contextlib.contextmanager
-def kept(folder: Path) -> Iterator[Scratch]:
+def managed_scratch(folder: Path) -> Iterator[Scratch]:
     """Use `folder` as a scratch folder, which is removed when the block or the process ends."""
     cleaner = subprocess.Popen(
         [sys.executable, "-I", "-S", cleanup.__file__, str(folder)],

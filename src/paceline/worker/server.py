@@ -13,17 +13,17 @@ from collections.abc import Container, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 from paceline.worker import logged, protocol
+from paceline.worker.benchmark_files import Suite
 from paceline.worker.built_in import BuiltInSuites
 from paceline.worker.clocks import clock, process_clock
-from paceline.worker.failures import describe
+from paceline.worker.failures import error_reply
 from paceline.worker.imports import guard
 from paceline.worker.instance import FirstCall, Instance, Peaks, instance_of, read_counters
-from paceline.worker.outputs import MOST_ITEMS, summarise
+from paceline.worker.outputs import MAX_ITEMS, summarise
 from paceline.worker.platforms import LINUX, memory, processes, scheduling
-from paceline.worker.suite import Suite
 
 if TYPE_CHECKING:
-    from paceline.worker.asv_suites.running import Running
+    from paceline.worker.asv_suites.running import ActiveCase
 
 
 class _Interrupted(BaseException):
@@ -59,7 +59,7 @@ class Server:
         self._inspector: Any = None
         self._directory = os.getcwd()
         self._padding = _pad_heap(layout_seed)
-        self._running: Running | None = None  # the asv case that is set up
+        self._running: ActiveCase | None = None  # the asv case that is set up
         self._loading_ns = 0
         self._began = 0  # the processor time at which the latest case began
         self._is_busy = self._is_interruptible = False
@@ -147,7 +147,7 @@ class Server:
         self._instance = self._set_up(case, seed, recipe, fresh)
         if case in self._suite.asv_cases:
             self._running = self._suite.asv_cases[case].current
-        return self._describe_first_call(self._instance.first_call(MOST_ITEMS * outputs), outputs)
+        return self._describe_first_call(self._instance.first_call(MAX_ITEMS * outputs), outputs)
 
     def _serve_inside_test(self, outputs: bool, work: Any) -> list[float]:
         """Answer requests up to `finish` from within a pytest test, and return the times of calls.
@@ -157,7 +157,7 @@ class Server:
         """
         self._instance, seconds = instance_of(work), []
         prepared = self._describe_first_call(
-            self._instance.first_call(MOST_ITEMS * outputs), outputs
+            self._instance.first_call(MAX_ITEMS * outputs), outputs
         )
         self._pipes.reply(prepared)
         for request in self._pipes.requests:
@@ -211,7 +211,7 @@ class Server:
         assert self._instance is not None
         scheduling.pin(cpu)
         if watch:  # a pool that earlier work woke must not be taken for this work's
-            scheduling.await_still_threads()
+            scheduling.wait_for_idle_threads()
         slices = [self._instance.slice(discard, calls, threads, renew) for _ in range(repeats)]
         return {"slices": slices, "busy": watch and scheduling.others_running()}
 
@@ -239,13 +239,13 @@ class Server:
 
     def allocations(self, case: str, seed: int, recipe: dict[str, Any] | None) -> dict[str, Any]:
         """Set a case up, and return the places in its code that hold memory at its peak."""
-        from paceline.worker.inspection.allocations import Ledger, watching
+        from paceline.worker.inspection.allocations import AllocationTracker, track_allocations
 
         memory.make_repeatable()
-        self._instance, ledger = self._set_up(case, seed, recipe), Ledger()
+        self._instance, ledger = self._set_up(case, seed, recipe), AllocationTracker()
         if recipe is not None:  # as in `memory`, what a first call keeps does not count
             self._instance.loop.run(1)
-        self._instance.peak_memory(watching(ledger))
+        self._instance.peak_memory(track_allocations(ledger))
         self._tear_down()
         return {"places": [each for each in ledger.at_peak.items() if each[1]]}
 
@@ -295,7 +295,7 @@ class Server:
                 os._exit(1)
             reply = {"error": protocol.TIMED_OUT, "message": protocol.TIMED_OUT, "detail": ""}
         except BaseException as error:  # sys.exit() in a benchmark is a failure like any other
-            reply = describe(error)
+            reply = error_reply(error)
         try:
             self._tear_down()
         except BaseException:  # the first error is the cause
@@ -345,7 +345,7 @@ class Server:
 
     def _verify_code(self) -> None:
         """Raise `RequestError` if a module or library of the project came from the wrong place."""
-        intruder = self._guard.intruder(memory.loaded_libraries())
+        intruder = self._guard.find_foreign_file(memory.loaded_libraries())
         if intruder is not None:
             raise protocol.RequestError(protocol.WRONG_CODE, intruder)
 

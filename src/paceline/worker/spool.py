@@ -18,7 +18,7 @@ import time
 import warnings
 from pathlib import Path
 
-from paceline.worker.params import stable
+from paceline.worker.params import stable_value
 from paceline.worker.platforms import files
 from paceline.worker.roots import find_root, is_in_project, make_own_folder
 
@@ -81,7 +81,7 @@ class Spool:
             if len(self._prefixes) >= _MAX_PREFIXES:
                 self._prefixes.clear()
             # The line break in front ends whatever a full disk left half written.
-            text = json.dumps([stable(name) for name in names])
+            text = json.dumps([stable_value(name) for name in names])
             prefix = self._prefixes[names] = b"\n" + text[:-1].encode()
         self._write(b"%b,%r]\n" % (prefix, value) if value - value == 0 else prefix + b",null]\n")
 

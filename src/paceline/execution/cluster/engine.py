@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from paceline import __version__
 from paceline.builds.side_notes import environment_notes
 from paceline.builds.testbeds import Testbed
-from paceline.cases.sharding import Portion
+from paceline.cases.sharding import SuitePart
 from paceline.config.settings import Config
 from paceline.execution import source_archives
 from paceline.execution.cluster.address import is_listening
@@ -54,7 +54,7 @@ class RayEngine(Engine):
     @functools.cached_property
     def testbed(self) -> Testbed:
         """The nodes' testbed, as one of them reports it. Later tasks check that theirs matches."""
-        [reply] = self._run_tasks(self._make_task(None), [Portion()])
+        [reply] = self._run_tasks(self._make_task(None), [SuitePart()])
         assert reply.testbed is not None
         self._expected_testbed = reply.testbed
         return reply.testbed
@@ -63,7 +63,7 @@ class RayEngine(Engine):
         return max(1, len(self._cluster.live_nodes()))
 
     def _run_portions(
-        self, sides: SidesToBuild, work: Callable[[TaskContext], T], portions: Sequence[Portion]
+        self, sides: SidesToBuild, work: Callable[[TaskContext], T], portions: Sequence[SuitePart]
     ) -> list[T]:
         replies = self._run_tasks(self._make_task(work, sides), portions)
         if len({reply.suite for reply in replies}) > 1:
@@ -113,7 +113,7 @@ class RayEngine(Engine):
         is_relative = named and not named.startswith("~") and (relative_to / named).exists()
         return os.path.abspath(relative_to / named) if named and is_relative else named
 
-    def _run_tasks(self, task: RemoteTask, portions: Sequence[Portion]) -> list[Reply]:
+    def _run_tasks(self, task: RemoteTask, portions: Sequence[SuitePart]) -> list[Reply]:
         """Run the task for each portion, show the progress, and return the replies in order."""
         import ray
 

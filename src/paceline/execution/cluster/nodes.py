@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from paceline.execution.cluster.address import is_listening
-from paceline.model.errors import ClusterError, UsageError, suggestion
+from paceline.model.errors import ClusterError, UsageError, suggest_nearest
 
 LABEL = "testbed"
 _NODE_ID = "ray.io/node-id"
@@ -60,7 +60,7 @@ def choose_nodes(nodes: Sequence[Node], testbed: str | None) -> list[Node]:
         fallback = f"the labels are {', '.join(labels)}" if labels else advice
         raise UsageError(
             f"no node of the Ray cluster has the label {LABEL}={testbed}; "
-            + suggestion(testbed, labels, fallback)
+            + suggest_nearest(testbed, labels, fallback)
         )
     if not testbed and len(labels) > 1:
         raise UsageError(

@@ -9,7 +9,7 @@ import time
 from typing import Any, Literal, NamedTuple
 
 from paceline.model.progress import Progress
-from paceline.model.texts import storable
+from paceline.model.texts import escape_surrogates
 
 _COUNT_INTERVAL_SECONDS = 1.0
 _ANSWER_SECONDS = 5.0  # after which either end goes on without the mailbox's answer
@@ -63,14 +63,14 @@ class ProgressSender(Progress):
         self._post(Event(part, "start"))
 
     def stage(self, text: str) -> None:
-        self._post(Event(self._part, "stage", storable(text)))
+        self._post(Event(self._part, "stage", escape_surrogates(text)))
 
     def warn(self, text: str) -> None:
-        self._post(Event(self._part, "warn", storable(text)))
+        self._post(Event(self._part, "warn", escape_surrogates(text)))
 
     def measuring(self, decided: int, total: int, case: str) -> None:
         if time.monotonic() - self._last_post > _COUNT_INTERVAL_SECONDS:
-            self._post(Event(self._part, "measuring", storable(case), decided, total))
+            self._post(Event(self._part, "measuring", escape_surrogates(case), decided, total))
 
     def _post(self, event: Event) -> None:
         # Waiting keeps the mailbox's work out of the next measurement, and before the task's end.

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from paceline import __version__
 from paceline.builds.testbeds import Testbed
-from paceline.cases.sharding import Portion
+from paceline.cases.sharding import SuitePart
 from paceline.config.settings import Config
 from paceline.execution import source_archives
 from paceline.execution.cluster.connect import replaced_environment
@@ -67,7 +67,7 @@ class Reply(Struct, frozen=True):
     suite: str | None = None  # a digest of the cases that the node found
 
 
-def run_on_node(version: str, pickled: bytes, portion: Portion, part: int, mailbox: Any) -> bytes:
+def run_on_node(version: str, pickled: bytes, portion: SuitePart, part: int, mailbox: Any) -> bytes:
     """Run a pickled `RemoteTask` on this node's portion of the cases, and return a pickled `Reply`.
 
     The task's exceptions go into the reply, so an error from Ray means that it could not run.
@@ -88,13 +88,15 @@ def run_on_node(version: str, pickled: bytes, portion: Portion, part: int, mailb
     return serialize(reply)
 
 
-def _run_task(task: RemoteTask, portion: Portion, progress: Progress) -> Reply:
+def _run_task(task: RemoteTask, portion: SuitePart, progress: Progress) -> Reply:
     """Unpack the task's trees into a workspace, and call its function on them."""
     with open_workspace() as workspace:
         if task.caller:
             project = task.caller.project
         else:
-            folder = workspace.held.enter_context(workspace.entry("checkouts", task.project_key))
+            folder = workspace.exit_stack.enter_context(
+                workspace.entry("checkouts", task.project_key)
+            )
             project = Project(folder / "checkout", None)
         engine = Engine(project, task.config, task.testbed, task.python, progress)
         if task.work is None:

@@ -23,10 +23,10 @@ from paceline.formats.records import CompanionFile, FormatError, Origin, Result
 from paceline.formats.source import Source
 from paceline.formats.tool_fields import date_from_milliseconds, parse_commit_hash, parse_count
 from paceline.formats.tool_units import scale_exactly
-from paceline.model.base_units import base_unit
 from paceline.model.naming import MAX_CASES, asv_names
 from paceline.model.runs import Environment
-from paceline.model.texts import storable
+from paceline.model.texts import escape_surrogates
+from paceline.model.units import base_unit
 
 _NUMBER_TYPES = {float, int, type(None)}
 _Axes = tuple[tuple[str, ...], ...]  # the reprs of each param's values
@@ -149,7 +149,7 @@ def _describe_benchmark(
     version = asv_names.version_of(asv_version)
     info = describe_series(name, metric, unit, version)
     # The unit as `run` stores it, so that the series continues.
-    unit, scale = base_unit(storable(unit))
+    unit, scale = base_unit(escape_surrogates(unit))
     info = info._replace(unit=unit, scale=None if scale == 1 else scale)
     definition = "" if version else str(asv_version or "")[:12]
     # In asv lower is better, so that is the default where the name and the unit imply nothing.

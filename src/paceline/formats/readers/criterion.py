@@ -9,7 +9,7 @@ from msgspec import Struct
 from paceline.formats.format import Format, convert_json, has_keys, json_format
 from paceline.formats.records import CompanionFile, FormatError, Result
 from paceline.formats.source import Source
-from paceline.formats.tool_units import RATE, metric_for_unit, tool_unit
+from paceline.formats.tool_units import RATE, metric_for_unit, parse_tool_unit
 
 _QUANTITY = r"(\d+(?:\.\d+)?) +([^\s\]%]+)"
 _INTERVAL = rf"(time|thrpt): +\[{_QUANTITY} +{_QUANTITY} +{_QUANTITY}\]"
@@ -78,7 +78,7 @@ def _read_console(source: Source) -> Iterator[Result]:
                 )
             if not name:
                 raise FormatError("a result has no benchmark's name above it", number)
-            own = found[1] == "time" and tool_unit(unit)[0] != "s"
+            own = found[1] == "time" and parse_tool_unit(unit)[0] != "s"
             yield Result(name, unit if own else metric_for_unit(unit), (value,), unit)
         elif re.search(r"(time|thrpt):[^\]]{0,80}$", line):
             source.refuse_if_cut(number)

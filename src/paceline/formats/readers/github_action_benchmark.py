@@ -14,7 +14,7 @@ from paceline.formats.tool_fields import (
     parse_commit_hash,
     parse_optional_date,
 )
-from paceline.formats.tool_units import metric_for_unit, tool_unit
+from paceline.formats.tool_units import metric_for_unit, parse_tool_unit
 from paceline.model.directions import implied_direction
 from paceline.model.metrics import Direction
 
@@ -116,7 +116,7 @@ def _make_result(
 
 
 def _is_time_or_rate(bench: _Bench) -> bool:
-    base = tool_unit(bench.unit)[0]
+    base = parse_tool_unit(bench.unit)[0]
     return base == "s" or base.endswith("/s")
 
 
@@ -130,7 +130,7 @@ def _find_direction(bench: _Bench, of_workflow: Direction | None) -> Direction |
         return "higher" if bench.bigger_is_better else "lower"
     if of_workflow and not _is_time_or_rate(bench):
         return of_workflow
-    return implied_direction("value", tool_unit(bench.unit)[0], bench.name)
+    return implied_direction("value", parse_tool_unit(bench.unit)[0], bench.name)
 
 
 FORMATS = (

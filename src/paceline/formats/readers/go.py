@@ -14,7 +14,7 @@ from paceline.formats.tool_fields import (
     parse_optional_date,
     split_name_and_params,
 )
-from paceline.formats.tool_units import tool_unit
+from paceline.formats.tool_units import parse_tool_unit
 from paceline.model.metrics import Direction
 from paceline.model.runs import Environment
 
@@ -160,10 +160,10 @@ def _custom_unit(printed: str) -> str:
 
     `p99-ns` and `ns/row` are times, `peak-RSS-bytes` is a size, and `rows/s` is a rate.
     """
-    if tool_unit(printed)[0].endswith("/s"):
+    if parse_tool_unit(printed)[0].endswith("/s"):
         return printed
     last = printed.partition("/")[0].rpartition("-")[2]
-    return last if tool_unit(last)[0] in ("s", "B") and last not in ("min", "h") else ""
+    return last if parse_tool_unit(last)[0] in ("s", "B") and last not in ("min", "h") else ""
 
 
 def _is_event(document: Any) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from paceline.formats.format import Format, convert_json, detect_in_documents, has_keys
 from paceline.formats.records import Result
 from paceline.formats.source import Source
-from paceline.formats.tool_units import metric_for_unit, tool_unit
+from paceline.formats.tool_units import metric_for_unit, parse_tool_unit
 from paceline.model.directions import implied_direction
 
 _NUMBER = r"\d[\d,]*(?:\.\d+)?"
@@ -29,11 +29,11 @@ def _make_results(bench: _Bench, unit: str = "ns/iter", process: int = 0) -> Ite
 
     Other harnesses print their own units in this layout, such as `cycles/iter` and `MS/s`.
     """
-    base, amount = tool_unit(unit)[0], unit.partition("/")[0]
+    base, amount = parse_tool_unit(unit)[0], unit.partition("/")[0]
     if base.endswith("/s"):
         metric = metric_for_unit(unit)
     else:
-        metric, unit = ("time", amount) if tool_unit(amount)[0] == "s" else (amount, "count")
+        metric, unit = ("time", amount) if parse_tool_unit(amount)[0] == "s" else (amount, "count")
     better = implied_direction(metric, unit) or "lower"  # what an iteration takes is a cost
     yield Result(bench.name, metric, (bench.median,), unit, better=better, processes=(process,))
     if bench.mib_per_second is not None:

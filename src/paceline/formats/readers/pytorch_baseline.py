@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from paceline.formats.baseline_file import COMMIT_KEY, direction_of_test, parse_mean_and_sigma
 from paceline.formats.format import json_format
-from paceline.formats.mean_sigma import COMMIT_KEY, direction_of_test, spread_in
 from paceline.formats.records import FormatError, Origin, Result
 from paceline.formats.source import Source
 from paceline.model.errors import UsageError
@@ -29,7 +29,7 @@ def _read(document: Any, source: Source) -> Iterator[Result]:
     for name, entry in document.items():
         if isinstance(entry, dict):
             try:
-                mean = spread_in(entry, repr(name[:80]), needs_sigma=False).mean
+                mean = parse_mean_and_sigma(entry, repr(name[:80]), needs_sigma=False).mean
                 better = direction_of_test(name, entry)
             except UsageError as error:
                 raise FormatError(error) from None

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
 from paceline.formats.quantities import FULL_WIDTH_TO_ASCII
-from paceline.formats.tool_units import OPERATIONS, tool_unit
-from paceline.model.base_units import COUNTED_FLOPS
+from paceline.formats.tool_units import OPERATIONS, parse_tool_unit
 from paceline.model.directions import implied_direction, names_a_rate
+from paceline.model.units import COUNTED_FLOPS
 
 # The usual column names for each role. If several columns fit one, the earliest name here wins.
 ROLES = {
@@ -129,7 +129,7 @@ def parse_column(header: str) -> Column:
         (found := _SUFFIXED.fullmatch(spaced))
         and _is_unit(found[2])
         and not (
-            is_rate and tool_unit(normalize_unit_case(found[2]))[0] == "s"
+            is_rate and parse_tool_unit(normalize_unit_case(found[2]))[0] == "s"
         )  # as in `TokensPerSecond`
     ):
         label, unit = label[: len(found[1])] if spaced == label else found[1], found[2]
@@ -144,12 +144,14 @@ def normalize_unit_case(unit: str) -> str:
     size = _BYTES.fullmatch(unit.casefold())
     if size and (size[2] or unit.islower() or unit.isupper() or unit.endswith("B")):
         return f"{size[1].upper()}{size[2]}B{size[3] or ''}"
-    return unit if tool_unit(unit)[0] in ("B", "B/s") or not unit.isupper() else unit.casefold()
+    return (
+        unit if parse_tool_unit(unit)[0] in ("B", "B/s") or not unit.isupper() else unit.casefold()
+    )
 
 
 def _is_unit(text: str, bracketed: bool = False) -> bool:
     """Return whether part of a header is a unit. More words count as units inside brackets."""
-    base = tool_unit(normalize_unit_case(text))[0]
+    base = parse_tool_unit(normalize_unit_case(text))[0]
     if bracketed:
         others = ("count", "ratio", "x", "cycles", "qps", "fps", "w", "j", "db")
         return base in _KNOWN_UNITS or "/" in base or base.casefold() in others

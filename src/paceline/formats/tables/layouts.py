@@ -22,13 +22,13 @@ from paceline.formats.tool_units import (
     OPERATIONS,
     metric_for_unit,
     operation_count_warning,
+    parse_tool_unit,
     scale_exactly,
-    tool_unit,
 )
 from paceline.formats.truncation import CUT_MESSAGE, DOUBTFUL_MESSAGE
 from paceline.model.directions import implied_direction
 from paceline.model.errors import UsageError
-from paceline.model.spelling import composed
+from paceline.model.naming import normalize_name
 
 _PREVIEW_ROWS = 1000
 _FAILED = re.compile(r"(fail|error|oom|time ?out|crash|out of memory)\D{0,100}", re.IGNORECASE)
@@ -218,13 +218,13 @@ class _Layout:
             return
         # `size (MB)` may be what was put in, or what came out.
         identifying = (n for role, n in self._roles.items() if role != "value")
-        is_size = tool_unit(column.unit)[0] == "B" and column._replace(unit="").is_setting
+        is_size = parse_tool_unit(column.unit)[0] == "B" and column._replace(unit="").is_setting
         if is_size and self._preview.varies_within(name, identifying):
             self._params[name] = f"{column.name}_{column.unit.casefold()}"
             return
         numbers = [] if column.is_setting else self._preview.quantities(name, record)
         first = self._preview.columns.get(name, [None])[0]
-        has_units = any(tool_unit(unit)[0].endswith(("s", "B")) for _, unit in numbers)
+        has_units = any(parse_tool_unit(unit)[0].endswith(("s", "B")) for _, unit in numbers)
         # `precision` may be fp16, and `loss` may name a function.
         is_word = isinstance(first, str) and first[:1].isalpha() and not _FAILED.fullmatch(first)
         if has_units or (column.is_measure and (numbers or column.unit or not is_word)):
@@ -249,7 +249,7 @@ class _Layout:
             self._warn(TOTALS_WARNING)
             return
         if isinstance(name := shared.get("benchmark"), str):
-            shared["benchmark"] = composed(name).replace("\xa0", " ")
+            shared["benchmark"] = normalize_name(name).replace("\xa0", " ")
             has_gaps = not all(shared.get(role, 1) for role in _LOCATING_ROLES)
             values = {n: cells[n] for n in self.measures}
             if self._totals.is_total(name, values, notation[0], has_gaps):
@@ -344,13 +344,13 @@ def _convert_samples(
     values: Sequence[Any], unit: str, notation: Notation
 ) -> tuple[list[float], str]:
     """Parse the values, and return them in their base unit along with that unit."""
-    samples, bases = [], {tool_unit(normalize_unit_case(unit))[0]} if unit else set()
+    samples, bases = [], {parse_tool_unit(normalize_unit_case(unit))[0]} if unit else set()
     for value in values:
         if type(value) in (int, float):
             number, own = float(value), ""
         else:
             number, own = parse_quantity(strip_spread(str(value)), *notation)
-        base, scale = tool_unit(normalize_unit_case(own or unit))
+        base, scale = parse_tool_unit(normalize_unit_case(own or unit))
         samples.append(number if scale == 1 else scale_exactly(number, scale))
         bases.add(base)
     return samples, require_one_unit(bases)

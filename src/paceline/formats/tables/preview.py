@@ -11,7 +11,7 @@ from paceline.formats.quantities import parse_quantity, uses_decimal_comma
 from paceline.formats.tables.columns import is_text, parse_column
 from paceline.formats.tables.parser import Cells, Record
 from paceline.model.errors import UsageError
-from paceline.model.spelling import composed
+from paceline.model.naming import normalize_name
 
 DATE = re.compile(
     r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}\b.*|\w* ?\w{3,9} \d.*\d{4}.*|\d\d? \w{3,9} \d{4}.*"
@@ -36,7 +36,7 @@ def strip_spread(cell: str) -> str:
 
 def _join_cells(cells: list[Any]) -> str:
     """Join cells into one text for comparing rows, with accents in their composed form."""
-    return composed("\0".join(map(str, cells)))
+    return normalize_name("\0".join(map(str, cells)))
 
 
 class TablePreview:

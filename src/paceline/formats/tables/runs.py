@@ -19,18 +19,18 @@ from paceline.formats.quantities import parse_samples
 from paceline.formats.records import FormatError, UnknownFormat
 from paceline.formats.tables.layouts import MORE_PARAMS, to_export_rows
 from paceline.formats.tables.parser import PADDING, Cells, Record, is_header, read_table
-from paceline.model.base_units import in_base_unit
 from paceline.model.directions import implied_direction
 from paceline.model.errors import UsageError
 from paceline.model.metrics import Direction
-from paceline.model.naming import MAX_NAME, stable
+from paceline.model.naming import MAX_NAME, stable_value
 from paceline.model.runs import Miss, Point, series_key
-from paceline.model.stored import FailureRow, Row
-from paceline.model.texts import deeper_than, storable
+from paceline.model.stored import FailureRow, PointRow
+from paceline.model.texts import escape_surrogates, is_deeper_than
+from paceline.model.units import in_base_unit
 
 _SERIES_COLUMNS = ("benchmark", "params", "metric", "better", "level", "version", "implementation")
 _RUN_COLUMNS = ("run", "commit", "testbed", "date", "measured", "dirty")
-_KNOWN_COLUMNS = {*Row.__struct_fields__, *FailureRow.__struct_fields__, "case", MORE_PARAMS}
+_KNOWN_COLUMNS = {*PointRow.__struct_fields__, *FailureRow.__struct_fields__, "case", MORE_PARAMS}
 _ROW_LIST_KEYS = ("points", "failures", "results", "benchmarks", "rows", "records", "data")
 _DIRECTIONS: dict[str, Direction | None] = {"lower": "lower", "higher": "higher", "": None}
 _BOOLEANS = {
@@ -189,7 +189,7 @@ def _read_text(cells: Cells, name: str, longest: float = MAX_NAME) -> str:
     value = cells.get(name)
     if isinstance(value, list | dict):
         raise UsageError(f"{name} must be text")
-    text = "" if value is None else storable(str(value)).strip(PADDING)
+    text = "" if value is None else escape_surrogates(str(value)).strip(PADDING)
     if len(text) > longest:
         raise UsageError(f"{name} is longer than {MAX_NAME:,} characters")
     return text
@@ -233,7 +233,7 @@ def _make_template(cells: Cells, unit: str) -> Point:
     params = cells.get("params") or {}
     params = _parse_json_cell(params, "params") if isinstance(params, str) else params
     params = {**params, **cells.get(MORE_PARAMS, {})} if isinstance(params, dict) else params
-    if not isinstance(params, dict) or deeper_than(params, MAX_PARAMS_DEPTH + 1):
+    if not isinstance(params, dict) or is_deeper_than(params, MAX_PARAMS_DEPTH + 1):
         raise UsageError(
             f'params must be an object, such as {{"n": 64}}, at most {MAX_PARAMS_DEPTH} deep'
         )
@@ -241,7 +241,7 @@ def _make_template(cells: Cells, unit: str) -> Point:
     if word not in _DIRECTIONS:
         raise UsageError(f"better must be lower, higher or empty, not {word[:40]!r}")
     better = _DIRECTIONS[word] or implied_direction(metric, unit, benchmark)
-    params = {stable(name): stable(value) for name, value in params.items()}
+    params = {stable_value(name): stable_value(value) for name, value in params.items()}
     level = _read_text(cells, "level").casefold()
     return Point(
         benchmark,

@@ -20,8 +20,8 @@ from paceline.measure.pairs import Pair
 from paceline.measure.readings import Reading, ReadingRequest
 from paceline.model.cases import Case
 from paceline.model.metrics import Metric
-from paceline.stats.paired.calibration import Plan
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.calibration import TimingPlan
+from paceline.stats.paired.sequential import SequentialTest
 from paceline.system.worker_process import Worker
 
 
@@ -59,7 +59,7 @@ class Kind(abc.ABC):
 
         If they have to start, they import all of `files`, which later cases of the pair need.
         """
-        return pair.ready_for(case, files)
+        return pair.workers_ready_for(case, files)
 
     @abc.abstractmethod
     def read(self, workers: Sequence[Worker], request: ReadingRequest) -> Reading:
@@ -84,7 +84,7 @@ class Kind(abc.ABC):
         return False
 
     def metrics_helped_by_one_core(
-        self, case: Case, trials: Mapping[Metric, Trial]
+        self, case: Case, trials: Mapping[Metric, SequentialTest]
     ) -> Sequence[Metric]:
         """Return the metrics that running both sides at once on one core would make less noisy.
 
@@ -92,7 +92,9 @@ class Kind(abc.ABC):
         """
         return ()
 
-    def is_redundant(self, case: Case, metric: Metric, trials: Mapping[Metric, Trial]) -> bool:
+    def is_redundant(
+        self, case: Case, metric: Metric, trials: Mapping[Metric, SequentialTest]
+    ) -> bool:
         """Return whether a comparison leaves a metric out, since it only repeats another."""
         return False
 
@@ -108,7 +110,9 @@ class Kind(abc.ABC):
         """Return whether every process would give the same reading."""
         return False
 
-    def sample_seconds(self, usual: float, calibration: Plan | None, case_count: int) -> float:
+    def sample_seconds(
+        self, usual: float, calibration: TimingPlan | None, case_count: int
+    ) -> float:
         """Return how long one sample measures, given the `usual` seconds for so many cases."""
         return usual
 

@@ -13,9 +13,9 @@ from paceline.measure.turns import Turns
 from paceline.model.cases import Case
 from paceline.model.metrics import COMPUTE_TIME, TAIL_LATENCY, Metric
 from paceline.stats.paired import rounds
-from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.rounds import Round
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.sequential import SequentialTest
 from paceline.system.worker_process import Worker
 
 _PROFILED_NS, _MOST_PROFILED_CALLS = 5e6, 50  # for the framework's own profiler
@@ -32,7 +32,9 @@ class BuiltInCall(TimedCall):
     def read(self, workers: Sequence[Worker], request: ReadingRequest) -> Reading:
         return BuiltInTimer(workers, request).read()
 
-    def is_redundant(self, case: Case, metric: Metric, trials: Mapping[Metric, Trial]) -> bool:
+    def is_redundant(
+        self, case: Case, metric: Metric, trials: Mapping[Metric, SequentialTest]
+    ) -> bool:
         """Keep all of a model's metrics, its first call included."""
         return case.level != "model" and super().is_redundant(case, metric, trials)
 
@@ -41,7 +43,9 @@ class BuiltInCall(TimedCall):
     ) -> bool:
         return case.level == "model" or super().is_worth_storing(case, metric, samples)
 
-    def sample_seconds(self, usual: float, calibration: Plan | None, case_count: int) -> float:
+    def sample_seconds(
+        self, usual: float, calibration: TimingPlan | None, case_count: int
+    ) -> float:
         """Lengthen a sample up to tenfold, so that it has enough calls to show a tail."""
         if calibration is None:
             return usual
@@ -67,7 +71,7 @@ class BuiltInTurns(Turns):
         self._repeat(self._settings.warmup, known.call_ns if known else None)
         return []
 
-    def measure(self, plan: Plan) -> list[Round]:
+    def measure(self, plan: TimingPlan) -> list[Round]:
         """Time exactly the number of calls that the suite's settings name, as opperf does."""
         if self._settings.runs is None:
             return super().measure(plan)
@@ -77,12 +81,12 @@ class BuiltInTurns(Turns):
             self.paces += self._host.paces(1)
         return self._rounds([(calls + part) // parts for part in range(parts)])
 
-    def _take_cores(self, plan: Plan, core: int | None) -> int | None:
+    def _take_cores(self, plan: TimingPlan, core: int | None) -> int | None:
         self._host.pin(core if self._home_core is None else self._home_core)
         self._set_successors(plan)
         return core if core is None or self._home_core is None else self._home_core
 
-    def _set_successors(self, plan: Plan) -> None:
+    def _set_successors(self, plan: TimingPlan) -> None:
         """Have threaded workers hand their cores straight to each other, and others never stop."""
         for worker, other in zip(self._workers, reversed(self._workers), strict=True):
             worker.successor = other if plan.threaded else worker
@@ -93,18 +97,20 @@ class BuiltInTimer(CallTimer):
 
     turns_type: ClassVar[type[Turns]] = BuiltInTurns
 
-    def _is_judged_on_totals(self, plan: Plan) -> bool:
+    def _is_judged_on_totals(self, plan: TimingPlan) -> bool:
         has_fixed_calls = self._workers[0].side.suite_settings.runs is not None
         return has_fixed_calls or super()._is_judged_on_totals(plan)
 
     def _next_calibration(
-        self, plan: Plan, warming: Sequence[Round], timed: Sequence[Round]
-    ) -> Plan:
+        self, plan: TimingPlan, warming: Sequence[Round], timed: Sequence[Round]
+    ) -> TimingPlan:
         if self._workers[0].side.suite_settings.warmup is not None:
             plan = structs.replace(plan, warmup=0)  # the calibrated warm-up is never run
         return super()._next_calibration(plan, warming, timed)
 
-    def _summarise(self, plan: Plan, warming: Sequence[Round], timed: Sequence[Round]) -> Reading:
+    def _summarise(
+        self, plan: TimingPlan, warming: Sequence[Round], timed: Sequence[Round]
+    ) -> Reading:
         reading = super()._summarise(plan, warming, timed)
         if self._case.level == "model":
             for side, tail in zip(reading.values, rounds.tail_seconds(timed), strict=True):

@@ -8,7 +8,7 @@ from paceline.measure.readings import Reading, ReadingRequest
 from paceline.model.cases import Case
 from paceline.model.metrics import TIME, Metric
 from paceline.stats.paired import rounds
-from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.calibration import TimingPlan
 from paceline.system.worker_process import Worker
 
 
@@ -36,7 +36,7 @@ class _FirstCallTimer(CallTimer):
     def _time(self, set_up: SetUp) -> Reading:
         first = [set_up.first]
         call_ns = max(1.0, *(float(each.elapsed) for each in set_up.first.slices))
-        plan = Plan(call_ns, warmup=0, discard=0, period=0, alone=False, threaded=False)
+        plan = TimingPlan(call_ns, warmup=0, discard=0, period=0, alone=False, threaded=False)
         values = [{TIME: seconds} for seconds in rounds.total_seconds(first)]
         return Reading(values, plan, error=rounds.pair_error(first))
 

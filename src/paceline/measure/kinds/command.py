@@ -13,7 +13,7 @@ from paceline.model.cases import Case
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric, counter_metrics
 from paceline.stats.paired import core_sharing
 from paceline.stats.paired.rounds import WAITING_SHARE, own_time
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.sequential import SequentialTest
 from paceline.system.platform import memory, scheduling
 from paceline.system.worker_process import (
     Worker,
@@ -51,7 +51,7 @@ class TimedCommand(Kind):
         return False  # the commands take turns anyway, and their workers are small
 
     def metrics_helped_by_one_core(
-        self, case: Case, trials: Mapping[Metric, Trial]
+        self, case: Case, trials: Mapping[Metric, SequentialTest]
     ) -> Sequence[Metric]:
         if case.exclusive or {CPU_TIME, PEAK_MEMORY} - trials.keys():
             return ()
@@ -60,7 +60,9 @@ class TimedCommand(Kind):
         wall, both_peaks = trials[TIME], sum(trials[PEAK_MEMORY].pairs[0])
         helps = (
             not (awaits_logged or wall.verdict)
-            and core_sharing.worth_sharing(wall.pairs, trials[CPU_TIME].pairs, wall.rule.threshold)
+            and core_sharing.should_share_core(
+                wall.pairs, trials[CPU_TIME].pairs, wall.rule.threshold
+            )
             and scheduling.can_share_a_core()
             and 2 * both_peaks < (memory.available() or 0)
         )

@@ -17,7 +17,7 @@ from paceline.measure.turns import Turns, slices_in
 from paceline.model.cases import Case
 from paceline.model.metrics import FIRST_CALL, TIME, Metric
 from paceline.stats.paired import calibration, rounds, stopping
-from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.rounds import Round
 from paceline.system.worker_process import Worker
 
@@ -41,7 +41,9 @@ class Operator(BuiltInCall):
     def can_be_coarse(self, case: Case) -> bool:
         return False  # its ordinary reading is as short
 
-    def sample_seconds(self, usual: float, calibration: Plan | None, case_count: int) -> float:
+    def sample_seconds(
+        self, usual: float, calibration: TimingPlan | None, case_count: int
+    ) -> float:
         return min(usual, _ALL_SAMPLES_SECONDS / case_count, _SAMPLE_SECONDS)
 
 
@@ -54,7 +56,7 @@ def _time_several_set_ups(workers: Sequence[Worker], request: ReadingRequest) ->
         request = structs.replace(request, seed=rng.getrandbits(32), seconds=0.0)
         readings.append(_OperatorTimer(workers, request).read())
         request = structs.replace(request, calibration=readings[-1].calibration, outputs_seed=None)
-    times = rounds.over_set_ups([[side[TIME] for side in each.values] for each in readings])
+    times = rounds.combine_set_ups([[side[TIME] for side in each.values] for each in readings])
     first = readings[0]  # only this one shows a first compilation, and has the outputs
     return Reading(
         [{**side, TIME: seconds} for side, seconds in zip(first.values, times, strict=True)],
@@ -75,7 +77,7 @@ class _OperatorTurns(BuiltInTurns):
             self._set_successors(self._request.calibration)
         return self
 
-    def calibrate(self) -> Plan:
+    def calibrate(self) -> TimingPlan:
         first = self._turn(calls=1, repeats=3)
         call_ns = max(min(map(rounds.own_time, slices)) for slices in first)
         calls = max(1, round(calibration.STEADY_SLICE_NS / call_ns))
@@ -84,13 +86,13 @@ class _OperatorTurns(BuiltInTurns):
         busy = any(reply["busy"] for reply in replies)
         return calibration.steady_plan([*map(slices_in, replies)], calls, busy)
 
-    def _quota(self, plan: Plan) -> stopping.Quota:
-        return stopping.quota(plan, steady=True)
+    def _quota(self, plan: TimingPlan) -> stopping.RoundLimits:
+        return stopping.round_limits(plan, steady=True)
 
-    def _settling_ns(self, plan: Plan) -> float:
+    def _settling_ns(self, plan: TimingPlan) -> float:
         return plan.slice_ns
 
-    def _calls_in_round(self, plan: Plan) -> int:
+    def _calls_in_round(self, plan: TimingPlan) -> int:
         return plan.calls
 
     def _await_calm(self) -> None:
@@ -102,13 +104,15 @@ class _OperatorTimer(BuiltInTimer):
 
     turns_type: ClassVar[type[Turns]] = _OperatorTurns
 
-    def _summarise(self, plan: Plan, warming: Sequence[Round], timed: Sequence[Round]) -> Reading:
+    def _summarise(
+        self, plan: TimingPlan, warming: Sequence[Round], timed: Sequence[Round]
+    ) -> Reading:
         # It has no rare slow calls of its own, so its totals would only add noise.
         return structs.replace(super()._summarise(plan, warming, timed), totals=())
 
     def _next_calibration(
-        self, plan: Plan, warming: Sequence[Round], timed: Sequence[Round]
-    ) -> Plan:
+        self, plan: TimingPlan, warming: Sequence[Round], timed: Sequence[Round]
+    ) -> TimingPlan:
         return plan
 
     def _verification_key(self, reading: Reading) -> str:

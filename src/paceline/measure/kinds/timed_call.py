@@ -25,9 +25,9 @@ from paceline.measure.turns import Turns
 from paceline.model.cases import Case
 from paceline.model.metrics import COMPILE_TIME, FIRST_CALL, TIME, Metric, counter_metrics
 from paceline.stats.paired import calibration, rounds
-from paceline.stats.paired.calibration import Plan
+from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.rounds import Round
-from paceline.stats.paired.sequential import Trial
+from paceline.stats.paired.sequential import SequentialTest
 from paceline.system.worker_process import Worker, WorkerError, ask_all
 from paceline.worker.protocol import Slice
 
@@ -54,7 +54,9 @@ class TimedCall(Kind):
         # Sides that are measured one at a time might not agree on whether to be coarse.
         return not self.runs_one_side_at_a_time(case)
 
-    def is_redundant(self, case: Case, metric: Metric, trials: Mapping[Metric, Trial]) -> bool:
+    def is_redundant(
+        self, case: Case, metric: Metric, trials: Mapping[Metric, SequentialTest]
+    ) -> bool:
         return metric == FIRST_CALL and first_calls.follows_time(trials)
 
     def is_worth_storing(
@@ -183,23 +185,32 @@ class CallTimer:
         is_typical = bool(request.rough and request.rough.first_is_typical)
         if set_up.shared_core is not None and not (is_typical and request.first_call_suffices):
             timed = kept = [set_up.second or turns.round_on_one_core(set_up.shared_core)]
-            is_typical, error = calibration.is_typical(first, timed), rounds.SHARED_CORE_ERROR
+            is_typical, error = (
+                calibration.is_first_call_typical(first, timed),
+                rounds.SHARED_CORE_ERROR,
+            )
         else:
             timed = turns.measure_coarsely(first if is_typical else set_up.second, until)
-            if request.rough is None and (is_typical := calibration.is_typical(first, timed)):
+            if request.rough is None and (
+                is_typical := calibration.is_first_call_typical(first, timed)
+            ):
                 timed = [first, *timed]
-            kept = rounds.undisturbed(timed) if len(timed) > 3 else timed
+            kept = rounds.undisturbed_rounds(timed) if len(timed) > 3 else timed
             error = rounds.pair_error(kept)
-        round_seconds = sum(each.elapsed - rounds.lost(each) for each in timed[-1].slices) / 1e9
+        round_seconds = (
+            sum(each.elapsed - rounds.lost_time(each) for each in timed[-1].slices) / 1e9
+        )
         return Reading(
             [{TIME: each} for each in rounds.typical_seconds(kept)],
             error=error,
             rough=RoughCalibration(set_up.fresh, is_typical, round_seconds),
         )
 
-    def _summarise(self, plan: Plan, warming: Sequence[Round], timed: Sequence[Round]) -> Reading:
+    def _summarise(
+        self, plan: TimingPlan, warming: Sequence[Round], timed: Sequence[Round]
+    ) -> Reading:
         """Reduce the timed rounds to one time for each side."""
-        kept = rounds.undisturbed(timed)
+        kept = rounds.undisturbed_rounds(timed)
         # A slice with a rare slow call in it is the likeliest to be disturbed, so totals keep it.
         totals = rounds.total_seconds(kept if plan.threaded else timed)
         seconds = totals if self._is_judged_on_totals(plan) else rounds.typical_seconds(kept)
@@ -212,16 +223,16 @@ class CallTimer:
             error=rounds.pair_error(kept, strays_count=False),
         )
 
-    def _is_judged_on_totals(self, plan: Plan) -> bool:
+    def _is_judged_on_totals(self, plan: TimingPlan) -> bool:
         """Return whether the mean of all calls stands for the time, and not the typical call."""
         return bool(plan.period)
 
     def _next_calibration(
-        self, plan: Plan, warming: Sequence[Round], timed: Sequence[Round]
-    ) -> Plan:
+        self, plan: TimingPlan, warming: Sequence[Round], timed: Sequence[Round]
+    ) -> TimingPlan:
         """Return the calibration for the next reading, less what this one did not show again."""
         is_new = self._request.calibration is None
-        return plan if is_new else calibration.revise(plan, warming, timed)
+        return plan if is_new else calibration.revise_plan(plan, warming, timed)
 
     def _finish(self, set_up: SetUp, reading: Reading) -> Reading:
         """Add the other metrics to the reading, check whose code ran, and tear the case down."""

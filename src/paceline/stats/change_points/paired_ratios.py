@@ -9,7 +9,7 @@ from paceline.stats.change_points.candidates import Floats
 from paceline.stats.change_points.drifts import LevelChange, find_drifts
 from paceline.stats.change_points.evidence import join_weakest
 from paceline.stats.change_points.location import Location, bounds_around
-from paceline.stats.paired.decision import JUST_UNDER
+from paceline.stats.paired.head_vs_base import JUST_UNDER
 from paceline.stats.unpaired.threshold import MOST_INDEPENDENT_POINTS
 
 # The z-scores that a step needs. The low one for the newest points finds a fifth more slowdowns on

@@ -37,7 +37,7 @@ _STALLED_SHARE = 0.1  # a threaded slice that waited longer for a core is not a 
 _SPIKE_SHARE = 0.005  # rare slow calls that add less than this to the time are ignored
 
 
-class Step(Struct, frozen=True):
+class TracedSlice(Struct, frozen=True):
     """One slice of a trace."""
 
     calls: int
@@ -51,7 +51,7 @@ class Step(Struct, frozen=True):
         return own_time(self.slice) / self.calls
 
 
-Trace = Sequence[Step]
+Trace = Sequence[TracedSlice]
 
 
 class TraceRequest(NamedTuple):
@@ -62,7 +62,7 @@ class TraceRequest(NamedTuple):
     together: bool
 
 
-class Plan(Struct, frozen=True):
+class TimingPlan(Struct, frozen=True):
     """How to time one case: its warm-up, its calls per slice, and whether to pin it."""
 
     call_ns: float  # on the slower side, with any per-call set-up
@@ -118,7 +118,7 @@ def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> TraceReq
     return TraceRequest(count, max(4, slices, min(refill, _MOST_SLICES)), together)
 
 
-def plan_from(traces: Sequence[Trace]) -> Plan:
+def plan_from_traces(traces: Sequence[Trace]) -> TimingPlan:
     """Work out how to time a case from each side's finished trace."""
     cold = [min(_warm_up_length(trace), len(trace) - 1) for trace in traces]
     steady = [trace[skip:] for trace, skip in zip(traces, cold, strict=True)]
@@ -129,7 +129,7 @@ def plan_from(traces: Sequence[Trace]) -> Plan:
         for trace in steady
     )
     nearly_free = int(4 * call_ns <= SLICE_NS)
-    return Plan(
+    return TimingPlan(
         call_ns=max(call_ns, 1.0),
         warmup=math.ceil(1.25 * sum(step.calls for step in traces[0][: max(cold)])),
         discard=max(nearly_free, *map(_calls_to_settle, steady)),
@@ -142,14 +142,14 @@ def plan_from(traces: Sequence[Trace]) -> Plan:
     )
 
 
-def steady_plan(sides: Sequence[Sequence[Slice]], calls: int, busy: bool) -> Plan:
+def steady_plan(sides: Sequence[Sequence[Slice]], calls: int, busy: bool) -> TimingPlan:
     """Return a plan from a few slices a side, for work with no warm-up and no rare slow calls.
 
     Each slice made `calls` calls. `busy` says that other threads were running as they ended.
     """
     call_ns = max(min(map(own_time, pieces)) for pieces in sides) / calls
     threaded = busy or any(all(p.others > 0.1 * p.processor for p in each) for each in sides)
-    return Plan(
+    return TimingPlan(
         call_ns=max(call_ns, 1.0),
         warmup=0,
         # A switch empties the caches that a framework's dispatch goes through.
@@ -161,10 +161,14 @@ def steady_plan(sides: Sequence[Sequence[Slice]], calls: int, busy: bool) -> Pla
     )
 
 
-def revise(plan: Plan, warming: Sequence[Round], measured: Sequence[Round]) -> Plan:
+def revise_plan(
+    plan: TimingPlan, warming: Sequence[Round], measured: Sequence[Round]
+) -> TimingPlan:
     """Drop the plan's warm-up or period if a later pair lacks it, as it was then only noise."""
     sides = range(len(measured[0].slices))
-    traces = [[Step(turn.calls, 0, turn.slices[side]) for turn in measured] for side in sides]
+    traces = [
+        [TracedSlice(turn.calls, 0, turn.slices[side]) for turn in measured] for side in sides
+    ]
     if plan.period and not any(map(_slow_call_period, traces)):
         plan = structs.replace(plan, period=0)
     calls = sum(turn.calls for turn in warming)
@@ -177,7 +181,7 @@ def revise(plan: Plan, warming: Sequence[Round], measured: Sequence[Round]) -> P
     return plan
 
 
-def is_typical(first: Round, later: Sequence[Round]) -> bool:
+def is_first_call_typical(first: Round, later: Sequence[Round]) -> bool:
     """Return whether calls are long, and each side's first took about as long as its later ones."""
     usual = [1e9 * seconds for seconds in typical_seconds(later)]
     return max(usual) >= _LONG_CALL_NS and all(

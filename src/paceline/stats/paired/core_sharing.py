@@ -6,7 +6,7 @@ pair. That stands for wall time only if the program does nothing but compute, on
 
 from collections.abc import Sequence
 
-from paceline.stats.paired.decision import Pair
+from paceline.stats.paired.head_vs_base import ValuePair
 from paceline.stats.paired.noise import paired_scatter
 
 _FEWEST_PAIRS = 4
@@ -15,7 +15,9 @@ _BUSY = (0.9, 1.1)  # processor time over wall time; a library's idle thread poo
 _SHORTEST_SECONDS = 0.1  # shorter runs alternate quickly enough as they are
 
 
-def worth_sharing(wall: Sequence[Pair], processor: Sequence[Pair], threshold: float) -> bool:
+def should_share_core(
+    wall: Sequence[ValuePair], processor: Sequence[ValuePair], threshold: float
+) -> bool:
     """Return whether a command's sides should share a core from now on.
 
     They should if it only computes, and its wall times vary by more than the `threshold`. `wall`

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from paceline.stats.estimate import Estimate, estimate
-from paceline.stats.paired.decision import Pair
+from paceline.stats.paired.head_vs_base import ValuePair
 
 # A slowdown of 1.5 T is confirmed nine times in ten once T is this many standard errors.
 _ERRORS_PER_THRESHOLD = 4.0
@@ -13,17 +13,17 @@ _FINEST = 0.003
 _MARGIN = 1.5  # a suggested threshold is this many times the effect of code alignment
 
 
-def _log_ratio(pairs: Sequence[Pair]) -> Estimate:
+def _log_ratio(pairs: Sequence[ValuePair]) -> Estimate:
     """Estimate the logarithm of head over base."""
     return estimate([math.log(head / base) for base, head in pairs])
 
 
-def paired_scatter(pairs: Sequence[Pair]) -> float:
+def paired_scatter(pairs: Sequence[ValuePair]) -> float:
     """Return the standard deviation of one pair's log ratio."""
     return _log_ratio(pairs).error * math.sqrt(len(pairs))
 
 
-def unpaired_scatter(pairs: Sequence[Pair]) -> float:
+def unpaired_scatter(pairs: Sequence[ValuePair]) -> float:
     """Return what `paired_scatter` would be if the sides had been measured at different times."""
     bases, heads = zip(*pairs, strict=True)
     half = len(pairs) // 2
@@ -36,7 +36,7 @@ def smallest_threshold(scatter: float, affordable_pairs: float) -> float:
     return math.ceil(max(threshold, _FINEST) * 1000) / 1000
 
 
-def alignment_spread(placements: Sequence[Sequence[Pair]]) -> float:
+def alignment_spread(placements: Sequence[Sequence[ValuePair]]) -> float:
     """Return by what share the slowest placement of the code in memory exceeds the fastest.
 
     Each placement has its pairs against the original. One whose effect may be noise is left out.

@@ -34,7 +34,7 @@ def runs_alone(piece: Slice) -> bool:
     return piece.sleeps == 0 and piece.others <= _ALONE_SHARE * piece.processor
 
 
-def lost(piece: Slice) -> int:
+def lost_time(piece: Slice) -> int:
     """Return the nanoseconds for which the system, and not the work, delayed a slice."""
     if runs_alone(piece):
         return max(0, piece.elapsed - piece.processor)  # a hypervisor's share too
@@ -44,13 +44,13 @@ def lost(piece: Slice) -> int:
 
 def own_time(piece: Slice) -> float:
     """Return a slice's nanoseconds, less those that the system took from it."""
-    return max(1.0, piece.timed * (1 - lost(piece) / max(piece.elapsed, 1)))
+    return max(1.0, piece.timed * (1 - lost_time(piece) / max(piece.elapsed, 1)))
 
 
 def disturbance(turn: Round) -> float:
     """Return the largest share of any of a round's slices that a thread waited for a core."""
     return max(
-        max(lost(piece), piece.waited + piece.others_waited if piece.others_waited else 0)
+        max(lost_time(piece), piece.waited + piece.others_waited if piece.others_waited else 0)
         / max(piece.elapsed, 1)
         for piece in turn.slices
     )
@@ -81,7 +81,7 @@ def typical_seconds(rounds: Sequence[Round]) -> list[float]:
     return [math.exp(level + _weighted_shift(by_side[0], times)) / 1e9 for times in by_side]
 
 
-def over_set_ups(times: Sequence[Sequence[float]]) -> list[float]:
+def combine_set_ups(times: Sequence[Sequence[float]]) -> list[float]:
     """Combine the times from several set-ups of a case into one time for each side.
 
     The first side gets its median, and the others their trimmed mean ratio to it.
@@ -142,7 +142,7 @@ def _weighted_shift(base: Sequence[float], head: Sequence[float]) -> float:
     return float(statistics.fmean([after - before for before, after in ranked], weights))
 
 
-def undisturbed(rounds: Sequence[Round]) -> list[Round]:
+def undisturbed_rounds(rounds: Sequence[Round]) -> list[Round]:
     """Return the rounds that the system did not disturb or, if too few, the least disturbed third.
 
     A round is never dropped for being slow, which would hide rare slow calls.

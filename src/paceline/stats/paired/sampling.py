@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from paceline.stats.paired.decision import weigh
-from paceline.stats.paired.sequential import Trial, sampled_pairs
+from paceline.stats.paired.head_vs_base import compare_pairs
+from paceline.stats.paired.sequential import SequentialTest, sampled_pairs
 
 _FEWEST_PAIRS, _FEWEST_REPEATABLE, _MOST_PAIRS = 5, 2, 16
 _TARGET_ERROR = 1 / 3  # the standard error that a ratio should have, in thresholds
@@ -16,7 +16,7 @@ _FEWEST_TO_PLACE, MOST_TO_PLACE = 3, 21
 _LEAD = 4  # the lead in votes that places a step, once the pairs have disagreed
 
 
-def paired_ratio(trial: Trial) -> tuple[float, float] | None:
+def paired_ratio(trial: SequentialTest) -> tuple[float, float] | None:
     """Return head over base with the standard error of its logarithm; None for values at or below
     0.
 
@@ -26,19 +26,19 @@ def paired_ratio(trial: Trial) -> tuple[float, float] | None:
     if rule.repeatable:
         pairs = tuple((max(base, rule.floor), max(head, rule.floor)) for base, head in pairs)
         rule = structs.replace(rule, floor=0.0)
-    evidence = weigh(pairs, rule)
+    evidence = compare_pairs(pairs, rule)
     if not evidence.logarithmic or abs(evidence.shift.centre) > 50:
         return None
     shift = evidence.shift
     return math.exp(shift.centre), shift.error if shift.freedom else _UNKNOWN_ERROR
 
 
-def is_precise(trial: Trial) -> bool:
+def is_precise(trial: SequentialTest) -> bool:
     """Return whether there are enough pairs to store their ratio."""
     count = len(trial.pairs)
     if count < (_FEWEST_REPEATABLE if trial.rule.repeatable else _FEWEST_PAIRS):
         return False
-    evidence = weigh(sampled_pairs(trial), trial.rule)
+    evidence = compare_pairs(sampled_pairs(trial), trial.rule)
     return (
         count >= _MOST_PAIRS
         or evidence.under_floor
@@ -46,7 +46,7 @@ def is_precise(trial: Trial) -> bool:
     )
 
 
-def shares_of(trial: Trial, base: float, head: float, relative: bool) -> list[float]:
+def step_shares(trial: SequentialTest, base: float, head: float, relative: bool) -> list[float]:
     """Return how much of a known step from `base` to `head` each pair shows: 0 is none, 1 is all.
 
     Times are `relative`, and compared as ratios, since the machine's speed scales both sides.

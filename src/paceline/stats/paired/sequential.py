@@ -19,7 +19,13 @@ from msgspec import Struct, structs
 
 from paceline.model.results import Verdict
 from paceline.stats.estimate import estimate
-from paceline.stats.paired.decision import SHOWN_ALPHA, Evidence, Pair, Rule, weigh
+from paceline.stats.paired.head_vs_base import (
+    SHOWN_ALPHA,
+    ChangeRule,
+    PairedEvidence,
+    ValuePair,
+    compare_pairs,
+)
 
 FALSE_BLOCK_RATE = 0.01  # the most that a harmless change may be blocked, whatever the suite
 
@@ -44,59 +50,59 @@ _HUGE_RATIOS = {2: 2.0, 3: 1.5}
 ONE_READING_ERROR = 0.12  # of a ratio between single calls, or whole processes
 
 
-class Trial(Struct, frozen=True):
+class SequentialTest(Struct, frozen=True):
     """The state of the test of one metric of one case: its pairs so far, and any verdict."""
 
-    rule: Rule
-    screening: tuple[Pair, ...] = ()
-    confirming: tuple[Pair, ...] | None = None  # None until it is a suspect
-    totals: tuple[Pair, ...] = ()  # each pair's mean times, while its typical times decide
+    rule: ChangeRule
+    screening: tuple[ValuePair, ...] = ()
+    confirming: tuple[ValuePair, ...] | None = None  # None until it is a suspect
+    totals: tuple[ValuePair, ...] = ()  # each pair's mean times, while its typical times decide
     by_total: bool = False  # the totals disagreed with the typical times, and now decide
     verdict: Verdict | None = None
-    coarse: tuple[Pair, ...] = ()  # rough pairs, which come before all others
+    coarse: tuple[ValuePair, ...] = ()  # rough pairs, which come before all others
     errors: tuple[float, ...] = ()  # relative, for each of `pairs`
     is_huge: bool = False  # the verdict rests on all pairs but the first
 
     @property
-    def pairs(self) -> tuple[Pair, ...]:
+    def pairs(self) -> tuple[ValuePair, ...]:
         """All pairs, in the order in which they were measured."""
         return self.coarse + self.precise
 
     @property
-    def precise(self) -> tuple[Pair, ...]:
+    def precise(self) -> tuple[ValuePair, ...]:
         """The pairs that are not coarse."""
         return self.screening + (self.confirming or ())
 
     @property
-    def fresh(self) -> tuple[Pair, ...]:
+    def fresh(self) -> tuple[ValuePair, ...]:
         """The pairs that were measured to confirm a change after it was first seen."""
         return self.pairs[1:] if self.is_huge else self.confirming or ()
 
-    def evidence(self) -> Evidence:
+    def evidence(self) -> PairedEvidence:
         """Return the estimate to report, from the pairs that the verdict rests on.
 
         A confirmed change is estimated from its fresh pairs alone. The screening pairs made it a
         suspect by being large, so they overstate it.
         """
         if self.is_huge:
-            return weigh(self.fresh, self.rule, self.errors[1:])
+            return compare_pairs(self.fresh, self.rule, self.errors[1:])
         if len(self.precise) < _PAIRS_TO_CLEAR:
             # So few pairs cannot show their own scatter, and a short budget could never pass on
             # it, so their stated errors are used. Coarse ones count while they are the majority.
             start = len(self.coarse) if len(self.precise) >= len(self.coarse) else 0
-            return weigh(self.pairs[start:], self.rule, self.errors[start:])
-        everything = weigh(self.precise, self.rule)
+            return compare_pairs(self.pairs[start:], self.rule, self.errors[start:])
+        everything = compare_pairs(self.precise, self.rule)
         if self.confirming and self.verdict in (Verdict.REGRESSED, Verdict.IMPROVED):
             return _confirming_evidence(self, everything)
         return everything
 
 
-def family_size(trials: Iterable[Trial]) -> int:
+def family_size(trials: Iterable[SequentialTest]) -> int:
     """Count the tests that share the chance of a false block: suspects, and the undecided."""
     return sum(trial.confirming is not None or trial.verdict is None for trial in trials)
 
 
-def whole_family(family: int, share: float) -> float:
+def scaled_family_size(family: int, share: float) -> float:
     """Scale up the size of a family that is only one part of a suite, such as a shard.
 
     The part cannot know how many tests are open elsewhere, so it keeps to its own `share` of the
@@ -105,7 +111,7 @@ def whole_family(family: int, share: float) -> float:
     return max(family, 1) / share
 
 
-def advance_coarsely(trial: Trial, pair: Pair, error: float) -> Trial:
+def add_coarse_pair(trial: SequentialTest, pair: ValuePair, error: float) -> SequentialTest:
     """Add a coarse pair with its relative `error`. It can decide only a huge change."""
     if trial.verdict is not None:
         return trial
@@ -115,13 +121,13 @@ def advance_coarsely(trial: Trial, pair: Pair, error: float) -> Trial:
     )
 
 
-def advance(
-    trial: Trial,
-    pair: Pair,
+def add_pair(
+    trial: SequentialTest,
+    pair: ValuePair,
     family: float,
-    total: Pair | None = None,
+    total: ValuePair | None = None,
     error: float = ONE_READING_ERROR,
-) -> Trial:
+) -> SequentialTest:
     """Add a pair to the test, and screen, confirm or clear the metric if the pairs now allow it.
 
     `family` is the number of tests that share the chance of a false block. For a time, `pair` has
@@ -151,12 +157,12 @@ def advance(
     return _accept_verdict(trial, _confirm(trial, share, family))
 
 
-def set_aside(trial: Trial) -> Trial:
+def restart_test(trial: SequentialTest) -> SequentialTest:
     """Restart the test for better pairs, keeping the earlier ones as coarse pairs meanwhile."""
-    return Trial(trial.rule, coarse=trial.pairs, errors=trial.errors)
+    return SequentialTest(trial.rule, coarse=trial.pairs, errors=trial.errors)
 
 
-def conclude(trial: Trial, family: float) -> Trial:
+def conclude(trial: SequentialTest, family: float) -> SequentialTest:
     """Give the test its final verdict when the budget has ended, which may be inconclusive.
 
     A suspect gets one last look, with all the chance of error that later looks would have had. When
@@ -168,13 +174,13 @@ def conclude(trial: Trial, family: float) -> Trial:
     return structs.replace(trial, verdict=trial.verdict or Verdict.INCONCLUSIVE)
 
 
-def sampled_pairs(trial: Trial) -> tuple[Pair, ...]:
+def sampled_pairs(trial: SequentialTest) -> tuple[ValuePair, ...]:
     """Return the pairs of a test that seeks no verdict: its totals, if those disagree."""
     readable = min(map(min, (*trial.pairs, *trial.totals))) > 0
     return trial.totals if readable and _totals_disagree(trial) else trial.pairs
 
 
-def _decide_if_huge(trial: Trial) -> Trial:
+def _decide_if_huge(trial: SequentialTest) -> SequentialTest:
     """Decide the test at once if every fresh pair shows a huge change in the same direction.
 
     A process's memory layout can change its speed, but not by so much, one way, time after time.
@@ -196,9 +202,9 @@ def _decide_if_huge(trial: Trial) -> Trial:
     return trial
 
 
-def _screen(trial: Trial) -> Trial:
+def _screen(trial: SequentialTest) -> SequentialTest:
     """Make the metric a suspect, or clear it as unchanged, if its screening pairs suffice."""
-    count, evidence = len(trial.screening), weigh(trial.screening, trial.rule)
+    count, evidence = len(trial.screening), compare_pairs(trial.screening, trial.rule)
     if count >= _PAIRS_TO_SUSPECT and evidence.is_suspect(_SUSPECT_ALPHA):
         return structs.replace(trial, confirming=())
     enough = count >= _PAIRS_TO_CLEAR or (evidence.under_floor and trial.rule.repeatable)
@@ -207,7 +213,7 @@ def _screen(trial: Trial) -> Trial:
     return trial
 
 
-def _confirm(trial: Trial, share: float, family: float) -> Verdict | None:
+def _confirm(trial: SequentialTest, share: float, family: float) -> Verdict | None:
     """Return a suspect's verdict, or None if it needs more pairs.
 
     This look may use `share` of the suspect's chance of a false block. With none, it can only
@@ -215,7 +221,7 @@ def _confirm(trial: Trial, share: float, family: float) -> Verdict | None:
     """
     if len(trial.confirming or ()) < _LOOKS[0]:
         return None
-    everything = weigh(trial.precise, trial.rule)
+    everything = compare_pairs(trial.precise, trial.rule)
     if share:
         fresh = _confirming_evidence(trial, everything)
         verdict = fresh.verdict(SHOWN_ALPHA)
@@ -227,19 +233,19 @@ def _confirm(trial: Trial, share: float, family: float) -> Verdict | None:
     return Verdict.UNCHANGED if cleared else None
 
 
-def _confirming_evidence(trial: Trial, everything: Evidence) -> Evidence:
+def _confirming_evidence(trial: SequentialTest, everything: PairedEvidence) -> PairedEvidence:
     """Estimate from the confirming pairs. A metric is exact only if `everything` was constant."""
     rule = structs.replace(trial.rule, exact=trial.rule.exact and everything.constant)
-    return weigh(trial.confirming or (), rule)
+    return compare_pairs(trial.confirming or (), rule)
 
 
-def _accept_verdict(trial: Trial, verdict: Verdict | None) -> Trial:
+def _accept_verdict(trial: SequentialTest, verdict: Verdict | None) -> SequentialTest:
     """Return the test with this verdict, or as it is if its totals contradict the verdict.
 
     Without this, one in ten slowdowns in rare calls is cleared before the totals take over.
     """
     if verdict is not None and trial.totals:
-        totals = weigh(trial.totals, trial.rule)
+        totals = compare_pairs(trial.totals, trial.rule)
         size = totals.shift.centre / totals.threshold
         agrees = {Verdict.REGRESSED: size > 0.5, Verdict.IMPROVED: size < -0.5}
         if not agrees.get(verdict, size < 1):
@@ -247,7 +253,7 @@ def _accept_verdict(trial: Trial, verdict: Verdict | None) -> Trial:
     return structs.replace(trial, verdict=verdict)
 
 
-def _totals_disagree(trial: Trial) -> bool:
+def _totals_disagree(trial: SequentialTest) -> bool:
     """Return whether the totals clearly show another change than the typical times do."""
     if len(trial.totals) < _PAIRS_TO_SUSPECT:
         return False

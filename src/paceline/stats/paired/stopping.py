@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from paceline.stats.paired import rounds
-from paceline.stats.paired.calibration import SLICE_NS, Plan
+from paceline.stats.paired.calibration import SLICE_NS, TimingPlan
 from paceline.stats.paired.rounds import Round
 
-NEVER_LEFT_ALONE_NS = 20e6  # the system interrupts nearly every slice that is longer
+ALWAYS_DISTURBED_NS = 20e6  # the system interrupts nearly every slice that is longer
 _ROUNDS, _FEWEST_ROUNDS = 16, 4
 _CASE_NS = 30e6  # a side's share of a pair, beyond which long calls get fewer rounds
 _FEWEST_PERIODS = 2  # a pair should include this many of a case's rare slow calls
@@ -33,7 +33,7 @@ class RoundLimits(Struct, frozen=True):
     batches: int  # at most
 
 
-def quota(plan: Plan, steady: bool) -> RoundLimits:
+def round_limits(plan: TimingPlan, steady: bool) -> RoundLimits:
     """Return the limits on rounds for a case with this plan. `steady` is true of operators."""
     if steady:
         count = max(_FEWEST_STEADY_ROUNDS, min(_STEADY_ROUNDS, int(_STEADY_NS / plan.turn_ns)))
@@ -49,11 +49,13 @@ def quota(plan: Plan, steady: bool) -> RoundLimits:
     return RoundLimits(wanted, enough, _MOST_THREADED_BATCHES if plan.threaded else _MOST_BATCHES)
 
 
-def is_enough(taken: Sequence[Round], plan: Plan, quota: RoundLimits, precision: float) -> bool:
+def has_enough_rounds(
+    taken: Sequence[Round], plan: TimingPlan, quota: RoundLimits, precision: float
+) -> bool:
     """Return whether enough rounds are undisturbed, and give a ratio within `precision`."""
     # A long slice is always disturbed, and loses little once its waits are taken off.
-    keeps_disturbed = not plan.threaded and (plan.period or plan.turn_ns > NEVER_LEFT_ALONE_NS)
-    kept = taken if keeps_disturbed else rounds.undisturbed(taken)
+    keeps_disturbed = not plan.threaded and (plan.period or plan.turn_ns > ALWAYS_DISTURBED_NS)
+    kept = taken if keeps_disturbed else rounds.undisturbed_rounds(taken)
     return len(kept) >= quota.enough and rounds.shift_error(kept) < precision
 
 
@@ -65,7 +67,7 @@ def next_coarse_round(taken: Sequence[Round], is_late: bool) -> tuple[int, int] 
     """
     if not taken:
         return 1, 0
-    last, kept = taken[-1], alike(taken)
+    last, kept = taken[-1], full_size_rounds(taken)
     call_ns = max(1.0, *(piece.elapsed / last.calls for piece in last.slices))
     wanted, discard = round(SLICE_NS / call_ns), int(4 * call_ns <= SLICE_NS)
     if wanted > 2 * last.calls:
@@ -78,6 +80,6 @@ def next_coarse_round(taken: Sequence[Round], is_late: bool) -> tuple[int, int] 
     return last.calls, discard
 
 
-def alike(taken: Sequence[Round]) -> list[Round]:
+def full_size_rounds(taken: Sequence[Round]) -> list[Round]:
     """Return the rounds with the final number of calls, without the shorter ones before them."""
     return [turn for turn in taken if turn.calls == taken[-1].calls]

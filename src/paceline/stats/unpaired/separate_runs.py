@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from paceline.model.results import Verdict
-from paceline.stats.paired.decision import SHOWN_ALPHA, Rule, zone_verdict
+from paceline.stats.estimate import upper_quantile
+from paceline.stats.paired.head_vs_base import SHOWN_ALPHA, ChangeRule, verdict_from_interval
 from paceline.stats.paired.sequential import FALSE_BLOCK_RATE
-from paceline.stats.student import upper_quantile
 from paceline.stats.unpaired.threshold import MEDIAN_ERROR, scaled_threshold
 
 Processes = Sequence[Sequence[float]]  # the samples of each
@@ -35,7 +35,7 @@ class Difference(Struct, frozen=True):
 
 
 def compare_processes(
-    base: Processes, head: Processes, rule: Rule, timed: bool, family: int
+    base: Processes, head: Processes, rule: ChangeRule, timed: bool, family: int
 ) -> Difference:
     """Judge whether head's processes differ from base's.
 
@@ -77,7 +77,7 @@ def compare_processes(
     threshold = scaled_threshold(rule, size, logarithmic) / (1 if logarithmic else size)
 
     worsening = -shift if rule.better == "higher" else shift
-    verdict = zone_verdict(worsening, abs(shift) - sure, abs(shift) + shown, threshold)
+    verdict = verdict_from_interval(worsening, abs(shift) - sure, abs(shift) + shown, threshold)
     interval = None
     if logarithmic:
         interval = math.exp(min(shift - shown, 700)), math.exp(min(shift + shown, 700))

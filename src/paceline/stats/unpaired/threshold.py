@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paceline.stats.estimate import MAD_TO_DEVIATION
-from paceline.stats.paired.decision import JUST_UNDER, Rule
+from paceline.stats.paired.head_vs_base import JUST_UNDER, ChangeRule
 
 MEDIAN_ERROR = 1.25  # the standard error of a median over that of a mean, for normal noise
 MOST_INDEPENDENT_POINTS = 30  # more points do not make a level surer, because machines wander
@@ -25,7 +25,7 @@ class Level(NamedTuple):
     error: float = 0.0
 
 
-def scaled_threshold(rule: Rule, level: float, logarithmic: bool) -> float:
+def scaled_threshold(rule: ChangeRule, level: float, logarithmic: bool) -> float:
     """Return the smallest shift from `level` that counts: its threshold or floor, if larger.
 
     The shift is a difference of logarithms if `logarithmic`, and otherwise of values.
@@ -34,7 +34,7 @@ def scaled_threshold(rule: Rule, level: float, logarithmic: bool) -> float:
     return (math.log1p(smallest / level) if logarithmic else smallest) * JUST_UNDER
 
 
-def passes_threshold(rule: Rule, before: float, after: float) -> bool:
+def passes_threshold(rule: ChangeRule, before: float, after: float) -> bool:
     """Return whether two values differ by more than the floor, and by the threshold or more.
 
     The threshold is a share of the smaller value, so the order of the two does not matter.
@@ -43,7 +43,7 @@ def passes_threshold(rule: Rule, before: float, after: float) -> bool:
     return difference > rule.floor and difference >= scaled_threshold(rule, smaller, False)
 
 
-def is_same_level(rule: Rule, old: Level, new: Level, step_size: float) -> bool:
+def is_same_level(rule: ChangeRule, old: Level, new: Level, step_size: float) -> bool:
     """Return whether a series has come back to an old level after a step of `step_size`.
 
     The gap that remains must be under the threshold or within the noise of the two levels. It

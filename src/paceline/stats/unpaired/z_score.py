@@ -2,10 +2,10 @@
 
 from decimal import Decimal
 
-from paceline.model.baseline import Z_LIMIT, Spread
+from paceline.model.command_results import Z_LIMIT, MeanAndSigma
 
 
-def z_test(baseline: Spread, mean: float) -> tuple[float | None, bool]:
+def z_test(baseline: MeanAndSigma, mean: float) -> tuple[float | None, bool]:
     """Return z, and whether it fails. With a sigma of 0, z is None and any higher mean fails."""
     if not baseline.sigma:
         return None, mean > baseline.mean

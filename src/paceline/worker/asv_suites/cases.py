@@ -15,7 +15,7 @@ from paceline.worker.asv_suites.discovery import (
     find_benchmarks,
     param_choices,
 )
-from paceline.worker.asv_suites.running import Running, fill_cache
+from paceline.worker.asv_suites.running import ActiveCase, fill_cache
 from paceline.worker.definition import Definition
 from paceline.worker.params import case_name
 
@@ -25,19 +25,19 @@ class AsvCase:
 
     def __init__(self, benchmark: Benchmark, arguments: tuple[Any, ...], cache: str | None) -> None:
         self._benchmark, self._arguments, self._cache_folder = benchmark, arguments, cache
-        self.current: Running | None = None  # set only while the case is being timed
+        self.current: ActiveCase | None = None  # set only while the case is being timed
 
     def fill_cache(self) -> None:
         """Run the benchmark's `setup_cache`, if it has one."""
         if self._cache_folder is not None:
             fill_cache(self._benchmark, self._cache_folder)
 
-    def running(self, seed: int) -> Running:
+    def running(self, seed: int) -> ActiveCase:
         """Return a context manager that sets the case up and tears it down."""
-        return Running(self._benchmark, self._arguments, self._cache_folder, seed)
+        return ActiveCase(self._benchmark, self._arguments, self._cache_folder, seed)
 
     def definition(self, seed: int, fresh: bool | None) -> Definition:
-        """Wrap the case as a Paceline benchmark. `fresh` is as for `Running.work`."""
+        """Wrap the case as a Paceline benchmark. `fresh` is as for `ActiveCase.work`."""
 
         def set_up() -> Iterator[Any]:
             try:

@@ -82,7 +82,7 @@ def _skip_if_not_implemented() -> Iterator[None]:
         skip(str(error) or "its set-up raised NotImplementedError")
 
 
-class Running:
+class ActiveCase:
     """One case of an asv benchmark, as a context manager that sets it up and tears it down."""
 
     def __init__(
@@ -107,7 +107,7 @@ class Running:
         self._setup_ns = self._called_ns = 0
         self._checksums_before: tuple[checksums.Checksum, list[checksums.Checksum]] | None = None
 
-    def __enter__(self) -> Running:
+    def __enter__(self) -> ActiveCase:
         self._set_up()
         return self
 

@@ -22,7 +22,7 @@ _SMALL = 64 * 1024
 _MAX_DEPTH = 200
 
 
-class Ledger:
+class AllocationTracker:
     """Attributes changes of the memory level to call stacks, and keeps who held the peak."""
 
     def __init__(self) -> None:
@@ -99,7 +99,7 @@ def _memory_reader() -> Iterator[Callable[[], tuple[int, int]]]:
 
 
 @contextlib.contextmanager
-def watching(tracker: Ledger) -> Iterator[None]:
+def track_allocations(tracker: AllocationTracker) -> Iterator[None]:
     """Trace each line inside the block, and report its changes of memory to `tracker`."""
     with _memory_reader() as read:
         level, running, line = read()[0], None, 0

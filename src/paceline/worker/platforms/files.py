@@ -85,7 +85,7 @@ def is_own(path: str | os.PathLike[str]) -> bool:
     return not is_link and (sys.platform == "win32" or status.st_uid == os.geteuid())
 
 
-def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Replace a file in one step, keeping its permissions, and flush it to the disk."""
     folder = os.path.dirname(os.path.abspath(path))
     partial = os.path.join(folder, f"{PARTIAL_PREFIX}{time.time_ns():x}-{os.urandom(4).hex()}")

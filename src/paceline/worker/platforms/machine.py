@@ -54,10 +54,12 @@ def processor() -> str:
     """Return the model name of this machine's processor."""
     if sys.platform == "darwin":
         return _command_output("sysctl", "-n", "machdep.cpu.brand_string") or platform.machine()
-    return processor_in(read_kernel_file("/proc/cpuinfo")) or platform.processor() or "unknown"
+    return (
+        parse_processor_name(read_kernel_file("/proc/cpuinfo")) or platform.processor() or "unknown"
+    )
 
 
-def processor_in(cpuinfo: str) -> str:
+def parse_processor_name(cpuinfo: str) -> str:
     """Return the processor's model name from the text of /proc/cpuinfo."""
     rows = (line.partition(":") for line in reversed(cpuinfo.splitlines()))
     fields = {key.strip(): " ".join(value.split()) for key, _, value in rows}

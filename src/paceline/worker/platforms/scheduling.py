@@ -67,7 +67,7 @@ def others_running() -> bool:
     return any(state.rpartition(")")[2].startswith(" R") for state in states)
 
 
-def await_still_threads() -> None:
+def wait_for_idle_threads() -> None:
     """Wait up to 30 ms for this process's other threads to stop running."""
     until = clock() + _MAX_SPIN_NS
     while others_running() and clock() < until:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
-Numbers = NDArray[np.uint32]
+Float32s = NDArray[np.float32]
+UInt32s = NDArray[np.uint32]
 Rows = NDArray[np.intp]
 
 _LARGEST_RATIO = 1e30  # it must fit in a float32
@@ -28,12 +28,12 @@ class Columns(NamedTuple):
 
     value: Floats
     samples: Floats
-    ratio: Singles  # to the run's reference; NaN where it has none
-    error: Singles
-    label: Numbers
-    run: Numbers
-    text: Numbers  # a point's definition, or a failure's reason
-    starts: Numbers
+    ratio: Float32s  # to the run's reference; NaN where it has none
+    error: Float32s
+    label: UInt32s
+    run: UInt32s
+    text: UInt32s  # a point's definition, or a failure's reason
+    starts: UInt32s
 
     @property
     def rows(self) -> int:
@@ -49,7 +49,7 @@ class Columns(NamedTuple):
         by_row = (column[rows] for column in self[2:-1])
         return Columns._make((self.value[rows], samples, *by_row, starts))
 
-    def rows_labelled(self, labels: Numbers) -> Rows:
+    def rows_with_labels(self, labels: UInt32s) -> Rows:
         """Return the rows of a segment that have these labels.
 
         A binary search finds them, so that only their pages of the file are read.
@@ -65,7 +65,7 @@ def _concatenated_ranges(first: Rows, counts: Rows) -> Rows:
     return indices
 
 
-def _start_offsets(counts: Rows) -> Numbers:
+def _start_offsets(counts: Rows) -> UInt32s:
     """Return where each row's samples start, followed by the total, from the rows' counts."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
 
@@ -97,7 +97,7 @@ def from_samples(
     return Columns(value, samples, ratios[:, 0], ratios[:, 1], *numbers, starts)
 
 
-def joined(parts: Sequence[Columns]) -> Columns:
+def join_columns(parts: Sequence[Columns]) -> Columns:
     """Return the rows of all the parts as one set of columns."""
     parts = parts or [from_samples((), 0, (), np.zeros(0, np.intp), np.zeros(0))]
     counts = np.concatenate([np.diff(part.starts) for part in parts]).astype(np.intp)
@@ -107,7 +107,7 @@ def joined(parts: Sequence[Columns]) -> Columns:
 
 def as_segment(parts: Sequence[Columns]) -> Columns:
     """Join the parts, and sort their rows by label."""
-    whole = joined(parts)
+    whole = join_columns(parts)
     return whole.take(np.argsort(whole.label, kind="stable"))
 
 

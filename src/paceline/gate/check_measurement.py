@@ -6,21 +6,21 @@ from msgspec import structs
 
 from paceline.cases.definitions import definitions_on
 from paceline.config.settings import Config
-from paceline.gate.stored_baselines import Baselines
+from paceline.gate.stored_baselines import StoredBaselines
 from paceline.history import checks
 from paceline.history.baselines import (
-    Past,
-    by_series,
-    failing,
-    for_definition,
+    StoredPoint,
+    failing_series,
+    group_by_series,
+    keep_one_definition,
     older_anchor,
-    removed,
+    removed_points,
 )
-from paceline.history.checks import Held
-from paceline.measure.points import Findings, with_throughputs
+from paceline.history.checks import CheckedPoint
+from paceline.measure.points import RunContents, with_throughputs
 from paceline.measure.sampler import CaseSamples
 from paceline.measure.single_side import SingleSideRun
-from paceline.measure.verdict import apply_blocking_rules, bounded_unpaired
+from paceline.measure.verdict import apply_blocking_rules, apply_bound_to_unpaired
 from paceline.model.cases import Case, Selection
 from paceline.model.errors import BudgetEnded, MeasurementError
 from paceline.model.metrics import TIME
@@ -33,13 +33,13 @@ _CONFIRMING_RUNS = 2
 _FIRST_SHARE = 0.7  # of the budget, after which each run takes one sample
 
 
-class Checking:
+class BaselineCheck:
     """Samples one side, and judges each series against its stored baseline."""
 
     def __init__(
         self,
         run: SingleSideRun,
-        baselines: Baselines,
+        baselines: StoredBaselines,
         config: Config,
         selection: Selection,
         acceptances: Sequence[Acceptance],
@@ -48,10 +48,10 @@ class Checking:
         self._run, self._baselines, self._config = run, baselines, config
         self._selection, self._acceptances = selection, acceptances
         self._cases = {each.case.name: each for each in run.selected()}
-        self._past = by_series(baselines.runs)
-        self._anchors: dict[str, dict[SeriesKey, list[Past]]] = {}
-        self._series: dict[SeriesKey, Held] = {}
-        self._found = Findings()
+        self._past = group_by_series(baselines.runs)
+        self._anchors: dict[str, dict[SeriesKey, list[StoredPoint]]] = {}
+        self._series: dict[SeriesKey, CheckedPoint] = {}
+        self._found = RunContents()
 
     def measure(self) -> None:
         """Sample and judge every selected case, then sample the suspects up to twice more."""
@@ -88,11 +88,11 @@ class Checking:
         selection = structs.replace(self._selection, keywords=tuple(names))
         try:
             run = self._run.with_suite_of(base, selection)
-            again = Checking(run, self._baselines, self._config, selection, self._acceptances)
+            again = BaselineCheck(run, self._baselines, self._config, selection, self._acceptances)
         except MeasurementError:  # base has no such case, as when its series was only logged
             return []
         except BudgetEnded:
-            return [checks.unmeasured(Case(name), TIME) for name in names]
+            return [checks.unmeasured_result(Case(name), TIME) for name in names]
         again.measure()
         # A definition that no longer runs on head has no say.
         return [each for each in again.results() if each.case in names and not each.failure]
@@ -104,11 +104,11 @@ class Checking:
             series.is_suspect or self._bounded_result(series).gap is not None
         )
 
-    def _bounded_result(self, series: Held) -> Result:
+    def _bounded_result(self, series: CheckedPoint) -> Result:
         """Return the result for a series so far, checked against the bound for a pass."""
-        result = checks.judged(series, checks.acceptance_of(series.point, self._acceptances))
+        result = checks.judged_result(series, checks.acceptance_of(series.point, self._acceptances))
         pace = series.judgement.pace_ratio
-        return bounded_unpaired(result, self._config.bound, self._acceptances, pace)
+        return apply_bound_to_unpaired(result, self._config.bound, self._acceptances, pace)
 
     def _add_run(self, points: Sequence[Point]) -> None:
         """Judge each series that has a baseline again, with its point from one more run."""
@@ -116,13 +116,13 @@ class Checking:
             if (key := series_key(point)) in self._series:
                 self._series[key] = self._series[key].with_run(point, family=len(self._series))
 
-    def _start_series(self, point: Point, time: float) -> Held:
+    def _start_series(self, point: Point, time: float) -> CheckedPoint:
         """Gather the stored points and the rule by which a new point is judged.
 
         `time` is the wall time of its case.
         """
         key = series_key(point)
-        past = for_definition(self._past[key], point.definition)
+        past = keep_one_definition(self._past[key], point.definition)
         case = self._cases[point.case or point.name].case
         if past[-1].point.definition:  # use the baseline's settings, as with the config
             point = structs.replace(point, better=past[-1].point.better or point.better)
@@ -130,44 +130,47 @@ class Checking:
         thresholds = {"*": self._config.threshold, **self._config.thresholds_of(case)}
         anchor = older_anchor(past)
         if anchor and anchor not in self._anchors:
-            self._anchors[anchor] = by_series(self._baselines.anchored_at(anchor))
+            self._anchors[anchor] = group_by_series(self._baselines.anchored_at(anchor))
         older = self._anchors[anchor].get(key, []) if anchor else []
-        return Held(point, past, older, checks.rule_for(point, thresholds, time))
+        return CheckedPoint(point, past, older, checks.rule_for(point, thresholds, time))
 
     def results(self) -> list[Result]:
         """Return a result for each metric that was measured, failed, was not reached or is gone."""
         results = apply_blocking_rules([self._result_for(point) for point in self._found.points])
-        before = failing(self._baselines.runs)
+        before = failing_series(self._baselines.runs)
         details = {name: each.failure.detail for name, each in self._cases.items() if each.failure}
         results += [
-            checks.failed(miss, details.get(miss.name, ""), (miss.name, miss.metric) in before)
+            checks.failed_result(
+                miss, details.get(miss.name, ""), (miss.name, miss.metric) in before
+            )
             for miss in self._found.failures
         ]
         results += [
-            checks.unmeasured(each.case, metric)
+            checks.unmeasured_result(each.case, metric)
             for each in self._cases.values()
             for metric in each.unmeasured_metrics()
         ]
         return results + [
-            checks.unjudged(point, Verdict.REMOVED) for point in self._removed_points()
+            checks.result_without_comparison(point, Verdict.REMOVED)
+            for point in self._removed_points()
         ]
 
     def _result_for(self, point: Point) -> Result:
         """Return the final result for a measured point, which may have no baseline."""
         series = self._series.get(series_key(point))
         if series is None and self._past:
-            return checks.unjudged(point, Verdict.ADDED)
+            return checks.result_without_comparison(point, Verdict.ADDED)
         if series is None:
-            blank = checks.unjudged(point, Verdict.INCONCLUSIVE)
+            blank = checks.result_without_comparison(point, Verdict.INCONCLUSIVE)
             return structs.replace(blank, gap=Gap.NO_BASELINE)
         result = self._bounded_result(series)
         gaps = self._cases[result.case].unseen.items()
         unseen = next((what for metric, what in gaps if metric.name == point.metric), None)
         if series.is_suspect and len(series.judgements) <= _CONFIRMING_RUNS:
             gap = Gap.SUSPECT if result.blocks else None
-            return checks.undecided(result, gap, "it could not be measured again in time")
+            return checks.as_inconclusive(result, gap, "it could not be measured again in time")
         if unseen and result.verdict is not Verdict.REGRESSED:
-            return checks.undecided(result, Gap.UNSEEN, unseen_note(unseen))
+            return checks.as_inconclusive(result, Gap.UNSEEN, unseen_note(unseen))
         return result
 
     def _removed_points(self) -> list[Point]:
@@ -183,7 +186,7 @@ class Checking:
         ]
         return [
             point
-            for point in removed(self._baselines.runs, ran, [*map(series_key, found.points)])
+            for point in removed_points(self._baselines.runs, ran, [*map(series_key, found.points)])
             if point.name not in failed
             and not any(each.startswith(point.definition) for each in unrun)
             and not point.benchmark.startswith(unloaded)
@@ -214,7 +217,7 @@ class Checking:
         ]
         return list(dict.fromkeys(edits))
 
-    def to_store(self, commit: str) -> Findings:
+    def to_store(self, commit: str) -> RunContents:
         """Return the points to store for this commit, with their throughputs.
 
         Each point names its anchor, so that later checks find that commit however old it has

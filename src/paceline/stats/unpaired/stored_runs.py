@@ -13,10 +13,14 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, structs
 
 from paceline.model.results import Verdict
-from paceline.stats.estimate import MAD_TO_DEVIATION, median_deviation
-from paceline.stats.paired.decision import NEARLY_ZERO, SHOWN_ALPHA, Rule, zone_verdict
+from paceline.stats.estimate import MAD_TO_DEVIATION, median_deviation, upper_quantile
+from paceline.stats.paired.head_vs_base import (
+    NEARLY_ZERO,
+    SHOWN_ALPHA,
+    ChangeRule,
+    verdict_from_interval,
+)
 from paceline.stats.paired.sequential import FALSE_BLOCK_RATE
-from paceline.stats.student import upper_quantile
 from paceline.stats.unpaired.threshold import MEDIAN_ERROR, scaled_threshold
 
 LEVEL_RUNS = 5  # stored runs whose median is the level that head is compared with
@@ -71,7 +75,7 @@ def judge_against_history(
     history: Sequence[RunSamples],
     anchor: Sequence[RunSamples],
     head: RunSamples,
-    rule: Rule,
+    rule: ChangeRule,
     family: int,
 ) -> Judgement:
     """Judge `head` against the latest stored runs, and for drift against their level's first runs.
@@ -112,7 +116,12 @@ class _AdjustedRuns:
     """
 
     def __init__(
-        self, runs: Sequence[RunSamples], first: int, head: RunSamples, rule: Rule, family: int
+        self,
+        runs: Sequence[RunSamples],
+        first: int,
+        head: RunSamples,
+        rule: ChangeRule,
+        family: int,
     ) -> None:
         """The runs from `first` on are consecutive. Those before it are the anchor's."""
         self._runs, self._head, self._rule, self._family = runs, head, rule, family
@@ -174,7 +183,7 @@ class _AdjustedRuns:
             down if sign > 0 else up
         )
         worsening = abs(shift) if worse else -abs(shift)
-        verdict = zone_verdict(worsening, abs(shift) - sure, max(-low, high), threshold)
+        verdict = verdict_from_interval(worsening, abs(shift) - sure, max(-low, high), threshold)
 
         defined = abs(base) > NEARLY_ZERO
         ends = sorted(self._unscaled(level + end) / base for end in (low, high)) if defined else ()

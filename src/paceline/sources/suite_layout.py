@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct, structs
 
 from paceline.config.asv import find_asv_config
-from paceline.config.asv_builds import build_of
+from paceline.config.asv_builds import build_from_asv
 from paceline.config.settings import Build, Config
-from paceline.model.errors import UsageError, suggestion
+from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.suite_folders import SuiteFolder, folder_key
-from paceline.sources import styles
+from paceline.sources import suite_files
 from paceline.system.folders import files_below
 from paceline.system.platform import TEST_FOLDERS, is_benchmark_file
 from paceline.worker.protocol import ASV, OWN, PYTEST
@@ -20,14 +20,14 @@ from paceline.worker.protocol import ASV, OWN, PYTEST
 _TEST_FOLDERS_IN_PACKAGES = ("tests", "test")
 
 
-class Layout(Struct, frozen=True):
+class SuiteLayout(Struct, frozen=True):
     """The folders and files that make up a project's benchmark suite.
 
     Paths are relative to the project, so that the same layout can be applied to another commit.
     """
 
     folders: dict[str, SuiteFolder] = {}  # by style
-    lent: tuple[str, ...] = ()  # the files and folders that both sides take from head
+    suite_paths: tuple[str, ...] = ()  # the files and folders that both sides take from head
     build: Build = Build()  # what asv.conf.json asks for
 
     @property
@@ -37,9 +37,9 @@ class Layout(Struct, frozen=True):
 
     def contains(self, name: str) -> bool:
         """Return whether a file is part of the suite, so that both sides take it from head."""
-        return _is_within(name, self.lent)
+        return _is_within(name, self.suite_paths)
 
-    def placed(
+    def folders_at(
         self, root: Path, packages: Collection[str], prefix: str = ""
     ) -> dict[str, SuiteFolder]:
         """Return the suite's folders with absolute paths below `root`, by their keys.
@@ -66,20 +66,22 @@ def _import_name(folder: str, packages: Collection[str], style: str) -> str:
     return "_benchmarks" if folder in packages else re.sub(r"\W", "_", folder) or "benchmarks"
 
 
-def read_layout(root: Path, config: Config, suite_only: bool = False) -> Layout:
+def read_layout(root: Path, config: Config, suite_only: bool = False) -> SuiteLayout:
     """Find the benchmark files below `root`, and the style in which each is written.
 
     `suite_only` says that the folder holds nothing but a suite, and no code to be measured.
     """
     main = config.benchmarks
     if not config.own_benchmarks:
-        return Layout({OWN: SuiteFolder(Path(main), {})}, (main,))
+        return SuiteLayout({OWN: SuiteFolder(Path(main), {})}, (main,))
     folders, suite_paths, other_styles = {}, [main], []
     if tests := _pytest_benchmark_files(root, config.pytest):
         configured = config.pytest is not None
         folders[PYTEST] = SuiteFolder(Path(), dict.fromkeys(tests, PYTEST), configured=configured)
         suite_paths += [path for test in tests for path in _paths_needed_by_test(root, test)]
-        other_styles += [test for test in tests if not styles.is_written_for_paceline(root / test)]
+        other_styles += [
+            test for test in tests if not suite_files.is_written_for_paceline(root / test)
+        ]
     asv = find_asv_config(root, config.asv)
     if asv is not None:
         if asv.folder == "." == asv.project_folder and not suite_only:
@@ -87,15 +89,15 @@ def read_layout(root: Path, config: Config, suite_only: bool = False) -> Layout:
                 f"{asv.file}: benchmarks need a folder of their own, since both sides run head's "
                 "copy; move them, or set asv = false in Paceline's config"
             )
-        modules = dict.fromkeys(styles.asv_modules(root / asv.folder), ASV)
+        modules = dict.fromkeys(suite_files.asv_modules(root / asv.folder), ASV)
         folders[ASV] = SuiteFolder(Path(asv.folder), modules, timeout=asv.timeout)
         suite_paths.append(asv.folder)
     files = dict.fromkeys(filter(is_benchmark_file, sorted(files_below(root / main))), OWN)
     if config.asv is not False and not (asv and _is_within(asv.folder, [main])):
-        files |= dict.fromkeys(styles.find_asv_files_without_config(root / main), ASV)
+        files |= dict.fromkeys(suite_files.find_asv_files_without_config(root / main), ASV)
     if asv is not None and asv.folder == main:
         # Files that were written for Paceline are loaded its way, with plain imports of helpers.
-        ours = {n: OWN for n in files if styles.is_written_for_paceline(root / main / n)}
+        ours = {n: OWN for n in files if suite_files.is_written_for_paceline(root / main / n)}
         both = folders.pop(ASV)
         own = structs.replace(both, files={**files, **both.files, **ours})
     else:
@@ -107,8 +109,8 @@ def read_layout(root: Path, config: Config, suite_only: bool = False) -> Layout:
         if not _is_within(str(PurePosixPath(main, n)), other_styles)
     }
     folders[OWN] = structs.replace(own, files=kept)
-    build = build_of(asv) if asv and config.build.is_unset and not suite_only else Build()
-    return Layout(folders, tuple(dict.fromkeys(suite_paths)), build)
+    build = build_from_asv(asv) if asv and config.build.is_unset and not suite_only else Build()
+    return SuiteLayout(folders, tuple(dict.fromkeys(suite_paths)), build)
 
 
 def has_benchmarks(root: Path, config: Config) -> bool:
@@ -126,9 +128,11 @@ def _pytest_benchmark_files(root: Path, named: tuple[str, ...] | None) -> list[s
     """Return the pytest-benchmark files in the config's `pytest` paths, or anywhere if unset."""
     for name in named or ():
         if not (root / name).exists():
-            advice = suggestion(name, os.listdir(root), "name a test file, or a folder of them")
+            advice = suggest_nearest(
+                name, os.listdir(root), "name a test file, or a folder of them"
+            )
             raise UsageError(f"pytest: the project has no {name!r}; {advice}")
-    return [] if named == () else styles.pytest_files(root, named)
+    return [] if named == () else suite_files.pytest_files(root, named)
 
 
 def _paths_needed_by_test(root: Path, test: str) -> list[str]:
@@ -139,7 +143,9 @@ def _paths_needed_by_test(root: Path, test: str) -> list[str]:
     """
     downwards = PurePosixPath(test).parents[::-1]
     beside = (
-        above / name for above in downwards for name in ("conftest.py", *styles.PYTEST_SETTINGS)
+        above / name
+        for above in downwards
+        for name in ("conftest.py", *suite_files.PYTEST_SETTINGS)
     )
     paths = [str(path) for path in beside if (root / path).is_file()]
     for folder in downwards[1:]:

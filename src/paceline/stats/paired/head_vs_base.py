@@ -14,7 +14,7 @@ from paceline.model.metrics import Direction
 from paceline.model.results import Verdict
 from paceline.stats.estimate import Estimate, estimate, estimate_with_errors
 
-Pair = tuple[float, float]  # base's and head's value, measured side by side
+ValuePair = tuple[float, float]  # base's and head's value, measured side by side
 
 SHOWN_ALPHA = 0.025  # reports show 95% intervals
 NEARLY_ZERO = 1e-100  # a ratio to a smaller value could overflow
@@ -24,7 +24,7 @@ _FLOORS_TO_BE_GROSS = 4  # a change of a few floors, in a tiny value, never prev
 _ROUNDING = 1e-6  # what single-precision arithmetic in another order can change
 
 
-class Rule(Struct, frozen=True):
+class ChangeRule(Struct, frozen=True):
     """What counts as a change in one metric."""
 
     threshold: float
@@ -37,7 +37,7 @@ class Rule(Struct, frozen=True):
     two_speeds: bool = False
 
 
-def zone_verdict(worsening: float, least: float, most: float, threshold: float) -> Verdict:
+def verdict_from_interval(worsening: float, least: float, most: float, threshold: float) -> Verdict:
     """Return the verdict on a change, from its estimate `worsening` and its confidence interval.
 
     `least` is how far it has surely moved in its own direction, and `most` how far it may have
@@ -52,7 +52,7 @@ def zone_verdict(worsening: float, least: float, most: float, threshold: float) 
     return Verdict.INCONCLUSIVE
 
 
-class Evidence(Struct, frozen=True):
+class PairedEvidence(Struct, frozen=True):
     """How far head differs from base in a set of pairs. The shift is positive if head is larger."""
 
     shift: Estimate
@@ -61,7 +61,7 @@ class Evidence(Struct, frozen=True):
     base: float  # the median
     constant: bool  # every pair has the same values
     under_floor: bool  # no pair differs by more than the rule's floor
-    rule: Rule
+    rule: ChangeRule
     level: float  # the size that a difference is relative to
 
     def _worsening_interval(self, alpha: float) -> tuple[float, float, float]:
@@ -76,14 +76,16 @@ class Evidence(Struct, frozen=True):
         if self.under_floor:
             return Verdict.UNCHANGED
         low, centre, high = self._worsening_interval(alpha)
-        return zone_verdict(centre, low if centre > 0 else -high, max(-low, high), self.threshold)
+        return verdict_from_interval(
+            centre, low if centre > 0 else -high, max(-low, high), self.threshold
+        )
 
     def is_suspect(self, alpha: float) -> bool:
         """Return whether the shift reaches the threshold, and its interval excludes zero."""
         low, centre, high = self._worsening_interval(alpha)
         return not self.under_floor and abs(centre) >= self.threshold and (low > 0 or high < 0)
 
-    def gross(self, bound: float) -> float:
+    def shift_to_rule_out(self, bound: float) -> float:
         """Return the shift that a pass must rule out, given the project's `bound` as a share."""
         if self.rule.exact and self.constant:
             return self.threshold
@@ -139,7 +141,9 @@ class Evidence(Struct, frozen=True):
         return self.base * math.exp(min(shift, 100)) if self.logarithmic else self.base + shift
 
 
-def weigh(pairs: Sequence[Pair], rule: Rule, errors: Sequence[float] | None = None) -> Evidence:
+def compare_pairs(
+    pairs: Sequence[ValuePair], rule: ChangeRule, errors: Sequence[float] | None = None
+) -> PairedEvidence:
     """Estimate how far head differs from base in these pairs, on the scale that suits them.
 
     Values above the rule's floor are compared as ratios, and others as differences. If `errors` has
@@ -166,4 +170,4 @@ def weigh(pairs: Sequence[Pair], rule: Rule, errors: Sequence[float] | None = No
     shift = estimate(shifts, rule.two_speeds)
     if errors and not constant:
         shift = estimate_with_errors(shifts, errors)
-    return Evidence(shift, threshold, logarithmic, base, constant, under_floor, rule, level)
+    return PairedEvidence(shift, threshold, logarithmic, base, constant, under_floor, rule, level)

@@ -5,16 +5,16 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from paceline.history.alerts import BLAMING
+from paceline.history.alerts import KINDS_WITH_AUTHORS
 from paceline.model.alerts import Alert, Kind, Person, State
-from paceline.model.messages import MOST_ALERTS, Held, Reason
+from paceline.model.notifications import MOST_ALERTS, SkippedMessage, SkipReason
 from paceline.store.files import full_hash
 
 _MAX_SUSPECTS = 5  # in a range; beyond that, most who are addressed would be innocent
 _MAX_PEOPLE = 20
 
 
-class Terms(Struct, frozen=True):
+class SendRules(Struct, frozen=True):
     """The limits on which alerts are sent: those that the user named, or else the recent ones."""
 
     named: Collection[str]  # alerts' ids; if there are any, only these are sent, whatever their age
@@ -24,7 +24,7 @@ class Terms(Struct, frozen=True):
 
 def blamed_commits(alert: Alert) -> tuple[str, ...]:
     """Return the commits that are known to have caused an alert, the worst first."""
-    if alert.kind not in BLAMING:
+    if alert.kind not in KINDS_WITH_AUTHORS:
         return ()
     found = [culprit.commit for culprit in alert.culprits] or [alert.bad] * (alert.commits == 1)
     return tuple(filter(None, map(full_hash, found)))
@@ -53,22 +53,22 @@ def topics_of(alert: Alert) -> frozenset[str]:
     return frozenset(f"{alert.kind}:{what}{who}" for what in places for who in audiences)
 
 
-def choose(
+def choose_alerts(
     alerts: Sequence[Alert],
     channel: str,
     has_recipient: Callable[[Alert], object],
     already_sent: Mapping[str, frozenset[str]],
-    rules: Terms,
-) -> tuple[list[Alert], list[Held]]:
+    rules: SendRules,
+) -> tuple[list[Alert], list[SkippedMessage]]:
     """Return the alerts to send on a channel, newest first, and those held back with the reason.
 
     `already_sent` maps the id of each alert that the channel has had to its `topics_of`.
     """
     chosen: list[Alert] = []
-    held: list[Held] = []
+    held: list[SkippedMessage] = []
     known = set().union(*already_sent.values())
 
-    def reason_to_hold(alert: Alert) -> Reason | None:
+    def reason_to_hold(alert: Alert) -> SkipReason | None:
         if alert.id in already_sent:
             return "told"
         if alert.state is not State.OPEN:
@@ -92,5 +92,5 @@ def choose(
             chosen.append(alert)
             known |= topics_of(alert)
         elif rules.named or reason not in ("told", "closed"):
-            held.append(Held(alert.id, channel, reason))
+            held.append(SkippedMessage(alert.id, channel, reason))
     return chosen, held

@@ -22,7 +22,7 @@ def selection_name(selection: Selection, request: SuiteRequest) -> str:
     return " ".join(words)
 
 
-def covers(done: str, wanted: str) -> bool:
+def covers_selection(done: str, wanted: str) -> bool:
     """Return whether a job with the selection name `done` measured all that `wanted` asks for.
 
     A weekly job has also done the nightly one's work.
@@ -31,7 +31,7 @@ def covers(done: str, wanted: str) -> bool:
     return done_rest == rest and done_tier in TIERS[TIERS.index(tier) :]
 
 
-def pinned(annotations: Mapping[str, Annotation], testbed: str) -> str | None:
+def pinned_reference(annotations: Mapping[str, Annotation], testbed: str) -> str | None:
     """Return the commit that was last pinned as a testbed's reference, if any was."""
     pins = [each for each in annotations.values() if (each.kind, each.testbed) == (PINNED, testbed)]
     return max(pins, key=lambda each: (each.date, each.target)).target if pins else None
@@ -42,7 +42,9 @@ def measured_commits(runs: Iterable[RunSummary], selection: str = "") -> set[str
     return {
         run.commit
         for run in runs
-        if run.commit and run.points and (not selection or covers(run.selection, selection))
+        if run.commit
+        and run.points
+        and (not selection or covers_selection(run.selection, selection))
     }
 
 

@@ -12,13 +12,12 @@ from paceline.formats import records
 from paceline.model.cases import Case, Selection
 from paceline.model.errors import UsageError
 from paceline.model.metrics import REPORTED_TIME_FLOOR, TIME
-from paceline.model.naming import case_name
+from paceline.model.naming import case_name, normalize_name
 from paceline.model.patterns import Acceptance, why_accepted
 from paceline.model.results import Failure, Result, Skip, Verdict
 from paceline.model.runs import params_key
-from paceline.model.spelling import composed
 from paceline.model.units import plural
-from paceline.stats.paired.decision import Rule
+from paceline.stats.paired.head_vs_base import ChangeRule
 from paceline.stats.unpaired.separate_runs import compare_processes
 
 _CaseKey = tuple[str, bytes, str]  # benchmark, params and version
@@ -39,7 +38,7 @@ class FileSide(Struct, frozen=True):
     notes: tuple[str, ...]
 
 
-def file_side(name: str, results: Sequence[records.Result], selection: Selection) -> FileSide:
+def make_file_side(name: str, results: Sequence[records.Result], selection: Selection) -> FileSide:
     """Group a file's selected results by case. Of a file with several commits, take the newest."""
     origins = list({id(result.origin): result.origin for result in results}.values())
     newest = max(reversed(origins), key=lambda each: each.date or each.measured or _LONG_AGO)
@@ -49,11 +48,13 @@ def file_side(name: str, results: Sequence[records.Result], selection: Selection
     misses = {}
     for result in results:
         if result.origin.commit == newest.commit and selection.names(_case_name(result)):
-            key = composed(result.benchmark), params_key(result.params), result.version
+            key = normalize_name(result.benchmark), params_key(result.params), result.version
             if result.failure:
                 misses[key] = result
             else:
-                cases.setdefault(key, {}).setdefault(composed(result.metric), []).append(result)
+                cases.setdefault(key, {}).setdefault(normalize_name(result.metric), []).append(
+                    result
+                )
     for each in (series for metrics in cases.values() for series in metrics.values()):
         if len({_machine_name(result) for result in each}) > 1:
             raise UsageError(f"{name} has {_case_name(each[0])} from several machines; keep one")
@@ -73,7 +74,7 @@ def _machine_name(result: records.Result) -> str:
     return f"{origin.machine or origin.environment.processor} {origin.variant}".strip()
 
 
-def skipped(base: FileSide, head: FileSide) -> list[Skip]:
+def skipped_cases(base: FileSide, head: FileSide) -> list[Skip]:
     """Return the cases that head skipped and that base has no values for."""
     return [
         Skip(_case_name(miss), miss.failure)
@@ -82,7 +83,7 @@ def skipped(base: FileSide, head: FileSide) -> list[Skip]:
     ]
 
 
-def judged(
+def compare_file_sides(
     base: FileSide, head: FileSide, config: Config, acceptances: Sequence[Acceptance]
 ) -> Iterator[Result]:
     """Yield a result for each metric of either side: compared, failed, added or removed."""
@@ -147,8 +148,8 @@ def _compare_metric(
     first = before[0]
     better = first.better or after[0].better
     own = config.thresholds_of(Case(first.benchmark, first.params))
-    threshold = own.get(composed(first.metric), own.get("*", config.threshold))
-    rule = Rule(threshold, REPORTED_TIME_FLOOR * (first.unit == "s"), better)
+    threshold = own.get(normalize_name(first.metric), own.get("*", config.threshold))
+    rule = ChangeRule(threshold, REPORTED_TIME_FLOOR * (first.unit == "s"), better)
     base, head = ([p for each in side for p in each.by_process()] for side in (before, after))
     untimed = first.unit in ("B", "count") or _UNTIMED.search(first.metric)
     timed = first.unit == "s" or first.unit.endswith("/s") or not untimed

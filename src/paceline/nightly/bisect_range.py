@@ -5,18 +5,18 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, structs
 
 from paceline.execution.commit_pairs import CommitPairRunner
-from paceline.history.bisection import Found, OutOfTime, Search, search
+from paceline.history.bisection import FoundRange, OutOfTime, SearchResult, search_commits
 from paceline.model.alerts import Culprit, Finding, Outcome, Probe
 from paceline.model.cases import Selection
 from paceline.model.errors import UsageError
 from paceline.model.units import plural
+from paceline.nightly.bisection_journal import open_journal
 from paceline.nightly.probing import Prober, Targets
-from paceline.sources.authors import describe_span
+from paceline.sources.authors import summarise_range
 from paceline.sources.commits import describe_commit
 from paceline.sources.git import Git
 from paceline.sources.revisions import Revisions
-from paceline.store.files import identity_of
-from paceline.store.journal import open_journal
+from paceline.store.files import stable_hash
 
 
 class Question(Struct, frozen=True):
@@ -29,12 +29,12 @@ class Question(Struct, frozen=True):
 
 def first_parents(git: Git, revisions: Revisions, good: str, bad: str) -> list[str]:
     """Return the commits to bisect: `good`, and then the first-parent line up to `bad`."""
-    commits = revisions.span(f"{good}..{bad}")
+    commits = revisions.commits_in_range(f"{good}..{bad}")
     if good == bad:
         raise UsageError("GOOD and BAD are the same commit; name one before the step and one after")
     if not commits:
         raise UsageError(f"{bad[:10]} comes before {good[:10]}; name the older commit first")
-    if git.attempt("merge-base", "--is-ancestor", good, bad) is None:
+    if git.try_run("merge-base", "--is-ancestor", good, bad) is None:
         raise UsageError(
             f"{good[:10]} is not an ancestor of {bad[:10]}; start from their merge base, or use "
             "`paceline compare`"
@@ -60,7 +60,7 @@ def investigate(
     suite, testbed = runner.suite, runner.testbed
     files = sorted(suite.suite_files.items())
     settings = structs.replace(suite.config, budget=0.0)
-    key = identity_of(commits[0], commits[-1], testbed.name, testbed.environment, files, settings)
+    key = stable_hash(commits[0], commits[-1], testbed.name, testbed.environment, files, settings)
     with open_journal(key, known) as journal:
         if restart:
             journal.discard()
@@ -70,9 +70,9 @@ def investigate(
         prober = Prober(runner, commits, deadline, journal)
         try:
             first = prober.ends(question.selection, question.metrics, question.only)
-            found = search(len(commits) - 1, first, prober)
+            found = search_commits(len(commits) - 1, first, prober)
         except OutOfTime:
-            found = Search(Outcome.UNDECIDED, reason="the budget ended first", finished=False)
+            found = SearchResult(Outcome.UNDECIDED, reason="the budget ended first", finished=False)
         if found.finished:
             journal.discard()
     assert runner.project.git is not None
@@ -90,10 +90,10 @@ def investigate(
     )
 
 
-def _describe_culprit(git: Git, commits: Sequence[str], found: Found) -> Culprit:
+def _describe_culprit(git: Git, commits: Sequence[str], found: FoundRange) -> Culprit:
     """Return the commit or range that a search found, with its subject and authors."""
     good, bad = commits[found.good], commits[found.bad]
-    span, described = describe_span(git, good, bad), describe_commit(git, bad)
+    span, described = summarise_range(git, good, bad), describe_commit(git, bad)
     return Culprit(
         good,
         bad,

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from paceline.history.alert_records import AlertRecord
 from paceline.history.changes import PlacedChange, SeriesName, series_name
 from paceline.history.grid import History
 from paceline.history.grouping import (
@@ -15,19 +16,18 @@ from paceline.history.grouping import (
     may_be_mistaken_for,
     shared_range,
 )
-from paceline.history.records import Record
 from paceline.model.alerts import AlertSnapshot, Change, Kind
-from paceline.store.files import identity_of
+from paceline.store.files import stable_hash
 
 _ID_DIGITS = 8
 
 
 @dataclass
-class Event:
+class AlertGroup:
     """The changes of one alert, with its record and the slots of its range."""
 
     id: str
-    record: Record
+    record: AlertRecord
     good: int
     bad: int
     seen: list[PlacedChange] = field(default_factory=list)
@@ -59,9 +59,9 @@ class _RecordedPlaces:
         return PlacedChange(change, series_name(change), good, bad, good, bad, True)
 
 
-def events_of(
-    history: History, changes: Sequence[PlacedChange], records: Mapping[str, Record]
-) -> list[Event]:
+def assign_to_alerts(
+    history: History, changes: Sequence[PlacedChange], records: Mapping[str, AlertRecord]
+) -> list[AlertGroup]:
     """Divide the changes among the recorded alerts, and start a new alert for each other group."""
     places = _RecordedPlaces(history)
     recorded = {
@@ -69,7 +69,9 @@ def events_of(
         for identity, record in records.items()
         if record.sightings[0].changes and len(history.slots) > 1
     }
-    events = {key: Event(key, records[key], *shared_range(own)) for key, own in recorded.items()}
+    events = {
+        key: AlertGroup(key, records[key], *shared_range(own)) for key, own in recorded.items()
+    }
     unmatched = _match_recorded(changes, recorded, events)
     by_place = _merge_and_index(events.values())
     for group in group_by_cause(unmatched):
@@ -80,19 +82,19 @@ def events_of(
         owner = min(owners, key=lambda event: abs(event.bad - bad), default=None)
         if owner is None:
             identity = _new_id(history, group, events.keys() | records.keys())
-            owner = events[identity] = Event(identity, Record(), good, bad)
+            owner = events[identity] = AlertGroup(identity, AlertRecord(), good, bad)
         owner.add(group)
     _drop_reassigned(list(events.values()))
     return list(events.values())
 
 
-def _merge_and_index(events: Iterable[Event]) -> dict[int, list[Event]]:
+def _merge_and_index(events: Iterable[AlertGroup]) -> dict[int, list[AlertGroup]]:
     """Update each recorded alert's range, and return the alerts by each place in their ranges.
 
     With more points, a newer alert's steps may move to an older one's range. It is then merged
     into that one, unless a person or an experiment has already dealt with it.
     """
-    by_place: dict[int, list[Event]] = {}
+    by_place: dict[int, list[AlertGroup]] = {}
     for event in events:
         if not event.seen:
             continue
@@ -108,7 +110,7 @@ def _merge_and_index(events: Iterable[Event]) -> dict[int, list[Event]]:
     return by_place
 
 
-def _drop_reassigned(events: Sequence[Event]) -> None:
+def _drop_reassigned(events: Sequence[AlertGroup]) -> None:
     """Remove from each alert's lost changes those that now count for another alert.
 
     An alert that has no change left is marked as merged into the other.
@@ -136,7 +138,7 @@ def _drop_reassigned(events: Sequence[Event]) -> None:
 def _match_recorded(
     changes: Sequence[PlacedChange],
     recorded: Mapping[str, Sequence[PlacedChange]],
-    events: dict[str, Event],
+    events: dict[str, AlertGroup],
 ) -> list[PlacedChange]:
     """Give each recorded change's alert the nearest detected change of the same series.
 
@@ -179,7 +181,7 @@ def _distance(old: PlacedChange, new: PlacedChange) -> tuple[bool, int] | None:
     return Kind.DRIFT in kinds and len(kinds) > 1, abs(new.good - old.good)
 
 
-def _can_absorb(event: Event, group: Sequence[PlacedChange]) -> bool:
+def _can_absorb(event: AlertGroup, group: Sequence[PlacedChange]) -> bool:
     """Return whether changes that showed up later, such as a second testbed's, join this alert."""
     kind = majority_kind(event.seen)
     joins_large_group = len(event.seen) >= LARGE_GROUP and all(
@@ -220,10 +222,10 @@ def _new_id(history: History, group: Sequence[PlacedChange], taken: set[str]) ->
 
 def make_alert_id(*place: object) -> str:
     """Return a short hash of the values that identify an alert."""
-    return identity_of(*place)[:_ID_DIGITS]
+    return stable_hash(*place)[:_ID_DIGITS]
 
 
-def sighting_of(history: History, event: Event) -> AlertSnapshot:
+def make_snapshot(history: History, event: AlertGroup) -> AlertSnapshot:
     """Return the snapshot that records an alert's new changes in the store."""
     good, bad = history.slots[event.good].commit, history.slots[event.bad].commit
     changes = tuple(each.change for each in event.new)

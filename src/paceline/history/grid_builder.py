@@ -10,20 +10,20 @@ import numpy as np
 from paceline.history.commit_values import CommitValues, Layout, slot_key
 from paceline.history.grid import Grid, History, Slot
 from paceline.model.metrics import THROUGHPUTS, TIME, floor_for, threshold_for
+from paceline.model.naming import normalize_name
 from paceline.model.runs import Environment
-from paceline.model.spelling import composed
-from paceline.stats.paired.decision import Rule
-from paceline.store.catalog import Label
-from paceline.store.columns import Floats, Numbers, Rows, Singles
+from paceline.stats.paired.head_vs_base import ChangeRule
 from paceline.store.index import Index
+from paceline.store.index_catalog import Label
+from paceline.store.index_columns import Float32s, Floats, Rows, UInt32s
 
 Thresholds = Callable[[Label], Mapping[str, float]]  # a case's, by metric, with "*" for any
-_Ratios = tuple[Rows, Numbers, Singles, Singles]  # cells of the grid, runs, ratios, errors
+_Ratios = tuple[Rows, UInt32s, Float32s, Float32s]  # cells of the grid, runs, ratios, errors
 
 _THROUGHPUTS = {(metric.name, metric.unit) for metric in THROUGHPUTS.values()}
 
 
-def history_of(
+def build_history(
     index: Index, ordered: Sequence[int], off_line: int, thresholds: Thresholds
 ) -> History:
     """Build a grid for each testbed from the runs whose numbers are in `ordered`, oldest first."""
@@ -73,7 +73,7 @@ def _spread_failures(labels: Sequence[Label], table: CommitValues) -> None:
     A case that is not timed fails under the metric `time`, and with it the metrics that it has.
     """
     values, failed, texts = table
-    names = [composed(label.benchmark) for label in labels]
+    names = [normalize_name(label.benchmark) for label in labels]
     has_values = (~np.isnan(values)).sum(axis=1) > 0
     timed = {e.case for n, e in enumerate(labels) if e.metric == TIME.name and has_values[n]}
     for row in np.flatnonzero(failed.any(axis=1) & ~has_values).tolist():
@@ -100,7 +100,7 @@ def _spread_failures(labels: Sequence[Label], table: CommitValues) -> None:
 
 def _make_rules(
     labels: Sequence[Label], table: CommitValues, texts: Sequence[str], thresholds: Thresholds
-) -> tuple[list[Rule], frozenset[int]]:
+) -> tuple[list[ChangeRule], frozenset[int]]:
     """Return the rule that judges each row, and the rows that are derived from a time.
 
     A throughput that Paceline worked out from a case's time takes the threshold of that time.
@@ -126,8 +126,8 @@ def _make_rules(
         time = 0.0 if time_row is None else float(longest_times[time_row])
         floor = floor_for(label.metric, logged, threshold, time)
         # As at the gate, a logged constant has changed if it differs at all.
-        exact = composed(label.metric) not in by_metric and (logged or label.unit == "")
-        rules.append(Rule(threshold, floor, label.better, exact))
+        exact = normalize_name(label.metric) not in by_metric and (logged or label.unit == "")
+        rules.append(ChangeRule(threshold, floor, label.better, exact))
     return rules, frozenset(derived)
 
 
@@ -148,7 +148,7 @@ def _chain_ratios(
     parts: Sequence[_Ratios],
     references: Mapping[int, str],
     columns: Mapping[str | None, int],
-) -> tuple[Singles, Singles]:
+) -> tuple[Float32s, Float32s]:
     """Convert ratios to successive reference commits into ratios to the first, with their errors.
 
     A new reference was itself measured against the old one, which carries the level over.
@@ -178,9 +178,9 @@ def _chain_ratios(
     return paired, errors
 
 
-def _last_known_ratios(paired: Singles) -> Singles:
+def _last_known_ratios(paired: Float32s) -> Float32s:
     """Return the last ratio of each row, or 1 for a row that has none."""
     padded = np.hstack([np.ones((len(paired), 1), np.float32), paired])
     last = padded.shape[1] - 1 - np.argmax(~np.isnan(padded[:, ::-1]), axis=1)
-    known: Singles = padded[np.arange(len(padded)), last]
+    known: Float32s = padded[np.arange(len(padded)), last]
     return known

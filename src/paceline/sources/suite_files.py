@@ -76,10 +76,10 @@ def find_asv_files_without_config(folder: Path) -> list[str]:
     others = {
         name: text
         for name, text in sources.items()
-        if name not in ours and module_word(name) not in helpers and not _SCRIPT.search(text)
+        if name not in ours and import_name_of(name) not in helpers and not _SCRIPT.search(text)
     }
     found = {name for name, text in others.items() if _has_asv_benchmark(text)}
-    bases = set(map(module_word, found))
+    bases = set(map(import_name_of, found))
     return [name for name, text in others.items() if name in found or bases & imported_words(text)]
 
 
@@ -88,7 +88,7 @@ def imported_words(source: bytes) -> set[str]:
     return set(re.findall(r"\w+", b" ".join(_IMPORT.findall(source)).decode(errors="replace")))
 
 
-def module_word(name: str) -> str:
+def import_name_of(name: str) -> str:
     """Return the name by which an import statement refers to this file."""
     path = PurePosixPath(name)
     return path.parent.name if path.stem == "__init__" else path.stem

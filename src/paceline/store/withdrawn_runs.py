@@ -12,7 +12,7 @@ RETRACT = "retract"  # its target is a run
 RESTORE = "restore"  # its target is a retraction, so that no two clocks need agree
 
 
-def standing(annotations: Mapping[str, Annotation]) -> dict[str, Annotation]:
+def active_retractions(annotations: Mapping[str, Annotation]) -> dict[str, Annotation]:
     """Return the retractions that have not been undone, by their own ids."""
     undone = {each.target for each in annotations.values() if each.kind == RESTORE}
     return {
@@ -24,7 +24,7 @@ def standing(annotations: Mapping[str, Annotation]) -> dict[str, Annotation]:
 
 def retraction_reasons(annotations: Mapping[str, Annotation]) -> dict[str, str]:
     """Map the id of each retracted run to the reason that was given."""
-    return {each.target: each.text for each in standing(annotations).values()}
+    return {each.target: each.text for each in active_retractions(annotations).values()}
 
 
 def imported_copies(runs: Collection[RunSummary]) -> set[str]:

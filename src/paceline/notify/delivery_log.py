@@ -12,10 +12,10 @@ import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from paceline.history.records import NOTIFIED
+from paceline.history.alert_records import NOTIFIED
 from paceline.model.alerts import Alert
 from paceline.model.runs import Annotation
-from paceline.notify.choice import topics_of
+from paceline.notify.alert_selection import topics_of
 from paceline.store import files
 from paceline.store.backend import StoreError
 from paceline.store.store import Store
@@ -30,7 +30,7 @@ _MAX_WAIT_SECONDS = 600.0
 _CERTAINLY_EXPIRED = timedelta(minutes=5)
 
 
-class Ledger:
+class DeliveryLog:
     """The store's record of the messages that were sent, and a lock on sending that jobs share."""
 
     def __init__(self, store: Store) -> None:
@@ -52,7 +52,7 @@ class Ledger:
             if record.kind == CLAIM and datetime.now(UTC) - record.date < _CERTAINLY_EXPIRED:
                 self._last_renewal_seen[record.target] = time.monotonic()
 
-    def told(self, channel: str) -> dict[str, frozenset[str]]:
+    def sent_on(self, channel: str) -> dict[str, frozenset[str]]:
         """Map the id of each alert that was sent on a channel to the topics of its message."""
         return {
             record.target: frozenset(record.text.split())
@@ -72,7 +72,7 @@ class Ledger:
                 f"({delivery.problem}); run `paceline store sync` here, or it may be sent again"
             )
 
-    def require_turn(self) -> None:
+    def check_claim(self) -> None:
         """Raise `StoreError` if this job's claim has expired, so that it must stop sending."""
         if time.monotonic() - self._renewed_at > LEASE_SECONDS:
             raise StoreError(
@@ -81,7 +81,7 @@ class Ledger:
             )
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
+    def sending_lock(self) -> Iterator[None]:
         """Wait until no other job is sending, and keep them all from it inside the block.
 
         The record of what was sent is up to date on entry.
@@ -129,7 +129,7 @@ class Ledger:
             while not done.wait(LEASE_SECONDS / _RENEWALS_PER_LEASE):
                 with contextlib.suppress(StoreError):
                     self._write_claim(CLAIM, claim_id)
-                    self.require_turn()  # once it has expired, another job may be sending
+                    self.check_claim()  # once it has expired, another job may be sending
                     self._renewed_at = time.monotonic()
 
         self._write_claim(CLAIM, claim_id)

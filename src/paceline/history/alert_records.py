@@ -15,7 +15,7 @@ MOST_TRIES = 3  # nights that are spent on a change that stays undecided
 
 
 @dataclass
-class Record:
+class AlertRecord:
     """An alert's stored snapshots, decision, experiments and messages. Lists are oldest first."""
 
     first_seen: datetime = datetime.min
@@ -60,9 +60,9 @@ class Record:
         )
 
 
-def records_of(annotations: Mapping[str, Annotation]) -> dict[str, Record]:
+def read_alert_records(annotations: Mapping[str, Annotation]) -> dict[str, AlertRecord]:
     """Return each alert's record by its id, in the order in which the alerts were first seen."""
-    records: dict[str, Record] = {}
+    records: dict[str, AlertRecord] = {}
     ordered = [each for _, each in sorted(annotations.items(), key=lambda a: (a[1].date, a[0]))]
     for each in ordered:
         if (
@@ -70,7 +70,7 @@ def records_of(annotations: Mapping[str, Annotation]) -> dict[str, Record]:
             and each.sighting
             and (each.sighting.changes or each.sighting.testbed)
         ):
-            records.setdefault(each.target, Record(each.date)).sightings.append(each.sighting)
+            records.setdefault(each.target, AlertRecord(each.date)).sightings.append(each.sighting)
     for each in ordered:
         if (record := records.get(each.target)) is None:
             continue

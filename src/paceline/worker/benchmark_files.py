@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 from paceline.worker import protocol, seeds
 from paceline.worker.definition import ATTRIBUTE, Definition, declared
-from paceline.worker.params import case_name, stable
+from paceline.worker.params import case_name, stable_value
 
 if TYPE_CHECKING:
     from paceline.worker.asv_suites.cases import AsvCase
@@ -67,7 +67,7 @@ class Suite:
             ):
                 continue
             for choice in definition.choices:
-                params = {str(key): stable(item) for key, item in choice.items()}
+                params = {str(key): stable_value(item) for key, item in choice.items()}
                 case = case_name(f"{module_name}.{name}", params)
                 if case in described:
                     raise ValueError(f"two cases are named {case}; give each its own params")

@@ -6,11 +6,11 @@ import re
 from typing import Any
 
 from paceline.formats.quantities import parse_quantity
-from paceline.model.baseline import Spread
+from paceline.model.command_results import MeanAndSigma
 from paceline.model.directions import implied_direction
 from paceline.model.errors import UsageError
 from paceline.model.metrics import Direction
-from paceline.model.texts import decode_text, deeper_than
+from paceline.model.texts import decode_text, is_deeper_than
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 32
@@ -19,7 +19,7 @@ COMMIT_KEY = "commit"
 _EXAMPLE = '{"mean": 6.75, "sigma": 0.62}'
 
 
-def parse_object(text: str, shown_as: str) -> dict[str, Any]:
+def parse_json_object(text: str, shown_as: str) -> dict[str, Any]:
     """Parse a JSON object, or raise a `UsageError` that calls the text `shown_as`."""
     too_deep = UsageError(f"{shown_as} is nested more than {MAX_DEPTH} deep; is it the right one?")
     try:
@@ -28,7 +28,7 @@ def parse_object(text: str, shown_as: str) -> dict[str, Any]:
         raise too_deep from None
     except ValueError as error:
         raise UsageError(f"{shown_as} is not valid JSON: {error}; an entry is {_EXAMPLE}") from None
-    if deeper_than(value, MAX_DEPTH):
+    if is_deeper_than(value, MAX_DEPTH):
         raise too_deep
     if not isinstance(value, dict):
         raise UsageError(f"{shown_as} must be a JSON object; an entry is {_EXAMPLE}")
@@ -50,7 +50,7 @@ def _find_key(entry: dict[str, Any], name: str) -> str:
     return next((key for key in entry if key.strip().casefold() == name), name)
 
 
-def spread_in(entry: Any, shown_as: str, needs_sigma: bool = True) -> Spread:
+def parse_mean_and_sigma(entry: Any, shown_as: str, needs_sigma: bool = True) -> MeanAndSigma:
     """Return the mean and the sigma in a test's entry, or raise `UsageError`."""
     if not isinstance(entry, dict):
         raise UsageError(f"{shown_as} is not a test's entry, such as {_EXAMPLE}")
@@ -59,7 +59,7 @@ def spread_in(entry: Any, shown_as: str, needs_sigma: bool = True) -> Spread:
         raise UsageError(
             f"{shown_as} has no {'mean' if mean is None else 'sigma'}; write {_EXAMPLE}"
         )
-    spread = Spread(
+    spread = MeanAndSigma(
         _parse_number(mean, shown_as), None if sigma is None else _parse_number(sigma, shown_as)
     )
     if (spread.sigma or 0) < 0:
@@ -98,14 +98,14 @@ class BaselineFile:
         if len(raw) > MAX_BYTES:
             raise UsageError(f"{shown_as} is larger than 16 MiB; is it the right file?")
         self._text = decode_text(raw)
-        self.table = parse_object(self._text, shown_as)
+        self.table = parse_json_object(self._text, shown_as)
 
     def tests(self) -> list[str]:
         """Return the names of the tests that have an entry."""
         return [name for name, entry in self.table.items() if isinstance(entry, dict)]
 
     def updated(
-        self, test: str, sample: Spread, commit: str | None, better: Direction | None
+        self, test: str, sample: MeanAndSigma, commit: str | None, better: Direction | None
     ) -> bytes:
         """Return the file's content with one test's entry, and the commit, replaced.
 

@@ -17,7 +17,7 @@ _CHANGE_URLS = {
 }
 
 
-class Job(Struct, frozen=True):
+class CiJob(Struct, frozen=True):
     """The CI job that Paceline runs in, and the pull request that it is for, if any."""
 
     forge: str | None = None
@@ -76,7 +76,7 @@ def _read_event(path: str | None) -> _Event:
         raise UsageError(f"GITHUB_EVENT_PATH does not name an event's JSON: {error}") from None
 
 
-def _github_job(env: Mapping[str, str]) -> Job:
+def _github_job(env: Mapping[str, str]) -> CiJob:
     """Describe a GitHub Actions job from its variables and its event file."""
     event, job = _read_event(env.get("GITHUB_EVENT_PATH")), env.get("GITHUB_JOB")
     if run := event.workflow_run:
@@ -84,25 +84,25 @@ def _github_job(env: Mapping[str, str]) -> Job:
             raise UsageError("the workflow_run event names no commit; check GITHUB_EVENT_PATH")
         origin, branch = run.head_repository, run.head_branch
         source = f"{origin.full_name}:{branch}" if origin and branch else ""
-        return Job("github", _job_key(run.name, job), run.html_url, None, run.head_sha, source)
+        return CiJob("github", _job_key(run.name, job), run.html_url, None, run.head_sha, source)
     parts = [env.get(f"GITHUB_{name}") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
     link = "{}/{}/actions/runs/{}".format(*parts) if all(parts) else ""
     key = _job_key(env.get("GITHUB_WORKFLOW"), job)
     if pull := event.pull_request:
-        return Job("github", key, link, pull.number, full_hash(pull.head.sha))
-    return Job("github", key, link)
+        return CiJob("github", key, link, pull.number, full_hash(pull.head.sha))
+    return CiJob("github", key, link)
 
 
-def _gitlab_job(env: Mapping[str, str]) -> Job:
+def _gitlab_job(env: Mapping[str, str]) -> CiJob:
     """Describe a GitLab CI job from its variables."""
     number = _parse_number(env.get("CI_MERGE_REQUEST_IID", ""))
     # In a merged-results pipeline, CI_COMMIT_SHA is a merge that is on no branch.
     commit = env.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA") or env.get("CI_COMMIT_SHA")
     key, link = env.get("CI_JOB_NAME", ""), env.get("CI_JOB_URL", "")
-    return Job("gitlab", key, link, number, full_hash(commit) if number else None)
+    return CiJob("gitlab", key, link, number, full_hash(commit) if number else None)
 
 
-def _jenkins_job(env: Mapping[str, str]) -> Job:
+def _jenkins_job(env: Mapping[str, str]) -> CiJob:
     """Describe a Jenkins job, whose forge is told by the URL of its change request."""
     key, link = _job_key(env.get("JOB_NAME"), env.get("STAGE_NAME")), env.get("BUILD_URL", "")
     for forge, pattern in _CHANGE_URLS.items():
@@ -110,11 +110,11 @@ def _jenkins_job(env: Mapping[str, str]) -> Job:
             server, repository, number = found.groups()
             api = f"{server}/api/{'v4' if forge == 'gitlab' else 'v3'}"
             api = PUBLIC_API if server == "https://github.com" else api
-            return Job(forge, key, link, int(number), repository=repository, api_url=api)
-    return Job(None, key, link, _parse_number(env.get("CHANGE_ID", "")))
+            return CiJob(forge, key, link, int(number), repository=repository, api_url=api)
+    return CiJob(None, key, link, _parse_number(env.get("CHANGE_ID", "")))
 
 
-def current_job(env: Mapping[str, str]) -> Job:
+def current_job(env: Mapping[str, str]) -> CiJob:
     """Describe the GitHub, GitLab or Jenkins job that these environment variables come from."""
     if env.get("CHANGE_ID") or env.get("CHANGE_URL"):
         return _jenkins_job(env)

@@ -4,16 +4,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-from paceline.model.errors import EXIT_FINE
+from paceline.model.errors import EXIT_OK
 
 # Why an alert was not sent on a channel.
-Reason = Literal[
+SkipReason = Literal[
     "told", "same_commits", "closed", "waiting", "edited", "old", "too_many", "no_recipient"
 ]
 MOST_ALERTS = 10  # that one job sends on one channel
 
 
-class Sent(Struct, frozen=True):
+class SentMessage(Struct, frozen=True):
     """An alert that was sent on a channel."""
 
     alert: str
@@ -22,15 +22,15 @@ class Sent(Struct, frozen=True):
     url: str = ""
 
 
-class Held(Struct, frozen=True):
+class SkippedMessage(Struct, frozen=True):
     """An alert that was deliberately not sent on a channel."""
 
     alert: str
     channel: str
-    reason: Reason
+    reason: SkipReason
 
 
-class Unsent(Struct, frozen=True):
+class FailedMessage(Struct, frozen=True):
     """An alert that could not be sent on a channel. The next job tries it again."""
 
     alert: str
@@ -38,7 +38,7 @@ class Unsent(Struct, frozen=True):
     problem: str
 
 
-class Preview(Struct, frozen=True):
+class MessagePreview(Struct, frozen=True):
     """The message that a dry run would have sent about an alert."""
 
     alert: str
@@ -47,20 +47,20 @@ class Preview(Struct, frozen=True):
     to: dict[str, str]  # by channel
 
 
-class Notified(Struct, frozen=True):
+class NotifyResult(Struct, frozen=True):
     """The result of `paceline notify`."""
 
-    exit_code: int = EXIT_FINE
+    exit_code: int = EXIT_OK
     channels: tuple[str, ...] = ()  # those configured
-    sent: tuple[Sent, ...] = ()
-    held: tuple[Held, ...] = ()
-    failed: tuple[Unsent, ...] = ()
-    previews: tuple[Preview, ...] = ()  # a dry run has these in place of `sent`
+    sent: tuple[SentMessage, ...] = ()
+    held: tuple[SkippedMessage, ...] = ()
+    failed: tuple[FailedMessage, ...] = ()
+    previews: tuple[MessagePreview, ...] = ()  # a dry run has these in place of `sent`
     dry_run: bool = False
     notes: tuple[str, ...] = ()
 
 
-class Rendered(Struct, frozen=True):
+class RenderedReport(Struct, frozen=True):
     """A saved result of the gate, rendered in each format that it can be published in."""
 
     headline: str

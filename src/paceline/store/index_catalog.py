@@ -14,9 +14,9 @@ from paceline.model.metrics import Direction
 from paceline.model.naming import case_name
 from paceline.model.runs import FORMAT, Annotation, Point, Run
 from paceline.model.stored import RunSummary
-from paceline.store.columns import Columns, from_samples
 from paceline.store.files import parse_params, parse_thresholds
-from paceline.store.rows import summary_of
+from paceline.store.index_columns import Columns, from_samples
+from paceline.store.rows import summarise_run
 
 # Raise the last number with any change to what the index holds, or to which files are readable.
 INDEX_VERSION = f"{FORMAT} 5"
@@ -132,7 +132,7 @@ class RunEncoder:
         samples = [*map(operator.attrgetter("samples"), points), *[()] * len(run.failures)]
         counts = np.fromiter(map(len, samples), np.intp, len(samples))
         flat = np.fromiter(itertools.chain.from_iterable(samples), np.float64, counts.sum())
-        self._catalog.runs.append(summary_of(run_id, run))
+        self._catalog.runs.append(summarise_run(run_id, run))
         self._catalog.environment_of.append(self._environments[encode(run.environment)])
         paired = [(point.ratio, point.error) for point in points] if run.reference else []
         return from_samples(label, len(self._catalog.runs) - 1, text, counts, flat, paired)

@@ -8,10 +8,10 @@ import msgspec
 
 from paceline.model.alerts import Probe
 from paceline.system.cache import cache_entry, open_cache
-from paceline.system.platform import write_whole
+from paceline.system.platform import write_atomically
 
 
-class Journal:
+class BisectionJournal:
     """The measurements of one bisection, by key, which are saved to a file as they are added."""
 
     def __init__(self, file: Path, known: Iterable[Probe]) -> None:
@@ -24,7 +24,7 @@ class Journal:
         """Remember a measurement, and save it if the cache can be written."""
         self.probes[probe.key] = probe
         with contextlib.suppress(OSError):  # it only saves time
-            write_whole(self._file, msgspec.json.encode(self.probes))
+            write_atomically(self._file, msgspec.json.encode(self.probes))
 
     def discard(self) -> None:
         """Forget all the measurements, and delete their file."""
@@ -33,7 +33,7 @@ class Journal:
 
 
 @contextlib.contextmanager
-def open_journal(key: str, known: Iterable[Probe] = ()) -> Iterator[Journal]:
+def open_journal(key: str, known: Iterable[Probe] = ()) -> Iterator[BisectionJournal]:
     """Yield the journal of the bisection `key`, locked, with the `known` measurements added."""
     with cache_entry(open_cache(), "bisections", key) as folder:
-        yield Journal(folder / "probes.json", known)
+        yield BisectionJournal(folder / "probes.json", known)

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 
-from paceline.model.messages import MOST_ALERTS, Notified, Reason
-from paceline.model.units import plural
+from paceline.model.alerts import State
+from paceline.model.command_results import NightlyResult
+from paceline.model.notifications import MOST_ALERTS, NotifyResult, SkipReason
+from paceline.model.units import format_duration, plural
+from paceline.report.alerts import alert_lines
+from paceline.report.stored import undelivered_lines
 
 _MOST_NAMED = 10
 _BY_NAME = "`paceline notify ID` sends it anyway"
-_REASONS: dict[Reason, str] = {
+_REASONS: dict[SkipReason, str] = {
     "told": "already sent",
     "same_commits": "a message about the same commits was sent for another alert",
     "closed": "no longer open",
@@ -21,6 +25,8 @@ _NO_CHANNEL = (
     "No channel is configured, so nothing is sent. Add [notify.github], [notify.gitlab], "
     "[notify.mail], [notify.slack] or [notify.webhook] to paceline.toml."
 )
+
+_MOST_ALERTS = 20
 
 
 def _group_by_reason(entries: Iterable[tuple[str, str, str]]) -> Iterator[str]:
@@ -37,7 +43,7 @@ def _group_by_reason(entries: Iterable[tuple[str, str, str]]) -> Iterator[str]:
         yield f"{plural(len(ids), 'alert')}{where} ({named}): {cause}"
 
 
-def notified_lines(notified: Notified) -> Iterator[str]:
+def notified_lines(notified: NotifyResult) -> Iterator[str]:
     """Yield which alerts were sent or previewed, and why the others were not."""
     for preview in notified.previews:
         yield f"Would send {preview.alert}"
@@ -60,3 +66,30 @@ def notified_lines(notified: Notified) -> Iterator[str]:
         yield _NO_CHANNEL
     elif not (notified.previews or notified.sent or notified.failed):
         yield "Nothing to send."
+
+
+def night_lines(night: NightlyResult) -> Iterator[str]:
+    """Yield what a nightly job measured, its alerts, and the messages that it sent."""
+    if night.runs:
+        points = plural(sum(run.points for run in night.runs), "point")
+        paired = next((run.reference for run in night.runs if run.reference), "")
+        against = f", against the reference commit {paired[:10]}" * bool(paired)
+        yield f"Measured {plural(len(night.runs), 'commit')} on {night.testbed}{against}: {points}."
+    elif not night.problems:
+        yield f"No new commit to measure on {night.testbed}."
+    yield from night.notes
+    for alert in night.alerts[:_MOST_ALERTS]:
+        yield from ("", *alert_lines(alert))
+    yield from [""] * bool(night.alerts)
+    count = sum(alert.state is State.OPEN for alert in night.alerts)
+    yield f"{plural(count, 'open alert')}; see `paceline alerts`." if count else "No open alerts."
+    if count or night.notified.failed:
+        yield from notified_lines(night.notified)
+    if night.site:
+        yield f"The dashboard is in {night.site}. Took {format_duration(night.seconds)}."
+
+
+def problem_lines(night: NightlyResult) -> list[str]:
+    """Return what went wrong in a nightly job, for standard error."""
+    problems = [f"paceline: {line}" for text in night.problems for line in text.splitlines()]
+    return [*problems, *undelivered_lines(night.delivery)]
