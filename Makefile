@@ -9,11 +9,15 @@ jax := jax
 tvm := apache-tvm onnx
 mxnet := mxnet==1.9.1 numpy==1.23.5
 
-.PHONY: demo test test-long test-frameworks lint bundle clean
+.PHONY: demo check test test-long test-frameworks lint docs bundle clean
 .PHONY: ready programs browser google-benchmark sshd-and-perf
 
 demo: .venv/.installed
 	$(BIN)/paceline demo
+
+check: lint
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -n 2 -m 'not (end_to_end or long or other_frameworks)'
 
 test: ready
 	npm --prefix web run --silent check
@@ -40,6 +44,11 @@ lint: .venv/.installed-dev web/node_modules/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npm --prefix web run --silent lint
+
+docs: .venv/.installed-dev
+	$(BIN)/python tools/generate_docs.py
+	$(BIN)/python tests/config/reference.py
+	$(BIN)/paceline store schema > docs/store.schema.json
 
 # The dashboard's built files are committed, so that installing needs no Node.
 bundle: web/node_modules/.installed

@@ -145,7 +145,7 @@ def test_flags_that_differ():
 
 
 def test_the_peak_belongs_to_who_holds_it_then():
-    ledger, mega = AllocationTracker(), 2**20
+    tracker, mega = AllocationTracker(), 2**20
     for place, change, passing in [
         ("a", 8, 0),
         ("b", 2, 0),
@@ -153,8 +153,8 @@ def test_the_peak_belongs_to_who_holds_it_then():
         ("d", 1, 9),
         ("e", 3, 0),
     ]:
-        ledger.enter(place, change * mega, passing * mega)
-    assert {k: v / mega for k, v in ledger.at_peak.items() if v} == {"b": 2, "d": 10}
+        tracker.enter(place, change * mega, passing * mega)
+    assert {k: v / mega for k, v in tracker.at_peak.items() if v} == {"b": 2, "d": 10}
 
 
 def test_calls_are_counted_through_recursion_and_exceptions():

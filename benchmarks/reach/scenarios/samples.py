@@ -50,11 +50,11 @@ def _measure(root: Path, change: Change, pairs: int) -> dict[str, list[list[int]
         ]
         sources = [SideSource(tree, python, dict(ONE_THREAD)) for tree in trees]
         base, head = prepare_sides(sources, False, workspace, Progress())
-        contests = compare_sides(base, head, terms, workspace, Progress()).states
+        states = compare_sides(base, head, terms, workspace, Progress()).states
     return {
-        contest.case.name.rpartition(".")[2]: [
+        state.case.name.rpartition(".")[2]: [
             [round(1e6 * math.log(after / before)) for before, after in forms]
-            for forms in zip(contest.trials[TIME].pairs, contest.trials[TIME].totals, strict=True)
+            for forms in zip(state.trials[TIME].pairs, state.trials[TIME].totals, strict=True)
         ]
-        for contest in contests
+        for state in states
     }

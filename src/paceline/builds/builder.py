@@ -34,7 +34,7 @@ from paceline.system.platform import quote
 from paceline.system.workspace import Workspace
 
 _DEFAULT_COMMAND = "{python} -m pip wheel --no-deps --no-input --wheel-dir {wheel_dir} ."
-_BUILD_DIRS = "workshops"  # the cache's folder for build directories
+_BUILD_DIRS = "build-dirs"  # the cache's folder for build directories
 
 
 class FinishedBuild(Struct, frozen=True):
@@ -196,7 +196,7 @@ class Builder:
             with self._workspace.entry(_BUILD_DIRS, key) as build_dir:
                 yield build_dir
         else:
-            build_dir = self._workspace.scratch / "workshop"
+            build_dir = self._workspace.scratch / "build-dir"
             remove_path(build_dir)  # a build that failed leaves its objects
             build_dir.mkdir()
             yield build_dir

@@ -52,15 +52,15 @@ class CommitPairRunner(Struct, frozen=True):
     def progress(self) -> Progress:
         return self.engine.progress
 
-    def once(self, base: str, head: str, work: Callable[[TaskContext], T]) -> T:
+    def run_on_one(self, base: str, head: str, work: Callable[[TaskContext], T]) -> T:
         """Build both commits and run `work` on one machine. Raises `CommitBuildError`."""
         with self._attribute_build_error(base), self._check_out([base, head]) as sides:
-            return self.engine.once(sides, functools.partial(_build_then_run, work))
+            return self.engine.run_on_one(sides, functools.partial(_build_then_run, work))
 
-    def spread(self, base: str, head: str, work: Callable[[TaskContext], T]) -> list[T]:
+    def run_on_each(self, base: str, head: str, work: Callable[[TaskContext], T]) -> list[T]:
         """Build both commits and run `work` on each machine. Raises `CommitBuildError`."""
         with self._attribute_build_error(base), self._check_out([base, head]) as sides:
-            return self.engine.spread(sides, functools.partial(_build_then_run, work))
+            return self.engine.run_on_each(sides, functools.partial(_build_then_run, work))
 
     @contextlib.contextmanager
     def _check_out(self, commits: Sequence[str]) -> Iterator[SidesToBuild]:
@@ -87,7 +87,7 @@ class CommitPairRunner(Struct, frozen=True):
 
     def _can_build(self, commit: str) -> bool:
         with contextlib.suppress(_PrepareError), self._check_out([commit]) as sides:
-            return self.engine.once(sides, functools.partial(_build_then_run, bool))
+            return self.engine.run_on_one(sides, functools.partial(_build_then_run, bool))
         return False
 
 

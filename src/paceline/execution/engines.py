@@ -109,7 +109,7 @@ class Engine:
             self._interpreters[key] = self.project.interpreter(*key)
         return self._interpreters[key]
 
-    def take_turn(self, workspace: Workspace) -> float:
+    def lock_machine(self, workspace: Workspace) -> float:
         """Take the machine's lock now, and return the seconds spent waiting for it.
 
         A command whose budget covers its builds calls this first, to leave the wait out of its
@@ -119,11 +119,11 @@ class Engine:
             workspace.job.lock_machine(self.testbed.interpreter.target, self.progress)
         return workspace.job.seconds_waited
 
-    def once(self, request: SidesToBuild, work: Callable[[TaskContext], T]) -> T:
+    def run_on_one(self, request: SidesToBuild, work: Callable[[TaskContext], T]) -> T:
         """Run `work` on one machine, with all the cases, and return its result."""
         return self._run_portions(request, work, [SuitePart()])[0]
 
-    def spread(
+    def run_on_each(
         self, request: SidesToBuild, work: Callable[[TaskContext], T], shard: Shard | None = None
     ) -> list[T]:
         """Run `work` on each machine, and return their results.

@@ -112,7 +112,7 @@ def _measure(setup: _Setup, workspace: Workspace, progress: Progress) -> list[_P
     work = functools.partial(_measure_part, portable, setup.terms)
     store = functools.partial(connect_store, project, config, options.store, progress)
     with open_engine(project, config, store, options.testbed, options.python, progress) as engine:
-        return engine.spread(sides, work, setup.shard)
+        return engine.run_on_each(sides, work, setup.shard)
 
 
 def _measure_part(

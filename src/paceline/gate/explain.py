@@ -49,7 +49,7 @@ def explain(options: ExplainOptions) -> Explanation:
         sides = SidesToBuild(trees, workspace, options.pythons, options.envs, same_tree)
         work = functools.partial(_explain_worst_case, terms, overrides.get("budget", BUDGET))
         engine = Engine(project, trees[1].config, None, options.python, progress)
-        explanation = engine.once(sides, work)
+        explanation = engine.run_on_one(sides, work)
     return structs.replace(explanation, seconds=time.monotonic() - began)
 
 

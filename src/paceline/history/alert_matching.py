@@ -65,9 +65,9 @@ def assign_to_alerts(
     """Divide the changes among the recorded alerts, and start a new alert for each other group."""
     places = _RecordedPlaces(history)
     recorded = {
-        identity: [places.place_change(each) for seen in record.sightings for each in seen.changes]
+        identity: [places.place_change(each) for seen in record.snapshots for each in seen.changes]
         for identity, record in records.items()
-        if record.sightings[0].changes and len(history.slots) > 1
+        if record.snapshots[0].changes and len(history.slots) > 1
     }
     events = {
         key: AlertGroup(key, records[key], *shared_range(own)) for key, own in recorded.items()

@@ -19,7 +19,7 @@ class AlertRecord:
     """An alert's stored snapshots, decision, experiments and messages. Lists are oldest first."""
 
     first_seen: datetime = datetime.min
-    sightings: list[AlertSnapshot] = field(default_factory=list)
+    snapshots: list[AlertSnapshot] = field(default_factory=list)
     decision: Annotation | None = None  # the latest that a person made
     findings: list[tuple[str, Finding]] = field(default_factory=list)  # with the testbed, or ""
     told: set[str] = field(default_factory=set)  # the channels that have had its message
@@ -70,7 +70,7 @@ def read_alert_records(annotations: Mapping[str, Annotation]) -> dict[str, Alert
             and each.sighting
             and (each.sighting.changes or each.sighting.testbed)
         ):
-            records.setdefault(each.target, AlertRecord(each.date)).sightings.append(each.sighting)
+            records.setdefault(each.target, AlertRecord(each.date)).snapshots.append(each.sighting)
     for each in ordered:
         if (record := records.get(each.target)) is None:
             continue

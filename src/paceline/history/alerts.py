@@ -179,7 +179,7 @@ def silence_alerts(
     The alert of a testbed that reports again is fixed.
     """
     current = {make_alert_id(str(Kind.SILENCE), each.testbed, each.commit): each for each in silent}
-    ended = (key for key, record in records.items() if record.sightings[0].kind is Kind.SILENCE)
+    ended = (key for key, record in records.items() if record.snapshots[0].kind is Kind.SILENCE)
     dates = {slot.commit: slot.date for slot in history.slots}
     for identity in dict.fromkeys([*ended, *current]):
         silence, record = current.get(identity), records.get(identity, AlertRecord())
@@ -190,7 +190,7 @@ def silence_alerts(
             reason = f"no run since {date:%Y-%m-%d}; it reported every {plural(days, 'day')}"
             reason = reason.replace("every 1 day", "daily")
         else:
-            snapshot, state, note, reason = record.sightings[0], State.FIXED, "it reports again", ""
+            snapshot, state, note, reason = record.snapshots[0], State.FIXED, "it reports again", ""
             date = dates.get(snapshot.good) or record.first_seen
         decision = record.decision
         decided = decision and decision.state and (silence or decision.state is not State.OPEN)
@@ -208,7 +208,7 @@ def silence_alerts(
             decided_by=decision.by if decided and decision else "",
             told=tuple(sorted(record.told)),
         )
-        yield alert, None if record.sightings else snapshot
+        yield alert, None if record.snapshots else snapshot
 
 
 def find_alert(alerts: Sequence[Alert], typed: str) -> Alert:

@@ -43,7 +43,7 @@ def bisect(options: BisectOptions) -> Bisection:
     revisions = Revisions(project.git, project_store.store.progress)
     commits = first_parents(project.git, revisions, revisions.resolve(good), revisions.resolve(bad))
     with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
-        deadline = began + seconds + engine.take_turn(workspace)
+        deadline = began + seconds + engine.lock_machine(workspace)
         suite = dataclasses.replace(working_tree(project, "head", workspace), config=config)
         runner = CommitPairRunner(engine, suite)
         finding = investigate(runner, commits, question, deadline, restart=options.restart)

@@ -124,14 +124,15 @@ def analyse(project_store: ProjectStore) -> Analysis:
     silent = find_silent_testbeds(
         history, _first_unmeasured_dates(git, history, line), datetime.now(UTC)
     )
-    for alert, sighting in silence_alerts(history, silent, records):
+    for alert, snapshot in silence_alerts(history, silent, records):
         alerts.append(alert)
-        unrecorded |= {alert.id: sighting} if sighting else {}
+        unrecorded |= {alert.id: snapshot} if snapshot else {}
 
     alerts.sort(key=lambda alert: (alert.state is State.OPEN, alert.date, alert.id), reverse=True)
     gains = sorted((each for each in changes if not each.worse), key=lambda each: -each.bad)
     left_out = f"Left out {plural(history.off_line, 'run')} off the first-parent line."
-    empty = f"The store {project_store.store.address} has no history; see --store, or `paceline nightly`."
+    address = project_store.store.address
+    empty = f"The store {address} has no history; see --store, or `paceline nightly`."
     detection = Detection(
         tuple(alerts),
         tuple(each.change for each in gains),

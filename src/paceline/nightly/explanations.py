@@ -74,7 +74,7 @@ def _explain_culprit(
         _profile, ComparisonSettings(runner.suite.config, selection, only=only), most_seconds
     )
     try:
-        return runner.once(culprit.good, culprit.bad, work)
+        return runner.run_on_one(culprit.good, culprit.bad, work)
     except (CommitBuildError, MeasurementError, UsageError) as error:
         return unexplained(case, summarise_error(error))
 

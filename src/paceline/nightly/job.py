@@ -47,7 +47,7 @@ def nightly(options: NightlyOptions) -> NightlyResult:
     problems: list[str] = []
 
     with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
-        deadline = began + _MEASURING_SHARE * seconds + engine.take_turn(workspace)
+        deadline = began + _MEASURING_SHARE * seconds + engine.lock_machine(workspace)
         runner = CommitPairRunner(engine, working_tree(project, "head", workspace))
         if runner.suite.has_tracked_edits:
             store.progress.warn(

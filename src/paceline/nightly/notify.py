@@ -76,11 +76,11 @@ class _Dispatcher:
         channels: list[Channel],
         alerts: Sequence[Alert],
         terms: SendRules,
-        ledger: DeliveryLog,
+        deliveries: DeliveryLog,
     ) -> None:
         self.channels = channels
         self._names = tuple(channel.name for channel in channels)
-        self._alerts, self._terms, self._ledger = alerts, terms, ledger
+        self._alerts, self._terms, self._deliveries = alerts, terms, deliveries
         self._due: dict[str, list[Alert]] = {}  # by channel; removed once sent or failed
         self._held: dict[str, list[SkippedMessage]] = {}
         self._sent: list[SentMessage] = []
@@ -91,7 +91,7 @@ class _Dispatcher:
     def _choose_due_alerts(self, name: str, recipients: Callable[[Alert], str]) -> None:
         """Work out which alerts a channel has yet to get, and which are held back from it."""
         told = {alert.id: frozenset[str]() for alert in self._alerts if name in alert.told}
-        told |= self._ledger.sent_on(name)
+        told |= self._deliveries.sent_on(name)
         self._due[name], self._held[name] = choose_alerts(
             self._alerts, name, recipients, told, self._terms
         )
@@ -99,7 +99,7 @@ class _Dispatcher:
     def preview(self, site: str | None) -> NotifyResult:
         """Return the messages that `send` would send, with their recipients."""
         with contextlib.suppress(StoreError):  # detection has already warned of it
-            self._ledger.refresh()
+            self._deliveries.refresh()
         recipients: dict[str, Callable[[Alert], str]] = {
             channel.name: channel.recipients for channel in self.channels
         } or {"": lambda alert: format_people(addressees(alert)) or "nobody in particular"}
@@ -149,19 +149,19 @@ class _Dispatcher:
                 self._choose_due_alerts(channel.name, channel.recipients)
 
         # Read what other jobs have sent first, so that no claim is stored if nothing is due.
-        self._ledger.refresh()
+        self._deliveries.refresh()
         choose_again()
         if any(self._due.values()):
-            with self._ledger.sending_lock():
+            with self._deliveries.sending_lock():
                 choose_again()
                 for channel, send in senders:
                     self._send_due_alerts(channel.name, send)
 
     def _send_due_alerts(self, name: str, send: Send) -> None:
-        """Send one channel's due alerts, and record each in the ledger as soon as it is sent."""
+        """Send one channel's due alerts, and record each in the store as soon as it is sent."""
         due = self._due[name]
         while due:
-            self._ledger.check_claim()
+            self._deliveries.check_claim()
             try:
                 self._sent.append(send(due[0]))
             except SendError as error:
@@ -169,7 +169,7 @@ class _Dispatcher:
                     name, error, count=1 if isinstance(error, RefusedError) else None
                 )
             else:
-                self._ledger.record(due.pop(0), name)
+                self._deliveries.record(due.pop(0), name)
 
     def _record_failure(self, name: str, error: PacelineError, count: int | None = None) -> None:
         """Mark the channel's first `count` due alerts as failed, or all of them if it is None."""

@@ -186,7 +186,11 @@ class Prober:
         # A node has to build both commits, which is not worth it for a few cases.
         is_few = settings.most_cases or (settings.only and len(settings.only) <= _FEW_CASES)
         try:
-            parts = [self._runner.once(*ends, work)] if is_few else self._runner.spread(*ends, work)
+            parts = (
+                [self._runner.run_on_one(*ends, work)]
+                if is_few
+                else self._runner.run_on_each(*ends, work)
+            )
         except CommitBuildError as error:
             if error.role == "base":
                 raise

@@ -178,7 +178,7 @@ class NightlyRuns:
             tree = commit_tree_with_suite(runner.project, commit, runner.suite, workspace)
             work = functools.partial(sample_part, settings)
             return self._store_side(
-                commit, runner.engine.spread(SidesToBuild([tree], workspace), work)
+                commit, runner.engine.run_on_each(SidesToBuild([tree], workspace), work)
             )
 
     def _measure_paired(self, commit: str, reference: str, budget: float) -> bool:
@@ -191,7 +191,7 @@ class NightlyRuns:
             _measure_part_in_pairs,
             ComparisonSettings(config, self._selection, ratios.PRECISE_RATIOS),
         )
-        parts = self._runner.spread(reference, commit, work)
+        parts = self._runner.run_on_each(reference, commit, work)
         self._reference_lacks_cases |= any(part.has_new for part in parts)
         if unmeasured := sum(part.unmeasured for part in parts):
             self.notes.append(

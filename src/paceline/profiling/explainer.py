@@ -131,9 +131,11 @@ class Explainer:
         deep: bool,
     ) -> Explanation:
         """Add the functions that got slower or faster, the operators and the flame graphs."""
-        ledger = session.ledger(slowdown)
-        describer = CauseDescriber(ledger, session.profiler.counted, session.origins, self._edits)
-        moves = ledger.significant_changes()
+        comparison = session.compare_profiles(slowdown)
+        describer = CauseDescriber(
+            comparison, session.profiler.counted, session.origins, self._edits
+        )
+        moves = comparison.significant_changes()
         net = sum(move.added.centre for move in moves)
         if not slowdown.is_sure and net < slowdown.least:  # work has only moved about
             moves = []
@@ -155,7 +157,7 @@ class Explainer:
             causes=tuple(describer.cause(move, added) for move in slower),
             savings=tuple(describer.cause(move, added) for move in faster),
             operators=tuple(describer.operators()),
-            flames=tuple(build_flame_graph(found.case, ledger.scaled_means())),
+            flames=tuple(build_flame_graph(found.case, comparison.scaled_means())),
         )
         return self._with_assembler(found, session, slower, added) if deep and slower else found
 

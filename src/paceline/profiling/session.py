@@ -108,7 +108,7 @@ class ProfilingSession:
         slowdown = self.slowdown()
         if not slowdown or len(self.profiler.pairs) < ranking.FEWEST_PAIRS:
             return False
-        top = self.ledger(slowdown).significant_changes()[:1]
+        top = self.compare_profiles(slowdown).significant_changes()[:1]
         return self.tools.has(PERF) and any(map(self.lacks_instructions, top))
 
     def sample_instructions(self) -> None:
@@ -155,7 +155,7 @@ class ProfilingSession:
             evidence.base, added, is_sure, (high - 1) * evidence.base, least
         )
 
-    def ledger(self, slowdown: ranking.TimedSlowdown) -> ranking.ProfileComparison:
+    def compare_profiles(self, slowdown: ranking.TimedSlowdown) -> ranking.ProfileComparison:
         """Return the ranking of the functions whose time differs between the sides' profiles."""
         profiler = self.profiler
         more = called_more(*profiler.counted)
@@ -179,10 +179,10 @@ class ProfilingSession:
             return True
         if pairs < _FEWEST_PAIRS:
             return False
-        ledger = self.ledger(slowdown)
-        found = sum(max(0, move.added.centre) for move in ledger.significant_changes())
+        comparison = self.compare_profiles(slowdown)
+        found = sum(max(0, move.added.centre) for move in comparison.significant_changes())
         # What the profiles themselves do not show, further ones will not account for.
-        return found > 0 and found >= _EXPLAINED_SHARE * min(slowdown.added, ledger.added)
+        return found > 0 and found >= _EXPLAINED_SHARE * min(slowdown.added, comparison.added)
 
     def allocations(self) -> list[list[object]]:
         """Return, for each side, the places in the code that hold memory at the peak.

@@ -79,7 +79,7 @@ def _record_model(
     """Run `_record_calls` on the working tree, on the machine that `options` choose."""
     with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
         sides = SidesToBuild([working_tree(project_store.project, "head", workspace)], workspace)
-        return engine.once(sides, functools.partial(_record_calls, model))
+        return engine.run_on_one(sides, functools.partial(_record_calls, model))
 
 
 class _NoSuchModel(UnknownCase):

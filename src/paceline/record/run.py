@@ -129,7 +129,7 @@ class _Recorder:
     ) -> RunPart:
         """Sample one side's cases on all the engine's machines, and join their results."""
         return join_parts(
-            self._engine.spread(sides, functools.partial(sample_part, sampling), shard)
+            self._engine.run_on_each(sides, functools.partial(sample_part, sampling), shard)
         )
 
     def _measure_commit(
@@ -145,7 +145,7 @@ class _Recorder:
 
         A range is divided once, by these cases, so that each shard can resume.
         """
-        cases = self._engine.once(
+        cases = self._engine.run_on_one(
             sides, functools.partial(selected_cases, self._sampling.selection)
         )
         if self._shard is None:

@@ -1,4 +1,4 @@
-"""Describes the interpreter that runs it, as JSON. Started by path: `python -I probe.py`."""
+"""Describes the interpreter that runs it, as JSON. It is started by its path, with `-I`."""
 
 from __future__ import annotations
 

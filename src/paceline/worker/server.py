@@ -242,12 +242,12 @@ class Server:
         from paceline.worker.inspection.allocations import AllocationTracker, track_allocations
 
         memory.make_repeatable()
-        self._instance, ledger = self._set_up(case, seed, recipe), AllocationTracker()
+        self._instance, tracker = self._set_up(case, seed, recipe), AllocationTracker()
         if recipe is not None:  # as in `memory`, what a first call keeps does not count
             self._instance.loop.run(1)
-        self._instance.peak_memory(track_allocations(ledger))
+        self._instance.peak_memory(track_allocations(tracker))
         self._tear_down()
-        return {"places": [each for each in ledger.at_peak.items() if each[1]]}
+        return {"places": [each for each in tracker.at_peak.items() if each[1]]}
 
     def verify(self) -> dict[str, Any]:
         """Fail if this process has loaded any of the project's code from outside its own side."""

@@ -17,7 +17,7 @@ _MOST_BATCHES = 3  # while rounds are disturbed or scattered, a pair takes as ma
 _MOST_THREADED_BATCHES = 8
 _FEWEST_THREADED_ROUNDS = 8
 _LONG_TURN_NS = 0.25e9
-# An operator differs more between set-ups than between rounds, so it gets many short visits.
+# An operator differs more between set-ups than between rounds, so it gets many short set-ups.
 _STEADY_ROUNDS, _FEWEST_STEADY_ROUNDS = 8, 3
 _STEADY_NS = 5e6
 _COARSE_ROUNDS, _FEWEST_COARSE_ROUNDS = 16, 3
