@@ -19,7 +19,7 @@ OPERATORS = json.loads((Path(__file__).parents[1] / "data/operator-noise.json").
 
 
 def operator_noise(name):
-    """A case has too few pairs to rng from, so it shares those of 24 that are about as noisy."""
+    """A case has too few pairs to draw from, so it shares those of 24 that are about as noisy."""
     cases = sorted(OPERATORS[name], key=lambda shifts: statistics.fmean(map(abs, shifts)))
     pools = (itertools.chain(*cases[n - n % 25 : n - n % 25 + 25]) for n in range(len(cases)))
     return [[[sign * shift / 1e3] for shift in pool for sign in (1, -1)] for pool in pools]

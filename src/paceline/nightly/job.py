@@ -1,7 +1,8 @@
 """The `nightly` command: measure, detect, confirm, bisect, explain, notify, and publish.
 
 Each stage stores what it has done and starts from what the store holds, so a job may be killed at
-any point and run again.
+any point and run again. It has no shards, because a single job has to choose the reference commit
+and send the messages.
 """
 
 import contextlib

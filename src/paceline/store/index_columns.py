@@ -1,6 +1,8 @@
 """The index's points as NumPy arrays.
 
-A segment is a file of these arrays, sorted by label, which is read through a memory map.
+A segment is a file of these arrays, sorted by label, which is read through a memory map. That is
+quicker to build and to read than Parquet or DuckDB and needs no further dependency, at the price of
+a larger cache. The `engines` scenario in benchmarks/reach compares the three.
 """
 
 import mmap

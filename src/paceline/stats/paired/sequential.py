@@ -3,7 +3,8 @@
 Every metric is screened first. One that seems to have changed is a suspect, and must be confirmed
 on fresh pairs; only those can block. The chance of a false block is divided among all metrics that
 are or may become suspects, and each one's part among its looks at the data. It therefore holds for
-a suite of any size and for any number of pairs.
+a suite of any size and for any number of pairs. The size of a regression is reported from the fresh
+pairs too, because the screening pairs were selected for looking bad.
 
 A huge change is confirmed sooner, once each of a few fresh pairs shows it. Coarse pairs, which are
 cut short to save time, count only for that, and for the interval while there are few others.
