@@ -37,21 +37,21 @@ def index() -> Iterator[object]:
     with _store() as (opened, folder):
         yield paceline.fresh(
             lambda: shutil.rmtree(folder / "cache", ignore_errors=True),
-            lambda _: open_index(opened.log),
+            lambda _: open_index(opened.store),
         )
 
 
 @paceline.benchmark(items=_NIGHTS * _SERIES)
 def query() -> Iterator[object]:
     with _store() as (opened, folder):
-        open_index(opened.log)
+        open_index(opened.store)
         yield lambda: paceline.query(folder / "store", path=folder)
 
 
 @paceline.benchmark(level="model", items=_SERIES)
 def detect() -> Iterator[object]:
     with _store() as (opened, _):
-        open_index(opened.log)
+        open_index(opened.store)
         yield lambda: analyse(opened)
 
 

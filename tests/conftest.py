@@ -20,6 +20,24 @@ GIT_SETTINGS = (
     "[user]\nname = Test\nemail = test@example.invalid\n[protocol.file]\nallow = always\n"
 )
 
+# The folders and files below tests/ that `make check` leaves out.
+END_TO_END = (
+    "cli/",
+    "notify/",
+    "suites/",
+    "report/test_html.py",
+    "site/test_commands.py",
+    "site/test_odd_values.py",
+    "site/test_pages.py",
+    "store/test_bucket.py",
+    "store/test_git_branch.py",
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.removeprefix("tests/").startswith(END_TO_END):
+        item.add_marker(pytest.mark.end_to_end)
+
 
 def use_own_git_settings_and_cache(patch, folder):
     (folder / "gitconfig").write_text(GIT_SETTINGS)

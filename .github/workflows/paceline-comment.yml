@@ -1,5 +1,7 @@
-# Posts the gate's result. GitHub runs the default branch's copy of this file, with write access,
-# so nothing here may run the pull request's code. The result is read as data.
+# Posts the result of the workflow "Paceline" as a comment on the pull request.
+#
+# GitHub runs the default branch's copy of this file, with write access, so nothing here may run
+# the pull request's code. The result is only read as data.
 name: Paceline comment
 
 on:
@@ -34,9 +36,11 @@ jobs:
       - name: Install Paceline
         run: |
           work=$RUNNER_TEMP
-          # Paceline is on no package index, where its name may be a stranger's.
+          # Install Paceline from a URL or a path. It is on no package index, so a package of that name
+          # there may be someone else's.
           from=./
-          # A change must not bring the Paceline that judges it, unless it is the first to bring one.
+          # If Paceline is kept in this repository, use the base branch's copy where there is one, so that
+          # a change cannot alter the program that judges it.
           case $from in
             ./*)
               if [ -n "${base:-}" ] && git cat-file -e "$base:$from" 2> /dev/null; then
@@ -49,7 +53,7 @@ jobs:
           python3 -m venv "$work/paceline"
           "$work/paceline/bin/python" -m pip install --quiet --no-cache-dir "$from"
           echo "$work/paceline/bin" >> "$GITHUB_PATH"
-      # By pattern, since it is no error that a skipped gate left nothing.
+      # With `pattern`, a missing report is not an error. There is none if nothing was measured.
       - uses: actions/download-artifact@v8
         with:
           pattern: paceline-report

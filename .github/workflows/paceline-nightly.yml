@@ -1,10 +1,11 @@
-# Measures the new commits, pushes the log, tells the author of a slowdown, builds the dashboard.
+# Every night, this measures the new commits and pushes the results to a branch of their own. It
+# then tells the author of any slowdown, and builds the dashboard.
 name: Paceline nightly
 
 on:
   schedule:
     - cron: "17 2 * * 1-6"
-    - cron: "17 2 * * 0" # weekly, which includes nightly; PACELINE_TIER repeats this time
+    - cron: "17 2 * * 0" # Sundays add the weekly benchmarks. PACELINE_TIER below repeats this time.
   workflow_dispatch:
     inputs:
       tier:
@@ -24,14 +25,15 @@ jobs:
     runs-on: "${{ vars.PACELINE_RUNNER || 'ubuntu-latest' }}"
     timeout-minutes: 360
     permissions:
-      contents: write # the log's branch, and comments on commits
+      contents: write # to push the results, and to comment on commits
       issues: write
       pull-requests: write
       statuses: write
     outputs:
       site: ${{ steps.site.outcome }}
     steps:
-      # This leaves the token to git, outside the environment. Pushes with it start no workflow.
+      # This gives git the token for pushing, without putting it into an environment variable.
+      # Pushes that are made with it start no other workflow.
       - uses: actions/checkout@v7
         with:
           fetch-depth: 0
@@ -42,9 +44,11 @@ jobs:
       - name: Install Paceline
         run: |
           work=$RUNNER_TEMP
-          # Paceline is on no package index, where its name may be a stranger's.
+          # Install Paceline from a URL or a path. It is on no package index, so a package of that name
+          # there may be someone else's.
           from=./
-          # A change must not bring the Paceline that judges it, unless it is the first to bring one.
+          # If Paceline is kept in this repository, use the base branch's copy where there is one, so that
+          # a change cannot alter the program that judges it.
           case $from in
             ./*)
               if [ -n "${base:-}" ] && git cat-file -e "$base:$from" 2> /dev/null; then
@@ -59,7 +63,7 @@ jobs:
           echo "$work/paceline/bin" >> "$GITHUB_PATH"
       - name: Measure, store, detect, bisect and notify
         env:
-          GITHUB_TOKEN: ${{ github.token }} # Paceline keeps it from the measured code
+          GITHUB_TOKEN: ${{ github.token }} # Paceline hides it from the measured code
           PACELINE_TIER: ${{ inputs.tier || (github.event.schedule == '17 2 * * 0' && 'weekly') || 'nightly' }}
         run: |
           site=$RUNNER_TEMP/paceline-site tier=$PACELINE_TIER
@@ -67,11 +71,11 @@ jobs:
           [ "$tier" = nightly ] || set -- "$@" --budget 4h
           paceline nightly "$@" || {
             status=$?
-            # Results that could not be pushed would be lost with this checkout.
+            # Try again to push any results that are still waiting, or they are lost with this checkout.
             paceline store sync || true
             exit "$status"
           }
-      # Also after a failure, such as a message that could not be sent.
+      # Publish the dashboard even after a failure, such as a comment that could not be posted.
       - name: Look for the dashboard
         id: built
         if: ${{ !cancelled() }}

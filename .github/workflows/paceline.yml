@@ -1,4 +1,7 @@
-# The gate. It runs the pull request's code, so it has no secret, no write access and no cache.
+# Benchmarks each pull request against its base branch, and fails if the change made it slower.
+# To block slow pull requests, make the last job, `paceline`, a required check.
+#
+# This runs the pull request's code, so it is given no secret, no write access and no cache.
 name: Paceline
 
 on: pull_request
@@ -47,7 +50,9 @@ jobs:
       contents: read
       pull-requests: read
     steps:
-      # This is in the gate's job so that a re-run asks again. It ends before the fork's code runs.
+      # A `Paceline-Accept:` line (a trailer) in a commit message allows a slowdown. In a fork it
+      # counts only if a maintainer approves. This step is in this job so that a re-run looks
+      # again, and it ends before any of the fork's code runs.
       - name: Look for a maintainer's approval of the fork's trailers
         id: trailers
         if: github.event.pull_request.head.repo.full_name != github.repository
@@ -56,7 +61,7 @@ jobs:
           PULL_REQUEST: ${{ github.event.pull_request.node_id }}
           COMMIT: ${{ github.event.pull_request.head.sha }}
         run: |
-          # The review must name the commit, since GitHub moves approvals on to some later commits.
+          # The review must name the commit, because GitHub carries some approvals over to later commits.
           query="query(\$id: ID!) { node(id: \$id) { ... on PullRequest {
             reviews(last: 100, states: [APPROVED, COMMENTED]) {
               nodes { body authorCanPushToRepository author { __typename } } } } } }"
@@ -84,9 +89,11 @@ jobs:
         run: |
           work=$RUNNER_TEMP
           base="origin/$GITHUB_BASE_REF"
-          # Paceline is on no package index, where its name may be a stranger's.
+          # Install Paceline from a URL or a path. It is on no package index, so a package of that name
+          # there may be someone else's.
           from=./
-          # A change must not bring the Paceline that judges it, unless it is the first to bring one.
+          # If Paceline is kept in this repository, use the base branch's copy where there is one, so that
+          # a change cannot alter the program that judges it.
           case $from in
             ./*)
               if [ -n "${base:-}" ] && git cat-file -e "$base:$from" 2> /dev/null; then
@@ -108,8 +115,9 @@ jobs:
           trailers=$TRAILERS
           work=$RUNNER_TEMP report=$RUNNER_TEMP/paceline-report base="origin/$GITHUB_BASE_REF"
           trap '[ ! -f "$report/result.md" ] || cat "$report/result.md" >> "$GITHUB_STEP_SUMMARY"' EXIT
-          # A cache of the job's own, so that no other job runs what this change built.
+          # This job has its own cache, so that no other job can run what this change built.
           export PACELINE_CACHE="$work/cache" PIP_NO_CACHE_DIR=1
+          # Ignore Paceline-Accept trailers unless the change is from this repository or was approved.
           set -- --no-trailers
           [ "$trailers" != honoured ] || set --
           paceline compare "$base" HEAD --explain "$@" \
@@ -123,7 +131,8 @@ jobs:
           if-no-files-found: ignore
           overwrite: true
 
-  # The check to require. GitHub counts a skipped job as passed, whatever skipped it.
+  # Make this job the required check. GitHub counts a skipped job as passed, so requiring `gate`
+  # itself would let a pull request through when an earlier job had failed.
   paceline:
     needs: [tests, gate]
     if: always()

@@ -70,7 +70,7 @@ def test_of_a_history_the_newest_commit_is_judged(folder):
 
 def test_what_cannot_be_compared_is_no_pass(folder):
     assert compare(folder, f"{HEADER}a,1,\n", f"{HEADER}b,1,\n")[0].exit_code == 3
-    with pytest.raises(UsageError, match=r"unlike units, s in .*a\.csv and cycles in .*b\.csv"):
+    with pytest.raises(UsageError, match=r"different units, s in .*a\.csv and cycles in .*b\.csv"):
         compare(folder, f"{HEADER}a,1,\n", "name,time (cycles)\na,1\n")
     with pytest.raises(UsageError, match=r"b\.csv: line 1: it is empty"):
         compare(folder, f"{HEADER}a,1,\n", "")

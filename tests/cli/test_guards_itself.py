@@ -37,7 +37,7 @@ def test_its_pipelines_are_what_init_writes(repo):
 
 
 def test_a_slower_detector_is_blocked_though_the_change_also_breaks_its_own_worker(clone):
-    with (clone.root / "src/paceline/stats/steps.py").open("a") as file:
+    with (clone.root / "src/paceline/stats/change_points/detector.py").open("a") as file:
         file.write(SLOWER)
     clone.write({"src/paceline/worker/loops.py": "raise SystemExit"})
     run = clone.paceline("compare", "HEAD", "-k", "bench_steps.find[steps=0]")

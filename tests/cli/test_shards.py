@@ -63,13 +63,13 @@ def test_shards_merge_into_the_verdict(project):
 
 
 def test_a_shard_keeps_to_its_share_of_the_false_block_rate(project, monkeypatch):
-    families, advance = [], sequential.add_pair
+    families, add_pair = [], sequential.add_pair
 
     def spy(trial, pair, family, *rest):
         families.append(family)
-        return advance(trial, pair, family, *rest)
+        return add_pair(trial, pair, family, *rest)
 
-    monkeypatch.setattr(sequential, "advance", spy)
+    monkeypatch.setattr(sequential, "add_pair", spy)
     assert paceline.compare("main", path=project.root, shard="1/3").exit_code == 0
     assert min(families) >= 3
 

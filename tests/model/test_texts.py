@@ -38,7 +38,7 @@ def make_texts(words):
         lambda template, chosen, end: template.format(" ".join(chosen)) + end,
         TEMPLATES,
         st.lists(words, min_size=1, max_size=3),
-        st.sampled_from(["", "", "\x1a", "\n\0", "\n" + "\0" * 9]),
+        st.sampled_from(["", "", "\x1a", "\0\0", "\b" * 20, "\n\0", "\n" + "\0" * 9]),
     )
 
 
@@ -56,6 +56,12 @@ def test_unicode_is_read_in_every_form(mark, encoding, text):
 @example("time,name\n1,café")  # its last byte could also start a character of UTF-8
 def test_a_short_file_in_windows_1252_is_read(text):
     assert decode_text(text.encode("cp1252")) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_a_mark_is_read_though_little_of_it_is_ascii(encoding):
+    text = "go\n" + "─" * 200 + "\nBenchmarkSum 100 12 ns/op\n"
+    assert decode_text(text.encode(encoding)) == text
 
 
 def test_an_empty_file_is_empty_text():

@@ -109,7 +109,7 @@ def test_releases_lie_at_the_last_measured_commit_that_they_contain(repo, measur
         ('{"marks": []}', "not Vega-Lite"),
         ("[" * 5000, "nested"),
         ('{"mark": "bar", "data": {"name": "pionts"}}', "did you mean 'points'"),
-        ('{"layer": [{"mark": "bar", "data": {"url": "a.csv"}}]}', 'no "url"'),
+        ('{"layer": [{"mark": "bar", "data": {"url": "a.csv"}}]}', 'cannot load a "url"'),
     ],
     ids=range(6),
 )

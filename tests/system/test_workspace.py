@@ -18,9 +18,9 @@ def test_the_cache_drops_only_entries_that_are_both_old_and_surplus(tmp_path, is
 
 def test_a_workspace_can_use_an_entry_that_the_one_around_it_holds(isolated):
     with open_workspace() as outer:
-        held = outer.hold_entry("build-dirs", "key")
+        held = outer.hold_entry("workshops", "key")
         with open_workspace() as inner:
-            assert inner.hold_entry("build-dirs", "key") == held
+            assert inner.hold_entry("workshops", "key") == held
         with locked(f"{held}.lock", wait=False) as is_free:
             assert not is_free
 

@@ -34,7 +34,7 @@ from paceline.system.platform import quote
 from paceline.system.workspace import Workspace
 
 _DEFAULT_COMMAND = "{python} -m pip wheel --no-deps --no-input --wheel-dir {wheel_dir} ."
-_BUILD_DIRS = "build-dirs"  # the cache's folder for build directories
+_BUILD_DIRS = "workshops"  # the cache's folder for build directories
 
 
 class FinishedBuild(Struct, frozen=True):

@@ -55,8 +55,8 @@ class ForgeSettings(Table, frozen=True):
     post: Annotated[
         tuple[Literal["comment", "issue", "status"], ...],
         doc(
-            "What to post for an alert: a comment or an issue, but not both, and a status, which "
-            "marks the commit that caused it as failed."
+            "What to post for an alert. Choose `comment` or `issue`, and add `status` to mark the "
+            "commit that caused it as failed."
         ),
     ] = ("comment",)
     labels: Annotated[tuple[Text, ...], doc("The labels of the issues that are opened.")] = ()

@@ -81,8 +81,8 @@ class Build(Table, frozen=True):
         Written(Text, _check_fetch_command),
         doc(
             "A shell line that puts the prebuilt wheel of `{commit}` into `{wheel_dir}`. If it "
-            "fails, or there are uncommitted edits, the side is built. So are sides that differ in "
-            "a setting whose name is not in this command."
+            "fails, or there are uncommitted edits, the side is built. Both sides are also built "
+            "if they differ in an environment variable that this command does not mention."
         ),
     ] = None
     incremental: Annotated[
@@ -117,8 +117,8 @@ class Build(Table, frozen=True):
         tuple[Text, ...],
         doc(
             "More environment variables, or globs, that cannot affect the build. Head's list "
-            "applies to both sides. With `PATH` among them, only compilers, the usual build tools "
-            "and the programs that the command or a variable names count."
+            "applies to both sides. If you list `PATH`, the cache checks only compilers, the usual "
+            "build tools, and the programs that the command or a variable names."
         ),
     ] = ()
     timeout: Annotated[Duration, doc("The time limit for each step.")] = 6 * 3600.0
@@ -191,13 +191,15 @@ class _SharedKeys(Table, frozen=True):
     bound: Annotated[
         Threshold, doc("The slowdown that an undecided result has to rule out for a pass.")
     ] = DEFAULT_BOUND
-    budget: Annotated[Duration, doc("The longest time to spend measuring.")] = 600.0
+    budget: Annotated[
+        Duration, doc("The time for finding and measuring cases, not counting builds.")
+    ] = 600.0
     tier: Annotated[Tier, doc("The tier to run.")] = "pr"
     python: Annotated[
         Text | None,
         doc(
-            "An interpreter or an environment's folder, on this machine. With `--target`, it only "
-            "builds.",
+            "An interpreter or an environment's folder, on this machine. With `--target`, it is "
+            "used only for building, and `--python` names the device's interpreter.",
             "that of the active virtual or conda environment, or else Paceline's own",
         ),
     ] = None

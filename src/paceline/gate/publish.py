@@ -76,7 +76,10 @@ def publish(
             yield done
         if status:
             if commit is None:
-                raise UsageError("neither the job nor the result names a commit for --status")
+                raise UsageError(
+                    "neither the job nor the result names a commit for --status; "
+                    "compare committed revisions, or leave out --status"
+                )
             forge.set_status(gate_status(rendered, job, commit))
             yield f"Set the status of {commit[:10]}."
 

@@ -125,7 +125,7 @@ def _require_one_unit(*sides: tuple[str, list[records.Result]]) -> None:
         [(_, result), *_] = found.values()
         units = " and ".join(f"{unit or 'no unit'} in {name}" for unit, (name, _) in found.items())
         what = f"the {result.metric} of {_case_name(result)}"
-        raise UsageError(f"{what} has unlike units, {units}; choose other cases with -k")
+        raise UsageError(f"{what} has different units, {units}; choose other cases with -k")
 
 
 def _empty_result(read: records.Result, verdict: Verdict) -> Result:

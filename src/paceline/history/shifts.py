@@ -252,9 +252,9 @@ def _is_undone_by(rule: ChangeRule, shift: Shift, later: Sequence[Shift]) -> boo
 
 
 def _is_missed_by_ratios(unpaired: Shift, paired: Sequence[Shift], with_ratios: Rows) -> bool:
-    """Return whether a shift in the measured values says something that the ratios cannot.
+    """Return whether a shift in the measured values, which no paired shift overlaps, is real.
 
-    That is so outside the columns `with_ratios`, and for a new environment or definition, which
+    It is real outside the columns `with_ratios`, and for a new environment or definition, which
     both sides of a pair share. Any other shift in the values alone is the machine's noise.
     """
     if any(unpaired.earliest < each.bad and each.good < unpaired.latest for each in paired):

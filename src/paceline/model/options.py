@@ -477,8 +477,8 @@ class DoctorOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
     alignment: bool = flag(
         "--alignment/--no-alignment",
         "Whether to build a compiled project three more times, with its code moved by a few "
-        "bytes, to find the cases that this alone changes. It is on by default, and needs ELF "
-        "binaries and a build that honours LDFLAGS.",
+        "bytes, to find the cases whose time depends on where the code lies. It is on by default, "
+        "and needs ELF binaries and a build that honours LDFLAGS.",
         default=True,
     )
 

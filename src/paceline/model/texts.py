@@ -2,31 +2,32 @@
 
 import io
 import itertools
+import json
 from typing import IO, Any
 
-# What editors, spreadsheets and shells save. Among more encodings, short files are misread.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_BLOCK = 2**16  # a multiple of 4, so that leaving out a block keeps UTF-16 and UTF-32 aligned
-# Colour codes and the end-of-file mark of DOS would make short text look like binary data.
-_CONTROLS_AS_SPACES = bytes.maketrans(b"\x1b\x1a", b"  ")
+_BLOCK = 2**16
+# Colour codes, padding and other control characters would make short text look like binary data.
+_CONTROLS_AS_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 
 
 def detect_encoding(file: IO[bytes]) -> str:
     """Return the encoding of a seekable file, and rewind it.
 
-    The detector is given the first block and the next two that are not ASCII, so that a huge file
-    needs little memory, and an accent near its end still counts.
+    The standard library recognises the forms of Unicode by a file's first bytes, and chardet tells
+    UTF-8 from Windows-1252. It is given the first block and the next two that are not ASCII, so
+    that a huge file needs little memory, and an accent near its end still counts.
     """
-    import chardet  # here, so that commands which read no file start sooner
-
     blocks = iter(lambda: file.read(_BLOCK), b"")
     first = next(blocks, b"")
     sample = first + b"".join(itertools.islice((each for each in blocks if not each.isascii()), 2))
     file.seek(0)
+    if (encoding := json.detect_encoding(first)) != "utf-8" or sample.isascii():
+        return encoding
+    import chardet  # it takes 0.1 s to load
+
     found = chardet.detect(
         sample.translate(_CONTROLS_AS_SPACES),
-        max_bytes=len(sample.rstrip(b"\0")) or 1,  # padding with zeros would look like UTF-16
-        include_encodings=_ENCODINGS,
+        include_encodings=("utf-8", "cp1252"),  # among more encodings, short files are misread
         compat_names=False,
     )
     return found["encoding"] or "cp1252"  # it names none for what looks like binary data

@@ -21,7 +21,7 @@ _WEIGHTED_CASE = """}
 
 
 @paceline.benchmark(level="model", memory=False)
-def operator_sources():
+def weighted():
     calls = [call for count, make in CALLS.values() if count for call in [make()] * count]
 
     def run():

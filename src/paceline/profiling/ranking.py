@@ -178,7 +178,10 @@ class ProfileComparison:
         return sorted(found, key=lambda change: -change.added.centre)
 
     def _time_change(self, whole: Frame, part: Frame | None, stacks: Sequence[Stack]) -> TimeChange:
-        """Sum up these stacks as the change of `whole`, or of its `part`."""
+        """Total the base and head times of these stacks.
+
+        They are those of the function or operator `whole`, or of one `part` of it.
+        """
         base, head = (sum(self.means[stack][side] for stack in stacks) for side in (0, 1))
         return TimeChange(whole, part, tuple(stacks), base, head, self._differences(stacks))
 

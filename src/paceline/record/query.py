@@ -74,7 +74,7 @@ def _resolve_commit_filter(project_store: ProjectStore, index: Index, typed: str
         name = typed if typed in stored else parse_commit(git, typed)
         return frozenset([name] if name in stored else (c for c in stored if c.startswith(name)))
     if git is None:
-        raise UsageError(f"the range {typed} needs the project's checkout; or use --since")
+        raise UsageError(f"the range {typed} needs git; run this in the checkout, or use --since")
     return frozenset(Revisions(git, project_store.store.progress).commits_in_range(typed))
 
 

@@ -40,7 +40,7 @@ def print_diagnosis(console: Console, diagnosis: Diagnosis) -> None:
     for note in diagnosis.notes:
         console.print(sanitize(note))
     console.print(
-        f"Within the budget of {format_duration(diagnosis.budget)}, a typical case here supports a "
+        f"With the gate's budget of {format_duration(diagnosis.budget)}, a typical case supports a "
         f"threshold of {format_threshold(diagnosis.resolves)}, which reliably catches a change of "
         f"{1.5 * diagnosis.resolves:.2%}. "
         f"Your threshold is {format_threshold(diagnosis.threshold)}.",

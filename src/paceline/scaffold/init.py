@@ -58,7 +58,10 @@ def init(
     are never changed.
     """
     if ci is None and any(v is not None for v in (source, runner, gate_runner, tests, branch)):
-        raise UsageError("these options are for the pipelines; add --ci github, gitlab or jenkins")
+        raise UsageError(
+            "--source, --runner, --gate-runner, --tests and --branch are for the pipelines; "
+            "add --ci github, gitlab or jenkins"
+        )
     start = Path(path).resolve()
     git = find_repository(start, required=False)
     root = project_detection.project_root(start, git.folder if git else start)
@@ -171,7 +174,10 @@ def _parse_branch(typed: str, start: Path) -> str:
     """Return the default branch's name, which must be valid and must not be the store's branch."""
     name = _parse_line("--branch", typed).removeprefix("refs/heads/")
     if name == STORE_BRANCH or Git(start).try_run("check-ref-format", f"refs/heads/{name}") is None:
-        raise UsageError(f"{name[:60]!r} cannot be the default branch; pass --branch main")
+        raise UsageError(
+            f"{name[:60]!r} cannot be the default branch, as it is not a valid branch name or is "
+            "the store's branch; name your default branch with --branch"
+        )
     return name
 
 
@@ -179,7 +185,7 @@ def _project_folder(root: Path, checkout: Path) -> str:
     """Return the path from the checkout to the project, as a pipeline names it."""
     folder = "/".join(root.relative_to(checkout).parts)
     if not _is_printable(folder):
-        raise UsageError(f"a pipeline cannot name the folder {folder!r}; rename it")
+        raise UsageError(f"the folder name {folder!r} has unprintable characters; rename it")
     return folder
 
 

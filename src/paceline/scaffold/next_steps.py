@@ -79,7 +79,7 @@ def _runners_step(settings: PipelineSettings, runner_term: str, label_term: str)
 
 
 def _pages_step(settings: PipelineSettings, step: str) -> str:
-    """Return `step` if the dashboard goes to Pages, and otherwise say where it is kept."""
+    """Return `step` with a warning if the dashboard goes to Pages, or else say where it is kept."""
     if settings.pages:
         return f"{step} The dashboard replaces any site that is there."
     return "Another job publishes to Pages, so the dashboard is kept as the artifact paceline-site."

@@ -46,7 +46,7 @@ def read_panel(root: Path, source: PanelSource) -> Panel:
         if not isinstance(own, dict):
             raise UsageError('"datasets" must be an object')
         if any("url" in data for data in _data_sources(spec)):
-            raise UsageError('a dashboard loads no "url"; write "data": {"name": "points"}')
+            raise UsageError('a panel cannot load a "url"; write "data": {"name": "points"}')
         named = [data for data in _data_sources(spec) if data.keys() <= {"name", "format"}]
         names = {str(data["name"]) for data in named if "name" in data} - own.keys()
         for name in sorted(names - _DATASETS.keys()):

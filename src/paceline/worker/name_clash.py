@@ -118,6 +118,7 @@ class _AliasLoader(SourceFileLoader):
     """Loads a module of the worker so that its imports of `paceline` get `_paceline`."""
 
     def exec_module(self, module: ModuleType) -> None:
+        """Run the module with an `__import__` that maps `paceline` to `_paceline`."""
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import_by_alias}
         super().exec_module(module)
 

@@ -31,8 +31,8 @@ class _Pickler(pickle.Pickler):
 class _ChecksumWriter:
     """A file for a pickler, which keeps the running checksum after each write."""
 
-    def __init__(self, nanoseconds: int) -> None:
-        self.sums, self._deadline = [0], clock() + nanoseconds
+    def __init__(self, time_limit_ns: int) -> None:
+        self.sums, self._deadline = [0], clock() + time_limit_ns
 
     def write(self, data: Any) -> None:
         """Add `data` to the checksum, and raise `_OutOfTime` once the time is up."""
@@ -45,23 +45,23 @@ class _ChecksumWriter:
 
 
 class Checksum:
-    """A checksum of some values, each of which is read for at most `nanoseconds`.
+    """A checksum of some values, each of which is read for at most `time_limit_ns`.
 
     The limit is needed because a class may hold data that takes a second to pickle.
     """
 
-    def __init__(self, values: Iterable[Any], nanoseconds: int) -> None:
+    def __init__(self, values: Iterable[Any], time_limit_ns: int) -> None:
         self.is_opaque = False  # whether a value, such as a generator, could not be pickled
-        self._parts = [self._running_sums(value, nanoseconds) for value in values]
+        self._parts = [self._running_sums(value, time_limit_ns) for value in values]
 
     def differs_from(self, other: Checksum) -> bool:
         """Return whether the values differ, in the parts that both checksums had time to read."""
         pieces = (pair for parts in zip(self._parts, other._parts) for pair in zip(*parts))
         return len(self._parts) != len(other._parts) or any(a != b for a, b in pieces)
 
-    def _running_sums(self, value: Any, nanoseconds: int) -> list[int]:
+    def _running_sums(self, value: Any, time_limit_ns: int) -> list[int]:
         """Pickle `value` until the time runs out, and return the checksum after each piece."""
-        writer = _ChecksumWriter(nanoseconds)
+        writer = _ChecksumWriter(time_limit_ns)
         try:
             with warnings.catch_warnings(), contextlib.suppress(_OutOfTime):
                 warnings.simplefilter("ignore")
