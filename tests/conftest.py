@@ -31,6 +31,7 @@ END_TO_END = (
     "site/test_pages.py",
     "store/test_bucket.py",
     "store/test_git_branch.py",
+    "system/test_targets.py",
 )
 
 

@@ -251,3 +251,12 @@ def test_the_default_source_is_this_copys_only_if_that_is_remote():
     for unfit in ("file:///src/paceline", "http://localhost/p", url.replace("//", "//${TOKEN}@")):
         assert recorded_source(json.dumps({"url": unfit, **git})) is None
     assert {recorded_source(text) for text in ("", "[]", '{"url": "file:///p.whl"}')} == {None}
+
+
+@pytest.mark.parametrize("folder", ["lib/tests", "src/lib/tests"])
+def test_tests_inside_the_package_are_found(repo, folder):
+    repo.commit({f"{folder}/test_a.py": ""})
+    assert (
+        repo.plain("init", "--ci", "github", "--source", "https://example.invalid/p.whl").code == 0
+    )
+    assert "python -m pytest" in (repo.root / ".github/workflows/paceline.yml").read_text()

@@ -116,3 +116,14 @@ def test_a_method_is_edited_by_its_set_up_and_not_by_its_neighbours(tmp_path):
         return Definitions(tmp_path).fingerprint_of_names("a.py", ("A", "time_a"))
 
     assert definition(1, 1) == definition(1, 2) != definition(2, 1)
+
+
+@pytest.mark.parametrize("keyword", ["bench_own", "bench_own.work", "bench_own.work[n=1]"])
+def test_k_that_names_an_own_file_imports_no_other_tools_suite(layout_of, tmp_path, keyword):
+    files = {
+        "benchmarks/bench_own.py": "import paceline\n@paceline.benchmark\ndef work(): pass",
+        "benchmarks/other.py": "def time_max(): pass",
+    }
+    folders = layout_of(files).folders_at(tmp_path, ())
+    assert files_to_import(folders, [keyword]) == {"bench_own.py"}
+    assert files_to_import(folders, [keyword, "float32"]) == {"bench_own.py", "other.py"}

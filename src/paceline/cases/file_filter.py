@@ -31,8 +31,14 @@ def files_to_import(folders: Mapping[str, SuiteFolder], keywords: Sequence[str])
         for name, text in _texts_with_imports(folder).items()
     }
     wanted = {file for file, style in files.items() if style == protocol.OWN}
+    own_modules = tuple(f"{normalize_name(module_name(file))}." for file in wanted)
     for keyword in keywords:
-        wanted |= files_matching(texts, keyword)
+        if f"{normalize_name(keyword)}.".startswith(own_modules):
+            # It names one of Paceline's own files, so it is no param that any file may compute.
+            module = normalize_name(keyword).partition(".")[0]
+            wanted |= {f for f in texts if module in normalize_name(f"{module_name(f)} {texts[f]}")}
+        else:
+            wanted |= files_matching(texts, keyword)
     return wanted
 
 

@@ -218,7 +218,7 @@ ProjectPath = Annotated[str, Meta(title="a path"), Written(Text, _parse_project_
 Tier = Annotated[str, Written(Literal[TIERS])]
 Level = Annotated[str, Written(Literal[LEVELS])]
 
-_Quantity = int | float | Annotated[str, Meta(title="a quantity in quotes")]
+_Quantity = int | float | Annotated[str, Meta(title='a quantity such as "2%" or "10m"')]
 Duration = Annotated[float, Meta(title="a duration"), Written(_Quantity, parse_duration)]
 Size = Annotated[int, Meta(title="a size"), Written(_Quantity, parse_size)]
 Threshold = Annotated[float, Meta(title="a percentage"), Written(_Quantity, parse_threshold)]

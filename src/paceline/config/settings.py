@@ -28,6 +28,7 @@ from paceline.config.schema import (
     convert,
     convert_table,
     doc,
+    normalize_key,
 )
 from paceline.config.site import Site
 from paceline.config.toml_file import read_toml
@@ -358,6 +359,25 @@ def _find_tool_section(document: dict[str, Any]) -> Any:
     return tools.get("paceline") if isinstance(tools, dict) else None
 
 
+def _check_nesting(document: dict[str, Any]) -> None:
+    """Refuse a key that is in the wrong table, and say where it belongs.
+
+    In TOML, a line that is added at the end of the file lands in the last table.
+    """
+    top = ConfigFile.__struct_fields__
+    tables = {"build": Build, "nightly": Nightly, "notify": Notify, "site": Site}
+    keys_of = {name: table.__struct_fields__ for name, table in tables.items()} | {"env": ()}
+    for key, value in document.items():
+        if normalize_key(key) not in top:
+            for name, keys in keys_of.items():
+                if key in keys:
+                    raise UsageError(f"unknown key {key!r}; it belongs under [{name}]")
+        elif key in keys_of and isinstance(value, dict):
+            for inner in value:
+                if inner in top and inner not in keys_of[key]:
+                    raise UsageError(f"{inner} is under [{key}]; move it above the first table")
+
+
 def load_config(root: Path) -> Config:
     """Read and check the settings of the project at `root`. Without any, return the defaults."""
     name, table = "pyproject.toml", None
@@ -368,6 +388,7 @@ def load_config(root: Path) -> Config:
     elif (root / name).exists():
         table = _find_tool_section(read_toml(root / name, name))
     try:
+        _check_nesting(table if isinstance(table, dict) else {})
         keys = structs.asdict(convert_table({} if table is None else table, ConfigFile))
     except (UsageError, ValueError) as error:
         raise UsageError(f"{name}: {error}") from None

@@ -244,6 +244,9 @@ class SideOptions(InterpreterOptions):
 
     @property
     def envs(self) -> tuple[dict[str, str], dict[str, str]]:
+        for name, env in (("base_env", self.base_env), ("head_env", self.head_env)):
+            if isinstance(env, str):
+                raise TypeError(f"{name} must be a dict, such as {{'NAME': 'VALUE'}}, not a string")
         return dict(self.base_env or {}), dict(self.head_env or {})
 
 

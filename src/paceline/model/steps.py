@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+SHORTEST_LEVEL = 3  # points in a level; one or two are a spike
+
 
 class Step(Struct, frozen=True):
     """A lasting change of level. Positions are those in the list given, gaps included."""

@@ -132,7 +132,9 @@ def analyse(project_store: ProjectStore) -> Analysis:
     gains = sorted((each for each in changes if not each.worse), key=lambda each: -each.bad)
     left_out = f"Left out {plural(history.off_line, 'run')} off the first-parent line."
     address = project_store.store.address
-    empty = f"The store {address} has no history; see --store, or `paceline nightly`."
+    empty = (
+        f"The store {address} has no history; check --store, or record some with `paceline run`."
+    )
     detection = Detection(
         tuple(alerts),
         tuple(each.change for each in gains),

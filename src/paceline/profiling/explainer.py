@@ -100,7 +100,7 @@ class Explainer:
         if slowdown and len(session.profiler.pairs) >= ranking.FEWEST_PAIRS:
             found = self._with_time_causes(found, session, slowdown, deep)
         elif slowdown and not session.profiler.has_given_up:
-            session.profiler.notes.append("Too few pairs were profiled; raise --budget.")
+            session.profiler.notes.append("The budget ran out while profiling; raise --budget.")
         causes = (*found.causes, *self._memory_causes(session, results))
         summaries = [summarise_side(each) for each in self._prepared]
         settings = [

@@ -114,7 +114,10 @@ def dirty_run_notes(selected: SelectedResults, wanted: Filter) -> list[str]:
 def explain_empty_result(index: Index, wanted: Filter, address: str) -> str:
     """Return a message that says why no result passed the filter, and what to try."""
     if not index.runs:
-        return f"the store {address} is empty, or does not exist; see --store, or `paceline run`"
+        return (
+            f"the store {address} is empty, or does not exist; "
+            "check --store, or record results with `paceline run`"
+        )
     cases = {form for label in index.labels for form in (label.benchmark, label.case)}
     if wanted.keywords and not any(
         name_contains(case, word) for word in wanted.keywords for case in cases

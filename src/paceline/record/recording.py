@@ -27,9 +27,7 @@ def recording_of(
     )
     disturbed = [run.disturbed for run in runs.values() if run.disturbed]
     notes = [*notes, *disturbance_notes(disturbed[-1] if disturbed else (), paired=False)]
-    notes += [f"The same holds for {len(disturbed) - 1:,} more of these runs."] * (
-        len(disturbed) > 1
-    )
+    notes += [f"In all, {len(disturbed):,} of these runs were disturbed."] * (len(disturbed) > 1)
     return Recording(
         exit_code=EXIT_OK if is_complete else EXIT_NOT_MEASURED,
         testbed=testbed,

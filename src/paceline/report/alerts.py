@@ -16,6 +16,7 @@ from paceline.model.alerts import (
     Slowdown,
     State,
 )
+from paceline.model.steps import SHORTEST_LEVEL
 from paceline.model.units import format_change, format_duration, format_value, plural
 from paceline.report.explanation import cause_lines
 from paceline.report.streams import align_columns
@@ -162,6 +163,11 @@ def detection_lines(detection: Detection, shown: Sequence[Alert], last: int) -> 
         f"{('; ' + plural(gains, 'improvement')) * bool(gains)}. "
         f"Read {detection.series:,} series with {plural(detection.points, 'point')}."
     )
+    if not states and detection.points < 2 * SHORTEST_LEVEL * detection.series:
+        yield (
+            f"The history is short: a step shows only in a series of {2 * SHORTEST_LEVEL} points "
+            "or more, unless `paceline nightly` measured it."
+        )
     if len(shown) > last:
         yield f"{plural(len(shown) - last, 'older alert')} not shown; raise --last to see more."
     elif len(shown) < len(detection.alerts):

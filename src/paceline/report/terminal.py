@@ -58,7 +58,7 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
         console.print(f"{wording.describe_overflow(measured)}; --all shows them.", style="dim")
     if hidden := len(measured) - len(shown) - len(overflow):
         console.print(
-            f"{plural(hidden, 'result')} not shown (unchanged, or minor and undecided); "
+            f"{plural(hidden, 'result')} not shown, such as unchanged memory and first calls; "
             "--all shows them.",
             style="dim",
         )

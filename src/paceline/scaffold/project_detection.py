@@ -43,7 +43,8 @@ def default_branch(git: Git | None) -> str:
 
 def tests_command(root: Path) -> str | None:
     """Return a command that installs the project and runs pytest, or None if it has no tests."""
-    patterns = ("test_*.py", "test*/**/test_*.py", "test*/**/*_test.py")
+    patterns: tuple[str, ...] = ("test_*.py", "test*/**/test_*.py", "test*/**/*_test.py")
+    patterns += tuple(f"{package}/tests/test_*.py" for package in ("*", "*/*"))
     if not any(next(root.glob(pattern), None) for pattern in patterns):
         return None
     pyproject = root / "pyproject.toml"

@@ -7,10 +7,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from paceline.model.steps import SHORTEST_LEVEL
+
 Floats = NDArray[np.float64]
 Ranks = NDArray[np.intp]
 
-SHORTEST_LEVEL = 3  # points in a level; one or two are a spike
 _SPLIT_SCORE = 3.8  # the z-score of a cut that is worth judging
 # Shifts of fewer deviations than this are not proposed, which halves the false alarms.
 _FAINT = 0.55

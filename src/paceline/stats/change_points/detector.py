@@ -17,13 +17,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from paceline.model.steps import Step
-from paceline.stats.change_points.candidates import (
-    SHORTEST_LEVEL,
-    Floats,
-    candidate_edges,
-    trailing_run_length,
-)
+from paceline.model.steps import SHORTEST_LEVEL, Step
+from paceline.stats.change_points.candidates import Floats, candidate_edges, trailing_run_length
 from paceline.stats.change_points.drifts import LevelChange, find_drifts
 from paceline.stats.change_points.evidence import edge_strength, is_beyond_wander, prune_edges
 from paceline.stats.change_points.location import Location, locate_edges

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from paceline.stats.change_points.candidates import SHORTEST_LEVEL
+from paceline.model.steps import SHORTEST_LEVEL
 from paceline.stats.change_points.segmentation import Segmentation, deviation, quartile_deviation
 
 _RANK_SCORE = 3.4  # the z-score that an edge needs; it allows for having tried every position

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paceline.stats.change_points.candidates import SHORTEST_LEVEL, Floats
+from paceline.model.steps import SHORTEST_LEVEL
+from paceline.stats.change_points.candidates import Floats
 from paceline.stats.change_points.noise import log_density, running_fits
 from paceline.stats.change_points.segmentation import Segmentation
 
