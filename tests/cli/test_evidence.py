@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -330,3 +331,26 @@ def test_secrets_leave_whatever_a_worker_says(repo, tmp_path):
     assert len(stored) > 5 and "db.invalid" in run.out
     said = [run.out, run.err, str(run.report), str(stored), *(f.read_text() for f in out.iterdir())]
     assert not any("madeUp" in text for text in said)
+
+
+NOTE_SIDE = "open(os.environ['ORDER'], 'a').write(os.environ['SIDE'])"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "main.py": f"import os, time\n{NOTE_SIDE}\ntime.sleep(0.25)",
+            "paceline.toml": f"[commands.run]\nrun = [{sys.executable!r}, 'main.py']",
+        },
+        {"benchmarks/suite.py": f"import os\ndef track_size():\n    return {NOTE_SIDE}"},
+        {"benchmarks/suite.py": f"import os\ndef time_cold():\n    {NOTE_SIDE}\ntime_cold.number = time_cold.repeat = 1\ntime_cold.warmup_time = 0", "paceline.toml": "memory = false"},
+    ],
+    ids=["command", "tracked value", "cold call"],
+)  # fmt: skip
+def test_the_side_that_runs_first_alternates_from_pair_to_pair(repo, tmp_path, files):
+    """Or a harmless change is blocked now and then where the second run is always slower."""
+    repo.commit(files)
+    sides = "--base-env", "SIDE=b", "--head-env", "SIDE=h"
+    repo.compare(*sides, env={"ORDER": str(tmp_path / "order")})
+    assert (tmp_path / "order").read_text().startswith("hbbhhbbh")

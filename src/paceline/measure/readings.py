@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -14,6 +14,8 @@ from paceline.model.results import Role
 from paceline.stats.agreement import OutputSummary
 from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.sequential import ONE_READING_ERROR
+
+T = TypeVar("T")
 
 LARGEST = 1e100  # beyond this a logged value has diverged, and sums of it would overflow
 NOT_FINITE = "logged NaN, infinity or a value beyond 1e100"
@@ -53,6 +55,14 @@ class ReadingRequest(Struct, frozen=True, kw_only=True):
     def case_on(self, role: Role) -> Case:
         """Return the definition of the case that this side runs."""
         return self.base_case if role == "base" and self.base_case else self.case
+
+    def in_running_order(self, by_side: Sequence[T]) -> list[T]:
+        """Return the sides' items in the order in which a single run of each should be made.
+
+        It alternates from pair to pair. Running second can be much faster or slower, as when the
+        first run fills the page cache, and a random order may favour one side in every pair.
+        """
+        return list(reversed(by_side) if self.head_first else by_side)
 
 
 class Reading(Struct, frozen=True):

@@ -30,6 +30,9 @@ class ColdCall(TimedCall):
 class _FirstCallTimer(CallTimer):
     """Times the call that follows the set-up, and makes no other."""
 
+    def _set_up_order(self) -> list[Worker]:
+        return self._request.in_running_order(self._workers)
+
     def _needs_fresh_input(self) -> bool | None:
         return False
 

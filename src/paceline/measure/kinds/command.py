@@ -71,7 +71,7 @@ class TimedCommand(Kind):
 
 def _run_in_turns(workers: Sequence[Worker], request: ReadingRequest) -> Reading:
     """Run the sides' commands one after the other, repeatedly if they are short, and average."""
-    order = random.Random(request.seed).sample(range(len(workers)), len(workers))
+    order = request.in_running_order(range(len(workers)))
     runs: list[list[dict[Metric, float]]] = [[] for _ in workers]
     messages = [
         (w, {"op": "command", **_arguments(w, request)}, request.case_on(w.side.role).timeout)

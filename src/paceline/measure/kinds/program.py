@@ -32,7 +32,7 @@ class SelfTimingProgram(Kind):
 
     def read(self, workers: Sequence[Worker], request: ReadingRequest) -> Reading:
         by_worker = {}
-        for worker in reversed(workers) if request.head_first else workers:
+        for worker in request.in_running_order(workers):
             values = _cached_report(worker, request).values_of(request.case.name)
             if isinstance(values, WorkerFailure):
                 raise WorkerError(worker.side.role, values)

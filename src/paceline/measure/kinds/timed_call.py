@@ -110,7 +110,7 @@ class CallTimer:
             "fresh": fresh,
             "outputs": request.outputs_seed is not None,
         }
-        order = self._rng.sample(workers, len(workers))
+        order = self._set_up_order()
         by_worker = {worker: worker.ask("prepare", case.timeout, **arguments) for worker in order}
         replies, seconds = [by_worker[worker] for worker in workers], time.monotonic() - began
         first = Round(1, tuple(Slice(*reply["first"]) for reply in replies))
@@ -118,6 +118,9 @@ class CallTimer:
         if self._is_coarse(set_up):
             set_up = structs.replace(set_up, shared_core=self._core_to_share(set_up))
         return self._test_for_used_up_input(set_up, order) if fresh is None else set_up
+
+    def _set_up_order(self) -> list[Worker]:
+        return self._rng.sample(self._workers, len(self._workers))
 
     def _needs_fresh_input(self) -> bool | None:
         """Return whether each call needs a set-up of its own, or None if that has to be tested."""

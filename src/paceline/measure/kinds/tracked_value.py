@@ -1,6 +1,5 @@
 """A value that the benchmark computes, such as asv's `track_`, `mem_` and `peakmem_` give."""
 
-import random
 from collections.abc import Sequence
 
 from paceline.measure.kinds import Kind
@@ -22,7 +21,7 @@ class TrackedValue(Kind):
         """Ask one side after the other, since the value may be a time that the benchmark takes."""
         case, seed, values = request.case, request.seed, {}
         [metric] = self.expected_metrics(case)
-        for worker in random.Random(seed).sample(workers, len(workers)):
+        for worker in request.in_running_order(workers):
             reply = worker.ask("value", case.timeout, case=case.name, seed=seed)
             values[worker] = {metric: reply["value"], **logged_values(reply["logged"])}
         return Reading([values[worker] for worker in workers])
