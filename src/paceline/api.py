@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from typing import Any, SupportsFloat
 
 from paceline.model.listing import CaseList
+from paceline.model.option_records import takes_keywords
 from paceline.model.options import (
     CheckOptions,
     CompareOptions,
     ListOptions,
     QueryOptions,
     RunOptions,
-    takes_keywords,
 )
 from paceline.model.results import Comparison
 from paceline.model.steps import Step

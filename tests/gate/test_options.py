@@ -13,7 +13,8 @@ import paceline
 from paceline.cli.flags import flags_of
 from paceline.cli.main import program
 from paceline.config.settings import Config
-from paceline.model.options import CompareOptions, Options, flag, takes_keywords
+from paceline.model.option_records import Options, flag, takes_keywords
+from paceline.model.options import CompareOptions
 from paceline.model.results import SideSummary
 from paceline.report.reproduction import comparison_command
 

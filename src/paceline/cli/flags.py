@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from paceline.model.options import Flag, Options, StoreOptions, list_flags
+from paceline.model.option_records import Flag, Options, list_flags
+from paceline.model.options import StoreOptions
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]

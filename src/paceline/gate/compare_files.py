@@ -16,7 +16,8 @@ from paceline.history.file_comparison import FileSide
 from paceline.measure.verdict import apply_bound_to_unpaired, overall_verdict, worst_first
 from paceline.model.cases import Selection, as_tuple
 from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK, MeasurementError, UsageError
-from paceline.model.options import CompareFilesOptions, takes_keywords
+from paceline.model.option_records import takes_keywords
+from paceline.model.options import CompareFilesOptions
 from paceline.model.patterns import unmatched_pattern_notes
 from paceline.model.progress import Progress
 from paceline.model.results import Comparison, Result, SideSummary, Verdict

@@ -5,7 +5,8 @@ from paceline.history.selection import SelectedResults
 from paceline.history.series import build_series
 from paceline.model.errors import UsageError
 from paceline.model.naming import normalize_name
-from paceline.model.options import ShowOptions, takes_keywords
+from paceline.model.option_records import takes_keywords
+from paceline.model.options import ShowOptions
 from paceline.model.series import ShowResult
 from paceline.model.units import plural
 from paceline.record.query import dirty_run_notes, explain_empty_result, main_line_of, read_index

@@ -8,7 +8,8 @@ from msgspec import structs
 from paceline.config.settings import Config
 from paceline.model.alerts import Alert, Kind
 from paceline.model.naming import TIERS
-from paceline.model.options import CompareOptions, list_flags
+from paceline.model.option_records import list_flags
+from paceline.model.options import CompareOptions
 from paceline.model.results import ROLES, Result, SideSummary, Verdict
 from paceline.model.suites import SuiteRequest, built_in_suite_of
 from paceline.model.units import format_threshold
