@@ -1,4 +1,4 @@
-"""Turns bytes into text, and checks that text and parsed documents are safe to store."""
+"""Turns bytes into text, and keeps text and parsed documents safe and small enough to store."""
 
 import io
 import itertools
@@ -49,3 +49,8 @@ def is_deeper_than(value: Any, limit: int) -> bool:
         return False
     items = value.values() if isinstance(value, dict) else value
     return limit == 0 or any(is_deeper_than(item, limit - 1) for item in items)
+
+
+def truncate(text: str, most: int = 200) -> str:
+    """Shorten a text to at most `most` characters, ending it with an ellipsis if it is cut."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -7,6 +7,7 @@ from msgspec import structs
 from paceline.model.causes import Cause, Digest
 from paceline.model.explanations import Explanation
 from paceline.model.results import Result, Verdict
+from paceline.model.texts import truncate
 from paceline.model.units import format_change, format_value
 from paceline.profiling.causes import widest_flames
 
@@ -70,17 +71,13 @@ def digest_of(explanation: Explanation, with_flames: bool = True) -> Digest:
         tuple(
             structs.replace(
                 cause,
-                name=_truncate(cause.name),
-                file=_truncate(cause.file),
-                details=tuple(map(_truncate, cause.details[:_DETAILS])),
+                name=truncate(cause.name, _LONGEST),
+                file=truncate(cause.file, _LONGEST),
+                details=tuple(truncate(text, _LONGEST) for text in cause.details[:_DETAILS]),
             )
             for cause in causes
         ),
-        tuple(structs.replace(flame, name=_truncate(flame.name, 100)) for flame in flames),
+        tuple(structs.replace(flame, name=truncate(flame.name, 100)) for flame in flames),
         explanation.environment[:_DIFFERENCES],
-        tuple(map(_truncate, explanation.notes[:_NOTES])),
+        tuple(truncate(text, _LONGEST) for text in explanation.notes[:_NOTES]),
     )
-
-
-def _truncate(text: str, most: int = _LONGEST) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -9,6 +9,7 @@ from msgspec import structs
 from paceline.history.grid import History
 from paceline.model.alerts import Alert, Change, Culprit, Kind
 from paceline.model.suites import built_in_suite_of
+from paceline.model.texts import truncate
 from paceline.model.units import format_change, plural
 from paceline.site.bands import sparkline
 from paceline.site.encoding import rounded, series_id
@@ -41,11 +42,6 @@ def size_text(alert: Alert) -> str:
     """Return the size of an alert's worst change, such as "+12.0%", or "" if it has no ratio."""
     ratio = alert.changes[0].ratio if alert.changes else None
     return format_change(ratio) if ratio else ""
-
-
-def truncate(text: str, most: int = 200) -> str:
-    """Shorten a text to at most `most` characters, ending it with an ellipsis if it is cut."""
-    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 class AlertPages:

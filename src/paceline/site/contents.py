@@ -13,8 +13,9 @@ from paceline.history.shifts import Shift
 from paceline.model.alerts import Detection, Kind, State
 from paceline.model.links import page_templates
 from paceline.model.runs import Annotation
+from paceline.model.texts import truncate
 from paceline.site import catalog, overview, series
-from paceline.site.alerts import AlertPages, truncate
+from paceline.site.alerts import AlertPages
 from paceline.site.encoding import pack_ratios, pack_values
 from paceline.site.panels import Panel, panel_with_data
 from paceline.site.trends import compute_trends

@@ -10,8 +10,8 @@ import numpy as np
 from paceline.history.grid import Grid, History
 from paceline.history.shifts import net_change
 from paceline.model.alerts import Kind
+from paceline.model.texts import truncate
 from paceline.site import bands
-from paceline.site.alerts import truncate
 from paceline.site.encoding import rounded
 from paceline.site.series import SeriesSummary
 from paceline.site.trends import Trend
