@@ -2,9 +2,9 @@
 
 from paceline.builds.sides import PreparedSide, SideSource
 from paceline.model.errors import UsageError
-from paceline.model.options import SideOptions
 from paceline.model.progress import Progress
 from paceline.model.results import ROLES, SideSummary
+from paceline.model.shared_options import SideOptions
 from paceline.sources.projects import Project
 from paceline.sources.revisions import Revisions
 from paceline.sources.trees import Tree, commit_tree, working_tree

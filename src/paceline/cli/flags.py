@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from paceline.model.option_records import Flag, Options, list_flags
-from paceline.model.options import StoreOptions
+from paceline.model.shared_options import StoreOptions
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]

@@ -7,7 +7,8 @@ import click
 from paceline.cli.flags import combine, flags_of, store_flag
 from paceline.cli.outputs import Outputs, output_flags, show_progress_or_error
 from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK, EXIT_REGRESSION, UsageError
-from paceline.model.options import NightlyOptions, ThresholdOptions
+from paceline.model.options import NightlyOptions
+from paceline.model.shared_options import ThresholdOptions
 
 _KINDS = ("step", "failure", "drift", "environment", "definition", "silence")
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from paceline.model.cases import as_tuple
 from paceline.model.errors import BudgetEnded
-from paceline.model.options import GateOptions
 from paceline.model.patterns import Acceptance, parse_acceptance
+from paceline.model.shared_options import GateOptions
 from paceline.model.units import format_duration
 from paceline.sources.revisions import ACCEPT_TRAILER
 from paceline.system.workspace import Workspace

@@ -1,4 +1,4 @@
-"""The base class of the records in `options.py`, and what derives flags and keywords from them."""
+"""The base class of the records of options, and what derives flags and keywords from them."""
 
 import dataclasses
 import functools

@@ -15,7 +15,8 @@ from paceline.history.selection import Filter, SelectedResults
 from paceline.model.cases import as_tuple, require_one_of
 from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.naming import LEVELS, name_contains, normalize_name
-from paceline.model.options import FilterOptions, QueryOptions
+from paceline.model.options import QueryOptions
+from paceline.model.shared_options import FilterOptions
 from paceline.model.stored import FailureRow, PointRow
 from paceline.model.units import plural
 from paceline.record.stores import open_store
