@@ -12,9 +12,11 @@ from paceline.builds.builder import Builder, FinishedBuild
 from paceline.builds.cache_keys import BuildRequest
 from paceline.builds.device_builds import build_for_device
 from paceline.builds.installed_copies import installed_copy_digest, installed_project_modules
+from paceline.builds.own_models import with_models_located
 from paceline.builds.variables import relevant_variables
 from paceline.config.settings import Build, Config
 from paceline.model.errors import UsageError, suggest_nearest
+from paceline.model.own_models import paths_in_project
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.sources import git
@@ -86,8 +88,9 @@ def prepare_sides(
             progress.stage(f"Sending {source.tree.title} to {side.remote.target.host}")
             workspace.deliver(side.remote, side.snapshot.parent)
         prepared.append(PreparedSide(source, side, built, installed))
+    sides = with_models_located([each.side for each in prepared], head, workspace, progress)
     workspace.begin_measuring(target, progress)
-    return prepared
+    return [structs.replace(each, side=side) for each, side in zip(prepared, sides, strict=True)]
 
 
 def _build_all(
@@ -314,9 +317,9 @@ def _link_shared(tree: Tree, config: Config) -> list[Path]:
     """Link the config's `share` paths into the side's copy, and return the originals' paths."""
     originals = []
     # A model file is seldom in git.
-    for name in dict.fromkeys(
-        [*config.share, *_missing_from_copy(tree, config.suite_settings.onnx)]
-    ):
+    models = _missing_from_copy(tree, config.suite_settings.onnx)
+    models += paths_in_project(config.suite_settings.models, tree.checkout / tree.prefix)
+    for name in dict.fromkeys([*config.share, *models]):
         original = tree.checkout / tree.prefix / name
         if name == "." or not original.exists():
             raise UsageError(

@@ -12,6 +12,7 @@ import msgspec
 
 from paceline.cases.listing import Listing, as_import_failure
 from paceline.cases.selection import may_be_selected
+from paceline.model import own_models
 from paceline.model.cases import Case, Selection
 from paceline.model.listing import LeftOut
 from paceline.model.sides import Side
@@ -29,6 +30,7 @@ class _SuiteWorker:
         self.suite, self.listing, self._side, self._workspace = suite, listing, side, workspace
         self.subjects: dict[str, str] = {}  # the benchmark name of each one to derive
         self.level = ""
+        self.derived: list[Case] = []  # the cases of the latest subject
         self._file = protocol.SUITE_MARK + suite
         self.start()
 
@@ -61,8 +63,11 @@ class _SuiteWorker:
 
     def collect(self, subject: str, tier: str, busy: Sequence[Worker]) -> None:
         """Wait for the cases of a subject and list them, while the `busy` workers derive theirs."""
+        self.derived = []
         try:
-            found = self.process.receive(_SECONDS[tier], busy)["found"]
+            # Deriving the case of a user's own model may have to download it.
+            seconds = _SECONDS["weekly" if self.suite == own_models.SUITE else tier]
+            found = self.process.receive(seconds, busy)["found"]
         except WorkerError:  # measuring this stand-in derives it again, and reports how that fails
             found = [{"recipe": {"again": subject, "tier": tier}, "memory": False}]
         for fields in found:
@@ -87,6 +92,7 @@ class _SuiteWorker:
             {**fields, **identity, "recipe": {**fields["recipe"], "suite": self.suite}}, Case
         )
         self.listing.cases[case.name] = case
+        self.derived.append(case)
 
 
 def find_built_in_cases(
@@ -116,6 +122,21 @@ def find_built_in_cases(
             else:
                 for worker in with_subject:
                     _derive_subject(subject, [worker], selection.tier, probe)
+                _replace_stand_ins(with_subject)
+
+
+def _replace_stand_ins(workers: Sequence[_SuiteWorker]) -> None:
+    """Give a side that could not describe a model the other side's case, on which it then fails.
+
+    Under another name, the two would be reported as one removed case and one added.
+    """
+    derived = [(worker, case) for worker in workers for case in worker.derived]
+    stand_ins = [(worker, case) for worker, case in derived if "again" in (case.recipe or {})]
+    real = [case for _, case in derived if "again" not in (case.recipe or {})]
+    for worker, stand_in in stand_ins if real else ():
+        del worker.listing.cases[stand_in.name]
+        unread = msgspec.structs.replace(real[0], outputs=None, implementation="")
+        worker.listing.cases[unread.name] = unread
 
 
 def _derive_subject(subject: str, workers: Sequence[_SuiteWorker], tier: str, probe: bool) -> None:

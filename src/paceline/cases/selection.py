@@ -18,7 +18,7 @@ from paceline.worker import protocol
 # A keyword that may match the params of a built-in case.
 _LIKE_PARAMS = re.compile(
     r"[=,\]]|^(forward|backward|tiny|medium|large|huge|broadcast|strided|training|inference"
-    r"|b?float\d+|u?int\d+|\d+x[\dx+]+)$"
+    r"|generation|b?float\d+|u?int\d+|\d+x[\dx+]+)$"
 )
 
 

@@ -11,6 +11,7 @@ from paceline.cli.flags import find_given_flag, flags_of, parse_assignments, sto
 from paceline.cli.outputs import STDOUT, Outputs, file_flag, output_flags, show_progress_or_error
 from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK
 from paceline.model.options import OpsOptions, RunOptions
+from paceline.model.shared_options import MODEL_SETTINGS
 
 if TYPE_CHECKING:
     from paceline.model.stored import Recording
@@ -58,7 +59,7 @@ def _report_recording(recording: "Recording", outputs: Outputs, table: bool = Tr
 
 
 @click.command()
-@flags_of(OpsOptions, without=["level", "suites"])  # --backend names the suite
+@flags_of(OpsOptions, without=["level", "suites", "models"])  # --backend and --from-model name them
 @click.option(
     "-p",
     "--profiler",
@@ -93,6 +94,7 @@ def ops(
       paceline ops --backend torch --markdown operators.md
       paceline ops --backend numpy -k fft --dtype float64 --python other/bin/python
       paceline ops --backend torch --from-model resnet18
+      paceline ops --from-model distilbert/distilgpt2 --length 128
     """
     from paceline.record.ops import measure_operators
     from paceline.report import operators
@@ -103,6 +105,8 @@ def ops(
         return _ops_from_model(options, options.model, outputs)
     if not options.backend:
         raise click.UsageError("Name a framework with --backend, or a model with --from-model.")
+    if flag := find_given_flag(MODEL_SETTINGS):
+        raise click.UsageError(f"{flag} is for a model; name one with --from-model.")
     with show_progress_or_error(outputs, _NO_POINTS) as progress:
         recording, cases = measure_operators(dataclasses.replace(options, progress=progress))
     lines = operators.collect_operator_rows(recording, cases)

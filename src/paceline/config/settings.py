@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import structs
 
 from paceline.config.commands import CommandEntry, make_command_cases
+from paceline.config.models import ModelEntry, make_model_spec
 from paceline.config.notify import Notify
 from paceline.config.repositories import Prefix, Repository
 from paceline.config.schema import (
@@ -32,6 +33,7 @@ from paceline.config.schema import (
 )
 from paceline.config.site import Site
 from paceline.config.toml_file import read_toml
+from paceline.model import own_models
 from paceline.model.cases import Case
 from paceline.model.errors import UsageError
 from paceline.model.metrics import DEFAULT_BOUND
@@ -320,6 +322,10 @@ class ConfigFile(_SharedKeys, frozen=True):
         tuple[ProjectPath, ...],
         doc("Your own ONNX files, as models of `onnxruntime.models` and `tvm.models`."),
     ] = ()
+    models: Annotated[
+        tuple[Annotated[own_models.ModelSpec, Written(ModelEntry | Text, make_model_spec)], ...],
+        doc("[Your own models](#models), to measure along with your benchmarks."),
+    ] = ()
     inputs: Annotated[
         dict[str, list[dict[str, Any]]],
         Written(dict[str, Any], _parse_inputs),
@@ -335,13 +341,22 @@ class Config(_SharedKeys, frozen=True):
     own_benchmarks: bool = True  # false where `--suite` asks for built-in suites alone
 
     def with_request(self, request: SuiteRequest) -> "Config":
-        """Apply the command line's suite options. Naming a suite drops every other benchmark."""
-        settings = structs.replace(self.suite_settings, **request.settings)
+        """Apply the command line's options. Naming a suite or a model drops all other benchmarks.
+
+        A suite that compiles models takes the named ones, which are then not measured alone.
+        """
+        compiles = any(name.endswith(".compile") for name in request.suites)
+        configured = self.suite_settings.models if compiles or not request.suites else ()
+        models = tuple(
+            structs.replace(spec, **request.model_settings) for spec in request.models or configured
+        )
+        settings = structs.replace(self.suite_settings, **request.settings, models=models)
         config = structs.replace(self, suite_settings=settings)
-        if not request.suites:
+        if not (request.suites or request.models):
             return config
+        suites = (*request.suites, *[own_models.SUITE] * bool(request.models and not compiles))
         return structs.replace(
-            config, suites=request.suites, own_benchmarks=False, commands=(), repositories={}
+            config, suites=suites, own_benchmarks=False, commands=(), repositories={}
         )
 
     def thresholds_of(self, case: Case) -> dict[str, float]:
@@ -405,5 +420,6 @@ def load_config(root: Path) -> Config:
         keys["commands"] = make_command_cases(keys["commands"])
     except UsageError as error:
         raise UsageError(f"{name}: commands: {error}") from None
+    keys["suites"] += (own_models.SUITE,) * bool(keys["models"])
     suite_keys = {key: keys.pop(key) for key in SuiteSettings.__struct_fields__ if key in keys}
     return Config(**keys, suite_settings=SuiteSettings(**suite_keys))

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from paceline.config.settings import Build
 from paceline.model.errors import UsageError
+from paceline.model.own_models import paths_in_project
 from paceline.sources.git import Git, GitError
 from paceline.sources.projects import Project
 from paceline.sources.trees import Tree
@@ -110,8 +111,9 @@ def _pack_history(files: Files, git: Git, commits: Sequence[str]) -> CheckoutArc
 
 
 def _list_shared_paths(project: Project, head: Tree) -> list[Path]:
-    """Return the paths under the config's `share`, and ONNX models that are not in head's tree."""
-    models = (n for n in head.config.suite_settings.onnx if not (head.root / n).exists())
+    """Return the paths under the config's `share`, and the files of models that the sides share."""
+    models = [n for n in head.config.suite_settings.onnx if not (head.root / n).exists()]
+    models += paths_in_project(head.config.suite_settings.models, project.root)
     paths, size = [], 0
     for name in dict.fromkeys([*head.config.share, *models]):
         original = Path(os.path.normpath(project.root / name))

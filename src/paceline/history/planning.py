@@ -19,6 +19,7 @@ def selection_name(selection: Selection, request: SuiteRequest) -> str:
     words += [f"--level {selection.level}"] * bool(selection.level)
     words += [f"--suite {name}" for name in sorted(request.suites)]
     words += [f"--{key} {value}" for key, value in sorted(request.settings.items())]
+    words += request.model_flags()
     return " ".join(words)
 
 

@@ -247,6 +247,7 @@ class ProjectFiles:
         """Return the text of the config's commands, and of the settings that may name files."""
         config = self._head.config
         texts = [*config.env.values(), *config.suite_settings.onnx, *config.suite_settings.imports]
+        texts += [spec.module_file for spec in config.suite_settings.models]
         for command in filter(None, (case.command for case in config.commands)):
             run = [command.run] if isinstance(command.run, str) else command.run
             texts += [*run, command.cwd, *command.env.values()]

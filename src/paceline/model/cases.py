@@ -70,6 +70,7 @@ class Case(Struct, frozen=True):
     steady: bool = False  # an operator: every call does the same work
     implementation: str = ""  # which kernel the library picked
     outputs: Outputs | None = None
+    new_tokens: int = 0  # that a call generates
     # For the case that times the project's import:
     imports: tuple[str, ...] = ()  # its modules
 

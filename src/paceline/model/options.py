@@ -166,7 +166,8 @@ class OpsOptions(SamplingOptions):
     model: str | None = flag(
         "--from-model CASE",
         "Write a benchmark file of only the operators that this model calls, and measure it. CASE "
-        "is one of the project's cases, or a built-in model of --backend.",
+        "is one of the project's cases, a built-in model of --backend, a Hugging Face name with "
+        "its owner, a model's folder, an ONNX file, or module:function.",
     )
     warmup: int | None = flag(
         "-w --warmup N",

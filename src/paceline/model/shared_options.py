@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field
 from datetime import date
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from paceline.model.option_records import Options, flag
 from paceline.model.progress import Progress
@@ -21,6 +21,13 @@ if TYPE_CHECKING:
     from paceline.model.cases import Selection
     from paceline.model.placement import Placement
     from paceline.model.suites import SuiteRequest
+
+
+# The fields of `SelectionOptions` that concern only a user's own model, with their defaults.
+MODEL_SETTINGS: dict[str, Any] = {
+    **dict.fromkeys(("batch", "length", "new_tokens", "shapes")),
+    "trust_remote_code": False,
+}
 
 
 class ProjectOptions(Options):
@@ -53,13 +60,41 @@ class SelectionOptions(Options):
         "FRAMEWORK.kernels or FRAMEWORK.models, such as torch.ops. Repeat it for more.",
         default=(),
     )
+    models: Sequence[str] = flag(
+        "--model NAME",
+        "Measure this model instead of the project's benchmarks: a Hugging Face name, which may "
+        "end in @REVISION, a folder, an ONNX file, or module:function. Repeat it for more.",
+        default=(),
+    )
+    batch: int | None = flag(
+        "--batch 1", "How many inputs a model gets in one call. The default is 1.", minimum=1
+    )
+    length: int | None = flag(
+        "--length 64",
+        "The length of a model's input: 64 tokens by default, or 16000 samples of sound.",
+        minimum=1,
+    )
+    new_tokens: int | None = flag(
+        "--new-tokens 16",
+        "How many tokens a model generates in one call, if it can. The default is 16. With 0, "
+        "only a forward pass is timed.",
+        minimum=0,
+    )
+    shapes: Mapping[str, str | Sequence[int]] | None = flag(
+        "--shape INPUT=1x3x224x224", "The shape of one of a model's inputs. Repeat it for more."
+    )
+    trust_remote_code: bool = flag(
+        "--trust-remote-code",
+        "Run the Python code that comes with a Hugging Face model, if it needs that.",
+        default=False,
+    )
     dtype: str | None = flag(
         "--dtype float32",
-        "The type of the tensors in built-in suites: float32 (default), float64, float16, "
-        "bfloat16, int32, int64, int8 or uint8.",
+        "The type of the tensors in built-in suites and models: float32 (default), float64, "
+        "float16, bfloat16, int32, int64, int8 or uint8.",
     )
     ctx: str | None = flag(
-        "--ctx cpu", "Where built-in suites compute: cpu (default), cuda or cuda:N."
+        "--ctx cpu", "Where built-in suites and models compute: cpu (default), cuda or cuda:N."
     )
     imports: Sequence[str] = flag(
         "--import MODULE",
@@ -75,11 +110,13 @@ class SelectionOptions(Options):
         return Selection(as_tuple(self.keywords), self.level, self.tier or default_tier)
 
     def suite_request(self) -> "SuiteRequest":
-        """Return the built-in suites and their settings that override the config's."""
+        """Return the built-in suites, the models and their settings that override the config's."""
         from paceline.model.cases import as_tuple
-        from paceline.model.suites import request_suites
+        from paceline.model.suites import request_suites, with_models
 
-        return request_suites(self.suites, self.dtype, self.ctx, imports=as_tuple(self.imports))
+        request = request_suites(self.suites, self.dtype, self.ctx, imports=as_tuple(self.imports))
+        sizes = {"batch": self.batch, "length": self.length, "new_tokens": self.new_tokens}
+        return with_models(request, self.models, sizes, self.shapes or {}, self.trust_remote_code)
 
 
 class InterpreterOptions(Options):

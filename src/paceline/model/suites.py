@@ -1,13 +1,14 @@
 """Which built-in suites to measure, and how."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from paceline.model.cases import as_tuple, require_one_of
 from paceline.model.errors import UsageError, suggest_nearest
+from paceline.model.own_models import FORMS, ModelSpec, parse_shapes
 from paceline.suites.adapters import BUILT_IN, KINDS, normalise_ctx
 from paceline.suites.framework import Unavailable
 
@@ -23,6 +24,7 @@ class SuiteSettings(Struct, frozen=True):
     imports: tuple[str, ...] = ()  # modules that register operators
     inputs: dict[str, list[dict[str, Any]]] = {}  # by benchmark
     onnx: tuple[str, ...] = ()
+    models: tuple[ModelSpec, ...] = ()  # the user's own
     profiler: bool = False
     warmup: int | None = None  # calls; where neither is set, Paceline calibrates
     runs: int | None = None
@@ -69,6 +71,19 @@ class SuiteRequest(Struct, frozen=True):
 
     suites: tuple[str, ...] = ()  # if any, only these are measured
     settings: dict[str, Any] = {}
+    models: tuple[ModelSpec, ...] = ()  # if any, they replace the config's
+    model_settings: dict[str, Any] = {}  # fields of `ModelSpec`, for every model
+
+    def model_flags(self) -> list[str]:
+        """Return the flags that name the same models and sizes, as words."""
+        words = [word for spec in self.models for word in ("--model", spec.name)]
+        for key, value in self.model_settings.items():
+            if key == "shapes":
+                shapes = (f"{name}={'x'.join(map(str, sizes))}" for name, sizes in value.items())
+                words += [word for shape in shapes for word in ("--shape", shape)]
+            else:
+                words += [f"--{key.replace('_', '-')}", *[str(value)] * (value is not True)]
+        return words
 
 
 def request_suites(
@@ -78,3 +93,30 @@ def request_suites(
     settings = {"dtype": dtype and parse_dtype(dtype), "ctx": ctx and parse_ctx(ctx), **others}
     names = tuple(dict.fromkeys(map(parse_suite_name, as_tuple(suites))))
     return SuiteRequest(names, {key: v for key, v in settings.items() if v not in (None, ())})
+
+
+def with_models(
+    request: SuiteRequest,
+    names: Sequence[str],
+    sizes: Mapping[str, int | None],
+    shapes: Mapping[str, str | Sequence[int]],
+    trust_remote_code: bool,
+) -> SuiteRequest:
+    """Add the models that a user named to a request, with the settings that were given for them."""
+    names = [str(name).strip() for name in as_tuple(names)]
+    if not all(name and "\0" not in name for name in names):
+        raise UsageError(f"--model needs {FORMS}")
+    settings: dict[str, Any] = {key: size for key, size in sizes.items() if size is not None}
+    for key, size in settings.items():
+        if not isinstance(size, int) or size < (key != "new_tokens"):
+            raise UsageError(f"{key} must be a positive whole number, not {size!r}")
+    if shapes:
+        settings["shapes"] = parse_shapes(shapes)
+    if trust_remote_code:
+        settings["trust_remote_code"] = True
+    dtype = request.settings.get("dtype", "float32")
+    for name in names:
+        if name.lower().endswith(".onnx") and dtype != "float32" and not request.suites:
+            raise UsageError(f"{name} runs in the types that it declares; export it in {dtype}")
+    models = tuple(map(ModelSpec, dict.fromkeys(names)))
+    return structs.replace(request, models=models, model_settings=settings)

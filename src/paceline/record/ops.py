@@ -11,10 +11,12 @@ from msgspec import structs
 from paceline.execution.engine_choice import open_engine_for
 from paceline.execution.engines import SidesToBuild, TaskContext
 from paceline.measure.pairs import Pair
+from paceline.model import own_models
 from paceline.model.cases import Case, Selection, as_tuple
 from paceline.model.errors import MeasurementError, UnknownCase, UsageError
 from paceline.model.naming import TIERS, normalize_name
 from paceline.model.options import OpsOptions
+from paceline.model.shared_options import MODEL_SETTINGS
 from paceline.model.stored import ModelSuite, Recording
 from paceline.model.suites import request_suites
 from paceline.model.units import plural
@@ -56,27 +58,36 @@ def measure_operators(options: OpsOptions) -> tuple[Recording, list[Case]]:
 def measure_operators_of_model(options: OpsOptions, model: str) -> Recording:
     """Write a benchmark file of the operators that a model calls, measure it, and store the run.
 
-    `model` selects one of the project's cases, or else a built-in model of `options.backend`.
+    `model` is one that `--model` would take. Otherwise it selects one of the project's cases, or
+    else a built-in model of `options.backend`.
     """
-    framework = options.backend or model.partition(".models.")[0] * (".models." in model)
-    own = dataclasses.replace(options, imports=())  # the written file imports them itself
-    project_store = open_store_for(own, needs_git=False)
-    try:
-        case, recorded = _record_model(own, project_store, model)
-    except _NoSuchModel as error:
-        if not framework:
-            raise UnknownCase(f"{error}. For a built-in model, add --backend") from None
-        built_in = dataclasses.replace(own, suites=[f"{framework}.models"])
-        case, recorded = _record_model(built_in, open_store_for(built_in, needs_git=False), model)
+    # The written file imports the modules itself, and has the sizes in its calls.
+    plain = dataclasses.replace(options, imports=(), **MODEL_SETTINGS)
+    project_store = open_store_for(plain, needs_git=False)
+    if own_models.is_own_model(model, Path(options.path)):
+        named = dataclasses.replace(options, models=[model])
+        case, recorded = _record_model(named, f"{own_models.SUITE}.")
+    else:
+        case, recorded = _record_case(dataclasses.replace(options, imports=()), model)
     suite = _write_suite(case, recorded, as_tuple(options.imports), project_store)
-    of_suite = dataclasses.replace(own, keywords=[f"{Path(suite.file).stem}."], tier=TIERS[0])
+    of_suite = dataclasses.replace(plain, keywords=[f"{Path(suite.file).stem}."], tier=TIERS[0])
     return structs.replace(measure_and_store(of_suite, project_store)[0], model=suite)
 
 
-def _record_model(
-    options: OpsOptions, project_store: ProjectStore, model: str
-) -> tuple[Case, dict[str, Any]]:
+def _record_case(options: OpsOptions, model: str) -> tuple[Case, dict[str, Any]]:
+    """Record the project's case that `model` selects, or else the built-in model."""
+    framework = options.backend or model.partition(".models.")[0] * (".models." in model)
+    try:
+        return _record_model(options, model)
+    except _NoSuchModel as error:
+        if not framework:
+            raise UnknownCase(f"{error}. For a built-in model, add --backend") from None
+        return _record_model(dataclasses.replace(options, suites=[f"{framework}.models"]), model)
+
+
+def _record_model(options: OpsOptions, model: str) -> tuple[Case, dict[str, Any]]:
     """Run `_record_calls` on the working tree, on the machine that `options` choose."""
+    project_store = open_store_for(options, needs_git=False)
     with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
         sides = SidesToBuild([working_tree(project_store.project, "head", workspace)], workspace)
         return engine.run_on_one(sides, functools.partial(_record_calls, model))

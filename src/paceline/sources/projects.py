@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from paceline.config.settings import load_config
 from paceline.model.devices import parse_target
 from paceline.model.errors import UsageError
+from paceline.model.own_models import locate
 from paceline.model.placement import Placement
 from paceline.model.suites import SuiteRequest
 from paceline.sources.git import Git, find_repository
@@ -61,4 +63,8 @@ def open_project(
     # A folder that its repository ignores has no files in that repository.
     if git and not needs_git and git.try_run("check-ignore", f"{root}/") is not None:
         git = None
-    return Project(root, git, request or SuiteRequest(), placement or Placement())
+    request = request or SuiteRequest()
+    models = tuple(locate(spec, start.resolve(), root) for spec in request.models)
+    if request.model_settings and not (models or load_config(root).suite_settings.models):
+        raise UsageError(f"{request.model_flags()[0]} is for a model; name one with --model")
+    return Project(root, git, structs.replace(request, models=models), placement or Placement())

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from paceline.config.settings import Config, load_config
 from paceline.model.errors import UsageError
+from paceline.model.own_models import paths_in_project
 from paceline.model.results import Role
 from paceline.sources import checkouts
 from paceline.sources.packaging import PackagingInfo, read_packaging_info
@@ -165,12 +166,15 @@ def working_tree(project: Project, role: Role, workspace: Workspace) -> Tree:
     """Copy the project as it is on disk, uncommitted changes included."""
     config = load_config(project.root).with_request(project.request)
     snapshot = workspace.scratch / role / "tree"
-    skip = {workspace.cache, *(project.root / name for name in config.share)}
+    settings = config.suite_settings
+    shared = [*config.share, *paths_in_project(settings.models, project.root)]
+    skip = {workspace.cache, *(project.root / name for name in shared)}
     place = (role, "working tree", project.checkout, project.prefix, snapshot, config)
     if project.git is None:
         snapshot.mkdir(parents=True, exist_ok=True)
         # A built-in suite can be run from any folder, such as a home full of data.
-        if config.own_benchmarks or config.suite_settings.imports or _may_hold_code(project.root):
+        imports = settings.imports or any(spec.module_file for spec in settings.models)
+        if config.own_benchmarks or imports or _may_hold_code(project.root):
             checkouts.snapshot_folder(project.root, snapshot, skip)
         return Tree(*place, commit=None)
     checkouts.snapshot_working_tree(project.git, snapshot, workspace, skip)

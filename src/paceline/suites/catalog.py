@@ -13,6 +13,8 @@ from typing import Any
 from paceline.suites.adapters import open_framework
 from paceline.suites.framework import Entry, Framework, LeftOut, Unavailable, Work
 from paceline.suites.operators import OperatorSuite
+from paceline.suites.own_models import hub
+from paceline.suites.own_models.suite import OWN_MODELS, OwnModelSuite, reporting_wrong_usage
 from paceline.worker import protocol
 from paceline.worker.definition import TIERS, Skipped
 from paceline.worker.params import case_name, stable_value
@@ -21,6 +23,20 @@ from paceline.worker.platforms import scheduling
 _SAMPLES_PER_TENSOR = 128
 _MAX_SAMPLES = 2048
 _MODEL_TIMEOUT = 600.0
+
+
+def open_suite(name: str, settings: Mapping[str, Any]) -> BuiltInSuite | OwnModelSuite:
+    """Open a framework's suite, or the one of the user's own models."""
+    return OwnModelSuite(settings) if name == OWN_MODELS else BuiltInSuite(name, settings)
+
+
+def fetch_models(settings: Mapping[str, Any], with_weights: bool) -> list[dict[str, Any]]:
+    """Return the settings' models, with the revision and the folder of each that is on a hub."""
+    with reporting_wrong_usage():
+        return [
+            {**spec, **hub.fetch(spec, with_weights)} if spec["source"] == "hub" else spec
+            for spec in settings["models"]
+        ]
 
 
 class BuiltInSuite:
@@ -158,6 +174,7 @@ class EntrySuite:
             "tier": entry.tier,
             "work": dict(entry.work),
             "recipe": {"entry": key},
+            **({"new_tokens": entry.new_tokens} if entry.new_tokens else {}),
             **({"timeout": _MODEL_TIMEOUT} if self.level == "model" else {}),
         }
         if probe:

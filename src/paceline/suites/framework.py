@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Callable, ContextManager, NamedTuple
 
 from paceline.suites.families import Family
+from paceline.suites.generation import Generation
 from paceline.suites.tensors import Summary, Tensor
 
 Call = Callable[[], Any]
@@ -57,6 +58,7 @@ class Work(NamedTuple):
     call: Call  # returns only when the device has finished
     compile_seconds: float | None = None
     implementation: Callable[[], str] | None = None  # which kernel the library picks for it
+    generation: Generation | None = None  # of a model that generates; `call` runs it in full
 
 
 class Entry(NamedTuple):
@@ -68,6 +70,7 @@ class Entry(NamedTuple):
     tier: str = "pr"
     work: Mapping[str, float] = {}  # the items, bytes or flops of one call
     tolerance: float = 1e-3  # relative to the size of the outputs
+    new_tokens: int = 0  # that a call generates, if its `Work` has a `generation`
 
 
 class Framework:

@@ -28,7 +28,7 @@ class BuiltInSuites:
         That module imports the worker, so the worker does not import it by a fixed name.
         """
         provider = importlib.import_module(settings["provider"])
-        self._suites[name] = provider.BuiltInSuite(name, settings)
+        self._suites[name] = provider.open_suite(name, settings)
         gc.freeze()  # a framework's own objects would make each collection take 0.1 s
 
     def definition(self, recipe: dict[str, Any]) -> Definition:
@@ -42,7 +42,9 @@ class BuiltInSuites:
             self._work = self._suite.build(recipe)
             return self._work.call
 
-        return Definition(set_up, [{}], None, {}, {"waits": True})
+        return Definition(
+            set_up, [{}], None, {}, {"waits": True} if recipe.get("waits", True) else {}
+        )
 
     def release(self) -> None:
         """Drop the current case, so that its tensors are freed."""
@@ -51,6 +53,24 @@ class BuiltInSuites:
     def compile_seconds(self) -> float | None:
         """Return how long the current case took to compile, if it was compiled."""
         return self._work.compile_seconds if self._work else None
+
+    def fetch_models(self, settings: dict[str, Any], with_weights: bool) -> dict[str, Any]:
+        """Download the settings' models that are on a hub, and return where they are now."""
+        provider = importlib.import_module(settings["provider"])
+        return {"models": provider.fetch_models(settings, with_weights)}
+
+    def footprint(self) -> dict[str, Any]:
+        """Return how long the current model took to load, and the memory that the process took."""
+        return dict(self._suite.footprint())
+
+    def token_times(self) -> dict[str, Any]:
+        """Return the times of the tokens of each call since the last such request."""
+        return {"calls": self._work.generation.take_times()}
+
+    def generate(self, tokens: int) -> dict[str, Any]:
+        """Have the current model generate so many tokens once, and return their times."""
+        self._work.generation.run(tokens)
+        return self.token_times()
 
     def compute_seconds(self, runs: int) -> float:
         """Return the current case's seconds in kernels, by the framework's profiler."""
