@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from paceline.measure.case_state import CaseState
+from paceline.model import own_models
 from paceline.model.differences import Differences
 from paceline.model.results import ROLES, ChangedFunction
 from paceline.model.units import plural
@@ -36,7 +37,8 @@ def plan_tracing(
             state.plan,
             is_traced=has_probes and is_traceable,
             is_in_doubt=is_all_in_doubt or may_be_unseen,
-            is_full=is_full,
+            # Whoever names a model wants all its metrics, even after one has blocked.
+            is_full=is_full or state.case.suite == own_models.SUITE,
         )
 
 

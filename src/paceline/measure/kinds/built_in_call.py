@@ -7,12 +7,13 @@ from typing import Any, ClassVar
 
 from msgspec import structs
 
+from paceline.measure.generation import TokenTimer, calls_for_tail
 from paceline.measure.kinds.timed_call import CallTimer, TimedCall
 from paceline.measure.readings import Reading, ReadingRequest
 from paceline.measure.turns import Turns
 from paceline.model.cases import Case
-from paceline.model.metrics import COMPUTE_TIME, TAIL_LATENCY, Metric
-from paceline.stats.paired import rounds
+from paceline.model.metrics import COMPUTE_TIME, TAIL_LATENCY, TIME, Metric
+from paceline.stats.paired import rounds, stopping
 from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.rounds import Round
 from paceline.stats.paired.sequential import SequentialTest
@@ -60,6 +61,7 @@ class BuiltInTurns(Turns):
     ) -> None:
         super().__init__(workers, request, rng)
         self._settings = workers[0].side.suite_settings
+        self.tokens = TokenTimer(workers, request)
         # A worker that has divided two cores among its threads keeps its calling thread here.
         self._home_core = self._cores[0] if len(self._cores) == 2 else None
 
@@ -72,6 +74,26 @@ class BuiltInTurns(Turns):
         return []
 
     def measure(self, plan: TimingPlan) -> list[Round]:
+        """Time the rounds, and the tokens in them if the case generates any."""
+        if not self._case.new_tokens or self._request.is_check:
+            return self._measure_calls(plan)
+        self.tokens.begin()
+        timed = self._measure_calls(plan)
+        # Otherwise later readings use one core, and this one's tokens would only add their noise.
+        if not self.are_threads_starved(timed):
+            self.tokens.collect(plan, self._order)
+        return timed
+
+    def _quota(self, plan: TimingPlan) -> stopping.RoundLimits:
+        """Take enough rounds for the tail of the tokens' times, if the case generates any."""
+        usual = super()._quota(plan)
+        needed = math.ceil(calls_for_tail(self._case.new_tokens) / plan.calls)
+        if needed <= usual.rounds:
+            return usual
+        batches = max(1, usual.rounds * usual.batches // needed)
+        return stopping.RoundLimits(needed, usual.enough, batches)
+
+    def _measure_calls(self, plan: TimingPlan) -> list[Round]:
         """Time exactly the number of calls that the suite's settings name, as opperf does."""
         if self._settings.runs is None:
             return super().measure(plan)
@@ -93,7 +115,7 @@ class BuiltInTurns(Turns):
 
 
 class BuiltInTimer(CallTimer):
-    """Adds a model's tail latency, and the time in the framework's kernels if that is asked for."""
+    """Adds a model's tail and its tokens' times, and any time in kernels that is asked for."""
 
     turns_type: ClassVar[type[Turns]] = BuiltInTurns
 
@@ -115,6 +137,10 @@ class BuiltInTimer(CallTimer):
         if self._case.level == "model":
             for side, tail in zip(reading.values, rounds.tail_seconds(timed), strict=True):
                 side[TAIL_LATENCY] = tail
+        assert isinstance(self._turns, BuiltInTurns)
+        of_tokens = self._turns.tokens.values([side[TIME] for side in reading.values])
+        for side, values in zip(reading.values, of_tokens, strict=True):
+            side |= values
         return reading
 
     def _other_metrics(

@@ -10,8 +10,9 @@ from typing import Any, Callable, NamedTuple
 import jax
 import numpy as np
 
-from paceline.suites import shapes
+from paceline.suites import decoder, shapes
 from paceline.suites.framework import Entry, Framework, LeftOut, Work
+from paceline.suites.jax import decoder as jax_decoder
 from paceline.suites.jax.compiling import Program
 from paceline.suites.numpy_tensors import numpy_dtype
 from paceline.suites.tensors import Tensor
@@ -32,10 +33,11 @@ GetWeight = Callable[[Weight], Any]
 
 
 def entries(framework: Framework, dtype: str) -> Iterator[Entry]:
-    """Yield a case for each size of the ResNets."""
+    """Yield a case for each size of the ResNets and of the decoder."""
     for model in shapes.models(dtype, ("bfloat16",)):
         if model.name in shapes.RESNET_BLOCKS:
             yield model.entry(functools.partial(_build, framework, model))
+    yield from decoder.entries(dtype, functools.partial(jax_decoder.build, framework))
 
 
 def _conv_and_norm(

@@ -1,4 +1,4 @@
-"""A training step and inference for each model."""
+"""A training step and inference for each model, and generation for the decoder."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 
-from paceline.suites import shapes
+from paceline.suites import decoder, shapes
 from paceline.suites.framework import Call, Entry, LeftOut, Work
 from paceline.suites.tensors import Tensor
+from paceline.suites.torch import decoder as torch_decoder
 from paceline.suites.torch import networks, private_api
 from paceline.suites.torch.tensors import make_tensor, synchronised, torch_dtype
 
@@ -21,12 +22,13 @@ _TRAINING_TOLERANCE = 10
 
 
 def entries(ctx: str, dtype: str) -> Iterator[Entry]:
-    """Yield an inference case and a training case for each size of each model."""
+    """Yield an inference case and a training case for each size of each model, and the decoder."""
     precisions = ("float32", "bfloat16", *["float16"] * (ctx != "cpu"))
     for model in shapes.models(dtype, precisions):
         yield model.entry(functools.partial(_build, ctx, model, "inference"))
         training = model.entry(functools.partial(_build, ctx, model, "training"), "training")
         yield training._replace(tolerance=training.tolerance * _TRAINING_TOLERANCE)
+    yield from decoder.entries(dtype, functools.partial(torch_decoder.build, ctx))
 
 
 def _build(ctx: str, model: shapes.Model, mode: str) -> Work:

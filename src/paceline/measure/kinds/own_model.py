@@ -1,0 +1,44 @@
+"""A model of the user's own, which is measured as a service would run it: alone in its process."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from paceline.measure.kinds.built_in_call import BuiltInCall, BuiltInTimer
+from paceline.measure.readings import Reading, ReadingRequest
+from paceline.model import own_models
+from paceline.model.cases import Case
+from paceline.model.metrics import DEVICE_MEMORY, LOAD_TIME, PROCESS_MEMORY, Metric
+from paceline.system.worker_process import Worker
+
+_FOOTPRINT = {"load": LOAD_TIME, "memory": PROCESS_MEMORY, "device_memory": DEVICE_MEMORY}
+
+
+class OwnModel(BuiltInCall):
+    precedence = 2
+    is_traceable = False  # a traced reading is repeated, and a second load is not the one to time
+
+    def takes(self, case: Case) -> bool:
+        return case.recipe is not None and case.suite == own_models.SUITE
+
+    def read(self, workers: Sequence[Worker], request: ReadingRequest) -> Reading:
+        return _OwnModelTimer(workers, request).read()
+
+    def own_process_key(self, case: Case) -> str | None:
+        return case.name
+
+    def can_be_coarse(self, case: Case) -> bool:
+        return False  # starting a pair costs more than a precise reading does
+
+
+class _OwnModelTimer(BuiltInTimer):
+    """Adds the time that the model took to load, and the memory of its whole process."""
+
+    def _other_metrics(
+        self, worker: Worker, reply: dict[str, Any], reading: Reading
+    ) -> dict[Metric, float]:
+        footprint = worker.ask("built_in", self._case.timeout, action="footprint")
+        own = {_FOOTPRINT[key]: value for key, value in footprint.items() if value is not None}
+        return super()._other_metrics(worker, reply, reading) | own
+
+
+KIND = OwnModel()
