@@ -11,6 +11,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import msgspec
 
 from paceline.config.commands import CommandTable
+from paceline.config.models import ModelEntry
 from paceline.config.notify import ForgeSettings, MailSettings, Notify
 from paceline.config.repositories import Repository
 from paceline.config.schema import Table, Written, find_doc, find_title, split_annotation
@@ -67,6 +68,19 @@ run = "python main.py --epochs {epochs}"
 params = { epochs = [1, 3] }
 ```""",
     CommandTable,
+    """\
+## `[[models]]`
+
+Each table adds [a model of your own](../how-to/models.md), as `--model` does. Where the defaults
+will do, `models = ["NAME"]` is enough. The flags for sizes override those of every table.
+
+```toml
+[[models]]
+name = "distilbert/distilgpt2"
+batch = 4
+length = 128
+```""",
+    ModelEntry,
     """\
 ## `[repositories.PREFIX]`
 

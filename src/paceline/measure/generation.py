@@ -14,11 +14,11 @@ from paceline.model.metrics import (
 )
 from paceline.stats.paired import tokens
 from paceline.stats.paired.calibration import TimingPlan
+from paceline.suites.generation import Times
 from paceline.system.worker_process import Worker
 
 _LATER_TOKENS = 100  # of which five lie beyond the 95th percentile
 _MOST_SECONDS = 30.0  # of one reading, for the first tokens that its calls have not given
-_WALL, _PROCESSOR = range(2)
 
 
 def calls_for_tail(new_tokens: int) -> int:
@@ -29,10 +29,11 @@ def calls_for_tail(new_tokens: int) -> int:
 class TokenTimer:
     """Collects the times of the tokens that a pair's workers generate during one reading."""
 
-    def __init__(self, workers: Sequence[Worker], request: ReadingRequest) -> None:
+    def __init__(self, workers: Sequence[Worker], request: ReadingRequest, cores: int) -> None:
+        self._cores = cores
         self._workers, self._request, self._case = workers, request, request.case
-        self._calls: list[list[list[Sequence[int]]]] = [[] for _ in workers]
-        self._clock = _WALL
+        self._calls: list[list[list[Times]]] = [[] for _ in workers]
+        self._is_on_one_core = False
 
     def begin(self) -> None:
         """Drop the tokens of the first call and of the warm-up."""
@@ -45,10 +46,8 @@ class TokenTimer:
         The sides take turns in this `order`, as they did for the calls.
         """
         self._calls = [self._ask(worker, action="token_times") for worker in self._workers]
-        # As for the whole call, time on the processor leaves out what other programs took.
-        is_on_one_core = plan.alone or self._request.cores is Cores.SHARED
         is_on_cpu = self._workers[0].side.suite_settings.ctx == "cpu"
-        self._clock = _PROCESSOR if is_on_one_core and is_on_cpu else _WALL
+        self._is_on_one_core = is_on_cpu and (plan.alone or self._request.cores is Cores.SHARED)
         now = time.monotonic()
         until = now + min(_MOST_SECONDS, (self._request.deadline - now) / 2)
         while len(self._calls[0]) < tokens.FEWEST_FOR_TAIL and time.monotonic() < until:
@@ -60,7 +59,7 @@ class TokenTimer:
         values: list[dict[Metric, float]] = [{} for _ in self._workers]
         if not self._calls[0]:
             return values
-        calls = [[[each[self._clock] for each in call] for call in side] for side in self._calls]
+        calls = [[list(map(self._nanoseconds, call)) for call in side] for side in self._calls]
         firsts, laters = tokens.first_tokens(calls), tokens.later_tokens(calls)
         share = tokens.share_that_fits(firsts, laters, self._case.new_tokens, wholes)
         for metric, tail, by_side in (
@@ -73,5 +72,12 @@ class TokenTimer:
                     side[tail] = share * max(latencies.tail, latencies.typical)
         return values
 
-    def _ask(self, worker: Worker, **arguments: object) -> list[list[Sequence[int]]]:
-        return list(worker.ask("built_in", self._case.timeout, **arguments)["calls"])
+    def _nanoseconds(self, token: Times) -> int:
+        """Return a token's time. On one core, that is what free cores would take, as for a call."""
+        if not self._is_on_one_core:
+            return token.wall
+        return max(token.thread, token.process // max(1, self._cores))
+
+    def _ask(self, worker: Worker, **arguments: object) -> list[list[Times]]:
+        calls = worker.ask("built_in", self._case.timeout, **arguments)["calls"]
+        return [[Times(*token) for token in call] for call in calls]

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from paceline.measure.case_state import CaseState
+from paceline.measure.parts import results_within_wholes
 from paceline.measure.priorities import Priority
 from paceline.measure.readings import NOT_FINITE, Cores, reported_names
 from paceline.measure.verdict import acceptance_of, apply_blocking_rules, with_base_definition
+from paceline.model import own_models
 from paceline.model.metrics import OUTPUTS, THREADED_TIME, THROUGHPUTS, TIME, Metric
 from paceline.model.patterns import Acceptance
 from paceline.model.results import (
@@ -81,7 +83,9 @@ def _results_by_one_definition(state: CaseState, acceptances: Sequence[Acceptanc
             results.append(structs.replace(bare, **{role: value if math.isfinite(value) else None}))
     if outputs := _result_of_outputs(state, acceptances):
         results = [outputs, *map(_without_improvement, results)]
-    return apply_blocking_rules(results)
+    elif state.case.suite == own_models.SUITE and observed.agreement:
+        results.append(_bare_result(state, OUTPUTS, Verdict.UNCHANGED))
+    return apply_blocking_rules(results_within_wholes(results))
 
 
 def _bare_result(state: CaseState, metric: Metric, verdict: Verdict) -> Result:

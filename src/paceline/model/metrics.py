@@ -86,6 +86,14 @@ THREADED_TIME = _row("threaded_time", "s", "lower", minor=True, least_threshold=
                      hide_unchanged=True)
 IMPORT_TIME   = _row("import_time",   "s", "lower", minor=True, least_threshold=0.25,
                      floor=IMPORT_TIME_FLOOR, repeatable=True, hide_unchanged=True)
+LOAD_TIME     = _row("load_time",     "s", "lower", minor=True, least_threshold=0.25, floor=0.1)
+PROCESS_MEMORY = _row("process_memory", "B", "lower", least_threshold=0.05)
+TIME_TO_FIRST_TOKEN = _row("time_to_first_token", "s", "lower")
+TIME_PER_TOKEN      = _row("time_per_token",      "s", "lower")
+TAIL_TIME_TO_FIRST_TOKEN = _row("tail_time_to_first_token", "s", "lower", minor=True,
+                                least_threshold=0.25)
+TAIL_TIME_PER_TOKEN      = _row("tail_time_per_token",      "s", "lower", minor=True,
+                                least_threshold=0.25)
 # fmt: on
 
 MINOR = {name for name, (_, rules) in TABLE.items() if rules.minor}
@@ -95,6 +103,7 @@ MINOR = {name for name, (_, rules) in TABLE.items() if rules.minor}
 OUTPUTS = Metric("outputs", "", "lower")
 THROUGHPUTS = {
     "items": Metric("throughput", "items/s", "higher"),
+    "tokens": Metric("throughput", "tokens/s", "higher"),
     "bytes": Metric("bandwidth", "B/s", "higher"),
     "flops": Metric("flops", "FLOP/s", "higher"),
 }

@@ -99,7 +99,7 @@ _SCALES = {
             (f"{prefix}{gap if prefix else ''}{unit}", 1e3**power)
             for power, prefix in enumerate(("", *"kMGT"))
         )
-        for unit, gap in (("B/s", ""), ("FLOP/s", ""), ("items/s", " "))
+        for unit, gap in (("B/s", ""), ("FLOP/s", ""), ("items/s", " "), ("tokens/s", " "))
     },
 }
 

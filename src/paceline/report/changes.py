@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from paceline.model import own_models
 from paceline.model.metrics import IMPORT_TIME
 from paceline.model.results import Comparison
 from paceline.model.units import plural
@@ -35,7 +36,9 @@ def change_lines(comparison: Comparison, quote: Callable[[str], str] = str) -> l
     if changed or len(affected) < len(known):
         functions = f"{plural(len(changed), 'function')} changed. " * bool(changed)
         lines.append(f"{functions}Affected: {len(affected):,} of {plural(len(known), 'case')}.")
-    if unreached := list(dict.fromkeys(_short_name(e.name) for e in changed if not e.cases)):
+    unreached = list(dict.fromkeys(_short_name(each.name) for each in changed if not each.cases))
+    # A model of the user's own is measured in full, and is never traced.
+    if unreached and not all(case.startswith(f"{own_models.SUITE}.") for case in known or [""]):
         names = ", ".join(quote(sanitize(name)) for name in unreached[:_MOST_NAMED])
         rest = len(unreached) - _MOST_NAMED
         ending = f" and {rest:,} more" * (rest > 0)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, Callable, ContextManager, NamedTuple
 
-from paceline.worker import devices
+from paceline.worker import devices, parts
 from paceline.worker.clocks import clock, process_clock
 from paceline.worker.definition import Definition
 from paceline.worker.loops import WORK_KINDS, Loop
@@ -107,7 +107,9 @@ class Instance:
         if renew and loop.renew and loop.renew(self._timed_ns) and self.call_ns < _LONG_CALL_NS:
             loop.run(1)  # to warm the new inputs up
         discarded = loop.run(discard) if discard else 0
+        parts.begin_slice()
         measured = self._measure_slice(lambda: loop.run(calls), threads, discarded)
+        parts.end_slice(measured.timed / calls)
         self._timed_ns += measured.timed
         self.call_ns = measured.timed // calls
         return measured

@@ -7,7 +7,7 @@ import threading
 import warnings
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
-from paceline.worker import protocol
+from paceline.worker import parts, protocol
 
 if TYPE_CHECKING:
     from paceline.worker.spool import Spool
@@ -101,6 +101,7 @@ def record(benchmark: str, metric: str, value: float, unit: str | None, better: 
     entry["better"] = better or entry["better"]
     if (unit and unit != entry["unit"]) or (better and better != entry["better"]):
         raise ValueError(f"{metric} was logged before with another unit or direction; keep to one")
+    parts.note(entry, value)
     if len(entry["values"]) < MAX_VALUES:
         entry["values"].append(value)
 

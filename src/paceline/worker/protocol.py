@@ -17,6 +17,7 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | slices      | calls, repeats, discard, cpu, ...  | slices, and whether threads are busy    |
 | turns       | counts, pipes, goes_first, ...     | turns: the slices for each count        |
 | profile     | runs                               | seconds: in the framework's kernels     |
+| built_in    | action, ...                        | that of the method of `BuiltInSuites`   |
 | count       | calls, counters                    | counts: each counter's rise per call    |
 | inspect     | action, ...                        | that of the `Inspector`'s method        |
 | finish      |                                    | logged: what `log_data` got             |

@@ -239,6 +239,10 @@ class Server:
         """Return the seconds that a call of a built-in case spends in the framework's kernels."""
         return {"seconds": self._built_in.compute_seconds(runs)}
 
+    def built_in(self, action: str, **arguments: Any) -> dict[str, Any]:
+        """Call the `BuiltInSuites` method named `action`, which concerns a model."""
+        return dict(getattr(self._built_in, action)(**arguments))
+
     def count(self, calls: int, counters: list[str]) -> dict[str, Any]:
         """Make some untimed calls of the current case, and return each counter's rise per call."""
         assert self._instance is not None

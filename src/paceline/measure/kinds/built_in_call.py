@@ -61,7 +61,7 @@ class BuiltInTurns(Turns):
     ) -> None:
         super().__init__(workers, request, rng)
         self._settings = workers[0].side.suite_settings
-        self.tokens = TokenTimer(workers, request)
+        self.tokens = TokenTimer(workers, request, len(self._cores))
         # A worker that has divided two cores among its threads keeps its calling thread here.
         self._home_core = self._cores[0] if len(self._cores) == 2 else None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from paceline.cases.commands import invocation
 from paceline.measure.kinds import Kind
+from paceline.measure.parts import logged_within_run
 from paceline.measure.readings import Reading, ReadingRequest, counter_values, logged_values
 from paceline.model.cases import Case
 from paceline.model.metrics import CPU_TIME, PEAK_MEMORY, TIME, Metric, counter_metrics
@@ -97,8 +98,7 @@ def _run_on_one_core(workers: Sequence[Worker], request: ReadingRequest) -> Read
     for worker in workers:
         worker.send("command", cpu=cpu, **_arguments(worker, request))
     timeout = sum(request.case_on(worker.side.role).timeout for worker in workers)
-    sides = map(_values_in, receive_all(workers, timeout))
-    return Reading([{**values, TIME: values[CPU_TIME]} for values in sides])
+    return Reading([_values_in(reply, shares_core=True) for reply in receive_all(workers, timeout)])
 
 
 def _run_between_speed_probes(workers: Sequence[Worker], request: ReadingRequest) -> Reading:
@@ -117,10 +117,12 @@ def _arguments(worker: Worker, request: ReadingRequest) -> dict[str, Any]:
     return {**invocation(case, worker.side), "counters": list(counter_metrics())}
 
 
-def _values_in(reply: dict[str, Any]) -> dict[Metric, float]:
+def _values_in(reply: dict[str, Any], shares_core: bool = False) -> dict[Metric, float]:
     """Return the metrics of one run of a command, from the worker's reply."""
     run = Slice(*reply["slice"])
-    values = {TIME: own_time(run) / 1e9, **logged_values(reply["logged"])}
+    seconds = (run.processor + run.others if shares_core else own_time(run)) / 1e9
+    logged = logged_within_run(reply["logged"], run.elapsed / 1e9, seconds)
+    values = {TIME: seconds, **logged_values(logged)}
     if reply["bytes"]:
         values[CPU_TIME] = (run.processor + run.others) / 1e9
         values[PEAK_MEMORY] = reply["bytes"]

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct, structs
 
-from paceline.measure import first_calls
+from paceline.measure import first_calls, parts
 from paceline.measure.kinds import Kind
 from paceline.measure.readings import (
     Cores,
@@ -312,8 +312,10 @@ class CallTimer:
             if self._request.calibration is None and key not in worker.verified:
                 worker.ask("verify", timeout)
                 worker.verified.add(key)
-        for worker, side in zip(self._workers, values, strict=True):
-            side |= logged_values(worker.ask("finish", timeout)["logged"])
+        logged = [worker.ask("finish", timeout)["logged"] for worker in self._workers]
+        logged = parts.logged_within_calls(logged, [side.get(TIME) for side in values])
+        for side, entries in zip(values, logged, strict=True):
+            side |= logged_values(entries)
         # Pairs side by side would write to the same files.
         has_written = reading.suits is Cores.OWN and any(each["wrote"] for each in set_up.replies)
         return structs.replace(

@@ -40,10 +40,12 @@ class FunctionModel(OwnModel):
         model, inputs, passed = self._call_function()
         params = {key: passed[key] for key in SIZES if key in passed}
         params.update(shape_params(passed.get("shapes", {})))
-        if _is_instance(model, "transformers", "PreTrainedModel") and inputs is None:
+        if _is_transformers_model(model) and (inputs is None or isinstance(inputs, Mapping)):
             from paceline.suites.own_models import transformers_calls
 
-            return transformers_calls.prepare(self._placed(model), self)
+            applied = {**passed, "new_tokens": None}
+            given = None if inputs is None else self._with_inputs(model, inputs, applied)
+            return transformers_calls.prepare(self._placed(model), self, given)
         if _is_instance(model, "torch.nn", "Module"):
             from paceline.suites.own_models.torch_modules import inference_call
 
@@ -56,6 +58,7 @@ class FunctionModel(OwnModel):
         params = {**_described([args, kwargs]), **params}
         params.update({"dtype": self.dtype} if "dtype" in passed else {})
         if not _yields(model):
+            self.refuse({"new_tokens"} - passed.keys(), "whose model does not yield tokens")
             return Loaded(call, params, waits=False)
         tokens = self.spec["new_tokens"] or passed.get("new_tokens") or sum(1 for _ in call())
         generation = Generation(functools.partial(_take_tokens, call), tokens)
@@ -63,7 +66,7 @@ class FunctionModel(OwnModel):
 
     def load_torch(self) -> TorchModel:
         model, inputs, passed = self._call_function()
-        if _is_instance(model, "transformers", "PreTrainedModel") and inputs is None:
+        if _is_transformers_model(model) and inputs is None:
             from paceline.suites.own_models import transformers_calls
 
             return transformers_calls.forward_pass(self._placed(model), self)
@@ -164,6 +167,10 @@ class FunctionModel(OwnModel):
 def _is_instance(value: Any, module: str, name: str) -> bool:
     """Return whether a value is of a framework's class, without importing that framework."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def _is_transformers_model(value: Any) -> bool:
+    return _is_instance(value, "transformers.modeling_utils", "PreTrainedModel")
 
 
 def _yields(model: Any) -> bool:

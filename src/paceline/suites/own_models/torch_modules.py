@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
@@ -11,7 +11,7 @@ from paceline.suites.adapters import open_framework
 from paceline.suites.framework import Call
 from paceline.suites.own_models.model import TorchModel
 from paceline.suites.tensors import Tensor
-from paceline.suites.torch.tensors import make_tensor
+from paceline.suites.torch.tensors import make_tensor, synchronised
 
 
 def use_device(ctx: str) -> None:
@@ -41,14 +41,13 @@ def moved(value: Any, ctx: str, dtype: Any) -> Any:
     return value
 
 
-def inference_call(model: TorchModel, ctx: str) -> Call:
-    """Return a call that makes one forward pass, and waits for it."""
+def inference_call(model: TorchModel, ctx: str, select: Callable[[Any], Any] | None = None) -> Call:
+    """Return a call that makes one forward pass and waits for it. `select` picks its outputs."""
     module, args, kwargs = model
 
     def call() -> Any:
         with torch.inference_mode():
             outputs = module(*args, **kwargs)
-        wait_for(ctx)
-        return outputs
+        return select(outputs) if select else outputs
 
-    return call
+    return synchronised(call, ctx)

@@ -27,15 +27,24 @@ _CERTAIN = 1e9  # a score that no other token can beat
 _PARTS = ("text_config", "decoder", "vision_config", "encoder", "audio_config")
 
 
-def prepare(module: Any, own: OwnModel) -> Loaded:
-    """Return the module's call, which generates if it can and the user has not asked otherwise."""
+def prepare(module: Any, own: OwnModel, given: TorchModel | None = None) -> Loaded:
+    """Return the module's call, which generates if it can and the user has not asked otherwise.
+
+    Its inputs are made up, unless the user's function has `given` them by keyword.
+    """
     new_tokens = own.spec["new_tokens"]
     if not module.can_generate():
         own.refuse(["new_tokens"], "which does not generate")
         new_tokens = 0
     elif new_tokens is None:
         new_tokens = min(DEFAULT_NEW_TOKENS, _most_tokens(module.config) // 2)
-    shapes = _input_shapes(module, own, new_tokens)
+    if given is None:
+        shapes = _input_shapes(module, own, new_tokens)
+        inputs = _make_inputs(module, shapes, own)
+    else:
+        inputs = given.kwargs
+        tensors = {name: each for name, each in inputs.items() if getattr(each, "shape", None)}
+        shapes = {name: each.shape for name, each in tensors.items() if not name.endswith("mask")}
     first = next(iter(shapes.values()))
     params = {"batch": first[0], **shape_params(shapes)}
     for name in ("input_ids", "input_values"):
@@ -44,10 +53,10 @@ def prepare(module: Any, own: OwnModel) -> Loaded:
             params["length"] = shapes[name][1]
     if new_tokens:
         params["new_tokens"] = new_tokens
-        call: Call = _generation(module, _make_inputs(module, shapes, own), new_tokens, own.ctx)
+        call: Call = _generation(module, inputs, new_tokens, own.ctx)
     else:
-        forward = torch_modules.inference_call(forward_pass(module, own), own.ctx)
-        call = lambda: _main_outputs(forward())  # noqa: E731
+        model = given or forward_pass(module, own)
+        call = torch_modules.inference_call(model, own.ctx, _main_outputs)
     return Loaded(call, {**params, "dtype": _dtype_of(module)}, is_torch=True)
 
 
