@@ -123,14 +123,10 @@ class OperatorSuite:
         Only calling the operator shows which inputs it accepts, so `probe` is ignored.
         """
         try:
-            forms = self._framework.forms(name)
             if name in self._inputs:
-                yield from self._configured_cases(name, forms)
+                yield from self._configured_cases(name, self._framework.forms(name))
                 return
-            family = find_family(name, self._framework)
-            found = self._first_working_proposal(
-                name, proposals(name, forms, family, self._dtype), FORWARD
-            )
+            found = self.find_proposal(name)
         except LeftOut as reason:
             yield {"left_out": str(reason)}
             return
@@ -146,6 +142,12 @@ class OperatorSuite:
                 yield {"left_out": str(reason), "part": BACKWARD}
             else:
                 yield from self._variant_cases(name, found, BACKWARD, tier)
+
+    def find_proposal(self, name: str) -> Proposal:
+        """Return the first way to call an operator that works, or raise `LeftOut`."""
+        forms, family = self._framework.forms(name), find_family(name, self._framework)
+        candidates = proposals(name, forms, family, self._dtype)
+        return self._first_working_proposal(name, candidates, FORWARD)
 
     def _first_working_proposal(
         self, name: str, candidates: Iterable[Proposal], direction: str

@@ -41,6 +41,11 @@ def _opset(domain: str) -> int:
     return _OPSETS.get(domain, 1)
 
 
+def opset_of(schema: Any) -> int:
+    """Return the version of its domain in which an operator is run."""
+    return max(_opset(schema.domain), int(schema.since_version))
+
+
 def _input_kind(schema: Any, formal: Any) -> str:
     """Return the `Parameter.kind` of one of a schema's inputs."""
     if formal.option.name == "Variadic":
@@ -101,7 +106,7 @@ def single_node_network(schema: Any, arguments: Mapping[str, Any]) -> Network:
             feeds[inputs[-1]] = item
     while inputs and not inputs[-1]:
         inputs.pop()
-    outputs = [f"output{number}" for number in range(_output_count(schema, arguments))]
+    outputs = [f"output{number}" for number in range(output_count(schema, arguments))]
     node = helper.make_node(schema.name, inputs, outputs, domain=schema.domain)
     node.attribute.extend(_attribute(schema, name, value) for name, value in attributes.items())
     graph = helper.make_graph(
@@ -110,12 +115,12 @@ def single_node_network(schema: Any, arguments: Mapping[str, Any]) -> Network:
         [value_info(name, array) for name, array in feeds.items()],
         [onnx.ValueInfoProto(name=name) for name in outputs],  # the runtime infers their types
     )
-    versions = {"": OPSET, schema.domain: max(_opset(schema.domain), schema.since_version)}
+    versions = {"": OPSET, schema.domain: opset_of(schema)}
     opsets = [helper.make_opsetid(*each) for each in versions.items()]
     return Network(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION), feeds)
 
 
-def _output_count(schema: Any, arguments: Mapping[str, Any]) -> int:
+def output_count(schema: Any, arguments: Mapping[str, Any]) -> int:
     """Return how many outputs the operator's node needs, leaving optional ones out."""
     if schema.outputs[-1].option.name == "Variadic":
         return int(arguments.get("num_outputs") or len(arguments.get("split", [0])))

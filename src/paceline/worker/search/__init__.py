@@ -1,0 +1,1 @@
+"""The part of `paceline hunt` that runs in the measured interpreter: recording and timing calls."""
