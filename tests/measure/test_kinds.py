@@ -94,7 +94,7 @@ def test_commands_run_at_once_only_if_the_device_has_room(monkeypatch, free, can
     monkeypatch.setattr(f"{module}.ask_in_turn", lambda rounds: ([reply] * len(rounds[0]), []))
     monkeypatch.setattr(f"{module}._arguments", lambda *_: {})
     monkeypatch.setattr(f"{module}._values_in", lambda _: {TIME: 1.0})
-    device = SimpleNamespace(free_memory=lambda: free, can_share_a_core=lambda: can_share)
+    device = SimpleNamespace(free_memory=lambda: free, can_share_a_core=lambda _: can_share)
     sides = (SimpleNamespace(role=role, remote=True) for role in ("base", "head"))
     workers = [SimpleNamespace(side=side, host=device) for side in sides]
     reading = TIMED_COMMAND.read(workers, ReadingRequest(case=case))

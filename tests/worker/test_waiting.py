@@ -88,10 +88,13 @@ def frameworks(wait):
 
 
 @pytest.mark.parametrize("device", frameworks(None))
-def test_each_call_waits_for_its_device_whatever_it_returns(device, monkeypatch):
+def test_a_slice_waits_for_its_device_whatever_its_calls_return(device, monkeypatch):
     events = []
     monkeypatch.setitem(sys.modules, *frameworks(lambda: events.append("wait"))[device])
-    assert events_of(lambda: events.append("call"), events, monkeypatch) == WAITED
+    seen = events_of(lambda: events.append("call"), events, monkeypatch)
+    work = [each for each in seen if each != "clock"]
+    assert work == (WAITED[1:-1] if device == "mxnet" else ["call", "call", "wait"])
+    assert seen[0] == seen[-1] == "clock"
 
 
 class Cuda:

@@ -23,7 +23,7 @@ from paceline.model.cases import Case
 from paceline.model.results import ROLES, Role
 from paceline.model.sides import Side
 from paceline.system.platform import scheduling
-from paceline.system.worker_process import Worker
+from paceline.system.worker_process import Worker, WorkerError
 from paceline.system.workspace import Workspace
 
 # Whose benchmark files the two sides run. With "own", each side runs those of its own tree.
@@ -243,7 +243,15 @@ class PairReader:
             return self._read_one_side_at_a_time(kind, request), time.monotonic() - began
         self._workers = kind.prepare(self._pair, case, files)
         began = time.monotonic()  # all the pair's cases share its start
-        return self._read_on(self._workers, kind, request()), time.monotonic() - began
+        try:
+            reading = self._read_on(self._workers, kind, request())
+        except WorkerError as error:
+            if len(self._workers) < 2 or case.command or not error.failure.is_device_full:
+                raise
+            # The other side holds a part of that memory, so each gets the device to itself.
+            self._pair.close()
+            reading = Reading([{}, {}], corrected_case=structs.replace(case, exclusive=True))
+        return reading, time.monotonic() - began
 
     def surviving_sides(self) -> list[Role]:
         return [worker.side.role for worker in self._workers if worker.alive]

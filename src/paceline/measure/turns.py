@@ -14,6 +14,7 @@ from paceline.stats.paired import calibration, rounds, stopping, thread_work
 from paceline.stats.paired.calibration import TimingPlan, TracedSlice
 from paceline.stats.paired.rounds import Round
 from paceline.system.worker_process import Worker, ask_all, ask_for_turns, ask_in_turn
+from paceline.worker.gpu_timing import GpuTime
 from paceline.worker.protocol import Slice
 
 _REQUEST_NS = 50e6  # of untimed calls in one request, which stays inside any timeout
@@ -24,6 +25,7 @@ _MOST_WAITING_SECONDS = 15.0
 _SETTLE_NS = 1.5e6  # of untimed calls, to refill the caches after a move to another core
 _ALL_CORES_ROUNDS, _ALL_CORES_NS = 6, 100e6  # at most, of a side whose threads have shared a core
 _TRIP_NS = 1e9  # the most that a device measures before it reports
+_FEWEST_GPU_ROUNDS = 5
 
 
 def slices_in(reply: dict[str, Any]) -> list[Slice]:
@@ -144,6 +146,19 @@ class Turns:
             return timed
         idle = thread_work.idle_time(self._on_one_core)
         return [thread_work.on_free_cores(t, len(self._cores), idle) for t in self._on_one_core]
+
+    def measure_on_gpu(self, plan: TimingPlan, cache: str) -> list[list[GpuTime]]:
+        """Time rounds on the GPU's clock, if every side has one, and return their times by side."""
+        message = {"op": "gpu_time", "calls": plan.calls, "cache": cache}
+        turn = [(self._workers[side], message, self._timeout) for side in self._order]
+        replies, _ = ask_in_turn([turn] * max(_FEWEST_GPU_ROUNDS, self._quota(plan).rounds))
+        if not all(reply["time"] for reply in replies):
+            return []
+        sides = range(len(self._workers))
+        return [
+            [GpuTime(*replies[start + self._order.index(side)]["time"]) for side in sides]
+            for start in range(0, len(replies), len(sides))
+        ]
 
     def are_threads_starved(self, timed: Sequence[Round]) -> bool:
         """Return whether other programs keep the case's threads from their cores.

@@ -7,6 +7,8 @@ from time import perf_counter as clock
 from types import ModuleType
 from typing import Any, Callable
 
+from paceline.worker.devices import started_gpus
+
 _MIN_ROUNDS = 5
 
 
@@ -73,10 +75,12 @@ class RecordedCalls:
 
 
 def _time_calls(call: Callable[[], object], count: int) -> float:
-    """Return the total seconds of `count` calls."""
-    began = clock()
+    """Return the total seconds of `count` calls, with the work that they queue on a GPU."""
+    gpus, began = started_gpus(), clock()
     for _ in range(count):
         call()
+    for gpu in gpus:
+        gpu.wait()
     return clock() - began
 
 

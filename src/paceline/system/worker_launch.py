@@ -14,6 +14,8 @@ from paceline.worker import protocol
 
 _PAGE = 4096
 _PADDING_VARIABLE = "PACELINE_PADDING"
+# JAX and TensorFlow would each take most of a GPU's memory at once, leaving the other side none.
+_SHARING_A_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 def command_line(side: Side, seed: int, workspace: Workspace) -> tuple[list[str], dict[str, str]]:
@@ -30,6 +32,7 @@ def command_line(side: Side, seed: int, workspace: Workspace) -> tuple[list[str]
     path = os.pathsep.join(map(side.to_remote, [runtime, *side.paths]))
     env = {
         "PYTHONHASHSEED": str(rng.randrange(10**9, 2**32)),
+        **_SHARING_A_GPU,
         **side.env,
         "PWD": side.to_remote(side.root),
         "PYTHONPATH": path,

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,11 @@ from paceline.worker.host import Exchange
 
 _NUMBERS = itertools.count()
 _FREE_TEXT = ("message", "detail", "tail")  # the keys of a reply that may hold anything
+# As PyTorch, CuPy, JAX, TensorFlow and CUDA itself word it.
+_DEVICE_IS_FULL = re.compile(
+    r"OutOfMemoryError|RESOURCE_EXHAUSTED|ResourceExhaustedError|CUDA[ _].*(?i:out.of.memory)"
+    r"|CU\w+_STATUS_ALLOC_FAILED"
+)
 
 
 class WorkerFailure(Struct, frozen=True):
@@ -33,6 +39,12 @@ class WorkerFailure(Struct, frozen=True):
     detail: str = ""
     timed_out: bool = False
     in_import: bool = False
+
+    @property
+    def is_device_full(self) -> bool:
+        """Whether a case ran out of an accelerator's memory."""
+        is_raised = self.kind == protocol.RAISED and not self.in_import
+        return is_raised and bool(_DEVICE_IS_FULL.search(self.cause))
 
 
 NOT_DEFINED = WorkerFailure(protocol.MISSING, "is not defined on this side")
@@ -154,6 +166,8 @@ class Worker:
         if kind == protocol.WRONG_USAGE:
             return UsageError(cause)
         timed_out = cause == protocol.TIMED_OUT and kind in (supervision.ENDED, protocol.TIMED_OUT)
+        if reply.get("spoiled"):
+            self.close()
         if kind == supervision.ENDED:
             self.close()
             if cause == supervision.OUT_OF_TIME:

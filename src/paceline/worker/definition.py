@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Callable, NamedTuple, NoReturn, TypeVar, overload
 
+from paceline.worker.gpu_timing import CACHE_STATES
 from paceline.worker.params import expand
 
 LEVELS = ("kernel", "operator", "model")
@@ -72,6 +73,7 @@ def benchmark(
     warmup: int = ...,
     exclusive: bool = ...,
     memory: bool = ...,
+    gpu_cache: str | None = ...,
     outputs: bool | str | float | None = ...,
     version: str | int | None = ...,
 ) -> Callable[[F], F]: ...
@@ -93,6 +95,7 @@ def benchmark(
     warmup: int = 0,
     exclusive: bool = False,
     memory: bool = True,
+    gpu_cache: str | None = None,
     outputs: bool | str | float | None = None,
     version: str | int | None = None,
 ) -> Any:
@@ -102,6 +105,7 @@ def benchmark(
     _require(_is_positive(timeout), "timeout", timeout, "a positive number of seconds")
     _require(isinstance(warmup, int) and warmup >= 0, "warmup", warmup, "a number of calls")
     _require(sync is None or callable(sync), "sync", sync, "a callable")
+    _require(gpu_cache in (None, *CACHE_STATES), "gpu_cache", gpu_cache, " or ".join(CACHE_STATES))
     plain_version = version is None or isinstance(version, (str, int, float))
     _require(plain_version, "version", version, "a number or a short text")
     plain_outputs = outputs is None or isinstance(outputs, (bool, str, float))
@@ -119,6 +123,7 @@ def benchmark(
         "warmup": warmup,
         "exclusive": bool(exclusive),
         "memory": bool(memory),
+        "gpu_cache": gpu_cache,
         "check_outputs": outputs,
         "version": "" if version is None else str(version),
     }

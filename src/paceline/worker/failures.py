@@ -8,6 +8,7 @@ from typing import Any
 
 from paceline.worker import protocol
 from paceline.worker.definition import Skipped
+from paceline.worker.gpu_timing import GpuError
 
 _MAX_MESSAGE = 500
 _MAX_DETAIL = 4000
@@ -24,6 +25,8 @@ def error_reply(error: BaseException) -> dict[str, Any]:
         return {"error": protocol.SKIPPED, "message": _printable(str(error)), "detail": ""}
     if isinstance(error, SystemExit):
         message = f"exited through sys.exit({error.code!r})"
+    elif isinstance(error, GpuError):
+        message = f"CUDA error: {error}"
     else:
         message = traceback.format_exception_only(type(error), error)[-1].strip()
         if isinstance(error, AssertionError):  # pytest explains one over many lines

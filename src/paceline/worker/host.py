@@ -116,9 +116,9 @@ class Host:
         """Pin the calling thread to one core, or unpin it with None."""
         scheduling.pin(cpu)
 
-    def can_share_a_core(self) -> bool:
-        """Return whether both sides may be measured on the same core."""
-        return scheduling.can_share_a_core()
+    def can_share_a_core(self, commands: bool = False) -> bool:
+        """Return whether both sides' calls, or their `commands`, may be measured on one core."""
+        return scheduling.can_share_a_core(commands)
 
     def wait_for_idle_cores(self, seconds: float) -> float:
         """Wait up to `seconds` for other programs to leave the cores. Return the time waited."""

@@ -79,7 +79,10 @@ class Instance:
             )
         if inspect.iscoroutinefunction(work):  # starting the event loop is no part of a first call
             self._resolve(_nothing())
-        self.loop = Loop(work, definition.sync, self._resolve, "waits" in definition.options)
+        waits = "waits" in definition.options
+        if waits and hasattr(work, "launch"):  # the same call of a built-in case, without its wait
+            work, waits = work.launch, False
+        self.loop = Loop(work, definition.sync, self._resolve, waits)
 
     def first_call(self, keep: int = 0, nested_iterators: bool = True) -> FirstCall:
         """Make and time the first call. The arguments are those of `Loop.first_call`."""
@@ -106,6 +109,7 @@ class Instance:
         loop = self.loop
         if renew and loop.renew and loop.renew(self._timed_ns) and self.call_ns < _LONG_CALL_NS:
             loop.run(1)  # to warm the new inputs up
+        loop.wake_gpu()
         discarded = loop.run(discard) if discard else 0
         measured = self._measure_slice(lambda: loop.run(calls), threads, discarded)
         self._timed_ns += measured.timed
@@ -138,6 +142,7 @@ class Instance:
             others_waited=max(0, scheduling.others_waited() - others_waited) if threads else 0,
             sleeps=sleeps_after - sleeps if sleeps >= 0 else -1,
             discarded=discarded,
+            on_device=self.loop.on_device,
         )
 
     def peak_memory(self, watch: ContextManager[None] | None = None) -> Peaks:
@@ -147,22 +152,32 @@ class Instance:
         """
         arguments = self.loop.arguments()
         gc.collect()
-        readers = {d.name: d.watch_peak() for d in devices.in_use() if d.watch_peak}
         with memory.PeakMeter() as meter, watch or contextlib.nullcontext():
             timed, result = self.loop.first_call(arguments)
             used = [each for each in result.devices or devices.in_use() if each.has_memory]
             del result
             if not arguments and timed < _SECOND_CALL_BELOW_NS:
                 self.loop.run(1)
-        # A device that the first call has started shows its peak in the next one.
-        if late := [each for each in used if each.watch_peak and each.name not in readers]:
-            readers.update({each.name: each.watch_peak() for each in late if each.watch_peak})
-            self.loop.run(1)
-        unseen = [f"the memory of {each.name}" for each in used if each.name not in readers]
+        unseen = [f"the memory of {each.name}" for each in used if not each.watch_peak]
         if not meter.is_resident:
             unseen += [f"what {name} allocates" for name in _OWN_ALLOCATORS if name in sys.modules]
-        on_devices = sum(read() for read in readers.values()) if readers else None
-        return Peaks(meter.bytes, on_devices, unseen[0] if unseen else None)
+        return Peaks(meter.bytes, self._device_peak(used), unseen[0] if unseen else None)
+
+    def _device_peak(self, used: Sequence[devices.Device]) -> int | None:
+        """Return the peak bytes of one more call, on those of these devices that report theirs.
+
+        A first call also holds the workspaces and tuning buffers that a library makes once.
+        """
+        watchers = [each.watch_peak for each in used if each.watch_peak]
+        if not watchers:
+            return None
+        arguments = self.loop.arguments()
+        readers = [watch() for watch in watchers]
+        try:
+            self.loop.run_once(arguments)
+        finally:
+            peaks = [read() for read in readers]
+        return sum(peaks)
 
     def close(self) -> None:
         """Run the benchmark's tear-down, which is whatever follows its `yield`."""

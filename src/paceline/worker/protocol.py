@@ -16,6 +16,7 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | make_fresh  |                                    | sets up before each call from now on    |
 | slices      | calls, repeats, discard, cpu, ...  | slices, and whether threads are busy    |
 | turns       | counts, pipes, goes_first, ...     | turns: the slices for each count        |
+| gpu_time    | calls, cache                       | time: a `GpuTime`, or None without one  |
 | profile     | runs                               | seconds: in the framework's kernels     |
 | count       | calls, counters                    | counts: each counter's rise per call    |
 | inspect     | action, ...                        | that of the `Inspector`'s method        |
@@ -27,7 +28,8 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | report      | argv, cwd, env, output             | content: its results; ended, and tail   |
 
 A built-in suite is loaded as the file `@NAME`, and each of its cases is set up from a recipe.
-A reply may instead be `{"error": KIND, "message": ..., "detail": ...}`.
+A reply may instead be `{"error": KIND, "message": ..., "detail": ...}`. If that also has
+`spoiled`, the worker's GPU has failed and the worker cannot be used again.
 """
 
 from __future__ import annotations
@@ -74,6 +76,7 @@ class Slice(NamedTuple):
     others_waited: int  # the same for the other threads, where asked for
     sleeps: int  # times the calling thread gave up its core; -1 where unknown
     discarded: int  # wall time of the call thrown away after the switch
+    on_device: bool = False  # an accelerator worked meanwhile, also while this thread did not
 
 
 def encode(message: dict[str, Any]) -> bytes:

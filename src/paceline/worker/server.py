@@ -14,11 +14,12 @@ import traceback
 from collections.abc import Container, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
-from paceline.worker import logged, protocol, relay
+from paceline.worker import devices, logged, protocol, relay
 from paceline.worker.benchmark_files import Suite
 from paceline.worker.built_in import BuiltInSuites
 from paceline.worker.clocks import clock, process_clock
 from paceline.worker.failures import error_reply
+from paceline.worker.gpu_timing import LONGEST_CALL_NS, GpuError
 from paceline.worker.imports import guard
 from paceline.worker.instance import FirstCall, Instance, Peaks, instance_of, read_counters
 from paceline.worker.outputs import MAX_ITEMS, summarise
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from paceline.worker.asv_suites.running import ActiveCase
     from paceline.worker.pytest_suites.cases import PytestFile
     from paceline.worker.tracing.tracer import Tracer
+
+_OPS_THAT_WAIT = ("slices", "turns", "gpu_time")  # for the GPU, as a part of their timing
 
 
 class _Interrupted(BaseException):
@@ -263,6 +266,8 @@ class Server:
         assert self._instance is not None
         scheduling.pin_all_threads(cpu if pin_all else None)
         scheduling.pin(None if pin_all else cpu)
+        if self._instance.call_ns < LONGEST_CALL_NS:
+            self._instance.loop.probe_gpu()
         if watch:  # a pool that earlier work woke must not be taken for this work's
             scheduling.wait_for_idle_threads()
         slices = [self._instance.slice(discard, calls, threads, renew) for _ in range(repeats)]
@@ -274,6 +279,11 @@ class Server:
         """Do as for a `slices` request for each count of calls, in turns with the other worker."""
         turns = (functools.partial(self.slices, calls, **arguments) for calls in counts)
         return {"turns": [each["slices"] for each in relay.take_turns(turns, pipes, goes_first)]}
+
+    def gpu_time(self, calls: int, cache: str) -> dict[str, Any]:
+        """Time up to so many calls of the current case on the GPU's own clock."""
+        assert self._instance is not None
+        return {"time": self._instance.loop.time_on_gpu(calls, cache)}
 
     def finish(self) -> dict[str, Any]:
         """Tear the current case down, and return what it logged."""
@@ -377,6 +387,8 @@ class Server:
             try:
                 self._is_busy = True
                 reply: dict[str, Any] = getattr(self, op)(**request)
+                if op not in _OPS_THAT_WAIT:
+                    _drain_gpus()
                 return reply
             finally:
                 self._is_busy = False
@@ -390,6 +402,10 @@ class Server:
             self._tear_down()
         except BaseException:  # the first error is the cause
             traceback.print_exc()
+        try:
+            _drain_gpus()
+        except GpuError:  # an illegal access or an assertion fails all later work
+            return {**reply, "message": reply["message"].partition("\n")[0], "spoiled": True}
         return reply
 
     def interrupt(self) -> None:
@@ -439,6 +455,12 @@ class Server:
         intruder = self._guard.find_foreign_file(memory.loaded_libraries())
         if intruder is not None:
             raise protocol.RequestError(protocol.WRONG_CODE, intruder)
+
+
+def _drain_gpus() -> None:
+    """Wait for queued work, which would go on during the other side's turn or fail a later case."""
+    for gpu in devices.started_gpus():
+        gpu.wait()
 
 
 def _start_tracer() -> Tracer | None:

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Callable, NamedTuple
 
 from paceline.worker import devices
+from paceline.worker.gpu_timing import Gpu
 
 MAX_ITEMS = 10**8  # an iterator with more items is taken to be endless
 SCALARS = frozenset([int, float, complex, bool, str, bytes, type(None)])
@@ -124,6 +125,15 @@ class ConsumedIterator(NamedTuple):
     last: Any
 
 
+class Waits(NamedTuple):
+    """What finishes the later calls of a case. Each takes a result, or is None if not needed."""
+
+    each_call: Wait | None = None
+    # A wait for every call would take longer than a small kernel, and keep calls from overlapping.
+    last_call: Wait | None = None
+    on_host: Wait | None = None  # the part of `each_call` that is not the benchmark's `sync`
+
+
 class FirstResult:
     """Finishes the first call's result, and learns from it how to finish later ones.
 
@@ -140,6 +150,7 @@ class FirstResult:
         self.value, self._sync, self._keep = box[0], sync, keep
         self.consumed: dict[int, ConsumedIterator] = {}  # by the iterator's id
         self.devices: list[devices.Device] = []
+        self.gpus: list[Gpu] = []
         shared = [
             each for each, is_unshared in self._parts if is_iterator(each) and not is_unshared
         ]
@@ -148,10 +159,10 @@ class FirstResult:
         )
         self._has_lazy_items = False
 
-    def finish(self, nested_iterators: bool = True) -> Wait | None:
+    def finish(self, nested_iterators: bool = True) -> Waits:
         """Wait for the result's arrays and devices, and consume its iterators.
 
-        Return the function that does the same for each later result, or None if nothing is needed.
+        Return what does the same for later results.
         """
         unfinished = []
         for value, is_unshared in self._parts:
@@ -163,13 +174,19 @@ class FirstResult:
                 continue
             unfinished.append(value)
         self.devices = devices.in_use(value for value, _ in self._parts)
-        waiters = self._device_waiters()
-        for waiter in waiters:
+        self.gpus = devices.started_gpus()
+        sync, lazy, queues = self._device_waiters()
+        for waiter in (*sync, *lazy, *queues):
             waiter(self.value)
-        steps = [self._result_waiter(unfinished[0]), *waiters] if unfinished else waiters
-        if len(steps) < 2:
-            return steps[0] if steps else None
-        return lambda value: [step(value) for step in steps]
+        if unfinished and all(map(devices.is_on_accelerator, unfinished)):
+            queues.insert(0, self._result_waiter(unfinished[0]))
+        elif unfinished:
+            lazy.insert(0, self._result_waiter(unfinished[0]))
+        return Waits(in_order(*lazy, *sync), in_order(*queues), in_order(*lazy))
+
+    def is_on_accelerator(self) -> bool:
+        """Return whether the result holds an array that is in an accelerator's memory."""
+        return any(devices.is_on_accelerator(value) for value, _ in self._parts)
 
     def _consume_and_keep(self, iterator: Iterator[Any]) -> None:
         """Exhaust an iterator, finishing any lazy items, and keep its first and last items."""
@@ -202,11 +219,19 @@ class FirstResult:
         shared = self.value  # consume it only if a later call returns a new one
         return lambda value: None if value is shared else _consume(value)
 
-    def _device_waiters(self) -> list[Wait]:
-        """Return the benchmark's `sync`, or else a function that waits for each device in use."""
-        if self._sync is not None:
-            return [self._sync if sync_takes_result(self._sync) else _ignoring_result(self._sync)]
-        return [_ignoring_result(device.wait) for device in self.devices if device.wait]
+    def _device_waiters(self) -> tuple[list[Wait], list[Wait], list[Wait]]:
+        """Return the benchmark's `sync`, the waits for lazy devices, and those for queues.
+
+        A `sync` takes the place of the frameworks' own waits.
+        """
+        queues = [_ignoring_result(gpu.wait) for gpu in self.gpus]
+        if (sync := self._sync) is not None:
+            return [sync if sync_takes_result(sync) else _ignoring_result(sync)], [], queues
+        lazy: list[Wait] = []
+        for device in self.devices:
+            if device.wait and not (device.may_be_cuda and self.gpus):
+                (queues if device.is_queue else lazy).append(_ignoring_result(device.wait))
+        return [], lazy, queues
 
 
 class _Finisher:
@@ -223,6 +248,14 @@ class _Finisher:
             elif self._consumes and is_iterator(value) and id(value) not in self._shared:
                 _consume(map(self.finish, value))
         return result
+
+
+def in_order(*waits: Wait | None) -> Wait | None:
+    """Return one function that calls each of `waits` on a result, or None if there is none."""
+    steps = [each for each in waits if each is not None]
+    if len(steps) < 2:
+        return steps[0] if steps else None
+    return lambda value: [step(value) for step in steps]
 
 
 def _ignoring_result(action: Callable[[], object]) -> Wait:

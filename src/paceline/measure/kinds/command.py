@@ -86,7 +86,7 @@ def _run_in_turns(workers: Sequence[Worker], request: ReadingRequest) -> Reading
         if workers[0].side.remote:  # ask a device for all the remaining rounds in one trip
             rounds_at_once = math.ceil((_PAIR_NS - spent_ns) / spent_ns * len(runs[0]))
     host = workers[0].host
-    free = (host.free_memory() or 0) if len(workers) > 1 and host.can_share_a_core() else 0
+    free = (host.free_memory() or 0) if len(workers) > 1 and host.can_share_a_core(True) else 0
     return Reading([_mean_values(each) for each in runs], memory_for_sharing=free)
 
 

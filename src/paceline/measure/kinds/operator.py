@@ -16,7 +16,7 @@ from paceline.measure.kinds.built_in_call import BuiltInCall, BuiltInTimer, Buil
 from paceline.measure.readings import Reading, ReadingRequest
 from paceline.measure.turns import Turns, slices_in
 from paceline.model.cases import Case
-from paceline.model.metrics import FIRST_CALL, TIME, Metric
+from paceline.model.metrics import FIRST_CALL, GPU_TIMES, TIME, Metric
 from paceline.stats.paired import calibration, rounds, stopping
 from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.rounds import Round
@@ -59,10 +59,15 @@ def _time_several_set_ups(workers: Sequence[Worker], request: ReadingRequest) ->
         if readings[-1].is_void:
             return readings[-1]
         request = structs.replace(request, calibration=readings[-1].calibration, outputs_seed=None)
-    times = rounds.combine_set_ups([[side[TIME] for side in each.values] for each in readings])
     first = readings[0]  # only this one shows a first compilation, and has the outputs
+    values = [dict(side) for side in first.values]
+    for metric in (TIME, *GPU_TIMES.values()):
+        if all(metric in side for each in readings for side in each.values):
+            times = [[side[metric] for side in each.values] for each in readings]
+            for side, seconds in zip(values, rounds.combine_set_ups(times), strict=True):
+                side[metric] = seconds
     return Reading(
-        [{**side, TIME: seconds} for side, seconds in zip(first.values, times, strict=True)],
+        values,
         readings[-1].calibration,
         error=min(each.error for each in readings),
         outputs=first.outputs,

@@ -27,6 +27,7 @@ from paceline.model.cases import Case
 from paceline.model.metrics import (
     COMPILE_TIME,
     FIRST_CALL,
+    GPU_TIMES,
     THREADED_TIME,
     TIME,
     Metric,
@@ -37,6 +38,7 @@ from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.rounds import Round
 from paceline.stats.paired.sequential import SequentialTest
 from paceline.system.worker_process import Worker, WorkerError, ask_all
+from paceline.worker.gpu_timing import LONGEST_CALL_NS
 from paceline.worker.protocol import Slice
 
 _SHARING_NS = 50e6  # a call that spans many of the kernel's turns
@@ -171,6 +173,7 @@ class CallTimer:
         host, slices = self._workers[0].host, set_up.first.slices
         can_share = (
             all(each.elapsed > _SHARING_NS and rounds.runs_alone(each) for each in slices)
+            and not rounds.any_on_device(slices)
             and len(self._workers) > 1
             and host.can_share_a_core()
             and sum(reply["peak"] for reply in set_up.replies) < (host.free_memory() or 0)
@@ -194,12 +197,15 @@ class CallTimer:
             return self._time_coarsely(set_up, request.coarse_seconds or 0.0)
         plan = request.calibration
         plan = plan or structs.replace(self._turns.calibrate(), fresh=bool(set_up.fresh))
-        if request.cores is Cores.OWN and not plan.alone:  # the sweep was too short to show that
+        # The sweep may have been too short to show that it needs more than a core.
+        if request.cores is Cores.OWN and (plan.on_device or not plan.alone):
             return Reading([{} for _ in self._workers], is_void=True)
         warming = self._turns.warm_up()
         is_short = request.cores is Cores.OWN
         timed = self._turns.measure(calibration.with_short_slices(plan) if is_short else plan)
         reading = self._summarise(plan, warming, timed)
+        if plan.on_device and not request.is_check:
+            reading = self._with_gpu_time(reading)
         if request.cores is not Cores.SHARED or request.is_check:
             return reading
         if (on_all_cores := self._turns.measure_on_all_cores(plan)) is None:
@@ -208,12 +214,33 @@ class CallTimer:
             values[THREADED_TIME] = seconds
         return reading
 
+    def _with_gpu_time(self, reading: Reading) -> Reading:
+        """Add the time on the GPU's own clock, with its cache as the case or the config says.
+
+        A case's first such reading settles whether it has one, which it has not if a call waits
+        for the GPU by itself.
+        """
+        plan = reading.calibration
+        assert plan is not None
+        if plan.has_gpu_time is False or plan.call_ns > LONGEST_CALL_NS:
+            return reading
+        cache = self._case.gpu_cache or self._workers[0].side.suite_settings.gpu_cache
+        timed = self._turns.measure_on_gpu(plan, cache)
+        is_gapless = any(all(each.is_gapless for each in turn) for turn in timed)
+        plan = structs.replace(plan, has_gpu_time=plan.has_gpu_time or is_gapless)
+        values = reading.values
+        if plan.has_gpu_time and timed:
+            by_side = zip(values, rounds.typical_gpu_seconds(timed), strict=True)
+            values = [side | {GPU_TIMES[cache]: seconds} for side, seconds in by_side]
+        return structs.replace(reading, values=values, calibration=plan)
+
     def _glance(self, set_up: SetUp) -> Reading:
         """Time a case as briefly as will do if it is not affected, while its probes are armed."""
         request, timed = self._request, set_up.first
         seconds = _GLANCE_SHARE * (request.coarse_seconds or 0.0)
         call_ns = max(1, *(each.elapsed for each in timed.slices))
         is_long = request.at_once and call_ns > max(_QUICK_CALL_NS, seconds * 1e9)
+        is_long &= not rounds.any_on_device(timed.slices)  # sides at once would share the device
         if any(reply["has_hits"] for reply in set_up.replies):  # it will be repeated anyway
             return _reading_of_one_round(timed, set_up)
         if is_long and call_ns < _LONG_CALL_NS:
@@ -284,6 +311,8 @@ class CallTimer:
         """Return the cores on which the work of these rounds is best measured."""
         if self._request.cores is Cores.SHARED:
             return Cores.SHARED
+        if rounds.any_on_device(timed[-1].slices):  # pairs side by side would share the device
+            return Cores.ALL
         if is_alone:
             return Cores.OWN
         return Cores.SHARED if self._turns.are_threads_starved(timed) else Cores.ALL

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from paceline.stats.paired.rounds import Round, own_time, runs_alone, typical_seconds
+from paceline.stats.paired.rounds import Round, any_on_device, own_time, runs_alone, typical_seconds
 from paceline.worker.protocol import Slice
 
 # Machines change speed within milliseconds, so the shorter the slice, the more noise cancels.
@@ -74,6 +74,8 @@ class TimingPlan(Struct, frozen=True):
     threaded: bool
     slice_ns: float = SLICE_NS
     fresh: bool = False  # an asv benchmark that is set up again before each call
+    on_device: bool = False  # it gives an accelerator work, on some side
+    has_gpu_time: bool | None = None  # a GPU's own clock can time it; None until that is tried
 
     @property
     def calls(self) -> int:
@@ -111,7 +113,7 @@ def next_turn(traces: Sequence[Trace], allowance: float, cores: int) -> TraceReq
     # Once the cost of a switch is known, single-threaded sides can have a core each.
     together = cores > 1 and all(
         len(_turns_after_switch(trace)) >= _TURNS_FOR_SWITCH_COST
-        and all(runs_alone(step.slice) for step in trace[-4:])
+        and all(runs_alone(step.slice) and not step.slice.on_device for step in trace[-4:])
         for trace in traces
     )
     refill = 2 * max(map(_calls_to_settle, traces)) // count
@@ -140,6 +142,7 @@ def plan_from_traces(traces: Sequence[Trace]) -> TimingPlan:
             sum(piece.others for piece in pieces) > 0.1 * sum(piece.processor for piece in pieces)
             for pieces in late
         ),
+        on_device=any(map(any_on_device, late)),
     )
 
 
@@ -159,6 +162,7 @@ def steady_plan(sides: Sequence[Sequence[Slice]], calls: int, busy: bool) -> Tim
         alone=not threaded and all(any(map(runs_alone, pieces)) for pieces in sides),
         threaded=threaded,
         slice_ns=STEADY_SLICE_NS,
+        on_device=any(map(any_on_device, sides)),
     )
 
 

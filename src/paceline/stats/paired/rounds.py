@@ -5,11 +5,12 @@ A slice is a batch of calls that are timed together, and a round is one slice of
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
 from paceline.stats.estimate import MAD_TO_DEVIATION, median_deviation
+from paceline.worker.gpu_timing import GpuTime
 from paceline.worker.protocol import Slice
 
 _DISTURBED_SHARE = 0.02  # a round is disturbed if the system took more of any slice
@@ -34,8 +35,21 @@ def runs_alone(piece: Slice) -> bool:
     return piece.sleeps == 0 and piece.others <= _ALONE_SHARE * piece.processor
 
 
+def any_on_device(pieces: Iterable[Slice]) -> bool:
+    """Return whether an accelerator did any of the work of these slices."""
+    return any(piece.on_device for piece in pieces)
+
+
 def lost_time(piece: Slice) -> int:
-    """Return the nanoseconds for which the system, and not the work, delayed a slice."""
+    """Return the nanoseconds for which the system, and not the work, delayed a slice.
+
+    An accelerator works on while the thread that waits for it has no core, so none is known there.
+    """
+    return 0 if piece.on_device else _time_without_core(piece)
+
+
+def _time_without_core(piece: Slice) -> int:
+    """Return the nanoseconds for which the system kept a slice's calling thread from running."""
     if runs_alone(piece):
         return max(0, piece.elapsed - piece.processor)  # a hypervisor's share too
     # The work's own threads and children can account for at most their processor time.
@@ -50,7 +64,7 @@ def own_time(piece: Slice) -> float:
 def disturbance(turn: Round) -> float:
     """Return the largest share of any of a round's slices that a thread waited for a core."""
     return max(
-        max(lost_time(piece), piece.waited + piece.others_waited if piece.others_waited else 0)
+        max(_time_without_core(piece), piece.others_waited and piece.waited + piece.others_waited)
         / max(piece.elapsed, 1)
         for piece in turn.slices
     )
@@ -63,6 +77,8 @@ def is_undisturbed(turn: Round) -> bool:
 def mostly_computes(rounds: Sequence[Round]) -> bool:
     """Return whether the work keeps a processor busy, so that the processor's speed matters."""
     pieces = [piece for turn in rounds for piece in turn.slices]
+    if any_on_device(pieces):  # waiting for it spins, which only looks like computing
+        return False
     busy = sum(piece.processor + piece.others for piece in pieces)
     return not busy or busy > WAITING_SHARE * sum(piece.elapsed for piece in pieces)
 
@@ -79,6 +95,20 @@ def typical_seconds(rounds: Sequence[Round]) -> list[float]:
     by_side = _log_times(rounds)
     level = statistics.median(by_side[0])
     return [math.exp(level + _weighted_shift(by_side[0], times)) / 1e9 for times in by_side]
+
+
+def typical_gpu_seconds(rounds: Sequence[Sequence[GpuTime]]) -> list[float]:
+    """Return each side's seconds per call on the GPU's clock, from the rounds without gaps if any.
+
+    The first side gets its median, and the others their median ratio to it, since a GPU changes
+    its speed under load.
+    """
+    kept = [turn for turn in rounds if all(each.is_gapless for each in turn)] or rounds
+    times = [[max(each.nanoseconds, 1.0) / 1e9 for each in turn] for turn in kept]
+    level = statistics.median(turn[0] for turn in times)
+    return [
+        level * statistics.median(t[side] / t[0] for t in times) for side in range(len(kept[0]))
+    ]
 
 
 def combine_set_ups(times: Sequence[Sequence[float]]) -> list[float]:

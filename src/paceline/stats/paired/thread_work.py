@@ -26,6 +26,8 @@ def needs_one_core(rounds: Sequence[Round]) -> bool:
 
 def _computes_on_threads(piece: Slice) -> bool:
     """Return whether other threads did much of a slice's work, and it did not wait for input."""
+    if piece.on_device:  # processor time says nothing of its work
+        return False
     wanted = piece.processor + piece.waited + piece.others + piece.others_waited
     return piece.others > _THREADED_SHARE * piece.processor and (
         wanted >= _BUSY_SHARE * piece.elapsed

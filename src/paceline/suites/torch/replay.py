@@ -22,8 +22,5 @@ def tensor(
 
 
 def call(operator: Any, /, *arguments: Any, **keywords: Any) -> Callable[[], object]:
-    """Return a call of the operator that also waits for the GPU, if one is in use."""
-    work = functools.partial(operator, *arguments, **keywords)
-    if not torch.cuda.is_initialized():
-        return work
-    return lambda: (work(), torch.cuda.synchronize())
+    """Return a call of the operator with these arguments."""
+    return functools.partial(operator, *arguments, **keywords)

@@ -75,4 +75,6 @@ def synchronised(call: Call, ctx: str) -> Call:
         torch.cuda.synchronize()
         return result
 
+    # The worker times this instead, and waits once for many calls.
+    call_and_wait.launch = call  # type: ignore[attr-defined]
     return call_and_wait

@@ -135,12 +135,14 @@ def ran_and_waited(task: str) -> tuple[int, int]:
     return (int(fields[0]), int(fields[1])) if fields else (0, 0)
 
 
-def can_share_a_core() -> bool:
+def can_share_a_core(commands: bool = False) -> bool:
     """Return whether both sides may be measured on the same core.
 
-    They may not on a machine with a GPU, where a program that waits looks as if it computed.
+    A program that waits for a GPU looks as if it computed. Only a worker can tell the two apart,
+    so beside a GPU `commands` may not share a core. On AMD's, a worker cannot always tell either.
     """
-    return bool(cores()) and not any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd")))
+    gpus = ("/dev/kfd", "/dev/nvidiactl") if commands else ("/dev/kfd",)
+    return bool(cores()) and not any(map(os.path.exists, gpus))
 
 
 def others_want_cores() -> bool:
