@@ -12,6 +12,7 @@ from .scenarios.engines import engines
 from .scenarios.explain import explain, from_model
 from .scenarios.extension import extension
 from .scenarios.gate import gate
+from .scenarios.gpu import gpu
 from .scenarios.hidden import hidden
 from .scenarios.history import history
 from .scenarios.imports import imports
@@ -39,6 +40,7 @@ main = click.Group(
         hidden,
         small,
         threaded,
+        gpu,
         extension,
         command,
         overhead,

@@ -55,6 +55,7 @@ class Case(Struct, frozen=True):
     warmup: int = 0
     exclusive: bool = False
     memory: bool = True
+    gpu_cache: str | None = None  # "cleared" or "hot"; None leaves it to the config
     version: str = ""
     # Whether differing outputs block, or the tolerance with which they do. None only reports them.
     check_outputs: bool | float | None = None

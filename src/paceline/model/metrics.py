@@ -86,6 +86,9 @@ THREADED_TIME = _row("threaded_time", "s", "lower", minor=True, least_threshold=
                      hide_unchanged=True)
 IMPORT_TIME   = _row("import_time",   "s", "lower", minor=True, least_threshold=0.25,
                      floor=IMPORT_TIME_FLOOR, repeatable=True, hide_unchanged=True)
+# By the state of the cache. Moving work to the GPU adds to these, and may shorten the wall time.
+GPU_TIMES     = {cache: _row(f"gpu_time_{cache}", "s", "lower", floor=30e-9, blocks="unless faster")
+                 for cache in ("cleared", "hot")}
 # fmt: on
 
 MINOR = {name for name, (_, rules) in TABLE.items() if rules.minor}

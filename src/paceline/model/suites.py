@@ -20,6 +20,7 @@ class SuiteSettings(Struct, frozen=True):
 
     dtype: str = "float32"
     ctx: str = "cpu"
+    gpu_cache: str = "cleared"  # also for any benchmark that does not choose
     imports: tuple[str, ...] = ()  # modules that register operators
     inputs: dict[str, list[dict[str, Any]]] = {}  # by benchmark
     onnx: tuple[str, ...] = ()
