@@ -94,6 +94,9 @@ TAIL_TIME_TO_FIRST_TOKEN = _row("tail_time_to_first_token", "s", "lower", minor=
                                 least_threshold=0.25)
 TAIL_TIME_PER_TOKEN      = _row("tail_time_per_token",      "s", "lower", minor=True,
                                 least_threshold=0.25)
+# By the state of the cache. Moving work to the GPU adds to these, and may shorten the wall time.
+GPU_TIMES     = {cache: _row(f"gpu_time_{cache}", "s", "lower", floor=30e-9, blocks="unless faster")
+                 for cache in ("cleared", "hot")}
 # fmt: on
 
 MINOR = {name for name, (_, rules) in TABLE.items() if rules.minor}
