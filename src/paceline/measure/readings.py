@@ -17,6 +17,7 @@ from paceline.model.results import Role
 from paceline.stats.agreement import OutputSummary
 from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.sequential import ONE_READING_ERROR
+from paceline.worker.curves import summary_name
 
 T = TypeVar("T")
 
@@ -141,14 +142,15 @@ def join_sides(sides: Sequence[Reading]) -> Reading:
 
 
 def logged_values(entries: Sequence[dict[str, Any]]) -> dict[Metric, float]:
-    """Return the median of each metric that a worker logged, or NaN if any value is not finite."""
+    """Return the value of each metric that a worker logged, or NaN if any was not finite."""
     values = {}
     for entry in entries:
         name, unit, benchmark = entry["metric"], entry["unit"], entry["benchmark"]
         better = entry["better"] or implied_direction(name, unit, benchmark)
         is_finite = all(abs(value) < LARGEST for value in entry["values"])
         median = statistics.median(entry["values"]) if is_finite else math.nan
-        values[Metric(name, unit, better, logged_as=benchmark)] = median
+        reported = summary_name(name, entry.get("summary"))
+        values[Metric(reported, unit, better, logged_as=benchmark)] = median
     return values
 
 

@@ -22,6 +22,8 @@ def log_in_benchmark(
     unit: str | None,
     better: Direction | None,
     params: Mapping[str, Any],
+    step: float | None = None,
+    summary: str | None = None,
 ) -> bool:
     """Add the values to the running measurement, and return whether it collects any."""
     samples, unit = parse_samples(values, unit or "")
@@ -30,7 +32,9 @@ def log_in_benchmark(
         return False
     try:
         for sample in samples:
-            log_data(name, metric.strip(), sample, unit=unit, better=better)
+            log_data(
+                name, metric.strip(), sample, unit=unit, better=better, step=step, summary=summary
+            )
     except TypeError:
         raise UsageError("a benchmark and a metric each need a name") from None
     except ValueError as error:
