@@ -35,6 +35,7 @@ _TIMESTAMP = re.compile(
     re.MULTILINE,
 )
 _JSON_START = re.compile(r'^[ \t]*(?=\{\s*(?:["}]|\Z)|\[\s*(?:\{|\Z|\[{9}))', re.MULTILINE)
+_NEXT_OBJECT = re.compile(r'(?<=\})(?=\{\s*")')
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -155,7 +156,8 @@ class Source:
     def _scan_documents(self) -> Iterator[tuple[int, Any]]:
         """Parse the text for `documents`, skipping any other output between them."""
         text, position, line, counted = self.text, 0, 1, 0
-        while start := _JSON_START.search(text, position):
+        # Joining files that have no final newline puts one document right behind another.
+        while start := _NEXT_OBJECT.match(text, position) or _JSON_START.search(text, position):
             line += text.count("\n", counted, start.end())
             counted = start.end()
             value, position = parse_json_at(text, start.end())

@@ -1,0 +1,1 @@
+"""What the readers of vLLM's and SGLang's serving benchmarks share."""
