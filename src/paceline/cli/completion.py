@@ -82,9 +82,9 @@ def _list_backends() -> Iterable[str]:
 
 
 def _list_suites() -> Iterable[str]:
-    from paceline.suites.adapters import KINDS
+    from paceline.suites.adapters import COMPILE_SUITE, KINDS
 
-    return (f"{backend}.{kind}" for backend in _list_backends() for kind in KINDS)
+    return (*(f"{name}.{kind}" for name in _list_backends() for kind in KINDS), COMPILE_SUITE)
 
 
 def _list_dtypes() -> Iterable[str]:

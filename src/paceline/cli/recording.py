@@ -172,6 +172,19 @@ class _CommandWithNegativeNumbers(click.Command):
     "such as accuracy or loss. A metric with no direction never blocks or raises an alert.",
 )
 @click.option(
+    "--step",
+    type=float,
+    metavar="N",
+    help="The step of a curve that the values belong to, such as an epoch. The commands that log "
+    "one curve's steps give one point.",
+)
+@click.option(
+    "--summary",
+    metavar="NAME",
+    help="What counts of the values: last, min, max, mean, median or a percentile such as p95. "
+    "The default is the median, or with --step the last.",
+)
+@click.option(
     "--param",
     "params",
     multiple=True,
@@ -192,6 +205,7 @@ def log(outputs: Outputs, params: dict[str, str], **arguments: Any) -> int:
     \b
       paceline log resnet18 accuracy 0.76
       paceline log resnet18 latency 12.1ms 12.4ms --param batch=8
+      paceline log resnet18 loss 0.41 --step 3
     """
     from paceline.worker.logged import is_measured
 

@@ -314,6 +314,13 @@ class ConfigFile(_SharedKeys, frozen=True):
             "not there is an error."
         ),
     ] = SuiteSettings().ctx
+    gpu_cache: Annotated[
+        Literal["cleared", "hot"],
+        doc(
+            "Whether the GPU's cache is `cleared` before each call that is [timed on its own clock]"
+            "(../how-to/gpu.md), or left `hot`. A benchmark's own `gpu_cache` comes first."
+        ),
+    ] = "cleared"
     imports: Annotated[
         tuple[Text, ...],
         doc("Modules to import first, for the operators that they register, as `--import`."),

@@ -3,9 +3,9 @@
 import functools
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from paceline.measure.kinds import Kind, extra_kinds, main_kind
 from paceline.measure.readings import reported_names
@@ -71,6 +71,13 @@ class CasePlan:
         extras = {Task(extra=kind): kind for kind in extra_kinds(self.case)}
         return {MAIN_TASK: self.main_kind, **extras}
 
+    def with_compilers(self, compilers: dict[str, tuple[str, ...]]) -> "CasePlan":
+        """Return the plan for a case that a reading has shown to use these compilers, if any."""
+        if compilers.keys() <= self.case.compilers.keys():
+            return self
+        case = structs.replace(self.case, compilers=compilers | self.case.compilers)
+        return replace(self, case=case)
+
     def kind_for(self, task: Task) -> Kind:
         """Return the kind that takes the readings for a task."""
         return task.extra or self.main_kind
@@ -93,7 +100,8 @@ class CasePlan:
         floor = floor_for(metric.name, is_logged, threshold, base_time)
         if metric == TIME and self.main_kind.time_floor is not None:
             floor = self.main_kind.time_floor
-        exact = is_logged and normalize_name(metric.name) not in self.thresholds
+        is_named = normalize_name(metric.name) in self.thresholds
+        exact = (is_logged or self.rules_of(metric).exact) and not is_named
         repeatable = rules_for(metric.name, is_logged).repeatable
         is_judged = metric == TIME and self.goal.keep_sampling is None
         return ChangeRule(

@@ -255,6 +255,7 @@ class CaseState:
             self.observed.add_check(self.plan, reading)
         else:
             self.seconds += seconds
+            self.plan = self.plan.with_compilers(reading.compilers)
             self.observed.add(self.plan, task, reading, family, seconds)
 
     def suspect_early(self) -> None:

@@ -3,12 +3,12 @@
 import statistics
 from collections.abc import Mapping, Sequence
 
-from paceline.model.metrics import FIRST_CALL, FIRST_CALL_FLOOR, TIME, Metric
+from paceline.model.metrics import COMPILE_TIME, FIRST_CALL, FIRST_CALL_FLOOR, TIME, Metric
 from paceline.stats.paired.sequential import SequentialTest
 
 
 def follows_time(trials: Mapping[Metric, SequentialTest]) -> bool:
-    """Return whether the first call is cheap, or has only changed as every call has."""
+    """Return whether the first call is cheap, or has only changed as every call or compiling has."""
     first_call, time = trials[FIRST_CALL], trials.get(TIME)
     if not first_call.pairs:
         return False
@@ -18,9 +18,19 @@ def follows_time(trials: Mapping[Metric, SequentialTest]) -> bool:
     margin = 1 + first_call.rule.threshold
     if time is None or not time.pairs or 1 / margin < head / base < margin:
         return False
+    if head > base and _is_slower_to_compile(trials.get(COMPILE_TIME), head - base):
+        return True
     later = time.evidence()
     expected = base + later.head - later.base, base * (later.ratio or 1.0)
     return bool(min(expected) / margin <= head <= max(expected) * margin)
+
+
+def _is_slower_to_compile(compile_time: SequentialTest | None, seconds: float) -> bool:
+    """Return whether a compilation that seems to have regressed explains most of these seconds."""
+    if compile_time is None or not compile_time.pairs:
+        return False
+    evidence = compile_time.evidence()
+    return evidence.worsening >= evidence.threshold and evidence.head - evidence.base > seconds / 2
 
 
 def stands_out(samples: Mapping[Metric, Sequence[float]]) -> bool:

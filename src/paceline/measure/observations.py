@@ -15,7 +15,7 @@ from paceline.model.metrics import FIRST_CALL, TIME, Metric
 from paceline.model.results import ROLES, Role, Verdict
 from paceline.stats import agreement
 from paceline.stats.agreement import Agreement
-from paceline.stats.paired import sequential
+from paceline.stats.paired import counts, sequential
 from paceline.stats.paired.calibration import TimingPlan
 from paceline.stats.paired.sequential import SequentialTest
 
@@ -50,6 +50,8 @@ class Observations:
     one_sided: dict[Metric, tuple[Role, float]] = field(default_factory=dict)  # who gave what
     not_finite: dict[Metric, set[Role]] = field(default_factory=dict)
     unseen: dict[Metric, str] = field(default_factory=dict)  # as in `Reading`
+    unmeasured: dict[Metric, str] = field(default_factory=dict)  # likewise
+    events: list[dict[Metric, list[tuple[str, str]]]] = field(default_factory=list)  # the first
     agreement: Agreement | None = None  # of the outputs
     latest: dict[Task, LatestReading] = field(default_factory=dict)
     method: Method = field(default_factory=Method)
@@ -113,6 +115,8 @@ class Observations:
             self.urgencies |= {metric: self._urgency_of(metric, plan) for metric in usable}
         self.latest[task] = LatestReading(frozenset(usable), seconds)
         self.unseen = reading.unseen | self.unseen
+        self.unmeasured |= reading.unmeasured
+        self.events = self.events if any(self.events) else list(reading.events)
         if task == MAIN_TASK:
             self._compare_outputs(plan, reading)
             self._update_method(plan, reading)
@@ -221,6 +225,8 @@ def _with_pair(
         return SequentialTest(
             trial.rule, (*trial.screening, pair), totals=(*trial.totals, total or pair)
         )
+    if plan.rules_of(metric).exact:
+        return counts.decide_count(trial, pair)
     if metric == TIME and reading.is_coarse:
         return sequential.add_coarse_pair(trial, pair, error)
     return sequential.add_pair(trial, pair, family, total, error)

@@ -1,5 +1,6 @@
 """Turns the state of a case, once it has been measured, into one result for each of its metrics."""
 
+import collections
 import math
 from collections.abc import Sequence
 
@@ -30,6 +31,7 @@ from paceline.system.worker_process import WorkerFailure
 from paceline.worker import protocol
 
 _GAPS = {Priority.CONFIRM: Gap.SUSPECT, Priority.BOUND: Gap.IMPRECISE}
+_MOST_EVENTS = 3
 
 
 def skip_of(state: CaseState) -> Skip | None:
@@ -72,6 +74,11 @@ def _results_by_one_definition(state: CaseState, acceptances: Sequence[Acceptanc
     unread = [kind for task, kind in plan.kinds.items() if task not in observed.latest]
     unread = [] if state.is_only_swept and not state.is_unread else unread
     results += [_unmeasured(state, m) for kind in unread for m in kind.expected_metrics(state.case)]
+    results += [
+        _inconclusive(state, metric, reason, None)
+        for metric, reason in observed.unmeasured.items()
+        if metric not in state.trials
+    ]
     for metric, roles in observed.not_finite.items():
         failure = Failure("both" if len(roles) > 1 else min(roles), NOT_FINITE)
         results.append(_failed(state, metric, failure))
@@ -217,7 +224,35 @@ def _judged_result(state: CaseState, metric: Metric, acceptances: Sequence[Accep
     )
     if metric == TIME:
         return _with_details_of_time(result, state, evidence.base, evidence.head)
+    if state.plan.rules_of(metric).exact:
+        return _with_details_of_count(result, state, metric)
     return result
+
+
+def _with_details_of_count(result: Result, state: CaseState, metric: Metric) -> Result:
+    """Give a count its exact values, and name what only the side with more of them has."""
+    base, head = state.trials[metric].pairs[0]
+    fewer, more = [side.get(metric, []) for side in state.observed.events] or ([], [])
+    label = "new"
+    if head < base:
+        fewer, more, label = more, fewer, "gone"
+    shared, texts = collections.Counter(identity for _, identity in fewer), []
+    for text, identity in more if head != base else ():
+        shared[identity] -= 1
+        texts += [f"{label} at {text}"] * (shared[identity] < 0)
+    texts = list(dict.fromkeys(texts))
+    if len(texts) > _MOST_EVENTS:
+        texts[_MOST_EVENTS:] = [f"and {len(texts) - _MOST_EVENTS:,} more"]
+    return structs.replace(
+        result,
+        base=base,
+        head=head,
+        ratio=head / base if base else None,
+        interval=None,
+        exact=True,
+        bound=None,
+        reason="; ".join(texts) or result.reason,
+    )
 
 
 def _verdict_gap_and_reason(

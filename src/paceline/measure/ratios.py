@@ -11,9 +11,9 @@ from paceline.stats.paired.sequential import SequentialTest, sampled_pairs
 
 
 def _needs_another_pair(metric: Metric, trial: SequentialTest) -> bool:
-    """Return whether a metric's ratio is still too imprecise. Minor metrics get no extra pairs."""
-    is_minor = rules_for(metric.name, bool(metric.logged_as)).minor
-    return not (is_minor or sampling.is_precise(trial))
+    """Return whether a metric's ratio is too imprecise. Minor metrics and counts get no more pairs."""
+    rules = rules_for(metric.name, bool(metric.logged_as))
+    return not (rules.minor or rules.exact or sampling.is_precise(trial))
 
 
 PRECISE_RATIOS = MeasurementGoal(keep_sampling=_needs_another_pair, two_speeds=True)

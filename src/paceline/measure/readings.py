@@ -80,6 +80,7 @@ class ReadingRequest(Struct, frozen=True, kw_only=True):
     share_core: bool = False  # run both sides at once on one core; see `stats.paired.core_sharing`
     # There is no other side to cancel the machine's speed, so the speed probe is timed as well.
     unpaired: bool = False
+    only: frozenset[Metric] | None = None  # if set, a kind may leave out its other metrics
     # These two are filled in by the pair that serves the request.
     head_first: bool = False
     pair_cache: dict[Hashable, Any] = {}  # for a kind to keep what serves several cases
@@ -118,6 +119,10 @@ class Reading(Struct, frozen=True):
     # The free bytes of the machine that measured, or 0 if both sides cannot share a core there.
     memory_for_sharing: int = 0
     trace: Trace | None = None  # from workers that have probes
+    compilers: dict[str, tuple[str, ...]] = {}  # as in `Case`
+    # By side, what each count consists of: a text, and what identifies it on both sides.
+    events: Sequence[dict[Metric, list[tuple[str, str]]]] = ()
+    unmeasured: dict[Metric, str] = {}  # why a metric could not be read, though the case works
 
     @property
     def is_coarse(self) -> bool:
@@ -136,9 +141,26 @@ def join_sides(sides: Sequence[Reading]) -> Reading:
         outputs_seed=sides[0].outputs_seed,
         unseen={metric: what for each in reversed(sides) for metric, what in each.unseen.items()},
         trace=functools.reduce(operator.or_, traces) if len(traces) == len(sides) else None,
+        compilers={role: names for each in sides for role, names in each.compilers.items()},
+        events=[events for each in sides for events in each.events or [{}]],
+        unmeasured={metric: why for each in sides for metric, why in each.unmeasured.items()},
         is_void=any(each.is_void for each in sides),
         corrected_case=next(filter(None, (each.corrected_case for each in sides)), None),
     )
+
+
+def compilers_in(
+    roles: Sequence[Role], replies: Sequence[dict[str, Any]]
+) -> dict[str, tuple[str, ...]]:
+    """Return the compilers that each side's reply to `prepare` names.
+
+    A built-in case that times its own compilation has none.
+    """
+    return {
+        role: tuple(reply["compilers"])
+        for role, reply in zip(roles, replies, strict=True)
+        if reply.get("compilers") and not reply["compile"]
+    }
 
 
 def logged_values(entries: Sequence[dict[str, Any]]) -> dict[Metric, float]:

@@ -87,6 +87,9 @@ class RequestPlanner:
             outputs_seed=state.outputs_seed(seed),
             share_core=bool(method.shares_core),
         )
+        if task.extra and task in state.observed.latest and is_judged and not plan.goal.metrics:
+            urgent = (metric for metric, urgency in state.observed.urgencies.items() if urgency)
+            return structs.replace(request, only=frozenset(urgent))
         if task.side:  # it runs as if for the first time, only to see whether it fails
             return structs.replace(
                 request, calibration=None, rough=None, outputs_seed=None, may_be_unaffected=False

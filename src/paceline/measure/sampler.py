@@ -6,6 +6,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from paceline.measure.hosts import PairReader
 from paceline.measure.kinds import Kind, all_kinds, extra_kinds, main_kind, own_process_key
 from paceline.measure.pairs import Pair
@@ -42,6 +44,8 @@ class CaseSamples:
     def add(self, kind: Kind, reading: Reading, seconds: float) -> None:
         """Take in a reading of one side that took `seconds`."""
         self.kinds_read.add(kind)
+        if reading.compilers and not self.case.compilers:
+            self.case = structs.replace(self.case, compilers=reading.compilers)
         self.seconds += seconds
         self.calibration = reading.calibration or self.calibration
         self.unseen |= reading.unseen

@@ -55,6 +55,7 @@ class Case(Struct, frozen=True):
     warmup: int = 0
     exclusive: bool = False
     memory: bool = True
+    gpu_cache: str | None = None  # "cleared" or "hot"; None leaves it to the config
     version: str = ""
     # Whether differing outputs block, or the tolerance with which they do. None only reports them.
     check_outputs: bool | float | None = None
@@ -71,6 +72,8 @@ class Case(Struct, frozen=True):
     implementation: str = ""  # which kernel the library picked
     outputs: Outputs | None = None
     new_tokens: int = 0  # that a call generates
+    # The compilers that each side may use for it, by role. Its first reading finds them.
+    compilers: dict[str, tuple[str, ...]] = {}
     # For the case that times the project's import:
     imports: tuple[str, ...] = ()  # its modules
 

@@ -50,6 +50,10 @@ class MetricRules(Struct, frozen=True, kw_only=True):
     minor: bool = False
     # Every process reads nearly the same, so one pair settles a difference under the floor.
     repeatable: bool = False
+    # It is a count that one pair decides, and any difference in it is a change.
+    exact: bool = False
+    # The console shows its values while it is undecided, as it does those of unchanged metrics.
+    show_undecided: bool = False
     # The console prints no row for it while it is unchanged.
     hide_unchanged: bool = False
     # A metric that a benchmark logs under this name is reported as `logged_NAME`.
@@ -80,12 +84,23 @@ DEVICE_MEMORY = _row("device_memory", "B", "lower", floor_follows_cores=True, re
 FIRST_CALL    = _row("first_call",    "s", "lower", minor=True, least_threshold=0.25,
                      floor=FIRST_CALL_FLOOR, hide_unchanged=True)
 TAIL_LATENCY  = _row("tail_latency",  "s", "lower", minor=True, least_threshold=0.25)
-COMPILE_TIME  = _row("compile_time",  "s", "lower", minor=True, least_threshold=0.25)
+COMPILE_TIME  = _row("compile_time",  "s", "lower", minor=True, least_threshold=0.25,
+                     show_undecided=True)
+WARM_COMPILE_TIME = _row("warm_compile_time", "s", "lower", minor=True, least_threshold=0.25,
+                         floor=5e-3, show_undecided=True)
+GRAPH_BREAKS      = _row("graph_breaks",      "",  "lower", exact=True)
+RECOMPILATIONS    = _row("recompilations",    "",  "lower", exact=True)
+# It also falls when eager code gets faster. Slower compiled code blocks by its time.
+SPEEDUP           = _row("compile_speedup",   "×", "higher", minor=True, least_threshold=0.25,
+                         blocks="never", show_undecided=True)
 COMPUTE_TIME  = _row("compute_time",  "s", "lower", minor=True, least_threshold=0.25)
 THREADED_TIME = _row("threaded_time", "s", "lower", minor=True, least_threshold=0.25, floor=1e-3,
                      hide_unchanged=True)
 IMPORT_TIME   = _row("import_time",   "s", "lower", minor=True, least_threshold=0.25,
                      floor=IMPORT_TIME_FLOOR, repeatable=True, hide_unchanged=True)
+# By the state of the cache. Moving work to the GPU adds to these, and may shorten the wall time.
+GPU_TIMES     = {cache: _row(f"gpu_time_{cache}", "s", "lower", floor=30e-9, blocks="unless faster")
+                 for cache in ("cleared", "hot")}
 # fmt: on
 
 MINOR = {name for name, (_, rules) in TABLE.items() if rules.minor}

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from paceline.model.cases import as_tuple, require_one_of
 from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.own_models import FORMS, ModelSpec, parse_shapes
-from paceline.suites.adapters import BUILT_IN, KINDS, normalise_ctx
+from paceline.suites.adapters import BUILT_IN, COMPILE_SUITE, KINDS, normalise_ctx
 from paceline.suites.framework import Unavailable
 
 DTYPES = ("float32", "float64", "float16", "bfloat16", "int32", "int64", "int8", "uint8")
@@ -21,6 +21,7 @@ class SuiteSettings(Struct, frozen=True):
 
     dtype: str = "float32"
     ctx: str = "cpu"
+    gpu_cache: str = "cleared"  # also for any benchmark that does not choose
     imports: tuple[str, ...] = ()  # modules that register operators
     inputs: dict[str, list[dict[str, Any]]] = {}  # by benchmark
     onnx: tuple[str, ...] = ()
@@ -37,9 +38,11 @@ def parse_suite_name(typed: str) -> str:
     Another package may supply the framework, so only the worker can refuse that part of the name.
     """
     framework, _, kind = typed.strip().casefold().rpartition(".")
+    if f"{_ALIASES.get(framework, framework)}.{kind}" == COMPILE_SUITE:
+        return COMPILE_SUITE
     if kind not in KINDS or not re.fullmatch(r"[\w.-]+", framework):
-        known = [f"{name}.{each}" for name in BUILT_IN for each in KINDS]
-        forms = "write FRAMEWORK.ops, FRAMEWORK.kernels or FRAMEWORK.models"
+        known = [*(f"{name}.{each}" for name in BUILT_IN for each in KINDS), COMPILE_SUITE]
+        forms = f"write FRAMEWORK.ops, FRAMEWORK.kernels, FRAMEWORK.models or {COMPILE_SUITE}"
         guess = f"{kind}.ops" if kind in BUILT_IN else typed
         raise UsageError(f"unknown suite {typed!r}; {suggest_nearest(guess, known, forms)}")
     return f"{_ALIASES.get(framework, framework)}.{kind}"
@@ -48,7 +51,8 @@ def parse_suite_name(typed: str) -> str:
 def built_in_suite_of(case: str) -> str | None:
     """Return the name of the built-in suite that a case belongs to, or None."""
     framework, kind, *_ = *case.split("."), ""
-    return f"{framework}.{kind}" if framework in BUILT_IN and kind in KINDS else None
+    suite = f"{framework}.{kind}"
+    return suite if suite == COMPILE_SUITE or (framework in BUILT_IN and kind in KINDS) else None
 
 
 def parse_dtype(typed: str) -> str:

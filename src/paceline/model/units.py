@@ -109,6 +109,8 @@ def format_value(value: float, unit: str) -> str:
 
     In an unknown unit it gets six digits, or all of them if it is a whole number.
     """
+    if unit == "×":
+        return f"{value:.{2 if abs(value) < 10 else 0}f}×"
     if unit not in _SCALES or not math.isfinite(value):
         is_count = abs(value) < 1e15 and value == round(value)
         return f"{value:{'z.0f' if is_count else '.6g'}} {unit}".rstrip()

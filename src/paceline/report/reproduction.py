@@ -61,7 +61,7 @@ def suite_flags(request: SuiteRequest) -> list[str]:
     flags = [("--suite", name) for name in request.suites]
     flags += [(f"--{key}", settings[key]) for key in ("dtype", "ctx") if key in settings]
     flags += [("--import", module) for module in settings.get("imports", ())]
-    return [word for flag in flags for word in flag]
+    return [word for flag in flags for word in flag] + request.model_flags()
 
 
 def add_reproduce_command(result: Result, command: Sequence[str]) -> Result:

@@ -104,7 +104,15 @@ def _results_to_show(results: Sequence[Result]) -> list[Result]:
         for r in results
         if r.verdict is Verdict.UNCHANGED and not rules_for(r.metric).hide_unchanged
     ]
-    return notable + (unchanged if len(unchanged) <= _MOST_UNCHANGED else [])
+    undecided = [
+        r
+        for r in results
+        if wording.is_undecided_minor(r) and rules_for(r.metric, r.logged).show_undecided
+    ]
+    for others in (undecided + unchanged, unchanged):
+        if len(others) <= _MOST_UNCHANGED:
+            return notable + others
+    return notable
 
 
 def _cells(result: Result) -> dict[str, str]:

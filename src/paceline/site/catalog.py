@@ -14,7 +14,7 @@ from paceline.site import bands
 from paceline.site.encoding import rounded
 from paceline.site.series import SeriesSummary, tone_of
 from paceline.site.trends import trend_group
-from paceline.suites.adapters import KINDS
+from paceline.suites.adapters import COMPILE_SUITE, KINDS
 
 # By pass and metric. These are also the columns that `paceline ops` prints.
 _OPERATOR_COLUMNS = {
@@ -28,7 +28,7 @@ _LARGEST_SIZE = 1e4  # JSON has no infinity
 def suite_and_framework(benchmark: str) -> tuple[str, str]:
     """Return a benchmark's built-in suite and its framework, or else its module and ""."""
     parts = benchmark.split(".")
-    if len(parts) > 2 and parts[1] in KINDS:
+    if len(parts) > 2 and (parts[1] in KINDS or ".".join(parts[:2]) == COMPILE_SUITE):
         return f"{parts[0]}.{parts[1]}", parts[0]
     return parts[0] if len(parts) > 1 else "", ""
 

@@ -12,6 +12,7 @@ from paceline.suites.framework import Framework, Unavailable
 ENTRY_POINTS = "paceline.frameworks"
 BUILT_IN = ("torch", "numpy", "jax", "onnxruntime", "tvm", "mxnet")
 KINDS = ("ops", "kernels", "models")
+COMPILE_SUITE = "torch.compile"
 
 
 def normalise_ctx(device: Any) -> str:

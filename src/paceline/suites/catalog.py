@@ -64,6 +64,11 @@ class BuiltInSuite:
         if kind == "ops":
             given = _configured_inputs(name, settings["inputs"], set(self._framework.operators()))
             self._suite = OperatorSuite(self._framework, {**settings, "inputs": given})
+        elif kind == "compile":
+            from paceline.suites.torch import compiled
+
+            models = compiled.entries(settings, self._framework.ctx)
+            self._suite = CompiledSuite(self._framework, models, "model")
         elif kind == "kernels":
             self._suite = EntrySuite(
                 self._framework, self._framework.kernels(settings["dtype"]), "kernel"
@@ -198,3 +203,13 @@ class EntrySuite:
         if recipe["entry"] not in self._entries:
             raise LeftOut("it is not defined on this side")
         return self._entries[recipe["entry"]].build()
+
+
+class CompiledSuite(EntrySuite):
+    """A suite of models that take too long to compile for being run while they are listed."""
+
+    def derive(self, key: str, tier: str, probe: bool) -> Iterator[dict[str, Any]]:
+        """Yield an entry's case, whose outputs are compared when it is first measured."""
+        for case in super().derive(key, tier, probe=False):
+            tolerance = self._entries[key].tolerance
+            yield {**case, "check_outputs": tolerance, "timeout": 3 * _MODEL_TIMEOUT}

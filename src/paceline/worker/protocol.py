@@ -18,10 +18,12 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | turns       | counts, pipes, goes_first, ...     | turns: the slices for each count        |
 | gpu_time    | calls, cache                       | time: a `GpuTime`, or None without one  |
 | profile     | runs                               | seconds: in the framework's kernels     |
+| built_in    | action, ...                        | that of the method of `BuiltInSuites`   |
 | count       | calls, counters                    | counts: each counter's rise per call    |
 | inspect     | action, ...                        | that of the `Inspector`'s method        |
 | finish      |                                    | logged: what `log_data` got             |
 | verify      |                                    | checks whose code is loaded             |
+| compiler    | action, ...                        | that of the `CompilerSession`'s method  |
 | memory      | case, seed, recipe                 | the fields of `instance.Peaks`          |
 | allocations | case, seed, recipe                 | places: who holds how much of that peak |
 | command     | argv, cwd, env, cpu, counters      | a `Slice`, bytes, logged and counts     |

@@ -18,6 +18,7 @@ from paceline.worker import devices, logged, protocol, relay
 from paceline.worker.benchmark_files import Suite
 from paceline.worker.built_in import BuiltInSuites
 from paceline.worker.clocks import clock, process_clock
+from paceline.worker.compilers.session import CompilerSession, compilers_in_use
 from paceline.worker.failures import error_reply
 from paceline.worker.gpu_timing import LONGEST_CALL_NS, GpuError
 from paceline.worker.imports import guard
@@ -77,6 +78,7 @@ class Server:
         self._built_in = BuiltInSuites()
         self._instance: Instance | None = None
         self._inspector: Any = None
+        self._compilers = CompilerSession()
         self._directory = os.getcwd()
         self._padding = _pad_heap(layout_seed)
         self._running: ActiveCase | None = None  # the asv case that is set up
@@ -235,12 +237,17 @@ class Server:
             "peak": memory.process_peak() if LINUX else 0,
             "collecting": first.collecting,
             "compile": self._built_in.compile_seconds(),
+            "compilers": compilers_in_use(),
             "outputs": summarise(value, first.result, private) if outputs else None,
         }
 
     def profile(self, runs: int) -> dict[str, Any]:
         """Return the seconds that a call of a built-in case spends in the framework's kernels."""
         return {"seconds": self._built_in.compute_seconds(runs)}
+
+    def built_in(self, action: str, **arguments: Any) -> dict[str, Any]:
+        """Call the `BuiltInSuites` method named `action`, which concerns a model."""
+        return dict(getattr(self._built_in, action)(**arguments))
 
     def count(self, calls: int, counters: list[str]) -> dict[str, Any]:
         """Make some untimed calls of the current case, and return each counter's rise per call."""
@@ -318,6 +325,10 @@ class Server:
         self._instance.peak_memory(track_allocations(tracker))
         self._tear_down()
         return {"places": [each for each in tracker.at_peak.items() if each[1]]}
+
+    def compiler(self, action: str, **arguments: Any) -> dict[str, Any]:
+        """Call the `CompilerSession` method named `action`, to measure a case's compilation."""
+        return self._compilers.answer(action, self._instance, **arguments)
 
     def verify(self) -> dict[str, Any]:
         """Fail if this process has loaded any of the project's code from outside its own side."""

@@ -19,6 +19,7 @@ from paceline.measure.readings import (
     Reading,
     ReadingRequest,
     RoughCalibration,
+    compilers_in,
     counter_values,
     logged_values,
 )
@@ -353,6 +354,7 @@ class CallTimer:
             set_up_seconds=[reply["set_up"] / 1e9 for reply in set_up.replies],
             outputs=[reply["outputs"] for reply in set_up.replies],
             outputs_seed=self._request.outputs_seed,
+            compilers=compilers_in([each.side.role for each in self._workers], set_up.replies),
         )
 
     def _verification_key(self, reading: Reading) -> str:

@@ -15,6 +15,7 @@ import jax.experimental
 import jax.numpy as jnp
 
 from paceline.suites.framework import Call, LeftOut, Work
+from paceline.worker.devices import is_on_accelerator
 
 _64_BIT_DTYPES = ("float64", "int64", "uint64", "complex128")
 _RESHAPING_STEPS = {"reshape", "broadcast_in_dim", "constant", "optimization_barrier"}
@@ -110,6 +111,8 @@ def _blocking(compiled: Any, tensors: tuple[Any, ...]) -> Call:
             output.block_until_ready()
         return outputs
 
+    if any(map(is_on_accelerator, tensors)):  # the worker then waits once for many calls
+        call.launch = functools.partial(compiled, *tensors)  # type: ignore[attr-defined]
     return call
 
 

@@ -11,11 +11,12 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from paceline.suites import shapes
+from paceline.suites import decoder, shapes
 from paceline.suites.framework import Call, Entry, Form, Framework, LeftOut, Work
 from paceline.suites.numpy_tensors import numpy_dtype
 from paceline.suites.onnx_graphs import listing
 from paceline.suites.onnxruntime import cuda, schemas
+from paceline.suites.onnxruntime import decoder as onnx_decoder
 from paceline.suites.onnxruntime.families import FAMILIES
 from paceline.suites.onnxruntime.sessions import Runner, prepare
 
@@ -96,7 +97,8 @@ class Adapter(Framework):
     def models(self, dtype: str, files: Sequence[str]) -> Iterable[Entry]:
         load = functools.partial(prepare, ctx=self.ctx)
         rows = shapes.models(dtype, ("float16",))
-        return [*listing.model_entries(rows, load), *listing.file_entries(files, load)]
+        decoders = decoder.entries(dtype, functools.partial(onnx_decoder.build, self.ctx))
+        return [*listing.model_entries(rows, load), *decoders, *listing.file_entries(files, load)]
 
 
 def _runner(call: Any) -> Runner:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
@@ -20,20 +20,20 @@ _LEARNING_RATE = 1e-7
 _TRAINING_TOLERANCE = 10
 
 
-def entries(ctx: str, dtype: str) -> Iterator[Entry]:
+def entries(ctx: str, dtype: str, wrap: Callable[[Any], Any] = lambda f: f) -> Iterator[Entry]:
     """Yield an inference case and a training case for each size of each model."""
     precisions = ("float32", "bfloat16", *["float16"] * (ctx != "cpu"))
     for model in shapes.models(dtype, precisions):
-        yield model.entry(functools.partial(_build, ctx, model, "inference"))
-        training = model.entry(functools.partial(_build, ctx, model, "training"), "training")
+        yield model.entry(functools.partial(_build, ctx, model, "inference", wrap))
+        training = model.entry(functools.partial(_build, ctx, model, "training", wrap), "training")
         yield training._replace(tolerance=training.tolerance * _TRAINING_TOLERANCE)
 
 
-def _build(ctx: str, model: shapes.Model, mode: str) -> Work:
-    """Create a model with seeded weights and inputs, and return its call."""
+def _build(ctx: str, model: shapes.Model, mode: str, wrap: Callable[[Any], Any]) -> Work:
+    """Create a model with seeded weights and inputs, and return its call. `wrap` may compile it."""
     if model.dtype not in shapes.ITEM_BYTES:
         raise LeftOut(f"it does not run in {model.dtype}")
-    network = networks.seeded_network(model.name).to(ctx, torch_dtype(model.dtype))
+    network = wrap(networks.seeded_network(model.name).to(ctx, torch_dtype(model.dtype)))
     if model.name in ("lstm", "transformer"):
         spec = Tensor([model.batch, model.size], "int64", "index", [shapes.VOCABULARY])
     else:

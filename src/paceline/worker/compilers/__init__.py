@@ -1,0 +1,1 @@
+"""Watches what PyTorch and JAX compile for a case."""
