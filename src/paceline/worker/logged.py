@@ -8,7 +8,7 @@ import threading
 import warnings
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
-from paceline.worker import protocol
+from paceline.worker import parts, protocol
 from paceline.worker.curves import Curve, choose_summary, summary_name
 
 if TYPE_CHECKING:
@@ -129,6 +129,7 @@ def record(
         raise ValueError(
             f"{key[1]} was logged both with and without a step or summary; keep to one"
         )
+    parts.note(entry, value)
     curve.add(value, step)
 
 
