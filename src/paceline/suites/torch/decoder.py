@@ -55,17 +55,21 @@ def step(weights: dict[str, Any], tokens: Any, cache: list[Any]) -> Any:
     return functional.linear(norm("norm", x[:, -1]), weights["tokens"])
 
 
-def build(ctx: str, size: Decoder) -> Work:
-    """Set up a call that reads the prompt, and then generates token after token."""
+def build(ctx: str, wrap: Callable[[Any], Any], size: Decoder) -> Work:
+    """Set up a call that reads the prompt, and then generates token after token.
+
+    `wrap` may compile the step.
+    """
     weights, sequence = seeded_weights(ctx, size.dtype), torch.tensor(size.sequence(), device=ctx)
     inputs = sequence.split([size.length, *[1] * size.new_tokens], dim=1)
+    next_scores = wrap(step)
 
     def generate(count: int, on_token: Callable[[], None]) -> Any:
         cache: list[Any] = []
         scores: list[Any] = []
         with torch.inference_mode():
             for tokens in inputs[:count]:
-                scores = [*scores[:1], step(weights, tokens, cache)]
+                scores = [*scores[:1], next_scores(weights, tokens, cache)]
                 scores[-1].argmax(-1).tolist()  # waits for the device, as a service would
                 on_token()
         return scores

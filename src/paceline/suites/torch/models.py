@@ -28,7 +28,7 @@ def entries(ctx: str, dtype: str, wrap: Callable[[Any], Any] = lambda f: f) -> I
         yield model.entry(functools.partial(_build, ctx, model, "inference", wrap))
         training = model.entry(functools.partial(_build, ctx, model, "training", wrap), "training")
         yield training._replace(tolerance=training.tolerance * _TRAINING_TOLERANCE)
-    yield from decoder.entries(dtype, functools.partial(torch_decoder.build, ctx))
+    yield from decoder.entries(dtype, functools.partial(torch_decoder.build, ctx, wrap))
 
 
 def _build(ctx: str, model: shapes.Model, mode: str, wrap: Callable[[Any], Any]) -> Work:
