@@ -23,6 +23,7 @@ _PRECISION = 0.75  # the error that one pair may have, as a share of the thresho
 # nearly spent, and while it still prevents a pass.
 _MOST_PAIRS, _MOST_LATE_PAIRS, _MOST_UNBOUNDED_PAIRS = 28, 16, 200
 _MOST_LEFT_OVER_PAIRS = 8
+_MOST_MINOR_PAIRS = 10  # for a minor metric that is wanted, though it does not read as worse
 _LONG_ROUND_SECONDS, _MOST_COARSE_PAIRS = 0.1, 6  # for `stays_coarse`
 # An unaffected case may enter a changed function under another seed, so it is traced again.
 _TRACED_PAIRS, _WIDE_THRESHOLD = 8, 0.25
@@ -117,18 +118,18 @@ class CaseState:
     def _needs(self, task: Task) -> bool:
         """Return whether a verdict is waiting for this task."""
         if task == MAIN_TASK:
-            return self.is_unread or self._has_disputed_outputs() or bool(self._open_metrics(task))
+            return self.is_unread or self._has_disputed_outputs() or bool(self.open_metrics(task))
         if task not in self.observed.latest and not self.plan.is_full:
             # Whether it is affected shows only once its main kind has been read.
-            return not self.is_unread and self.is_affected and bool(self._open_metrics(task))
-        return bool(self._open_metrics(task))
+            return not self.is_unread and self.is_affected and bool(self.open_metrics(task))
+        return bool(self.open_metrics(task))
 
     def is_check(self, task: Task) -> bool:
         """Return whether the task is worth doing while time is cheap, though nothing needs it."""
         if self.is_checked or task.side or self.is_unread or self._needs(task):
             return False
         if task != MAIN_TASK:
-            return task not in self.observed.latest and bool(self._open_metrics(task))
+            return task not in self.observed.latest and bool(self.open_metrics(task))
         if self.is_only_swept:
             is_fine = TIME in self.trials and self.plan.threshold_of(TIME) < _WIDE_THRESHOLD
             return self.plan.is_traced and is_fine and self.observed.traced_pairs < _TRACED_PAIRS
@@ -149,7 +150,7 @@ class CaseState:
     def candidate(self, task: Task, index: int, group: Hashable) -> Candidate:
         """Describe one of the case's tasks to the scheduler: how urgent it is, and its cost."""
         latest, rough = self.observed.latest.get(task), self.observed.method.rough
-        metrics = [] if task.side else self._open_metrics(task)
+        metrics = [] if task.side else self.open_metrics(task)
         urgencies = [self.observed.urgencies.get(m) or Urgency(Priority.PRECISION) for m in metrics]
         if task.side:
             urgencies = [Urgency(Priority.OTHER_SIDE)]
@@ -294,7 +295,7 @@ class CaseState:
         """Return whether the outputs differed, and it is not yet known if they always do."""
         return self.observed.agreement is not None and self.observed.agreement.is_open
 
-    def _open_metrics(self, task: Task) -> list[Metric]:
+    def open_metrics(self, task: Task) -> list[Metric]:
         """Return the metrics of a task that need another pair."""
         latest = self.observed.latest.get(task)
         metrics = latest.metrics if latest else self.plan.kind_for(task).expected_metrics(self.case)
@@ -313,5 +314,9 @@ class CaseState:
             return goal.keep_sampling(metric, trial)
         if self.plan.rules_of(metric).minor:
             is_suspect = self.observed.urgencies.get(metric) is not None
-            return (is_suspect or goal.metrics is not None) and len(trial.pairs) < _MOST_PAIRS
+            if is_suspect or goal.metrics is not None:
+                return len(trial.pairs) < _MOST_PAIRS
+            return (
+                self.plan.main_kind.decides_minor_metrics and len(trial.pairs) < _MOST_MINOR_PAIRS
+            )
         return not self.is_given_up(metric)

@@ -113,7 +113,8 @@ class Observations:
                 self._dismiss_unless_worse(metric, plan)
         if plan.goal.keep_sampling is None:
             self.urgencies |= {metric: self._urgency_of(metric, plan) for metric in usable}
-        self.latest[task] = LatestReading(frozenset(usable), seconds)
+        left_out = self.latest[task].metrics if reading.is_partial else frozenset()
+        self.latest[task] = LatestReading(left_out | frozenset(usable), seconds)
         self.unseen = reading.unseen | self.unseen
         self.unmeasured |= reading.unmeasured
         self.events = self.events if any(self.events) else list(reading.events)

@@ -113,6 +113,7 @@ class Reading(Struct, frozen=True):
     unseen: dict[Metric, str] = {}  # what a metric leaves out, because it cannot be read here
     # Set if the case turned out to be of another kind. Measure this instead, and drop the values.
     corrected_case: Case | None = None
+    is_partial: bool = False  # it lacks metrics that were not asked for, and that others will have
     is_void: bool = False  # drop the values, since the way of measuring did not suit the case
     suits: Cores = Cores.ALL  # the cores that would suit the next reading
     peak_bytes: int = 0  # of the workers together, if that is known
@@ -144,6 +145,7 @@ def join_sides(sides: Sequence[Reading]) -> Reading:
         compilers={role: names for each in sides for role, names in each.compilers.items()},
         events=[events for each in sides for events in each.events or [{}]],
         unmeasured={metric: why for each in sides for metric, why in each.unmeasured.items()},
+        is_partial=any(each.is_partial for each in sides),
         is_void=any(each.is_void for each in sides),
         corrected_case=next(filter(None, (each.corrected_case for each in sides)), None),
     )

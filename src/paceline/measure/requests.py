@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from paceline.measure.case_plan import Task
+from paceline.measure.case_plan import MAIN_TASK, Task
 from paceline.measure.case_state import CaseState
 from paceline.measure.hosts import Group, RunningPair
 from paceline.measure.priorities import Priority
@@ -90,6 +90,8 @@ class RequestPlanner:
         if task.extra and task in state.observed.latest and is_judged and not plan.goal.metrics:
             urgent = (metric for metric, urgency in state.observed.urgencies.items() if urgency)
             return structs.replace(request, only=frozenset(urgent))
+        if task == MAIN_TASK and task in state.observed.latest and is_judged and not is_check:
+            return structs.replace(request, only=frozenset(state.open_metrics(task)))
         if task.side:  # it runs as if for the first time, only to see whether it fails
             return structs.replace(
                 request, calibration=None, rough=None, outputs_seed=None, may_be_unaffected=False

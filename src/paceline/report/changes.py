@@ -3,11 +3,10 @@
 import re
 from collections.abc import Callable
 
-from paceline.model import own_models
 from paceline.model.metrics import IMPORT_TIME
 from paceline.model.results import Comparison
 from paceline.model.units import plural
-from paceline.report.wording import sanitize
+from paceline.report.wording import own_model_cases, sanitize
 
 _MOST_NAMED = 8
 _BRACKETED = re.compile(r"<[^<>()]*>|\([^<>()]*\)( const)?")
@@ -38,7 +37,7 @@ def change_lines(comparison: Comparison, quote: Callable[[str], str] = str) -> l
         lines.append(f"{functions}Affected: {len(affected):,} of {plural(len(known), 'case')}.")
     unreached = list(dict.fromkeys(_short_name(each.name) for each in changed if not each.cases))
     # A model of the user's own is measured in full, and is never traced.
-    if unreached and not all(case.startswith(f"{own_models.SUITE}.") for case in known or [""]):
+    if unreached and not (known and set(known) <= own_model_cases(comparison.results)):
         names = ", ".join(quote(sanitize(name)) for name in unreached[:_MOST_NAMED])
         rest = len(unreached) - _MOST_NAMED
         ending = f" and {rest:,} more" * (rest > 0)

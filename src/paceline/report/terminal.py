@@ -98,16 +98,18 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
 
 def _results_to_show(results: Sequence[Result]) -> list[Result]:
     """Return the results for the table: the notable ones, and the unchanged if they are few."""
-    notable = wording.notable_results(results)
+    notable, models = wording.notable_results(results), wording.own_model_cases(results)
     unchanged = [
         r
         for r in results
-        if r.verdict is Verdict.UNCHANGED and not rules_for(r.metric).hide_unchanged
+        if r.verdict is Verdict.UNCHANGED
+        and (r.case in models or not rules_for(r.metric).hide_unchanged)
     ]
     undecided = [
         r
         for r in results
-        if wording.is_undecided_minor(r) and rules_for(r.metric, r.logged).show_undecided
+        if wording.is_undecided_minor(r)
+        and (r.case in models or rules_for(r.metric, r.logged).show_undecided)
     ]
     for others in (undecided + unchanged, unchanged):
         if len(others) <= _MOST_UNCHANGED:
@@ -146,6 +148,9 @@ def _print_rows(console: Console, results: Sequence[Result]) -> None:
         if any(row[header] for row in rows)
     }
     widths["case"] = min(widths["case"], _NAME_WIDTH)
+    if len({r.case for r in results}) == 1 and wording.own_model_cases(results):
+        console.print(rows[0]["case"], style="bold")  # it is long, and would be in every row
+        del widths["case"]
     for headers in _COLUMNS_TO_DROP:
         if sum(widths.values()) - 2 > console.width:
             widths = {header: width for header, width in widths.items() if header not in headers}

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from paceline.model.metrics import LOAD_TIME
 from paceline.model.patterns import is_cost
 from paceline.model.results import (
     MOOT,
@@ -174,6 +175,11 @@ def describe_edit(edit: Edit) -> str:
 def is_undecided_minor(result: Result) -> bool:
     """Return whether this is an undecided minor metric, which does not affect the verdict."""
     return result.better is not None and not result.counts
+
+
+def own_model_cases(results: Sequence[Result]) -> set[str]:
+    """Return the cases that measure a model of the user's own. Only those have a load time."""
+    return {each.case for each in results if each.metric == LOAD_TIME.name and not each.logged}
 
 
 def notable_results(results: Sequence[Result]) -> list[Result]:

@@ -39,6 +39,8 @@ class Kind(abc.ABC):
     time_floor: ClassVar[float | None] = None
     # More pairs may never decide it, so it is given up once a gross slowdown is ruled out.
     may_never_settle: ClassVar[bool] = False
+    # Its minor metrics get pairs until they are decided, though they do not read as worse.
+    decides_minor_metrics: ClassVar[bool] = False
     # A pair measures for at least this share of the time that it took to start.
     start_share: ClassVar[float] = 0.5
     # For an extra kind: a second spent on it counts as so many, when the scheduler shares time out.
