@@ -16,6 +16,7 @@ from .scenarios.gpu import gpu
 from .scenarios.hidden import hidden
 from .scenarios.history import history
 from .scenarios.imports import imports
+from .scenarios.language_models import decoding_step, model_equal, model_upgrade
 from .scenarios.log_cost import log_cost
 from .scenarios.nights import bisect, nights
 from .scenarios.numpy_upgrade import numpy_upgrade
@@ -72,6 +73,9 @@ main = click.Group(
         capacity,
         explain,
         from_model,
+        model_upgrade,
+        decoding_step,
+        model_equal,
     ],
     context_settings={"show_default": True},
 )

@@ -20,6 +20,8 @@ REQUIREMENTS = {
     "engines": ("duckdb", "pyarrow", f"numpy=={PEER_NUMPY}"),
     "torch": ("torch==2.13.0",),
     "onnxruntime": ("onnx", "onnxruntime"),
+    "transformers-4": ("torch==2.13.0", "transformers==4.57.6"),
+    "transformers-5": ("torch==2.13.0", "transformers==5.27.1"),
     "numpy-2.2.6": ("numpy==2.2.6", "packaging"),
     "numpy-2.3.5": ("numpy==2.3.5", "packaging"),
 }

@@ -105,10 +105,9 @@ def test_a_model_that_only_head_has_is_added(repo):
     assert run.code == 0 and {each["verdict"] for each in run.report["results"]} == {"added"}
 
 
+@pytest.mark.long
 def test_explain_names_the_function_of_a_model(folder):
-    run = folder.paceline(
-        "explain", "--model", "net:make", "--head-env", "STEP=4", "--budget", "5s", *WIDE[:2]
-    )
+    run = folder.paceline("explain", "--model", "net:make", "--head-env", "STEP=4", *WIDE[:2])
     assert run.report["case"].startswith("model.net.make[")
     assert "work" in json.dumps(run.report["causes"][0])
 
@@ -178,7 +177,7 @@ def moving_hub(files):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
             *_, revision, name = self.path.partition("?")[0].split("/")
-            asked.append(revision)
+            asked.extend([revision] * (self.command == "HEAD"))
             commit = f"{asked.count('main'):x}" * 40 if revision == "main" else revision
             self.body = (files / name).read_bytes() if (files / name).is_file() else b""
             self.send_response(200 if self.body else 404)

@@ -13,8 +13,8 @@ from typing import Any
 import onnxruntime
 
 
-def reopen(session: Any, **changes: Any) -> None:
-    """Load a session's model again, in the same object, with these session options changed.
+def reopen(session: Any, entries: dict[str, str] | None = None, **changes: Any) -> None:
+    """Load a session's model again, in the same object, with these config entries and options.
 
     Profiling can be turned on only as a session loads. The public `set_providers` loads it again,
     but with the options that it was first given, and nothing public replaces those.
@@ -22,6 +22,8 @@ def reopen(session: Any, **changes: Any) -> None:
     options = session._sess_options_initial or onnxruntime.SessionOptions()
     for name, value in changes.items():
         setattr(options, name, value)
+    for name, value in (entries or {}).items():
+        options.add_session_config_entry(name, value)
     session._sess_options_initial = options
     providers, settings = session.get_providers(), session.get_provider_options()
     session.set_providers(providers, [settings.get(each, {}) for each in providers])

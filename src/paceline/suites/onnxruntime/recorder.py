@@ -18,6 +18,7 @@ from paceline.suites.onnxruntime.private_api import recording_feeds, reopen
 from paceline.suites.onnxruntime.traces import live_sessions
 from paceline.suites.recorded_calls import RecordedCalls, format_bounds
 
+_WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
 _MAX_LITERAL_SIZE = 64  # So few values may be sizes or scales, which random ones could not replace
 
 
@@ -27,7 +28,9 @@ def record(model: Callable[[], float], seconds: float) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         paths = [os.path.join(folder, f"{number}.onnx") for number in range(len(sessions))]
         for session, path in zip(sessions, paths):
-            reopen(session, optimized_model_filepath=path, log_severity_level=3)
+            # Otherwise the copy would look beside itself for weights that are beside the original.
+            entries = {_WEIGHTS_FILE: f"{os.path.basename(path)}.data"}
+            reopen(session, entries, optimized_model_filepath=path, log_severity_level=3)
         with contextlib.ExitStack() as stack:
             runs_by_session = [stack.enter_context(recording_feeds(each)) for each in sessions]
             model()
