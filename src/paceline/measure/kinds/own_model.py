@@ -38,7 +38,7 @@ class _OwnModelTimer(BuiltInTimer):
     def _time(self, set_up: SetUp) -> Reading:
         """Skip the timed calls if all that is still open has been shown by the set-up."""
         request = self._request
-        if request.only is None or not request.only <= {LOAD_TIME, FIRST_CALL}:
+        if not (request.only and request.only <= {LOAD_TIME, FIRST_CALL}):
             return super()._time(set_up)
         nothing: list[dict[Metric, float]] = [{} for _ in self._workers]
         return Reading(nothing, request.calibration, suits=request.cores, is_partial=True)
