@@ -39,6 +39,8 @@ class RealClock:
 class SimulatedGpu:
     """Work starts when the host has queued it and all earlier work is done."""
 
+    can_time = True
+
     def __init__(self, clock):
         self.clock, self._rng = clock, random.Random(0)
         self.jitter = 0.0  # of a kernel's time, as a share

@@ -99,6 +99,14 @@ def test_a_call_that_cannot_be_queued_ahead_is_known_to_have_gaps(gpu, cause):
     assert loop.on_device and not loop.time_on_gpu(1, "cleared").is_gapless
 
 
+def test_a_gpu_whose_driver_has_no_events_is_still_waited_for(gpu):
+    gpu.can_time, gpu.hold, gpu.begin = False, None, None
+    instance = called_once(lambda: gpu.launch(50_000))
+    piece = instance.slice(0, 10, False)
+    assert piece.on_device and piece.timed > 500_000
+    assert instance.loop.time_on_gpu(10, "hot") is None
+
+
 def test_a_case_on_the_processor_pays_nothing_for_another_cases_gpu(gpu):
     piece = called_once(lambda: gpu.clock.spend(500)).slice(0, 10, False)
     assert (piece.timed, piece.on_device) == (5_000, False)

@@ -20,6 +20,7 @@ STEPS, INNER, MEBIBYTES = 1000, 4096, 64
 BASE = {
     "small_cleared": STEPS,
     "small_hot": STEPS,
+    "uneven": 100 * STEPS,
     "large": INNER,
     "mebibytes": MEBIBYTES,
     "offset": 2,
@@ -27,6 +28,7 @@ BASE = {
 TIMED = [f"{work}_{cache}" for work in ("small", "cached", "large") for cache in ("cleared", "hot")]
 # Two timers agree within this share, or within the gap between two launches.
 AGREEMENT, LAUNCH_SECONDS = 0.05, 1.5e-6
+NO_WAIT_SECONDS = 0.1e-6  # far less than a wait for an idle GPU takes
 PARTS = ("equal", "planted", "arrays", "errors", "oversized")
 
 
@@ -79,22 +81,26 @@ class _Project:
             met = abs(ours - theirs) <= max(AGREEMENT * theirs, LAUNCH_SECONDS)
             value = f"{ours * 1e6:.2f} µs, Triton {theirs * 1e6:.2f} µs"
             self._record.figure(case, value, "within 5% or 1.5 µs", met)
-        has_none = _result(outcome, "processor", "time") and not _gpu_time(outcome, "processor")
-        self._record.figure(
-            "processor case has no GPU time", bool(has_none), "True", bool(has_none)
-        )
+        ours, theirs = _base_time(outcome, "processor"), self._triton["seconds"]["processor"]
+        met = 0 < ours < theirs + NO_WAIT_SECONDS and not _gpu_time(outcome, "processor")
+        value = f"{ours * 1e9:.0f} ns, timeit {theirs * 1e9:.0f} ns"
+        self._record.figure("processor", value, "no wait, and no GPU time", met)
 
     def check_planted(self) -> None:
         """Slowdowns that Triton has sized block, and the other cases do not."""
-        outcome = self._compare("planted", self._triton["sizes"], *TIMED)
+        sizes = self._triton["sizes"] | {"uneven": 10 * BASE["uneven"]}
+        outcome = self._compare("planted", sizes, *TIMED, "uneven")
         for case, share in self._triton["planted"].items():
             result = _gpu_time(outcome, case)
             value = f"{result.get('verdict')} {(result.get('ratio') or 1) - 1:+.1%}"
             self._record.figure(
                 f"{share:+.1%} in {case}", value, "blocks", bool(result.get("blocks"))
             )
-        innocent = sorted({*outcome.blamed} - {*self._triton["planted"]})
+        innocent = sorted({*outcome.blamed} - {*self._triton["planted"], "uneven"})
         self._record.figure("innocent cases blamed", innocent, "none", not innocent)
+        ours, theirs = _base_time(outcome, "uneven"), self._triton["seconds"]["uneven"]
+        value, met = f"{ours * 1e6:.0f} µs, alone {theirs * 1e6:.0f} µs", 0.9 < ours / theirs < 1.2
+        self._record.figure("base beside 10 times the work", value, "none of head's time", met)
 
     def check_arrays(self) -> None:
         """Two JAX workers share the GPU, and each side reports its own memory."""
@@ -149,6 +155,10 @@ def _result(outcome: Outcome, case: str, metric: str) -> dict[str, Any]:
     results = outcome.raw["report"]["results"]
     named = (r for r in results if r["benchmark"].endswith(f".{case}") and r["metric"] == metric)
     return next(named, {})
+
+
+def _base_time(outcome: Outcome, case: str) -> float:
+    return _result(outcome, case, "time").get("base") or 0.0
 
 
 def _gpu_time(outcome: Outcome, case: str) -> dict[str, Any]:

@@ -44,6 +44,14 @@ class CudaGpu:
         self._check(driver.cuDevicePrimaryCtxRetain(byref(self._context), device))
         self._events: dict[tuple[int, bool], c_void_p] = {}  # by span, and whether it is its end
 
+    @functools.cached_property
+    def can_time(self) -> bool:
+        # Events that cover every stream came with CUDA 12.5. Others would miss all of JAX's work.
+        try:
+            return hasattr(self._driver, "cuCtxRecordEvent") and bool(self._hold_kernel)
+        except GpuError:  # the driver's compiler is missing, or is turned off
+            return False
+
     def wait(self) -> None:
         self._call("cuCtxSynchronize")
 

@@ -33,6 +33,10 @@ class GpuError(Exception):
 class Gpu(Protocol):
     """A GPU that runs queued work in order. Only `wait` blocks the host."""
 
+    @property
+    def can_time(self) -> bool:
+        """Whether it can do more than `wait`."""
+
     def wait(self) -> None:
         """Return when all queued work is done. Raise `GpuError` if any of it has failed."""
 
@@ -72,9 +76,13 @@ class GpuTimer:
 
     def wake(self) -> None:
         """Have the GPUs switch to this process, which would otherwise delay its next call."""
-        for gpu in self._gpus:
+        for gpu in self._gpus if self.can_time else ():
             gpu.hold(0)
             gpu.wait()
+
+    @property
+    def can_time(self) -> bool:
+        return all(gpu.can_time for gpu in self._gpus)
 
     def time_calls(self, make: MakeCall, calls: int, cache: str) -> GpuTime:
         """Time up to `calls` calls: each after clearing the cache, or all in a row if it is hot."""
@@ -91,6 +99,8 @@ class GpuTimer:
 
     def is_used_by(self, make: MakeCall) -> bool:
         """Return whether a call gives a GPU any work. In doubt, it does."""
+        if not self.can_time:
+            return True
 
         def spans(make: MakeCall) -> Iterator[float]:
             timer = GpuTimer(self._gpus)

@@ -130,7 +130,7 @@ class Loop:
 
     def time_on_gpu(self, calls: int, cache: str) -> GpuTime | None:
         """Make up to `calls` calls, and return their time on the GPU's clock, if there is one."""
-        if self._gpu_timer is None:
+        if self._gpu_timer is None or not self._gpu_timer.can_time:
             return None
         if self._make is not None:
             return self._gpu_timer.time_calls(self._next_launch, 1, cache)
