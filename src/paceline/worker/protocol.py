@@ -18,6 +18,7 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | turns       | counts, pipes, goes_first, ...     | turns: the slices for each count        |
 | gpu_time    | calls, cache                       | time: a `GpuTime`, or None without one  |
 | profile     | runs                               | seconds: in the framework's kernels     |
+| built_in    | action, ...                        | that of the method of `BuiltInSuites`   |
 | count       | calls, counters                    | counts: each counter's rise per call    |
 | inspect     | action, ...                        | that of the `Inspector`'s method        |
 | finish      |                                    | logged: what `log_data` got             |
