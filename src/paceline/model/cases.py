@@ -72,6 +72,8 @@ class Case(Struct, frozen=True):
     implementation: str = ""  # which kernel the library picked
     outputs: Outputs | None = None
     new_tokens: int = 0  # that a call generates
+    # The compilers that each side may use for it, by role. Its first reading finds them.
+    compilers: dict[str, tuple[str, ...]] = {}
     # For the case that times the project's import:
     imports: tuple[str, ...] = ()  # its modules
 

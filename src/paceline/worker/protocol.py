@@ -23,6 +23,7 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | inspect     | action, ...                        | that of the `Inspector`'s method        |
 | finish      |                                    | logged: what `log_data` got             |
 | verify      |                                    | checks whose code is loaded             |
+| compiler    | action, ...                        | that of the `CompilerSession`'s method  |
 | memory      | case, seed, recipe                 | the fields of `instance.Peaks`          |
 | allocations | case, seed, recipe                 | places: who holds how much of that peak |
 | command     | argv, cwd, env, cpu, counters      | a `Slice`, bytes, logged and counts     |
