@@ -63,6 +63,7 @@ class MetricRules(Struct, frozen=True, kw_only=True):
 
 
 TABLE: dict[str, tuple[Metric, MetricRules]] = {}
+_ANY_CHANGE = 1e-6  # the threshold of a count
 _NO_ROW = MetricRules()
 _OWN_CORES = os.cpu_count() or 1
 
@@ -142,7 +143,9 @@ def is_measured(name: str) -> bool:
 def threshold_for(name: str, logged: bool, thresholds: Mapping[str, float]) -> float:
     """Return a metric's threshold, from `thresholds` by metric name, in which "*" is for any."""
     name = normalize_name(name)
-    return thresholds.get(name, max(thresholds["*"], rules_for(name, logged).least_threshold))
+    rules = rules_for(name, logged)
+    general = _ANY_CHANGE if rules.exact else max(thresholds["*"], rules.least_threshold)
+    return thresholds.get(name, general)
 
 
 def floor_for(

@@ -20,8 +20,10 @@ from paceline.worker import private_api
 from paceline.worker.compilers.watcher import Compiled, Event, make_event
 
 _BREAK = re.compile(r"Graph break\b.* in user code at (.+):(\d+)\n(?:Graph Break )?Reason: (.*)")
+_SKIPPED = "Graph break: skip:"  # how releases up to 2.9 begin when a whole function runs eagerly
 _EXPLAINED = re.compile(r"(?m)^(?:.*Reason: )?(.+)\n\s+Explanation: (.+)")
 _FRAME = re.compile(r'(?m)^\s*File "(.+)", line (\d+), in ')
+_SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)\. ")
 _ENTRY = os.path.join("_dynamo", "eval_frame.py")
 
 
@@ -39,7 +41,13 @@ class DynamoWatcher(logging.Handler):
             logger.propagate = False
 
     def start(self, backend: str, device: str) -> None:
-        """Compile a trivial function, so that no case's time includes the compiler's start."""
+        """Compile trivial functions, so that no case's time includes the compiler's start.
+
+        Raises `RuntimeError` if this release's log is not understood, which would read as no break.
+        """
+        torch.compile(_with_one_break, backend="eager")(torch.ones(1, device="cpu"))
+        if len(self._breaks) != 1:
+            raise RuntimeError(f"the graph breaks of PyTorch {torch.__version__} cannot be counted")
         with contextlib.suppress(Exception):  # the case may need less, such as no C++ compiler
             tensor = torch.ones(64, device=device, dtype=torch.float32)
             torch.compile(lambda x: x.sin() + 1, backend=backend)(tensor)
@@ -67,16 +75,29 @@ class DynamoWatcher(logging.Handler):
         """Note the graph break that a message of the log tells of."""
         message = record.getMessage()
         private_api.log_repeated_graph_breaks_in_full()
-        found = _BREAK.match(message)
-        if found is None:
-            return
-        file, line = found[1], int(found[2])
-        # The last explanation is that of the first cause.
-        title, explanation = (_EXPLAINED.findall(message) or [(found[3], "")])[-1]
-        reason = f"{title.rstrip('.')}. {explanation.partition('. ')[0]}".strip(" .")
-        identity = f"{linecache.getline(file, line).strip()} {title}"
-        calls = (*_calls_in_compiled_code(message), (file, line))
-        self._breaks.setdefault(calls, make_event(file, line, reason, identity))
+        if found := _BREAK.match(message):
+            file, line = found[1], int(found[2])
+            calls = (*_calls_in_compiled_code(message), (file, line))
+            self._breaks.setdefault(calls, _graph_break(file, line, message, found[3]))
+        elif message.startswith(_SKIPPED) and (places := _FRAME.findall(message)):
+            file, line = places[-1][0], int(places[-1][1])
+            error = str(record.exc_info[1]) if record.exc_info else ""
+            if all(calls[-1] != (file, line) for calls in self._breaks):
+                event = _graph_break(file, line, error, error.partition("\n")[0])
+                self._breaks[(file, line),] = event
+
+
+def _with_one_break(tensor: Any) -> Any:
+    return tensor.sin() + 1 if tensor.sum() > 0 else tensor
+
+
+def _graph_break(file: str, line: int, message: str, brief: str) -> Event:
+    """Describe a graph break by the explanation in its message, or else by its `brief` reason."""
+    # The last explanation is that of the first cause.
+    title, explanation = (_EXPLAINED.findall(message) or [(brief, "")])[-1]
+    reason = f"{title.rstrip('.')}. {_SENTENCE_END.split(explanation)[0]}".strip(" .")
+    # Releases word their reasons differently, so the line's text identifies it.
+    return make_event(file, line, reason, linecache.getline(file, line).strip())
 
 
 def _calls_in_compiled_code(message: str) -> list[tuple[str, int]]:

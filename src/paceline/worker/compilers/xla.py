@@ -26,7 +26,7 @@ _JAXS_OWN = os.path.dirname(jax.__file__) + os.sep
 
 
 class _Trace(NamedTuple):
-    """One tracing of a function that is not JAX's own."""
+    """One tracing of a function that the benchmark has jitted."""
 
     code: CodeType
     name: str
@@ -46,8 +46,13 @@ class XlaWatcher:
         jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
 
     def start(self) -> None:
-        """Compile a trivial function, so that no case's time includes the compiler's start."""
-        jax.jit(lambda x: x + 1).lower(1.0).compile()
+        """Compile a trivial function, so that no case's time includes the compiler's start.
+
+        Raises `RuntimeError` if that goes unnoticed, as a case's compilations then would.
+        """
+        jax.jit(lambda x: x + 1)(1.0)
+        if not self._earlier:
+            raise RuntimeError(f"the compilations of JAX {jax.__version__} cannot be counted")
 
     def reset(self, folder: str) -> None:
         jax.clear_caches()
@@ -73,12 +78,15 @@ class XlaWatcher:
         """Count a stage of a compilation, if it is that of one of the benchmark's functions."""
         if event not in (_TRACED, _LOWERED, _COMPILED):
             return
-        end = time.perf_counter()
+        end, label = time.perf_counter(), details.get("fun_name")
         if event == _TRACED:  # an outer function's tracing ends last
-            self._pending = _current_trace(details.get("fun_name"))
+            self._pending = _current_trace(label)
+        elif event == _LOWERED and label and not _is_named(self._pending, label):
+            # No tracing is reported under `grad` or `vmap`.
+            trace = _current_trace()
+            self._pending = trace if _is_named(trace, label) else None
         # A gradient of a jitted function is compiled in parts, under that function's name.
-        known = (f"jit({name})" for _, name in self._earlier)
-        if self._pending or details.get("fun_name") in known:
+        if self._pending or any(_is_named(each, label) for each in self._earlier.values()):
             self._spans.append((end - seconds, end))
         if event == _COMPILED and (trace := self._pending):
             if earlier := self._earlier.get(trace[:2]):
@@ -86,17 +94,26 @@ class XlaWatcher:
             self._earlier[trace[:2]], self._pending = trace, None
 
 
-def _current_trace(name: str | None) -> _Trace | None:
-    """Describe the function that has just been traced, or return None if it is JAX's own."""
+def _is_named(trace: _Trace | None, label: str | None) -> bool:
+    return trace is not None and label == f"jit({trace.name})"
+
+
+def _current_trace(name: str | None = None) -> _Trace | None:
+    """Describe the function that is being compiled, or return None if JAX itself has jitted it."""
     function, args, kwargs = private_api.jax_call_being_traced()
     code = _code_of(function)
-    if code is None or code.co_filename.startswith(_JAXS_OWN):
+    if code is None:
+        return None
+    name = name or getattr(function, "__name__", None) or code.co_name
+    # What JAX exports has its own `jit` inside, so one around that is the benchmark's.
+    is_exported = any(vars(module).get(name) is function for module in (jax.numpy, jax.nn))
+    if code.co_filename.startswith(_JAXS_OWN) and not is_exported:
         return None
     arguments = {}
     for parameter, value in {**dict(zip(_parameters(code, len(args)), args)), **kwargs}.items():
         for path, leaf in jax.tree_util.tree_flatten_with_path(value)[0]:
             arguments[parameter + jax.tree_util.keystr(path)] = _describe(leaf)
-    return _Trace(code, name or code.co_name, arguments)
+    return _Trace(code, name, arguments)
 
 
 def _code_of(function: Any) -> CodeType | None:
