@@ -28,7 +28,7 @@ BASE = {
 TIMED = [f"{work}_{cache}" for work in ("small", "cached", "large") for cache in ("cleared", "hot")]
 # Two timers agree within this share, or within the gap between two launches.
 AGREEMENT, LAUNCH_SECONDS = 0.05, 1.5e-6
-NO_WAIT_SECONDS = 0.1e-6  # far less than a wait for an idle GPU takes
+NO_WAIT_SECONDS = 0.5e-6  # far less than a wait for an idle GPU takes
 PARTS = ("equal", "planted", "arrays", "errors", "oversized")
 
 
@@ -138,8 +138,9 @@ class _Project:
         """Compare the first commit with one that has these changes, on these cases."""
         self._repository.switch("--detach", self._base)
         head = self._repository.commit(_sources(changes) | {"NOTES.md": part}, f"Check {part}")
-        selection = [word for case in cases for word in ("-k", case)]
-        outcome = self._paceline.compare(self._base, head, *selection, *["--full"] * (not changes))
+        flags = [word for case in cases for word in ("-k", case)]
+        flags += [] if part == "planted" else ["--full"]  # or unchanged cases get no GPU time
+        outcome = self._paceline.compare(self._base, head, *flags)
         self._record.details[part] = outcome.raw
         click.echo(outcome.raw["stdout"])
         return outcome
