@@ -5,6 +5,7 @@ import click
 from .scenarios.asv_suite import asv_suite
 from .scenarios.capacity import capacity
 from .scenarios.command import command
+from .scenarios.compilers import compilers
 from .scenarios.dashboard import dashboard
 from .scenarios.dashboard_asv import publish
 from .scenarios.detection import detection
@@ -43,6 +44,7 @@ main = click.Group(
         gpu,
         extension,
         command,
+        compilers,
         overhead,
         scale,
         numpy_upgrade,

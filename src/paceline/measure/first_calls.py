@@ -4,11 +4,12 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 from paceline.model.metrics import COMPILE_TIME, FIRST_CALL, FIRST_CALL_FLOOR, TIME, Metric
+from paceline.model.results import Verdict
 from paceline.stats.paired.sequential import SequentialTest
 
 
 def follows_time(trials: Mapping[Metric, SequentialTest]) -> bool:
-    """Return whether the first call is cheap, or has only changed as every call or compiling has."""
+    """Return whether the first call is cheap, or only follows later calls or the compilation."""
     first_call, time = trials[FIRST_CALL], trials.get(TIME)
     if not first_call.pairs:
         return False
@@ -18,17 +19,21 @@ def follows_time(trials: Mapping[Metric, SequentialTest]) -> bool:
     margin = 1 + first_call.rule.threshold
     if time is None or not time.pairs or 1 / margin < head / base < margin:
         return False
-    if head > base and _is_slower_to_compile(trials.get(COMPILE_TIME), head - base):
+    if head > base and _is_due_to_compiling(first_call, trials.get(COMPILE_TIME), head - base):
         return True
     later = time.evidence()
     expected = base + later.head - later.base, base * (later.ratio or 1.0)
     return bool(min(expected) / margin <= head <= max(expected) * margin)
 
 
-def _is_slower_to_compile(compile_time: SequentialTest | None, seconds: float) -> bool:
-    """Return whether a compilation that seems to have regressed explains most of these seconds."""
+def _is_due_to_compiling(
+    first_call: SequentialTest, compile_time: SequentialTest | None, seconds: float
+) -> bool:
+    """Return whether a slower compilation explains most of the first call's added seconds."""
     if compile_time is None or not compile_time.pairs:
         return False
+    if first_call.verdict is Verdict.REGRESSED and compile_time.verdict is not Verdict.REGRESSED:
+        return False  # a confirmed regression must not give way to one that is only suspected
     evidence = compile_time.evidence()
     return evidence.worsening >= evidence.threshold and evidence.head - evidence.base > seconds / 2
 

@@ -11,7 +11,7 @@ from paceline.stats.paired.sequential import SequentialTest, sampled_pairs
 
 
 def _needs_another_pair(metric: Metric, trial: SequentialTest) -> bool:
-    """Return whether a metric's ratio is too imprecise. Minor metrics and counts get no more pairs."""
+    """Return whether a ratio is too imprecise. Minor metrics and counts get no extra pairs."""
     rules = rules_for(metric.name, bool(metric.logged_as))
     return not (rules.minor or rules.exact or sampling.is_precise(trial))
 
