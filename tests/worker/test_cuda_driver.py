@@ -74,18 +74,21 @@ def printed(folder, code, *flags):
 def test_a_span_covers_every_stream_and_an_error_is_named(tmp_path):
     code = """
 gpu.hold(2**40); gpu.clear_cache(); gpu.begin(0); gpu.end(0)
-print(gpu.can_time, gpu.has_begun(0), gpu.nanoseconds(0))
+print(gpu.has_begun(0), gpu.nanoseconds(0))
+print(gpu.can_time)
 choose("failure", 710)
 try:
     gpu.wait()
 except GpuError as error:
     print(error)
 """
+    span = ["record 1", "all follow 1", "record 2 after all", "follow 2"]
     assert printed(tmp_path, code) == [
         f"kernel 7 holds {2**40}",
         "clear 8000 of 8000 bytes",
-        *["record 1", "all follow 1", "record 2 after all", "follow 2"],
-        "True False 250000.0",
+        *span,
+        "False 250000.0",
+        *["kernel 7 holds 0", *span, "wait", "True"],
         "wait",
         "device-side assert triggered on GPU 1 (CUDA_ERROR_ASSERT)",
     ]

@@ -47,10 +47,17 @@ class CudaGpu:
     @functools.cached_property
     def can_time(self) -> bool:
         # Events that cover every stream came with CUDA 12.5. Others would miss all of JAX's work.
-        try:
-            return hasattr(self._driver, "cuCtxRecordEvent") and bool(self._hold_kernel)
-        except GpuError:  # the driver's compiler is missing, or is turned off
+        if not hasattr(self._driver, "cuCtxRecordEvent"):
             return False
+        try:
+            self.hold(0)
+            self.begin(0)
+            self.end(0)
+            self.wait()
+            self.nanoseconds(0)
+        except GpuError:  # as when the driver's compiler is missing, or is turned off
+            return False
+        return True
 
     def wait(self) -> None:
         self._call("cuCtxSynchronize")
