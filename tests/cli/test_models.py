@@ -136,7 +136,9 @@ def test_wrong_input_gets_one_message(folder, arguments, code, words):
     assert run.code == code and words in run.err.splitlines()[-1]
 
 
-def test_an_onnx_file_is_measured_at_the_given_sizes_and_becomes_a_suite_of_operators(folder):
+def save_onnx(path, weight=1.0):
+    """Write a product of matrices, whose weights are in a file beside the graph."""
+    path.with_suffix(".onnx.data").unlink(missing_ok=True)
     inside(
         "onnxruntime",
         f"""
@@ -146,13 +148,29 @@ def test_an_onnx_file_is_measured_at_the_given_sizes_and_becomes_a_suite_of_oper
             [helper.make_node("MatMul", ["x", "w"], ["y"])], "g",
             [helper.make_tensor_value_info("x", 1, ["batch", "length", 32])],
             [helper.make_tensor_value_info("y", 1, None)],
-            [numpy_helper.from_array(np.ones((32, 32), np.float32), "w")],
+            [numpy_helper.from_array(np.full((32, 32), {weight}, np.float32), "w")],
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
-        onnx.save(model, {str(folder.root / "net.onnx")!r}, save_as_external_data=True, location="net.onnx.data")
+        onnx.save(model, {str(path)!r}, save_as_external_data=True, location="net.onnx.data")
         print(0)
         """,
     )
+
+
+@pytest.mark.parametrize("folder", [".", pytest.param("examples", marks=pytest.mark.long)])
+def test_each_side_loads_its_own_version_of_a_tracked_model(repo, folder):
+    repo.write({f"{folder}/README.md": "A model."})
+    save_onnx(repo.root / folder / "net.onnx")
+    repo.commit({})
+    save_onnx(repo.root / folder / "net.onnx", weight=2.0)
+    model = ("--model", f"{folder}/net.onnx", "--python", python_of("onnxruntime"))
+    run = repo.paceline("compare", "main", *model, *WIDE)
+    assert run.code == 3 and by_metric(run)["outputs"]["verdict"] == "failed"
+
+
+@pytest.mark.long
+def test_an_onnx_file_is_measured_at_the_given_sizes_and_becomes_a_suite_of_operators(folder):
+    save_onnx(folder.root / "net.onnx")
     python = ("--python", python_of("onnxruntime"))
     run = folder.paceline(
         "run", "--model", "net.onnx", "--batch", "2", "--length", "5", "--samples", "1", *python

@@ -42,7 +42,8 @@ def decoding_step(rounds: int) -> None:
         paceline = _paceline(record, "--python", python, "--import", "slower_step")
         (paceline.root / "slower_step.py").write_text(template("slower_step.py"))
         for _ in range(rounds):
-            record.add({}, paceline.compare("--head-env", f"SLOWER={PERCENT}"))
+            outcome = paceline.compare("--head-env", f"SLOWER={PERCENT}")
+            record.add(dict.fromkeys(outcome.verdicts, PERCENT), outcome)
         results = [_by_metric(trial.outcome) for trial in record.trials]
         for metric in ("time_per_token", "time_to_first_token"):
             record.figure(metric, "; ".join(_describe(each[metric]) for each in results))

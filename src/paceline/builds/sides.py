@@ -16,7 +16,7 @@ from paceline.builds.own_models import with_models_located
 from paceline.builds.variables import relevant_variables
 from paceline.config.settings import Build, Config
 from paceline.model.errors import UsageError, suggest_nearest
-from paceline.model.own_models import paths_in_project
+from paceline.model.own_models import paths_to_share
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.sources import git
@@ -318,7 +318,7 @@ def _link_shared(tree: Tree, config: Config) -> list[Path]:
     originals = []
     # A model file is seldom in git.
     models = _missing_from_copy(tree, config.suite_settings.onnx)
-    models += paths_in_project(config.suite_settings.models, tree.checkout / tree.prefix)
+    models += paths_to_share(config.suite_settings.models, tree.checkout / tree.prefix, tree.root)
     for name in dict.fromkeys([*config.share, *models]):
         original = tree.checkout / tree.prefix / name
         if name == "." or not original.exists():

@@ -14,6 +14,7 @@ from paceline.impact.installed_files import OwnFolders, build_folder
 from paceline.impact.probes import ProbeTable
 from paceline.impact.python_files import ChangedFile, are_few_enough_to_parse, has_same_code
 from paceline.impact.syntax import MAX_SOURCE_BYTES, differ_only_in_comments
+from paceline.model.own_models import paths_in_project
 from paceline.sources.trees import Tree, changed_files
 from paceline.system.folders import files_below, matches_path, read_start
 from paceline.system.platform import CONFIG_FILE
@@ -248,6 +249,8 @@ class ProjectFiles:
         config = self._head.config
         texts = [*config.env.values(), *config.suite_settings.onnx, *config.suite_settings.imports]
         texts += [spec.module_file for spec in config.suite_settings.models]
+        for path in paths_in_project(config.suite_settings.models, self._head.root):
+            texts += [path, f"{path}/*"]
         for command in filter(None, (case.command for case in config.commands)):
             run = [command.run] if isinstance(command.run, str) else command.run
             texts += [*run, command.cwd, *command.env.values()]

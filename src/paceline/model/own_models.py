@@ -14,6 +14,7 @@ SUITE = "model"  # their cases are called `model.NAME`
 FORMS = "a Hugging Face name or folder, an ONNX file, or module:function"
 
 _FUNCTION = re.compile(r"(.+\.py|[^\W\d]\w*(\.[^\W\d]\w*)*):[^\W\d]\w*")
+_WEIGHT_SUFFIXES = (".safetensors", ".bin")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?", re.ASCII)
 
 
@@ -97,6 +98,25 @@ def paths_in_project(specs: Iterable[ModelSpec], root: Path) -> list[str]:
             names = beside if file.is_file() else [file.name]
             paths += [Path(path).with_name(each).as_posix() for each in sorted(names)]
     return paths
+
+
+def paths_to_share(specs: Iterable[ModelSpec], root: Path, copy: Path) -> list[str]:
+    """Return the models' paths that a side's `copy` of the project has to get from the checkout.
+
+    A model that git tracks is part of the change, so each side keeps its own.
+    """
+    shared = []
+    for spec in specs:
+        paths = paths_in_project([spec], root)
+        if not all(os.path.exists(copy / each) for each in paths):
+            shared += paths  # an ONNX graph is of no use with other weights than its own
+        elif paths and os.path.isdir(folder := copy / paths[0]):
+            # Often a folder's config is tracked, and its weights are not.
+            own = os.listdir(folder)
+            if not any(name.endswith(_WEIGHT_SUFFIXES) for name in own):
+                missing = sorted(set(os.listdir(root / paths[0])).difference(own))
+                shared += [f"{paths[0]}/{name}" for name in missing]
+    return shared
 
 
 def parse_shapes(typed: Mapping[str, str | Sequence[int]]) -> dict[str, tuple[int, ...]]:
