@@ -98,7 +98,7 @@ THREADED_TIME = _row("threaded_time", "s", "lower", minor=True, least_threshold=
                      hide_unchanged=True)
 IMPORT_TIME   = _row("import_time",   "s", "lower", minor=True, least_threshold=0.25,
                      floor=IMPORT_TIME_FLOOR, repeatable=True, hide_unchanged=True)
-LOAD_TIME     = _row("load_time",     "s", "lower", minor=True, least_threshold=0.25, floor=0.1)
+LOAD_TIME     = _row("load_time",     "s", "lower", minor=True, least_threshold=0.25, floor=0.25)
 PROCESS_MEMORY = _row("process_memory", "B", "lower", least_threshold=0.05)
 TIME_TO_FIRST_TOKEN = _row("time_to_first_token", "s", "lower")
 TIME_PER_TOKEN      = _row("time_per_token",      "s", "lower")
