@@ -10,13 +10,14 @@ from paceline.measure.observations import Observations
 from paceline.measure.priorities import Candidate, Priority
 from paceline.measure.readings import Cores, Reading
 from paceline.model.cases import Case
-from paceline.model.metrics import TIME, Metric
+from paceline.model.metrics import COMPILE_TIME, FIRST_CALL, TIME, Metric
 from paceline.model.results import ROLES, Role, Verdict
 from paceline.stats.paired import noise, sequential
 from paceline.stats.paired.head_vs_base import SHOWN_ALPHA
 from paceline.stats.paired.sequential import SequentialTest
 from paceline.system.worker_process import NOT_DEFINED, WorkerFailure
 from paceline.worker import protocol
+from paceline.worker.compilers.session import INDUCTOR
 
 _PRECISION = 0.75  # the error that one pair may have, as a share of the threshold
 # The pairs after which a metric that may never settle is given up: usually, when the budget is
@@ -78,6 +79,19 @@ class CaseState:
             trial.verdict is Verdict.REGRESSED and self.plan.rules_of(metric).blocks == "always"
             for metric, trial in self.trials.items()
         )
+
+    @property
+    def may_start_warm(self) -> bool:
+        """Whether its compilation has readings of its own, so that timing it need not repeat that.
+
+        On a GPU it is repeated, since a cache would give all pairs one luck in tuning the kernels.
+        """
+        sides = [self.case.compilers.get(role, ()) for role in ROLES]
+        is_first_call_open = self.observed.urgencies.get(FIRST_CALL) or (
+            self.plan.goal.metrics is not None and self.plan.is_wanted(FIRST_CALL)
+        )
+        is_measured = COMPILE_TIME in self.trials and all(INDUCTOR in each for each in sides)
+        return is_measured and not (is_first_call_open or self.case.recipe)
 
     @property
     def base_runs_heads(self) -> bool:

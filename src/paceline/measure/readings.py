@@ -80,6 +80,7 @@ class ReadingRequest(Struct, frozen=True, kw_only=True):
     share_core: bool = False  # run both sides at once on one core; see `stats.paired.core_sharing`
     # There is no other side to cancel the machine's speed, so the speed probe is timed as well.
     unpaired: bool = False
+    warm: bool = False  # it may use what earlier pairs have compiled, and then has no first call
     only: frozenset[Metric] | None = None  # if set, a kind may leave out its other metrics
     # These two are filled in by the pair that serves the request.
     head_first: bool = False

@@ -86,6 +86,7 @@ class RequestPlanner:
             first_call_suffices=priority is Priority.CONFIRM,
             outputs_seed=state.outputs_seed(seed),
             share_core=bool(method.shares_core),
+            warm=state.may_start_warm,
         )
         if task.extra and task in state.observed.latest and is_judged and not plan.goal.metrics:
             urgent = (metric for metric, urgency in state.observed.urgencies.items() if urgency)

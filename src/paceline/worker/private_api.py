@@ -1,4 +1,4 @@
-"""Every use of a private API that serves any benchmark, each with the reason why no public one does.
+"""Every use of a private API that serves any benchmark, with the reason why no public one does.
 
 The built-in suites have a module like this in their folders.
 """
@@ -92,4 +92,4 @@ def log_repeated_graph_breaks_in_full() -> None:
 
 def torch_build() -> str:
     """Return a number that tells PyTorch's builds apart, which its version does not."""
-    return str(os.stat(str(sys.modules["torch._C"].__file__)).st_ctime_ns)
+    return str(os.stat(str(importlib.import_module("torch._C").__file__)).st_ctime_ns)

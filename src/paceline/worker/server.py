@@ -18,7 +18,7 @@ from paceline.worker import devices, logged, protocol, relay
 from paceline.worker.benchmark_files import Suite
 from paceline.worker.built_in import BuiltInSuites
 from paceline.worker.clocks import clock, process_clock
-from paceline.worker.compilers.session import CompilerSession, compilers_in_use
+from paceline.worker.compilers.session import CompilerSession, compilers_in_use, lasting_cache
 from paceline.worker.failures import error_reply
 from paceline.worker.gpu_timing import LONGEST_CALL_NS, GpuError
 from paceline.worker.imports import guard
@@ -178,10 +178,12 @@ class Server:
         fresh: bool | None = False,
         outputs: bool = False,
         cpu: int | None = None,
+        warm: bool = False,
     ) -> dict[str, Any]:
         """Set a case up and make its first call. With `outputs`, summarise that call's result.
 
         `fresh` says whether each call needs a set-up of its own. If it is None, `uses_up` follows.
+        With `warm`, the case may load what earlier workers of this side have compiled.
         """
         scheduling.pin(cpu)
         if case in self._suite.pytest_cases:
@@ -195,10 +197,12 @@ class Server:
             return {**self._describe_first_call(once[0], outputs), "cold": True}
         if recipe is not None:
             memory.keep_freed_memory()
-        self._instance = self._set_up(case, seed, recipe, fresh)
-        if case in self._suite.asv_cases:
-            self._running = self._suite.asv_cases[case].current
-        return self._describe_first_call(self._instance.first_call(MAX_ITEMS * outputs), outputs)
+        with lasting_cache() if warm else contextlib.nullcontext():
+            self._instance = self._set_up(case, seed, recipe, fresh)
+            if case in self._suite.asv_cases:
+                self._running = self._suite.asv_cases[case].current
+            first = self._instance.first_call(MAX_ITEMS * outputs)
+        return self._describe_first_call(first, outputs)
 
     def _serve_inside_test(self, outputs: bool, work: Any) -> list[float]:
         """Answer requests up to `finish` from within a pytest test, and return the times of calls.

@@ -126,6 +126,7 @@ class CallTimer:
             "fresh": False if skips_test else fresh,
             "outputs": request.outputs_seed is not None,
             "cpu": request.core if request.cores is Cores.OWN else None,
+            "warm": request.warm,
         }
         order = self._set_up_order()
         if request.at_once:
@@ -373,7 +374,8 @@ class CallTimer:
         values = {COMPILE_TIME: reply["compile"]} if reply["compile"] else {}
         first = Slice(*reply["first"])
         without_collections = first._replace(timed=first.timed - reply["collecting"])
-        values[FIRST_CALL] = rounds.own_time(without_collections) / 1e9
+        if not self._request.warm:
+            values[FIRST_CALL] = rounds.own_time(without_collections) / 1e9
         if (counters := list(counter_metrics())) and reading.calibration:
             calls, timeout = reading.calibration.calls, self._case.timeout
             counts = worker.ask("count", timeout, calls=calls, counters=counters)["counts"]

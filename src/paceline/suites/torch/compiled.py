@@ -17,8 +17,7 @@ from paceline.suites.own_models.model import OwnModel
 from paceline.suites.own_models.suite import own_models, reporting_wrong_usage
 from paceline.suites.torch import models
 from paceline.suites.torch.tensors import synchronised
-from paceline.worker import private_api
-from paceline.worker.compilers.session import lasting_cache_folder
+from paceline.worker.compilers.session import INDUCTOR_CACHE, lasting_cache_folder
 
 # On two cores, a convolutional network takes a minute to compile, and its training several.
 _QUICK_TO_COMPILE = ("transformer",)
@@ -30,7 +29,7 @@ def entries(settings: Mapping[str, Any], ctx: str) -> list[Entry]:
     if ctx == "cpu":
         # The pairs that only time a model need not compile it cold. On a GPU they do, since a
         # cache would give every pair of a side the same luck in tuning its kernels.
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = lasting_cache_folder(private_api.torch_build())
+        os.environ[INDUCTOR_CACHE] = lasting_cache_folder()
     own = [each for each in own_models(settings) if each.spec["source"] != "onnx"]
     found = map(_own_entry, own) if own else _built_in_entries(ctx, settings["dtype"])
     return [each._replace(build=functools.partial(_compiled_now, each)) for each in found]

@@ -1,6 +1,6 @@
 """Answers the requests with which the parent measures a case's compilation.
 
-Ordinary workers only call `compilers_in_use`, which imports nothing and installs no hook.
+Ordinary workers only call the functions here, which install no hook.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from paceline.worker.instance import Instance
 
 JAX, DYNAMO, INDUCTOR, INDUCTOR_ON_GPU = "jax", "dynamo", "inductor", "inductor on a GPU"
+INDUCTOR_CACHE = "TORCHINDUCTOR_CACHE_DIR"
 _SLICE_NS, _ROUNDS, _LONG_CALL_NS = 20e6, 5, 0.5e9
 # The eager calls are given up after so many seconds, plus those of so many compiled calls.
 _EAGER_SECONDS, _EAGER_CALLS = 3.0, 100
@@ -41,9 +42,21 @@ def compilers_in_use() -> list[str]:
     return names
 
 
-def lasting_cache_folder(name: str) -> str:
-    """Return a folder for a compile cache that this side's workers share during one command."""
-    return os.path.join(os.path.dirname(os.environ[protocol.IMPORTS_VARIABLE]), f"compiled-{name}")
+def lasting_cache_folder() -> str:
+    """Return a folder for Inductor's cache that this side's workers share during one command."""
+    own = os.path.dirname(os.environ[protocol.IMPORTS_VARIABLE])
+    return os.path.join(own, f"compiled-{private_api.torch_build()}")
+
+
+@contextlib.contextmanager
+def lasting_cache() -> Iterator[None]:
+    """Have Inductor use that folder within a block, and then this worker's own again."""
+    own = os.environ[INDUCTOR_CACHE]
+    os.environ[INDUCTOR_CACHE] = lasting_cache_folder()
+    try:
+        yield
+    finally:
+        os.environ[INDUCTOR_CACHE] = own
 
 
 class CompilerSession:
@@ -52,7 +65,7 @@ class CompilerSession:
     def __init__(self) -> None:
         self._watchers: dict[str, Watcher] = {}  # by framework
         self._started: set[str] = set()
-        self._own_folder = os.environ.get("TORCHINDUCTOR_CACHE_DIR")  # removed with this worker
+        self._own_folder = os.environ.get(INDUCTOR_CACHE)  # removed with this worker
         self._folder = ""
 
     def answer(self, action: str, instance: Instance | None, **arguments: Any) -> dict[str, Any]:
@@ -91,7 +104,7 @@ class CompilerSession:
         }
 
     def speedup(self, instance: Instance) -> float | None:
-        """Return an eager call's time over a compiled one's, or None if it cannot be run eagerly."""
+        """Return an eager call's time over a compiled one's, or None if eager calls fail."""
         run = instance.loop.run
         call_ns = max(1, run(1))
         try:
@@ -135,7 +148,7 @@ class CompilerSession:
             dynamo if isinstance(dynamo, DynamoWatcher) else DynamoWatcher()
         )
         # Inductor builds programs to find out about the processor, which takes many seconds.
-        dynamo.reset(lasting_cache_folder(private_api.torch_build()))
+        dynamo.reset(lasting_cache_folder())
         backend = "aot_eager" if name == DYNAMO else "inductor"
         dynamo.start(backend, "cuda" if name == INDUCTOR_ON_GPU else "cpu")
 
