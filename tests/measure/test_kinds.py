@@ -59,7 +59,7 @@ class SteadyWorker:
     alive = True
 
     def __init__(self, settings):
-        self.side = SimpleNamespace(suite_settings=settings, remote=None)
+        self.side = SimpleNamespace(role="head", suite_settings=settings, remote=None)
         self.host = SimpleNamespace(cores=list, pin=lambda core: None)
 
     def pause(self):
