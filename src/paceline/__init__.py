@@ -20,6 +20,7 @@ _MODULE_OF = {
     "log_data": "worker.logged",
     "run_performance_test": "suites.opperf",
     "compare": "api",
+    "hunt": "api",
     "list_cases": "api",
     "run": "api",
     "check": "api",
@@ -35,6 +36,7 @@ __all__ = [
     "compare",
     "find_changes",
     "fresh",
+    "hunt",
     "list_cases",
     "log_data",
     "query",
@@ -45,7 +47,7 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from paceline.api import check, compare, find_changes, list_cases, query, run
+    from paceline.api import check, compare, find_changes, hunt, list_cases, query, run
     from paceline.model.errors import PacelineError
     from paceline.suites.opperf import run_performance_test
     from paceline.worker.definition import benchmark, fresh, skip

@@ -13,11 +13,12 @@ from paceline.model.option_records import takes_keywords
 from paceline.model.options import (
     CheckOptions,
     CompareOptions,
+    HuntOptions,
     ListOptions,
     QueryOptions,
     RunOptions,
 )
-from paceline.model.results import Comparison
+from paceline.model.results import Comparison, Hunt
 from paceline.model.steps import Step
 from paceline.model.stored import Recording
 
@@ -47,6 +48,19 @@ def check(options: CheckOptions) -> Comparison:
     from paceline.gate.check import check
 
     return check(options)
+
+
+@takes_keywords(HuntOptions)
+def hunt(options: HuntOptions) -> Hunt:
+    """Search for inputs on which `head` is slower than `base`, which are as for `compare`.
+
+    It searches the `packages` and `suites`, or else the functions that differ. Each finding's script
+    is written to `.paceline/findings` in the project at `path`. Raises `PacelineError` for wrong
+    input, or when no call works on both sides.
+    """
+    from paceline.search.hunt import hunt
+
+    return hunt(options)
 
 
 @takes_keywords(RunOptions)

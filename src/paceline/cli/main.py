@@ -20,6 +20,7 @@ from paceline.cli.getting_started import (
     list_cases,
 )
 from paceline.cli.history import export, note, serve, show, site
+from paceline.cli.hunting import hunt
 from paceline.cli.judging import baseline, check, compare, report
 from paceline.cli.recording import import_files, log, ops, run
 from paceline.cli.store import store
@@ -32,6 +33,7 @@ _EXAMPLES = """\b
 paceline demo                          # see it work on a small project
 paceline init --ci github              # set up yours
 paceline compare main                  # is the working tree slower than main?
+paceline hunt main                     # or on an input that no benchmark has?
 paceline bisect v1.0 main -k matmul    # which commit made it so?
 paceline explain main -k matmul        # and which function?
 paceline ops --backend torch           # measure every operator
@@ -78,7 +80,7 @@ class GroupByTask(click.Group):
     cls=GroupByTask,
     tasks={
         "Get started": (demo, init, list_cases, doctor, completion),
-        "Judge a change": (compare, check, baseline, report),
+        "Judge a change": (compare, hunt, check, baseline, report),
         "Find the cause": (bisect, explain),
         "Record results": (run, ops, log, import_files),
         "Watch every night": (nightly, detect, alerts, notify),

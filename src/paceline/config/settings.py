@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import structs
 
 from paceline.config.commands import CommandEntry, make_command_cases
+from paceline.config.hunt import HuntSettings
 from paceline.config.models import ModelEntry, make_model_spec
 from paceline.config.notify import Notify
 from paceline.config.repositories import Prefix, Repository
@@ -285,6 +286,7 @@ class _SharedKeys(Table, frozen=True):
         dict[Prefix, Repository], doc("[Suites in other repositories](#repositoriesprefix).")
     ] = {}
     build: Annotated[Build, doc("[How to build a side](#build).")] = Build()
+    hunt: Annotated[HuntSettings, doc("[The search for slower inputs](#hunt).")] = HuntSettings()
     nightly: Annotated[Nightly, doc("[The nightly job](#nightly).")] = Nightly()
     notify: Annotated[Notify, doc("[Where alerts are sent](#notify).")] = Notify()
     site: Annotated[Site, doc("[The dashboard](#site).")] = Site()
@@ -353,7 +355,7 @@ class Config(_SharedKeys, frozen=True):
         settings = structs.replace(self.suite_settings, **request.settings, models=models)
         config = structs.replace(self, suite_settings=settings)
         if not (request.suites or request.models):
-            return config
+            return structs.replace(config, own_benchmarks=request.needs_files)
         suites = (*request.suites, *[own_models.SUITE] * bool(request.models and not compiles))
         return structs.replace(
             config, suites=suites, own_benchmarks=False, commands=(), repositories={}

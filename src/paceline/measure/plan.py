@@ -23,6 +23,7 @@ _GATE_SETTINGS = (
     "threshold",
     "thresholds",
     "bound",
+    "hunt",
     "budget",
     "memory",
     "outputs",

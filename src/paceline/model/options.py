@@ -101,6 +101,46 @@ class ExplainOptions(
         return super().config_overrides() | own
 
 
+class HuntOptions(SideOptions, ProjectOptions):
+    """The options of `hunt`."""
+
+    packages: Sequence[str] = flag(
+        "--package NAME",
+        "Search this whole library or subpackage, by the name that `import` takes. Repeat it for "
+        "more.",
+        default=(),
+    )
+    suites: Sequence[str] = flag(
+        "--suite NAME",
+        "Search a framework's operators, such as onnxruntime.ops. Repeat it for more.",
+        default=(),
+    )
+    keywords: Sequence[str] = flag(
+        "-k TEXT",
+        "Search only functions with this text in their dotted name. Repeat it to search more.",
+        default=(),
+    )
+    threshold: str | float | None = flag(
+        "--threshold 50%",
+        "The smallest slowdown to report, from 10% up. The default is the config's "
+        "hunt.threshold, or 50%.",
+    )
+    budget: str | float | None = flag(
+        "--budget 10m",
+        "The time limit for the search. Builds do not count. The default is the config's "
+        "hunt.budget, or 10m.",
+    )
+    full: bool = flag(
+        "--full",
+        "Search every function alike, and also if no code differs between the sides.",
+        default=False,
+    )
+    save_benchmarks: str | PathLike[str] | None = flag(
+        "--save-benchmarks FILE",
+        "Write a new benchmark file with the findings, so that `compare` guards them from now on.",
+    )
+
+
 class ListOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
     """The options of `list`."""
 

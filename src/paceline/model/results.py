@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from paceline.model.causes import Digest
+from paceline.model.findings import Finding
 from paceline.model.metrics import DEFAULT_BOUND, OUTPUTS, Direction, rules_for
 from paceline.model.naming import case_name
 from paceline.model.stored import Delivery
@@ -183,6 +184,28 @@ class Comparison(Struct, frozen=True):
     changed: tuple[ChangedFunction, ...] = ()
     untraced: int = 0  # cases that may enter those without that having been seen
     nothing_differs: bool = False  # that can run or be read, so nothing was measured
+    findings: tuple[Finding, ...] = ()  # of the search in changed functions that no case enters
+    searched: tuple[str, ...] = ()  # the changed functions that this search reached
+
+
+class Hunt(Struct, frozen=True):
+    """Everything that `hunt` found. `findings.SearchResult` describes the fields that it shares."""
+
+    exit_code: int
+    base: SideSummary
+    head: SideSummary
+    threshold: float
+    budget: float
+    seconds: float = 0.0
+    findings: tuple[Finding, ...] = ()
+    functions: int = 0
+    calls: int = 0
+    undecided: tuple[str, ...] = ()
+    searched: tuple[str, ...] = ()
+    unreached: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    benchmarks: str | None = None  # the file that `--save-benchmarks` wrote
+    nothing_differs: bool = False  # so nothing was searched
 
 
 def unseen_note(memory: str) -> str:

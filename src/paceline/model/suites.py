@@ -73,6 +73,7 @@ class SuiteRequest(Struct, frozen=True):
     settings: dict[str, Any] = {}
     models: tuple[ModelSpec, ...] = ()  # if any, they replace the config's
     model_settings: dict[str, Any] = {}  # fields of `ModelSpec`, for every model
+    needs_files: bool = True  # false where only an installed library is searched
 
     def model_flags(self) -> list[str]:
         """Return the flags that name the same models and sizes, as words."""

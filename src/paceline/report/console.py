@@ -68,17 +68,21 @@ class _ProgressDisplay(Progress):
         self._console.print(sanitize(f"paceline: {text}"), style="yellow")
 
     def measuring(self, decided: int, total: int, case: str) -> None:
+        self._draw(decided / (total or 1), f"{decided:,} of {total:,} done", case)
+
+    def searching(self, share: float, status: str) -> None:
+        self._draw(share, f"{share:.0%} done", status)
+
+    def _draw(self, share: float, done: str, subject: str) -> None:
         now = time.monotonic()
         if now - self._drawn < (_LIVE_SECONDS if self._live else _LINE_SECONDS):
             return
         self._drawn = now
-        status = (
-            f"{decided:,} of {total:,} done, {format_duration(now - self._began)}: {sanitize(case)}"
-        )
+        status = f"{done}, {format_duration(now - self._began)}: {sanitize(subject)}"
         if self._live is None:
             self._console.print(status)
             return
-        filled = _BAR_WIDTH * decided // total
+        filled = int(_BAR_WIDTH * share)
         line = Text.assemble(
             ("━" * filled, "green"), ("━" * (_BAR_WIDTH - filled), "dim"), " ", status
         )

@@ -51,7 +51,9 @@ class CallWriter:
         names, name = [each.name for each in form.parameters], self.dotted_name(operator)
         if self.contexts():
             given = [self.function(operator), *positional]
-            return self.prepared(name, nodes.call(self.contexts()[0], given, keywords, name, ["_", *names]))
+            return self.prepared(
+                name, nodes.call(self.contexts()[0], given, keywords, name, ["_", *names])
+            )
         node = nodes.call(self.function(operator), positional, keywords, name, names)
         return Call(name, node, dtypes=self.dtypes)
 

@@ -36,13 +36,19 @@ class OperatorSeeds:
         except Unavailable as error:
             raise protocol.RequestError(protocol.WRONG_USAGE, f"{name}.ops: {error}") from None
         has_own = name in BUILT_IN and name != "numpy"
-        kind = importlib.import_module(f"paceline.suites.{name}.search").Writer if has_own else CallWriter
+        kind = (
+            importlib.import_module(f"paceline.suites.{name}.search").Writer
+            if has_own
+            else CallWriter
+        )
         self._writer: CallWriter = kind(self._framework, name)
         self._suite = OperatorSuite(self._framework, {"dtype": _DTYPE, "inputs": {}})
 
     def names(self) -> dict[str, str]:
         """Return the dotted name of each composition and operator, by the name that `seeds` takes."""
-        composed = {f"{_COMPOSED}{n}": c.function for n, c in enumerate(self._writer.compositions())}
+        composed = {
+            f"{_COMPOSED}{n}": c.function for n, c in enumerate(self._writer.compositions())
+        }
         return {**composed, **{n: self._writer.dotted_name(n) for n in self._suite.subjects("pr")}}
 
     def seeds(self, name: str) -> tuple[list[Call], nodes.Options]:
@@ -84,5 +90,7 @@ class OperatorSeeds:
                 values = suggested_values(each.name, None, "") or _BY_KIND.get(each.kind, ())
                 is_list = each.kind == "ints"
                 values = [[v] if is_list and isinstance(v, int) else v for v in values]
-                options[each.name] = documented.get(each.name) or list(map(self._writer.literal, values))
+                options[each.name] = documented.get(each.name) or list(
+                    map(self._writer.literal, values)
+                )
         return options

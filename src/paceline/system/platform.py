@@ -22,6 +22,7 @@ from paceline.worker.platforms.processes import (
     termination_signals,
     write_launcher,
 )
+from paceline.worker.platforms.sandbox import kernel_can_confine
 from paceline.worker.roots import (
     ASV_FILES,
     BENCHMARKS_FOLDER,
@@ -52,6 +53,7 @@ __all__ = [
     "flush_folder",
     "has_benchmark_files",
     "is_benchmark_file",
+    "kernel_can_confine",
     "lock",
     "locked",
     "make_own_folder",

@@ -20,6 +20,7 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | profile     | runs                               | seconds: in the framework's kernels     |
 | count       | calls, counters                    | counts: each counter's rise per call    |
 | inspect     | action, ...                        | that of the `Inspector`'s method        |
+| search      | action, ...                        | that of the `SearchSession`'s method    |
 | finish      |                                    | logged: what `log_data` got             |
 | verify      |                                    | checks whose code is loaded             |
 | memory      | case, seed, recipe                 | the fields of `instance.Peaks`          |
@@ -58,6 +59,7 @@ WRONG_USAGE = "wrong_usage"
 IMPORTS_VARIABLE = "PACELINE_IMPORTS"
 PATH_VARIABLE = "PACELINE_PYTHONPATH"  # what must stay on PYTHONPATH, whoever else sets it
 WATCH_VARIABLE = "PACELINE_WATCH"  # the file that lists a traced worker's probes
+SANDBOX_VARIABLE = "PACELINE_SANDBOX"  # the arguments of `sandbox.confine`, as JSON
 LOG_VARIABLE = "PACELINE_LOG_FILE"
 
 

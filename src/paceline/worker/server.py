@@ -77,6 +77,7 @@ class Server:
         self._built_in = BuiltInSuites()
         self._instance: Instance | None = None
         self._inspector: Any = None
+        self._search: Any = None
         self._directory = os.getcwd()
         self._padding = _pad_heap(layout_seed)
         self._running: ActiveCase | None = None  # the asv case that is set up
@@ -307,6 +308,13 @@ class Server:
         self._inspector = self._inspector or Inspector(self._instance)
         return dict(getattr(self._inspector, action)(**arguments))
 
+    def search(self, action: str, **arguments: Any) -> dict[str, Any]:
+        """Call the `SearchSession` method named `action`, for `paceline hunt`."""
+        from paceline.worker.search.session import SearchSession
+
+        self._search = self._search or SearchSession(self._tracer)
+        return dict(getattr(self._search, action)(**arguments))
+
     def allocations(self, case: str, seed: int, recipe: dict[str, Any] | None) -> dict[str, Any]:
         """Set a case up, and return the places in its code that hold memory at its peak."""
         from paceline.worker.inspection.allocations import AllocationTracker, track_allocations
@@ -490,6 +498,10 @@ def serve(layout_seed: int) -> None:
     os.dup2(2, 1)
     faulthandler.enable()
     processes.make_expendable()
+    if limits := os.environ.pop(protocol.SANDBOX_VARIABLE, None):
+        from paceline.worker.platforms.sandbox import confine
+
+        confine(**protocol.decode(limits.encode()))
     pipes = Pipes(requests, replies)
     server = Server(layout_seed, pipes)
     processes.on_interrupt(server.interrupt)

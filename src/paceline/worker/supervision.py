@@ -17,6 +17,7 @@ from paceline.worker.scratch import Scratch
 
 MAX_OUTPUT = 64 * 2**20
 START_SECONDS = 120.0
+WORKERS_FOLDER = "workers"  # in the scratch folder; has each worker's compile caches and pipe
 _WATCH_SECONDS = 0.1
 _GRACE_SECONDS = 1.0  # the time a worker has to give up a call that has timed out
 _TAIL_BYTES = 2000
@@ -43,7 +44,9 @@ class SupervisedWorker:
         self._received = b""
         self._sent_at, self._deadline = time.monotonic(), math.inf
         self._give_up_at: float | None = None
-        self._caches = tempfile.mkdtemp(prefix="compiled-", dir=scratch.folder)
+        parent = os.path.join(scratch.folder, WORKERS_FOLDER)
+        os.makedirs(parent, exist_ok=True)
+        self._caches = tempfile.mkdtemp(prefix="compiled-", dir=parent)
         env = compile_caches.with_caches_in(self._caches, env)
         # A file, because draining a pipe would take the parent's time during a slice.
         self._output = tempfile.TemporaryFile("a+b", 0, dir=scratch.folder)  # noqa: SIM115

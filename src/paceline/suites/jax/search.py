@@ -43,7 +43,11 @@ _COMPOSITIONS = (
         "lambda x: jax.lax.while_loop(lambda s: s[0] < len(x), lambda s: (s[0] + 1, s[1] + x[s[0]]), (0, x[0]))",
         [_VECTOR],
     ),
-    ("lax.fori_loop", "lambda x: jax.lax.fori_loop(0, len(x), lambda i, s: s + x[i], x[0])", [_VECTOR]),
+    (
+        "lax.fori_loop",
+        "lambda x: jax.lax.fori_loop(0, len(x), lambda i, s: s + x[i], x[0])",
+        [_VECTOR],
+    ),
     (
         "lax.fori_loop",
         "lambda x: jax.lax.fori_loop(1, len(x), lambda i, y: y.at[i].add(y[i - 1]), x)",
@@ -97,13 +101,16 @@ class Writer(CallWriter):
     def contexts(self) -> Sequence[Node]:
         source = "def {}(*args, **kwargs):\n    return compiled(*args, around=lambda f: lambda *xs: {}, **kwargs)"
         variables = {"compiled": _COMPILED}
-        others = (nodes.definition(n, source.format(n, body), variables) for n, body in _AROUND.items())
+        others = (
+            nodes.definition(n, source.format(n, body), variables) for n, body in _AROUND.items()
+        )
         return [_COMPILED, *others]
 
     def compositions(self) -> Sequence[Call]:
         return [
             self.prepared(
-                f"jax.{name}", nodes.call(_COMPILED, [nodes.definition("", source, _MODULES), *arrays])
+                f"jax.{name}",
+                nodes.call(_COMPILED, [nodes.definition("", source, _MODULES), *arrays]),
             )
             for name, source, arrays in _COMPOSITIONS
         ]

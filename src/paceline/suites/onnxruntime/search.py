@@ -114,7 +114,9 @@ class Writer(CallWriter):
         identity = nodes.literal((operator, schemas.opset_of(schema), schema.domain, outputs))
         kinds = {each.name: each.kind for each in form.parameters}
         given = {
-            key: node._replace(text=repr(float(node.text))) if kinds[key] == "float" and node.text.isdigit() else node
+            key: node._replace(text=repr(float(node.text)))
+            if kinds[key] == "float" and node.text.isdigit()
+            else node
             for key, node in arguments.items()
         }
         return self.prepared(name, nodes.call(_ONE_NODE, [identity], given, name))
@@ -129,6 +131,8 @@ class Writer(CallWriter):
 
     def compositions(self) -> Sequence[Call]:
         return [
-            self.prepared(self.dotted_name(name), nodes.call(_FROM_TEXT, [nodes.literal(text)], arrays))
+            self.prepared(
+                self.dotted_name(name), nodes.call(_FROM_TEXT, [nodes.literal(text)], arrays)
+            )
             for name, text, arrays in _COMPOSITIONS
         ]

@@ -46,7 +46,17 @@ _COMPOSITIONS = (
 class Writer(CallWriter):
     """Writes calls on tensors that PyTorch generates itself, since NumPy may be missing."""
 
-    dtypes = ("float32", "float64", "float16", "bfloat16", "int64", "int32", "uint8", "bool", "complex64")
+    dtypes = (
+        "float32",
+        "float64",
+        "float16",
+        "bfloat16",
+        "int64",
+        "int32",
+        "uint8",
+        "bool",
+        "complex64",
+    )
 
     def dotted_name(self, operator: str) -> str:
         namespace, _, last = operator.partition("_")
@@ -63,14 +73,19 @@ class Writer(CallWriter):
 
     def contexts(self) -> Sequence[Node]:
         source = "def {}(function, *args, **kwargs):\n    {}"
-        return [nodes.definition(n, source.format(n, body), _MODULES) for n, body in _CONTEXTS.items()]
+        return [
+            nodes.definition(n, source.format(n, body), _MODULES) for n, body in _CONTEXTS.items()
+        ]
 
     def compositions(self) -> Sequence[Call]:
         tensors = [
-            Node(nodes.DATA, data=Data(nodes.TORCH, shape, "float32")) for shape in ((200, 16), (16, 16))
+            Node(nodes.DATA, data=Data(nodes.TORCH, shape, "float32"))
+            for shape in ((200, 16), (16, 16))
         ]
         return [
-            self.prepared("torch.jit.script", nodes.call(_SCRIPTED, [nodes.literal(source), *tensors]))
+            self.prepared(
+                "torch.jit.script", nodes.call(_SCRIPTED, [nodes.literal(source), *tensors])
+            )
             for source in _COMPOSITIONS
         ]
 

@@ -36,7 +36,11 @@ def compiled(function, *args, then=lambda y: y, **kwargs):
     main = relax.VirtualMachine(module, tvm.cpu())["main"]
     return lambda: main(*tensors)
 """,
-    {"tvm": nodes.named("tvm"), "relax": nodes.named("tvm.relax", "tvm.relax"), "np": nodes.named("numpy")},
+    {
+        "tvm": nodes.named("tvm"),
+        "relax": nodes.named("tvm.relax", "tvm.relax"),
+        "np": nodes.named("numpy"),
+    },
 )
 _FUSED = nodes.definition(
     "fused_with_a_sum",

@@ -57,7 +57,11 @@ def kernel_can_confine() -> bool:
 
 
 def confine(folders: Sequence[str], memory_bytes: int) -> None:
-    """From now on, allow no network, and no writes outside `folders`. Call it before any thread."""
+    """Move into the first folder, and from now on allow no network and no writes outside them.
+
+    Call it before any thread starts.
+    """
+    os.chdir(folders[0])
     _limit_resources(memory_bytes)
     is_ready = kernel_can_confine() and call_libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
     if not (is_ready and _restrict_writes(folders) and _filter_system_calls()):

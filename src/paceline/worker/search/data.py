@@ -55,7 +55,9 @@ def describe_array(array: Any, label: int) -> Data:
     flat = (sample.astype("int64") if kind in "mM" else sample).tolist()
     if kind == "O" and not all(item is None or type(item) in _SCALARS for item in flat):
         raise CannotEncode
-    data = _describe(nodes.NUMPY, array.shape, "str" if kind == "U" else array.dtype.name, flat, label)
+    data = _describe(
+        nodes.NUMPY, array.shape, "str" if kind == "U" else array.dtype.name, flat, label
+    )
     if array.ndim == 2 and array.shape[0] == array.shape[1] > 1 and kind in "fic":
         corner = array[:20, :20]
         if np.array_equal(corner, corner.T):
@@ -114,7 +116,9 @@ def encode_pandas(value: Any, encode: Callable[[Any], Node]) -> Node | None:
             ordered = {"ordered": nodes.literal(True)} if dtype.ordered else {}
             return build("Categorical", encode(sys.modules["numpy"].asarray(column)), **ordered)
         if isinstance(dtype, pd.DatetimeTZDtype):
-            naive = build("DatetimeIndex", encode(column.to_numpy("datetime64[ns]")), tz=encode("UTC"))
+            naive = build(
+                "DatetimeIndex", encode(column.to_numpy("datetime64[ns]")), tz=encode("UTC")
+            )
             return nodes.call(nodes.attribute(naive, "tz_convert"), [encode(str(dtype.tz))])
         plain = column.to_numpy(dtype=object, na_value=None)
         if not column.isna().any() and hasattr(dtype, "numpy_dtype"):
@@ -144,5 +148,7 @@ def encode_pandas(value: Any, encode: Callable[[Any], Node]) -> Node | None:
         return build("RangeIndex", length, **name)
     if isinstance(value, (pd.DatetimeIndex, pd.PeriodIndex)) and value.freq and len(value):
         maker = "date_range" if isinstance(value, pd.DatetimeIndex) else "period_range"
-        return build(maker, encode(str(value[0])), periods=length, freq=encode(value.freqstr), **name)
+        return build(
+            maker, encode(str(value[0])), periods=length, freq=encode(value.freqstr), **name
+        )
     return build("Index", values_of(value), **name)

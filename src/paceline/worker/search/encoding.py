@@ -148,7 +148,11 @@ class Encoder:
         """Encode a library's object by its name, and a test's function or class by its source."""
         if id(value) in self._defined:
             _, site, scopes = self._defined[id(value)]
-            cells = zip(value.__code__.co_freevars, value.__closure__ or ()) if hasattr(value, "__code__") else ()
+            cells = (
+                zip(value.__code__.co_freevars, value.__closure__ or ())
+                if hasattr(value, "__code__")
+                else ()
+            )
             closure = {name: cell.cell_contents for name, cell in cells}
             source = site.source()
             variables = self._variables(source, (closure, *scopes))

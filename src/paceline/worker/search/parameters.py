@@ -36,7 +36,9 @@ def read_parameters(function: Any) -> Parameters:
         found = _from_docstring(doc)
     positional = [each.name for each in found if each.kind <= each.POSITIONAL_OR_KEYWORD]
     choices = {
-        each.name: list(map(nodes.literal, suggested_values(each.name, each.default, _about(each.name, doc))))
+        each.name: list(
+            map(nodes.literal, suggested_values(each.name, each.default, _about(each.name, doc)))
+        )
         for each in found
         if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
     }

@@ -224,11 +224,15 @@ class Recorder:
         with contextlib.suppress(Exception):
             if place is not None and place[0] >= 0:
                 site, frame = place
-                return self._new_encoder().replay(self.sites[site], (frame.f_locals, frame.f_globals))
+                return self._new_encoder().replay(
+                    self.sites[site], (frame.f_locals, frame.f_globals)
+                )
         return None
 
     def _new_encoder(self) -> Encoder:
-        return Encoder(self.names, self._origins, self._defined, lambda name: bool(TEST_MODULE.search(name)))
+        return Encoder(
+            self.names, self._origins, self._defined, lambda name: bool(TEST_MODULE.search(name))
+        )
 
     def _note_origin(
         self,
@@ -314,7 +318,11 @@ class Recorder:
         paths = [path for path in self._paths if not path.endswith((".py", ".pyc", ".so"))]
         parts = {part for path in paths for part in (path, *re.split(r"[/\\]", path))}
         texts = (text.strip("b'\"") for text in _strings_in(node)) if paths else ()
-        return any(text in parts or (len(text) > 4 and any(text in p for p in paths)) for text in texts if text)
+        return any(
+            text in parts or (len(text) > 4 and any(text in p for p in paths))
+            for text in texts
+            if text
+        )
 
 
 class _Indexed:

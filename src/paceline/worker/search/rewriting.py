@@ -72,7 +72,10 @@ class Site(NamedTuple):
             if isinstance(node, (ast.Assert, ast.Expr)) and (node.end_lineno or 0) <= len(lines):
                 if re.match(r"[\w.]*(assert|check)", self.source(node)):
                     blank = [""] * ((node.end_lineno or 0) - node.lineno)
-                    lines[node.lineno - 1 : node.end_lineno] = [" " * node.col_offset + "pass", *blank]
+                    lines[node.lineno - 1 : node.end_lineno] = [
+                        " " * node.col_offset + "pass",
+                        *blank,
+                    ]
         body = [line for line in lines[test.body[0].lineno - 1 :] if line.strip()]
         body.append(" " * self.statement.col_offset + f"return lambda: {self.source()}")
         parameters = ", ".join(each.arg for each in test.args.args)
@@ -156,7 +159,9 @@ class _Rewriter(ast.NodeTransformer):
     def _rewrite_binop(self, node: ast.BinOp) -> Any:
         self.generic_visit(node)
         kind = type(node.op).__name__
-        return self._hook(node, "operate", kind, node.left, node.right) if kind in OPERATORS else node
+        return (
+            self._hook(node, "operate", kind, node.left, node.right) if kind in OPERATORS else node
+        )
 
     def _rewrite_compare(self, node: ast.Compare) -> Any:
         self.generic_visit(node)

@@ -107,7 +107,9 @@ class FileRunner:
         for body in bodies:
             body[1:] = [each for each in body[1:] if getattr(each, "name", None) not in dropped]
 
-    def _tests_of(self, module: ModuleType, conftests: list[ModuleType]) -> Iterator[tuple[str, Test]]:
+    def _tests_of(
+        self, module: ModuleType, conftests: list[ModuleType]
+    ) -> Iterator[tuple[str, Test]]:
         """Yield the name of each test or benchmark of a module, and a function that runs it."""
         for name, value in list(vars(module).items()):
             if inspect.isfunction(value) and hasattr(value, ATTRIBUTE):
@@ -116,7 +118,10 @@ class FileRunner:
                 yield name, functools.partial(self._run_test, name, None, module, conftests)
             elif inspect.isclass(value) and value.__module__ == module.__name__:
                 for method in filter(_TEST.match, dir(value)):
-                    yield method, functools.partial(self._run_test, method, value, module, conftests)
+                    yield (
+                        method,
+                        functools.partial(self._run_test, method, value, module, conftests),
+                    )
 
     def _run_benchmark(self, definition: Any) -> bool:
         work = definition.function(**self._rng.choice(definition.choices))
@@ -124,7 +129,9 @@ class FileRunner:
         work.call(work.make()) if isinstance(work, Fresh) else work()
         return len(definition.choices) > 1
 
-    def _run_test(self, name: str, kind: Any, module: ModuleType, conftests: list[ModuleType]) -> bool:
+    def _run_test(
+        self, name: str, kind: Any, module: ModuleType, conftests: list[ModuleType]
+    ) -> bool:
         """Run a test with one random choice of its parameters, and return whether it has any."""
         instance = kind and (kind(name) if issubclass(kind, unittest.TestCase) else kind())
         owner = module if kind is None else instance
@@ -202,7 +209,9 @@ class _Request:
         """Call a test or a fixture with the fixtures that its parameters name."""
         parameters = inspect.signature(function).parameters.values()
         needed = (p.name for p in parameters if p.default is p.empty and p.kind in (1, 3))
-        return function(**{name: known[name] if name in known else self.value(name) for name in needed})
+        return function(
+            **{name: known[name] if name in known else self.value(name) for name in needed}
+        )
 
     def value(self, name: str) -> Any:
         if name not in self._values:
@@ -221,7 +230,9 @@ class _Request:
         function = fixture.function
         if "self" in function.__code__.co_varnames[:1]:
             function = function.__get__(self._instance)
-        value = self.call(function, request=self._request(param.values[0] if isinstance(param, Param) else param))
+        value = self.call(
+            function, request=self._request(param.values[0] if isinstance(param, Param) else param)
+        )
         if inspect.isgenerator(value):
             self._stack.callback(next, value, None)
             value = next(value)
@@ -230,7 +241,9 @@ class _Request:
 
     def _request(self, param: Any = None) -> Any:
         others = dict.fromkeys(("node", "config", "applymarker", "addfinalizer"), Anything())
-        return SimpleNamespace(param=param, getfixturevalue=self.value, cls=type(self._instance), **others)
+        return SimpleNamespace(
+            param=param, getfixturevalue=self.value, cls=type(self._instance), **others
+        )
 
     def _built_in(self, name: str) -> Any:
         """Return one of pytest's own fixtures. Raises `KeyError` for any that is not known."""

@@ -10,7 +10,7 @@ import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from paceline.worker.platforms import scheduling
+from paceline.worker.platforms import memory, scheduling
 from paceline.worker.search import timing
 from paceline.worker.search.names import PublicNames
 from paceline.worker.search.time_limit import attempt
@@ -31,19 +31,32 @@ class SearchSession:
         self._documented: dict[str, tuple[Any, str]] = {}
         self._operators: Any = None
 
-    def start(self, packages: list[str], cpu: int | None, is_quiet: bool = True) -> dict[str, Any]:
+    def locate(self, packages: list[str]) -> dict[str, Any]:
         """Import the packages, and return the folder or the file of each."""
-        scheduling.pin(cpu)
-        warnings.simplefilter("ignore")
-        modules = [importlib.import_module(package) for package in packages]
-        if is_quiet:  # what thousands of calls print is of no use, but the report of a crash is
-            self._crash_report = os.fdopen(os.dup(2), "w")
-            faulthandler.enable(self._crash_report)
-            for descriptor in (1, 2):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-        gc.freeze()
+        modules = map(importlib.import_module, packages)
         places = (vars(each).get("__path__") or [each.__file__] for each in modules)
         return {"places": [str(place) for each in places for place in each if place]}
+
+    def start(self, packages: list[str], cpu: int | None) -> dict[str, Any]:
+        """Move to a core, import the packages, and silence this process."""
+        scheduling.pin(cpu)
+        memory.keep_freed_memory()
+        self.locate(packages)
+        warnings.simplefilter("ignore")
+        # What thousands of calls print is of no use, but the report of a crash is.
+        self._crash_report = os.fdopen(os.dup(2), "w")
+        faulthandler.enable(self._crash_report)
+        for descriptor in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        gc.freeze()
+        return {}
+
+    def preload(self, modules: list[str]) -> dict[str, Any]:
+        """Import modules that a program needs, which may take longer than its call is allowed."""
+        for module in modules:
+            with contextlib.suppress(BaseException):
+                importlib.import_module(module)
+        return {}
 
     def survey(self, packages: list[str], also: list[str]) -> dict[str, Any]:
         """Prepare to record calls, and return the names that have examples."""
@@ -99,7 +112,7 @@ class SearchSession:
         return {"seconds": {}}
 
     def enters(self, source: str, modules: list[str], limit: float) -> dict[str, Any]:
-        """Return the probes that a program's call hits, apart from its set-up."""
+        """Return the probes that a program's call hits, apart from its set-up, and any doubt."""
         assert self._tracer is not None
         with contextlib.suppress(BaseException):
             work = timing.load(source, modules)()
@@ -107,5 +120,5 @@ class SearchSession:
             self._tracer.take_hits()
             with attempt(limit):
                 work()
-            return {"hits": sorted(self._tracer.take_hits())}
-        return {"hits": []}
+            return {"hits": sorted(self._tracer.take_hits()), "doubt": self._tracer.take_doubt()}
+        return {"hits": [], "doubt": None}

@@ -65,7 +65,11 @@ class Mark(NamedTuple):
     kwargs: dict[str, Any] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) != 1 or kwargs or not (inspect.isfunction(args[0]) or inspect.isclass(args[0])):
+        if (
+            len(args) != 1
+            or kwargs
+            or not (inspect.isfunction(args[0]) or inspect.isclass(args[0]))
+        ):
             return Mark(self.name, (*self.args, *args), {**self.kwargs, **kwargs})
         setattr(args[0], MARKS, [*marks_of(args[0]), self])
         return args[0]
@@ -102,7 +106,9 @@ def _fixture(function: Any = None, **settings: Any) -> Any:
     def declare(target: Callable[..., Any]) -> Fixture:
         params, is_shared = settings.get("params"), settings.get("scope", "function") != "function"
         params = None if params is None else list(params)
-        return Fixture(target, params, settings.get("name"), is_shared, bool(settings.get("autouse")))
+        return Fixture(
+            target, params, settings.get("name"), is_shared, bool(settings.get("autouse"))
+        )
 
     return declare(function) if callable(function) else declare
 

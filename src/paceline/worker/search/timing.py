@@ -123,7 +123,9 @@ def _time(work: Work, calls: int, limit: float) -> float:
     return max(elapsed - waited if waited < elapsed else elapsed, 1) / calls / 1e9
 
 
-def profile_program(source: str, modules: Sequence[str], is_fresh: bool, limit: float) -> dict[str, float]:
+def profile_program(
+    source: str, modules: Sequence[str], is_fresh: bool, limit: float
+) -> dict[str, float]:
     """Return the seconds of a call in each function that it enters, with what that calls."""
     import cProfile
 
@@ -133,7 +135,9 @@ def profile_program(source: str, modules: Sequence[str], is_fresh: bool, limit: 
     with time_limit(4 * limit), profile:
         for _ in range(calls):
             work()
-    modules_by_file = {vars(m).get("__file__"): n for n, m in list(sys.modules.items()) if hasattr(m, "__dict__")}
+    modules_by_file = {
+        vars(m).get("__file__"): n for n, m in list(sys.modules.items()) if hasattr(m, "__dict__")
+    }
     seconds: dict[str, float] = {}
     for entry in sorted(profile.getstats(), key=lambda each: -each.totaltime)[:_MAX_PROFILED]:
         code = entry.code

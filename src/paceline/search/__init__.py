@@ -1,0 +1,1 @@
+"""The `hunt` command: searches for inputs on which a function got slower."""

@@ -1,0 +1,217 @@
+"""The `hunt` command, and the searches that `compare` and `nightly` make on their way."""
+
+import functools
+import re
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from paceline.builds.requested_sides import requested_trees, require_two_sides, summarise_side
+from paceline.builds.side_notes import differing_versions, package_versions, side_notes
+from paceline.builds.sides import PreparedSide
+from paceline.config.settings import Config
+from paceline.execution.engines import Engine, SidesToBuild, TaskContext
+from paceline.impact.sides import find_differences
+from paceline.measure.impact import write_watches
+from paceline.model.cases import as_tuple
+from paceline.model.differences import Differences
+from paceline.model.errors import (
+    EXIT_NOT_MEASURED,
+    EXIT_OK,
+    EXIT_REGRESSION,
+    MeasurementError,
+    UsageError,
+)
+from paceline.model.findings import SearchResult
+from paceline.model.options import HuntOptions
+from paceline.model.progress import Progress
+from paceline.model.results import Hunt
+from paceline.model.suites import SuiteRequest, request_suites
+from paceline.model.units import parse_duration, parse_threshold
+from paceline.search import scope as scopes
+from paceline.search.scope import Scope
+from paceline.search.scripts import benchmarks_source, save_scripts
+from paceline.search.searcher import Searcher
+from paceline.sources.projects import open_project
+from paceline.suites.adapters import BUILT_IN
+from paceline.system.output_files import write_output
+from paceline.system.platform import kernel_can_confine, make_own_folder
+from paceline.system.workspace import Workspace, open_workspace
+
+_MOST_CALLS = 3000  # of one function; further ones seldom find anything
+_MOST_CALLS_IN_GATE = 300
+_LEAST_THRESHOLD = 0.1
+_PYTHON_ONLY = (
+    "This system cannot confine compiled code, so only Python code was kept from the network and "
+    "from writing outside the scratch folder."
+)
+
+
+def hunt(options: HuntOptions) -> Hunt:
+    """Search for inputs on which head is worse than base, and write a script for each."""
+    began, progress = time.monotonic(), options.progress or Progress()
+    require_two_sides(options, "hunt")
+    asked, same_tree = _requested_scope(options), options.base is None
+    benchmarks = Path(options.save_benchmarks) if options.save_benchmarks else None
+    if benchmarks and (benchmarks.exists() or benchmarks.suffix != ".py"):
+        problem = "exists already" if benchmarks.exists() else "is not a Python file"
+        raise UsageError(
+            f"--save-benchmarks: {benchmarks} {problem}; name a new one, such as benchmarks/bench_found.py"
+        )
+    path = Path(options.path)
+    is_local = any(next(path.glob(f"{n.partition('.')[0]}*"), None) for n in asked.packages)
+    project = open_project(
+        path, not same_tree, SuiteRequest(needs_files=is_local or not asked.imports)
+    )
+    with open_workspace() as workspace:
+        trees, _ = requested_trees(options, project, workspace, progress)
+        config = _with_flags(trees[0].config, options)
+        sides = SidesToBuild(trees, workspace, options.pythons, options.envs, same_tree)
+        engine = Engine(project, trees[1].config, None, options.python, progress)
+        result = engine.run_on_one(sides, functools.partial(_search, asked, config, options.full))
+    findings = (
+        save_scripts(result.findings, findings_folder(project.root)) if result.findings else ()
+    )
+    if benchmarks and findings:
+        write_output(benchmarks, [benchmarks_source(findings).encode(errors="backslashreplace")])
+    saved = str(benchmarks) if benchmarks and findings else None
+    return structs.replace(
+        result, findings=findings, benchmarks=saved, seconds=time.monotonic() - began
+    )
+
+
+def findings_folder(root: Path) -> Path:
+    """Return the folder for the scripts of a project's findings."""
+    return make_own_folder(root) / "findings"
+
+
+def _requested_scope(options: HuntOptions) -> Scope:
+    """Return the packages and frameworks that the user has named, after checking their names."""
+    packages = tuple(dict.fromkeys(name.strip() for name in as_tuple(options.packages)))
+    for name in packages:
+        if not re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)*", name):
+            raise UsageError(
+                f"--package needs the name that `import` takes, such as sklearn or scipy.stats, not {name!r}"
+            )
+    frameworks = []
+    for suite in request_suites(options.suites, None, None).suites:
+        framework, _, kind = suite.rpartition(".")
+        if kind != "ops" or framework not in BUILT_IN:
+            known = ", ".join(f"{name}.ops" for name in BUILT_IN)
+            raise UsageError(
+                f"`hunt` searches the suites {known}; for any other library, use --package"
+            )
+        frameworks.append(framework)
+    return Scope(packages, tuple(frameworks), as_tuple(options.keywords))
+
+
+def _with_flags(config: Config, options: HuntOptions) -> Config:
+    """Return the config with the threshold and the budget that the user has typed."""
+    threshold = (
+        config.hunt.threshold if options.threshold is None else parse_threshold(options.threshold)
+    )
+    if threshold < _LEAST_THRESHOLD:
+        raise UsageError(
+            "`hunt` screens with single calls, which cannot show less than 10%; raise the threshold, or write a benchmark for `compare`"
+        )
+    budget = config.hunt.budget if options.budget is None else parse_duration(options.budget)
+    return structs.replace(
+        config, hunt=structs.replace(config.hunt, threshold=threshold, budget=budget)
+    )
+
+
+def _search(asked: Scope, config: Config, is_full: bool, context: TaskContext) -> Hunt:
+    """Build the sides, decide what to search, and search it."""
+    (base, head), workspace, settings = context.sides, context.workspace, config.hunt
+    notes = side_notes(base, head) + [_PYTHON_ONLY] * (not kernel_can_confine())
+    result = Hunt(
+        EXIT_OK,
+        summarise_side(base),
+        summarise_side(head),
+        settings.threshold,
+        settings.budget,
+        notes=tuple(notes),
+    )
+    with workspace.time_limit(settings.budget):
+        scope = _narrowed(asked, base, head, is_full, workspace)
+        if scope is None:
+            return structs.replace(result, nothing_differs=True)
+        searcher = Searcher(
+            [base.side, head.side],
+            scope,
+            settings.threshold,
+            _MOST_CALLS,
+            workspace,
+            context.progress,
+        )
+        found = searcher.run(head.side.root)
+    if not found.functions:
+        raise MeasurementError(_why_nothing_ran(scope))
+    code = EXIT_REGRESSION if found.findings else EXIT_NOT_MEASURED if found.undecided else EXIT_OK
+    return structs.replace(result, exit_code=code, **structs.asdict(found))
+
+
+def _narrowed(
+    asked: Scope, base: PreparedSide, head: PreparedSide, is_full: bool, workspace: Workspace
+) -> Scope | None:
+    """Return the scope with the changed functions, or None if nothing differs between the sides."""
+    own = scopes.own_packages(head.side)
+    versions = differing_versions(package_versions(base), package_versions(head))
+    if not (asked.imports or own):
+        hint = f" The versions of {', '.join(versions[:4])} differ." if versions else ""
+        raise UsageError(
+            f"there is no project here with a package to search; name a library, as in --package scipy.stats.{hint}"
+        )
+    whole = asked if asked.imports else structs.replace(asked, packages=tuple(own))
+    # Between two releases nearly everything differs, and finding out what takes minutes.
+    if is_full or versions:
+        return whole
+    differences = find_differences(base, head, workspace.cache)
+    code = scopes.changed_code(differences)
+    if not (code or differences.untraceable):
+        return None
+    changed = {probe: name for probe, name in code.items() if differences.items[probe].is_function}
+    # A changed constant reaches any function, and another dtype may reach other compiled code.
+    is_placed = changed == code and all(differences.items[p].file.endswith(".py") for p in code)
+    holders = scopes.packages_with(differences, changed, own)
+    if is_placed and holders and not (asked.imports or differences.untraceable):
+        whole = structs.replace(whole, packages=tuple(holders), only_changed=True)
+    watch = write_watches(differences, workspace.scratch)[1]
+    return structs.replace(whole, changed=changed, watch=watch)
+
+
+def _why_nothing_ran(scope: Scope) -> str:
+    if scope.keywords:
+        return f"found no call of a function whose name has {' or '.join(scope.keywords)}; check -k, or raise --budget"
+    if scope.only_changed:
+        names = ", ".join(list(scope.changed.values())[:4])
+        return f"no test, example or benchmark reaches the changed functions, such as {names}; add a test that calls them"
+    return (
+        f"found no call of {', '.join(scope.imports)} that works on both sides; `hunt` starts from "
+        "tests, docstring examples and benchmarks, so run it in a project that has some, or raise --budget"
+    )
+
+
+def search_changed_functions(
+    sides: Sequence[PreparedSide],
+    differences: Differences,
+    probes: Collection[int],
+    threshold: float,
+    workspace: Workspace,
+    progress: Progress,
+) -> SearchResult | None:
+    """Search briefly in some of the project's changed functions, or return None if none is its own."""
+    base, head = (each.side for each in sides)
+    own, code = scopes.own_packages(head), scopes.changed_code(differences)
+    in_project = (p for p in probes if p in code and scopes.packages_with(differences, [p], own))
+    changed = {probe: code[probe] for probe in in_project}
+    if not changed:
+        return None
+    packages = tuple(scopes.packages_with(differences, changed, own))
+    watch = write_watches(differences, workspace.scratch)[1]
+    scope = Scope(packages, changed=changed, watch=watch, only_changed=True)
+    return Searcher([base, head], scope, threshold, _MOST_CALLS_IN_GATE, workspace, progress).run(
+        head.root
+    )

@@ -1,0 +1,240 @@
+"""Tries variations of each function's calls in turn, and keeps those that look worse on head.
+
+Every function gets about the same time, so one that hangs cannot starve the rest. This module
+touches no process: it is given the function that measures a call, a clock and a random source.
+"""
+
+import heapq
+import math
+import random
+import threading
+from collections.abc import Callable, Iterable, Mapping
+
+from paceline.model.findings import CRASH
+from paceline.model.metrics import PEAK_MEMORY, TIME
+from paceline.search import trees
+from paceline.search.samples import Measure, Sample, Suspect
+from paceline.search.variations import MOST_ELEMENTS, Variations
+from paceline.worker.search import nodes
+from paceline.worker.search.nodes import Call
+
+_MOST_KEPT = 60  # valid calls of one function, from which to vary
+_MOST_SUSPECTS = 3  # of one function and metric
+_MOST_REPEATS = 30  # variations in a row that were tried before, after which a function is done
+_MOST_FAILED_GROWTHS = 2
+_LARGE_SECONDS, _MOST_LARGE_SECONDS, _OVERHEAD_FACTOR = 1e-3, 0.01, 5
+_ELEMENTS_FOR_MEMORY = 50_000
+_WORTH_A_RETEST = 1.25
+_CALLS_AFTER_A_SUSPECT = 25  # in which to climb, before the function gets less time
+_LATER_WEIGHT = 0.25
+
+
+class Target:
+    """The search within one function."""
+
+    def __init__(self, seeds: Iterable[Call], weight: float, rng: random.Random) -> None:
+        # The plainest calls come first, as far as chance allows. They are taken from the end.
+        self._seeds = sorted(seeds, key=lambda s: -len(trees.parts(s.node)) * rng.uniform(1, 3))
+        # What a project tests in many ways has many paths, and many users.
+        self._weight, self._rng = weight * (1 + math.log2(len(self._seeds)) / 3), rng
+        self._kept: list[Sample] = []
+        self._tried: set[int] = set()
+        self._growing: Sample | None = None  # is made larger until the work outweighs the overhead
+        self._failed_growths, self._enough_seconds = 0, 0.0
+        self._first_suspect_at = math.inf
+        self.suspects: dict[tuple[str, object], Suspect] = {}
+        self.calls = self.valid_calls = 0
+        self.used = 0.0  # its seconds so far, divided by its weight
+
+    def charge(self, seconds: float) -> None:
+        is_late = self.calls > self._first_suspect_at + _CALLS_AFTER_A_SUSPECT
+        self.used += seconds / self._weight / (_LATER_WEIGHT if is_late else 1)
+
+    def next_call(self, variations: Variations) -> Call | None:
+        """Return a call that has not been tried, or None if there seems to be none."""
+        for _ in range(_MOST_REPEATS):
+            call = self._draw(variations)
+            if call is None or hash(call) not in self._tried:
+                self._tried.add(hash(call))
+                return call
+            self._note_failed_growth()
+        return None
+
+    def _draw(self, variations: Variations) -> Call | None:
+        if self._growing is not None:
+            return variations.grow(self._growing.call, _cost(self._growing))
+        if self._seeds and (not self._kept or self._rng.random() < 0.25):
+            self._enough_seconds = math.inf
+            return self._seeds.pop()
+        if not self._kept:
+            return None
+        parent = self._rng.choices(self._kept, [_promise(each) for each in self._kept])[0]
+        return variations.vary(parent.call, _cost(parent))
+
+    def record(self, sample: Sample) -> None:
+        """Keep a valid call to vary later, and decide whether it is to grow next."""
+        self.calls += 1
+        is_seed, is_growth = self._enough_seconds == math.inf, self._growing is not None
+        if is_seed:
+            wanted = max(_LARGE_SECONDS, _OVERHEAD_FACTOR * sample.base.seconds)
+            self._enough_seconds = min(wanted, _MOST_LARGE_SECONDS)
+        if not sample.is_valid:
+            self._note_failed_growth()
+            return
+        self.valid_calls += 1
+        # A number that turns out to be no size is not worth scaling any further.
+        has_stalled = (
+            self._growing is not None
+            and not trees.data_of(sample.call)
+            and _cost(sample) < 1.5 * _cost(self._growing)
+        )
+        self._kept.append(sample)
+        if len(self._kept) > _MOST_KEPT:
+            self._kept.remove(min(self._rng.sample(self._kept, 4), key=_promise))
+        is_small = (
+            sample.base.seconds < self._enough_seconds and _cost(sample) < 5 * _MOST_LARGE_SECONDS
+        )
+        is_small &= trees.element_count(sample.call) < MOST_ELEMENTS / 10
+        if has_stalled:
+            self._note_failed_growth()
+        else:
+            self._growing = sample if (is_seed or is_growth) and is_small else None
+            self._failed_growths = 0
+
+    def _note_failed_growth(self) -> None:
+        self._failed_growths += 1
+        if self._failed_growths >= _MOST_FAILED_GROWTHS:
+            self._growing = None
+
+    def add_suspect(self, suspect: Suspect) -> None:
+        """Keep the worst call of each kind, and the few worst kinds."""
+        self._first_suspect_at = min(self._first_suspect_at, self.calls)
+        key = suspect.metric, _kind_of(suspect.sample.call)
+        self.suspects[key] = max(suspect, self.suspects.get(key, suspect), key=rank)
+        alike = [each for each in self.suspects if each[0] == suspect.metric]
+        if len(alike) > _MOST_SUSPECTS:
+            del self.suspects[min(alike, key=lambda each: rank(self.suspects[each]))]
+
+    def would_keep(self, sample: Sample, metric: str) -> bool:
+        """Return whether a sample is clearly worse than the suspect of its kind, if there is one."""
+        known = self.suspects.get((metric, _kind_of(sample.call)))
+        return known is None or sample.ratio(metric) > 1.2 * known.ratio
+
+
+class Screening:
+    """Shares the time among the functions. Several threads may each `run` it with their own pair."""
+
+    def __init__(
+        self,
+        seeds: Iterable[Call],
+        weights: Mapping[str, float],
+        variations: Variations,
+        least_ratio: float,
+        most_calls: int,
+        rng: random.Random,
+        clock: Callable[[], float],
+    ) -> None:
+        """`weights` are by function, and one by default. Each gets at most `most_calls` calls."""
+        grouped: dict[tuple[str, str], list[Call]] = {}
+        for seed in seeds:
+            grouped.setdefault((seed.function, seed.finish), []).append(seed)
+        self._targets = [Target(each, weights.get(key[0], 1), rng) for key, each in grouped.items()]
+        self._names = [name for name, _ in grouped]
+        order = sorted(
+            range(len(grouped)), key=lambda n: (-weights.get(self._names[n], 1), rng.random())
+        )
+        self._queue = [(0.0, place, index) for place, index in enumerate(order)]
+        self._variations, self._least_ratio, self._most_calls = variations, least_ratio, most_calls
+        self._clock, self._lock = clock, threading.Lock()
+
+    @property
+    def calls(self) -> int:
+        """How many calls have worked on both sides."""
+        return sum(target.valid_calls for target in self._targets)
+
+    def functions(self) -> set[str]:
+        """Return the functions of which a call has worked on both sides."""
+        return {
+            n for n, target in zip(self._names, self._targets, strict=True) if target.valid_calls
+        }
+
+    def suspects(self) -> list[Suspect]:
+        """Return the suspects: first each function's worst, then the others, each worst first."""
+        places = [
+            (place, -rank(suspect), suspect)
+            for target in self._targets
+            for place, suspect in enumerate(
+                sorted([*target.suspects.values()], key=rank, reverse=True)
+            )
+        ]
+        return [each[2] for each in sorted(places, key=lambda each: each[:2])]
+
+    def run(
+        self, measure: Measure, restart: Callable[[], None], go_on: Callable[[str], bool]
+    ) -> None:
+        """Try calls for as long as `go_on`, which is told the function, returns True."""
+        while True:
+            with self._lock:
+                if not self._queue:
+                    return
+                _, place, index = heapq.heappop(self._queue)
+            target, began = self._targets[index], self._clock()
+            if not go_on(self._names[index]):
+                return
+            call = target.next_call(self._variations)
+            if call is None:
+                continue
+            target.record(self._try(target, call, measure, restart))
+            target.charge(self._clock() - began)
+            if target.calls < self._most_calls:
+                with self._lock:
+                    heapq.heappush(self._queue, (target.used, place, index))
+
+    def _try(
+        self, target: Target, call: Call, measure: Measure, restart: Callable[[], None]
+    ) -> Sample:
+        """Measure a call, and again if it looks worse. Return the best values that it reached."""
+        size = max([trees.element_count(call), *trees.numbers_of(call)])
+        with_memory = size >= _ELEMENTS_FOR_MEMORY and not call.is_operator
+        sample = measure(call, with_memory)
+        if sample.crash and not any(metric == CRASH for metric, _ in target.suspects):
+            restart()  # an earlier call may have damaged the process
+            if (sample := measure(sample.call, False)).crash:
+                target.add_suspect(Suspect(sample, CRASH))
+        metrics = [TIME.name, *[PEAK_MEMORY.name] * with_memory]
+        for least in (min(_WORTH_A_RETEST, self._least_ratio), self._least_ratio):
+            metrics = [
+                m for m in metrics if sample.ratio(m) >= least and target.would_keep(sample, m)
+            ]
+            if metrics and not sample.head.is_too_slow:
+                sample = sample.best_with(measure(sample.call, with_memory))
+        for metric in metrics:
+            if sample.ratio(metric) >= self._least_ratio:
+                target.add_suspect(Suspect(sample, metric))
+        return sample
+
+
+def rank(suspect: Suspect) -> float:
+    """Return how much a suspect is worth confirming. A slow call takes long to confirm."""
+    return suspect.ratio / (1 + suspect.sample.seconds)
+
+
+def _cost(sample: Sample) -> float:
+    """Return the seconds of a call that depend on its size. Compiling it takes the same for any."""
+    return sample.base.seconds + sample.base.set_up_seconds * (not sample.call.is_operator)
+
+
+def _promise(sample: Sample) -> float:
+    """Return how worthwhile it is to vary a call: more if it is worse on head, large, or quick."""
+    size = min(trees.element_count(sample.call), 10_000)
+    return min(max(sample.worst_ratio, 1), 3) ** 4 * (1 + size / 5000) / (1 + sample.seconds / 0.01)
+
+
+def _kind_of(call: Call) -> object:
+    """Return what sets a call apart from one that is likely to be slow for the same reason."""
+    settings = (
+        n.text
+        for _, n in trees.parts(call.node)
+        if n.kind == nodes.LITERAL and trees.is_text(n.text)
+    )
+    return frozenset(settings), tuple(data.dtype[:3] for data in trees.data_of(call)[:1])
