@@ -12,13 +12,14 @@ from typing import Any, ClassVar
 
 from msgspec import Struct, structs
 
-from paceline.measure import first_calls
+from paceline.measure import first_calls, parts
 from paceline.measure.kinds import Kind
 from paceline.measure.readings import (
     Cores,
     Reading,
     ReadingRequest,
     RoughCalibration,
+    compilers_in,
     counter_values,
     logged_values,
 )
@@ -341,8 +342,10 @@ class CallTimer:
             if self._request.calibration is None and key not in worker.verified:
                 worker.ask("verify", timeout)
                 worker.verified.add(key)
-        for worker, side in zip(self._workers, values, strict=True):
-            side |= logged_values(worker.ask("finish", timeout)["logged"])
+        logged = [worker.ask("finish", timeout)["logged"] for worker in self._workers]
+        logged = parts.logged_within_calls(logged, [side.get(TIME) for side in values])
+        for side, entries in zip(values, logged, strict=True):
+            side |= logged_values(entries)
         # Pairs side by side would write to the same files.
         has_written = reading.suits is Cores.OWN and any(each["wrote"] for each in set_up.replies)
         return structs.replace(
@@ -353,6 +356,7 @@ class CallTimer:
             set_up_seconds=[reply["set_up"] / 1e9 for reply in set_up.replies],
             outputs=[reply["outputs"] for reply in set_up.replies],
             outputs_seed=self._request.outputs_seed,
+            compilers=compilers_in([each.side.role for each in self._workers], set_up.replies),
         )
 
     def _verification_key(self, reading: Reading) -> str:
