@@ -19,7 +19,7 @@ from paceline.builds.sides import SideSource
 from paceline.cases.sharding import AssignedCases
 from paceline.execution.engine_choice import open_engine
 from paceline.execution.engines import SidesToBuild, TaskContext
-from paceline.gate import shards
+from paceline.gate import blind_spot, shards
 from paceline.gate.rules import collect_acceptances, ignored_trailer_notes, limit_discovery_time
 from paceline.impact.sides import find_differences, trees_are_equivalent
 from paceline.measure import impact, outcomes
@@ -33,6 +33,7 @@ from paceline.measure.plan import ComparisonPlan, config_edits, dropped_case_edi
 from paceline.measure.verdict import overall_verdict, worst_first
 from paceline.model.causes import Digest, digests_in_order
 from paceline.model.errors import EXIT_OK, UsageError
+from paceline.model.findings import SearchResult
 from paceline.model.options import CompareOptions
 from paceline.model.patterns import Acceptance, unmatched_pattern_notes
 from paceline.model.placement import Shard, parse_shard
@@ -80,6 +81,7 @@ class _Part(Struct, frozen=True):
     seconds_short: float  # how much more time a pass would have needed
     interruption: BaseException | None
     changed: list[ChangedFunction]
+    search: SearchResult
 
 
 class _NothingDiffers(Struct, frozen=True):
@@ -209,16 +211,29 @@ def _measure_part(
             scheduler.run()
         except (KeyboardInterrupt, SystemExit) as signalled:
             interruption = signalled
+        seconds_left = workspace.seconds_left() or 0.0
     notes += [] if terms.is_full else impact.doubt_notes(differences, plan.states)
     notes += disturbance_notes(workspace.disturbance(), paired=True)
-    if options.explain and interruption is None:
-        from paceline.profiling.explainer import Explainer  # slow to import
-
-        try:
-            explanations = Explainer(context, plan, sides).regressions(budget)
-        except (KeyboardInterrupt, SystemExit) as signalled:
-            interruption = signalled
     assert context.taken is not None
+    changed, search, hunt = (
+        impact.changed_functions(differences, plan.states),
+        SearchResult(),
+        terms.config.hunt,
+    )
+    # Whoever selects cases asks about those alone.
+    is_whole = context.taken.is_first and not (options.keywords or options.level)
+    try:
+        if hunt.compare and is_whole and interruption is None:
+            search, problems = blind_spot.search_unreached(
+                context, differences, changed, hunt.threshold, budget, seconds_left
+            )
+            notes += problems
+        if options.explain and interruption is None:
+            from paceline.profiling.explainer import Explainer  # slow to import
+
+            explanations = Explainer(context, plan, sides).regressions(budget)
+    except (KeyboardInterrupt, SystemExit) as signalled:
+        interruption = signalled
     return _Part(
         plan=plan,
         taken=context.taken,
@@ -228,7 +243,8 @@ def _measure_part(
         explanations=explanations,
         seconds_short=scheduler.seconds_short,
         interruption=interruption,
-        changed=impact.changed_functions(differences, plan.states),
+        changed=changed,
+        search=search,
     )
 
 
@@ -240,7 +256,11 @@ def _judge(setup: _Setup, parts: Sequence[_Part], began: float) -> Comparison:
     edits = config_edits(setup.trees[0].config, setup.trees[1].config)
     edits += first.plan.edits + dropped_case_edits(states)
     is_one_of_several = bool(setup.shard and setup.shard.count > 1)
-    verdict, exit_code = overall_verdict(results, edits, options.strict, is_one_of_several)
+    found = [each for part in parts for each in part.search.findings]
+    findings = blind_spot.judged_findings(found, config.hunt, setup.acceptances, setup.project.root)
+    verdict, exit_code = overall_verdict(
+        results, edits, options.strict, is_one_of_several, findings
+    )
     shard = _describe_shard(setup, first, results)
     command = comparison_command(options, config, setup.trees, first.summaries)
     interrupted = any(part.interruption for part in parts)
@@ -268,6 +288,8 @@ def _judge(setup: _Setup, parts: Sequence[_Part], began: float) -> Comparison:
         interrupted=interrupted,
         changed=shards.sum_cases(part.changed for part in parts),
         untraced=impact.count_untraced(states),
+        findings=findings,
+        searched=tuple(name for part in parts for name in part.search.searched),
     )
 
 

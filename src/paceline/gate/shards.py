@@ -74,7 +74,8 @@ def merge(saved: Sequence[tuple[str, Comparison | str]]) -> Comparison | str:
         return structs.replace(shards[0], shard=None)
     results = worst_first([result for each in shards for result in each.results])
     edits = _join_distinct(each.edits for each in shards)
-    verdict, exit_code = overall_verdict(results, edits, shards[0].strict)
+    findings = [finding for each in shards for finding in each.findings]
+    verdict, exit_code = overall_verdict(results, edits, shards[0].strict, findings=findings)
     if errors and exit_code != EXIT_REGRESSION:
         return errors[0]
     notes = [
@@ -97,6 +98,8 @@ def merge(saved: Sequence[tuple[str, Comparison | str]]) -> Comparison | str:
         needed_budget=max((each.needed_budget or 0.0 for each in shards), default=0.0) or None,
         changed=sum_cases(each.changed for each in shards),
         untraced=sum(each.untraced for each in shards),
+        findings=tuple(findings),
+        searched=tuple(_join_distinct(each.searched for each in shards)),
         nothing_differs=False,
         interrupted=any(each.interrupted for each in shards),
         explanations=digests_in_order(

@@ -11,7 +11,7 @@ from paceline.measure.case_state import CaseState
 from paceline.model import own_models
 from paceline.model.differences import Differences
 from paceline.model.results import ROLES, ChangedFunction
-from paceline.model.units import plural
+from paceline.model.units import first_few, plural
 
 _MOST_NAMED = 3
 
@@ -73,7 +73,7 @@ def count_untraced(states: Sequence[CaseState]) -> int:
 def doubt_notes(differences: Differences, states: Sequence[CaseState]) -> list[str]:
     """Return sentences on why cases count as affected although they enter no changed function."""
     if differences.untraceable:
-        return [f"Every case counts as affected, since {_first_few(differences.untraceable)}."]
+        return [f"Every case counts as affected, since {first_few(differences.untraceable, _MOST_NAMED)}."]
     traces = [state.observed.trace for state in states if not state.case.imports]
     indirect = [trace for trace in traces if not trace.entered]
     notes = [
@@ -85,14 +85,9 @@ def doubt_notes(differences: Differences, states: Sequence[CaseState]) -> list[s
         names = list(dict.fromkeys(differences.items[probe].name for probe in inherited))
         notes.append(
             f"{count} counted as affected by changed code that ran at import or only once: "
-            f"{_first_few(names)}."
+            f"{first_few(names, _MOST_NAMED)}."
         )
     read = (differences.items[probe] for probe in sorted({p for t in traces for p in t.entered}))
     if others := list(dict.fromkeys(item.name for item in read if not item.is_function)):
-        notes.append(f"Cases also run or read these, which differ: {_first_few(others)}.")
+        notes.append(f"Cases also run or read these, which differ: {first_few(others, _MOST_NAMED)}.")
     return notes
-
-
-def _first_few(texts: Sequence[str]) -> str:
-    rest = len(texts) - _MOST_NAMED
-    return ", ".join(texts[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0)

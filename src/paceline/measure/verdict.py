@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import structs
 
 from paceline.model import errors
+from paceline.model.findings import Finding
 from paceline.model.metrics import IMPORT_TIME, TIME, rules_for
 from paceline.model.patterns import Acceptance, why_accepted
 from paceline.model.results import Edit, Gap, Result, Verdict
@@ -107,7 +108,11 @@ def worst_first(results: Sequence[Result]) -> list[Result]:
 
 
 def overall_verdict(
-    results: Sequence[Result], edits: Sequence[Edit], strict: bool, partial: bool = False
+    results: Sequence[Result],
+    edits: Sequence[Edit],
+    strict: bool,
+    partial: bool = False,
+    findings: Sequence[Finding] = (),
 ) -> tuple[Verdict, int]:
     """Return the verdict on the whole change, and the exit code.
 
@@ -117,7 +122,7 @@ def overall_verdict(
     own = [r for r in results if r.blocks or (r.metric, r.logged) != (IMPORT_TIME.name, False)]
     verdicts = {r.verdict for r in own if r.counts} if own else {r.verdict for r in results}
     blocking = {result.verdict for result in results if result.blocks}
-    if Verdict.REGRESSED in blocking:
+    if Verdict.REGRESSED in blocking or any(each.blocks for each in findings):
         return Verdict.REGRESSED, errors.EXIT_REGRESSION
     if blocking or (verdicts <= {*_UNJUDGED} and not partial):
         return Verdict.FAILED, errors.EXIT_NOT_MEASURED

@@ -7,6 +7,7 @@ from msgspec import Struct
 from paceline.model.alerts import Alert
 from paceline.model.metrics import Direction
 from paceline.model.notifications import NotifyResult
+from paceline.model.results import Hunt
 from paceline.model.stored import Delivery, RunSummary
 
 Z_LIMIT = 2  # `baseline` fails a mean that is this many standard deviations worse
@@ -86,3 +87,4 @@ class NightlyResult(Struct, frozen=True):
     problems: tuple[str, ...]  # why the exit code is not 0
     notes: tuple[str, ...]
     seconds: float
+    hunt: Hunt | None = None  # the search of a job in the weekly tier

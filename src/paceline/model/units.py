@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 
@@ -153,6 +153,12 @@ def plural(count: int, noun: str) -> str:
 
 
 @lru_cache(maxsize=1024)
+def first_few(texts: Sequence[str], most: int) -> str:
+    """Join the first texts with commas, and count the rest."""
+    rest = len(texts) - most
+    return ", ".join(texts[:most]) + f" and {rest:,} more" * (rest > 0)
+
+
 def base_unit(unit: str) -> tuple[str, Decimal]:
     """Return the SI base unit of `unit`, and the factor to it. An unknown unit is its own base."""
     unit = unit.strip()

@@ -24,6 +24,7 @@ from paceline.nightly.explanations import explain_alerts
 from paceline.nightly.notify import send_alerts
 from paceline.nightly.runs import NightlyRuns
 from paceline.nightly.site import check_destination, write_site
+from paceline.nightly.weekly_search import search_last_week
 from paceline.record.stores import open_store_for
 from paceline.sources.trees import working_tree
 from paceline.store.rows import summarise_run
@@ -67,6 +68,10 @@ def nightly(options: NightlyOptions) -> NightlyResult:
         with _collect_errors(problems, ClusterError, DeviceError):
             if explain_alerts(project_store, runner, analysis, deadline):
                 analysis = analyse_and_record(project_store)
+        hunt = None
+        if selection.tier == "weekly" and config.hunt.weekly and not selection.keywords:
+            with _collect_errors(problems, ClusterError):
+                hunt = search_last_week(runner, config.hunt, deadline, runs.notes)
 
     notified = send_alerts(project_store, analysis.detection, dry_run=options.dry_run)
     if notified.sent:  # so that the alerts say who has been told
@@ -97,6 +102,7 @@ def nightly(options: NightlyOptions) -> NightlyResult:
         problems=tuple(problems),
         notes=(*dict.fromkeys(runs.notes), *analysis.detection.notes),
         seconds=time.monotonic() - began,
+        hunt=hunt,
     )
 
 

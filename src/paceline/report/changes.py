@@ -1,12 +1,12 @@
 """What a report says about the changed functions, and about those that no case looked at."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from paceline.model import own_models
 from paceline.model.metrics import IMPORT_TIME
 from paceline.model.results import Comparison
-from paceline.model.units import plural
+from paceline.model.units import first_few, plural
 from paceline.report.wording import sanitize
 
 _MOST_NAMED = 8
@@ -36,17 +36,23 @@ def change_lines(comparison: Comparison, quote: Callable[[str], str] = str) -> l
     if changed or len(affected) < len(known):
         functions = f"{plural(len(changed), 'function')} changed. " * bool(changed)
         lines.append(f"{functions}Affected: {len(affected):,} of {plural(len(known), 'case')}.")
-    unreached = list(dict.fromkeys(_short_name(each.name) for each in changed if not each.cases))
+    if searched := [_short_name(name) for name in comparison.searched]:
+        lines.append(f"Searched for slower inputs, since no measured case runs {_them(searched)}: {_first_few(searched, quote)}.")
+    left = (each for each in changed if not each.cases and each.name not in comparison.searched)
+    unreached = list(dict.fromkeys(_short_name(each.name) for each in left))
     # A model of the user's own is measured in full, and is never traced.
     if unreached and not all(case.startswith(f"{own_models.SUITE}.") for case in known or [""]):
-        names = ", ".join(quote(sanitize(name)) for name in unreached[:_MOST_NAMED])
-        rest = len(unreached) - _MOST_NAMED
-        ending = f" and {rest:,} more" * (rest > 0)
         if untraced := comparison.untraced:
             start = f"Not seen to run, though {plural(untraced, 'case')} could not be traced"
         else:
-            start = "Not looked at, since no measured case runs " + (
-                "it" if len(unreached) == 1 else "them"
-            )
-        lines.append(f"{start}: {names}{ending}.")
+            start = f"Not looked at, since no measured case runs {_them(unreached)}"
+        lines.append(f"{start}: {_first_few(unreached, quote)}.")
     return lines
+
+
+def _them(names: Sequence[str]) -> str:
+    return "it" if len(names) == 1 else "them"
+
+
+def _first_few(names: Sequence[str], quote: Callable[[str], str]) -> str:
+    return first_few([quote(sanitize(name)) for name in names], _MOST_NAMED)

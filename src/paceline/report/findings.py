@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from paceline.model.findings import CRASH, HANG, Finding
 from paceline.model.metrics import PEAK_MEMORY
 from paceline.model.results import Hunt
-from paceline.model.units import format_duration, format_threshold, format_value, plural
+from paceline.model.units import first_few, format_duration, format_threshold, format_value, plural
 from paceline.report import html_parts, markdown_parts
 from paceline.report.wording import describe_side, sanitize
 
@@ -47,12 +47,7 @@ def details(group: Sequence[Finding]) -> Iterator[tuple[str, str]]:
     if first.cause and first.ratio:
         yield "time in", first.cause
     if others:
-        yield "also", _first_few([f"{each.function} ({each.ratio:.1f}×)" for each in others])
-
-
-def _first_few(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {rest:,} more" * (rest > 0)
+        yield "also", first_few([f"{each.function} ({each.ratio:.1f}×)" for each in others], _MOST_NAMED)
 
 
 def _shown(
@@ -118,9 +113,9 @@ def headline(hunt: Hunt) -> str:
 def _remarks(hunt: Hunt) -> Iterator[str]:
     yield from hunt.notes
     if hunt.undecided:
-        yield f"Looked worse, but needs a larger --budget to be confirmed: {_first_few(hunt.undecided)}."
+        yield f"Looked worse, but needs a larger --budget to be confirmed: {first_few(hunt.undecided, _MOST_NAMED)}."
     if hunt.unreached:
-        yield f"Changed, but reached by no test, example or benchmark: {_first_few(hunt.unreached)}."
+        yield f"Changed, but reached by no test, example or benchmark: {first_few(hunt.unreached, _MOST_NAMED)}."
     if hunt.benchmarks:
         yield f"Wrote {hunt.benchmarks}, with a benchmark for each cause."
 

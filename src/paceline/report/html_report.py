@@ -11,6 +11,7 @@ from paceline.report import html_plot, wording
 from paceline.report.advice import advice_lines, unmeasured_line
 from paceline.report.changes import change_lines
 from paceline.report.explanation import describe_difference
+from paceline.report.findings import html_findings
 from paceline.report.html_explanation import causes_table
 from paceline.report.html_parts import (
     MOST_UNFOLDED,
@@ -147,6 +148,7 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         "This change edits the benchmarks or their settings",
         [f"{code(e.name)}: {escape(wording.describe_edit(e))}" for e in comparison.edits],
     )
+    yield html_findings(comparison.findings)
     yield "".join(f"<p>{line}</p>" for line in change_lines(comparison, code))
     yield "<h2>Results</h2>" * bool(results)
     if any(map(wording.shown_interval, results)):

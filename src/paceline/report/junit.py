@@ -6,6 +6,7 @@ from paceline.model.results import Comparison, Result, Verdict
 from paceline.report import wording
 from paceline.report.advice import advice_lines, unmeasured_line
 from paceline.report.changes import change_lines
+from paceline.report.findings import summary
 from paceline.report.wording import sanitize
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -24,6 +25,9 @@ def render_junit(comparison: Comparison) -> str:
             wording.describe_result(result),
             "\n".join(lines),
         )
+    for each in comparison.findings:
+        tag = "failure" if each.blocks else None
+        _add_test_case(suite, each.function, each.metric, tag, summary(each), each.code)
     if line := unmeasured_line(comparison):
         _add_test_case(
             suite, "paceline", "unmeasured", "error", line, "\n".join(advice_lines(comparison))
@@ -42,8 +46,8 @@ def render_junit(comparison: Comparison) -> str:
         _add_test_case(suite, "paceline", "compare", "error", wording.headline(comparison))
     if comparison.nothing_differs:
         _add_test_case(suite, "paceline", "compare", None, wording.headline(comparison))
-    elif summary := "\n".join(change_lines(comparison)):
-        ElementTree.SubElement(suite, "system-out").text = summary
+    elif changes := "\n".join(change_lines(comparison)):
+        ElementTree.SubElement(suite, "system-out").text = changes
     return _serialize(suite)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from paceline.model.metrics import THROUGHPUTS
 from paceline.model.results import Comparison, Result, Verdict
 from paceline.model.units import plural
-from paceline.report import wording
+from paceline.report import findings, wording
 from paceline.report.advice import advice_lines, unmeasured_line
 from paceline.report.changes import change_lines
 from paceline.report.explanation import markdown_digest
@@ -84,9 +84,14 @@ def _sections(comparison: Comparison) -> Iterator[str]:
         edits = [f"- {code(e.name)}: {code(wording.describe_edit(e))}" for e in comparison.edits]
         yield f"**This change edits the benchmarks or their settings.** {wording.BASE_DECIDES}"
         yield _join_within(edits, 5_000, "\n")
+    if comparison.findings:
+        yield f"**{findings.TITLE}:**"
+        yield _join_within(
+            findings.markdown_findings(comparison.findings, findings.MOST_IN_GATE), 6_000, "\n\n"
+        )
     notable = wording.notable_results(comparison.results)
     if notable:
-        yield header + "\n" + _join_within([_row(result) for result in notable], 20_000, "\n")
+        yield header + "\n" + _join_within([_row(result) for result in notable], 14_000, "\n")
     if line := wording.describe_overflow(comparison.results):
         yield f"{line}; the JSON report has them all."
     if line := unmeasured_line(comparison):

@@ -8,6 +8,7 @@ from paceline.model.command_results import NightlyResult
 from paceline.model.notifications import MOST_ALERTS, NotifyResult, SkipReason
 from paceline.model.units import format_duration, plural
 from paceline.report.alerts import alert_lines
+from paceline.report.findings import hunt_lines
 from paceline.report.stored import undelivered_lines
 
 _MOST_NAMED = 10
@@ -79,6 +80,8 @@ def night_lines(night: NightlyResult) -> Iterator[str]:
     elif not night.problems:
         yield f"No new commit to measure on {night.testbed}."
     yield from night.notes
+    if night.hunt:
+        yield from ("", "Searched the last eight days' commits for slower inputs.", *hunt_lines(night.hunt))
     for alert in by_rank(night.alerts)[:_MOST_ALERTS]:
         yield from ("", *alert_lines(alert))
     yield from [""] * bool(night.alerts)

@@ -9,7 +9,7 @@ from rich.text import Text
 from paceline.model.metrics import rules_for
 from paceline.model.results import Comparison, Result, Verdict
 from paceline.model.units import plural
-from paceline.report import wording
+from paceline.report import findings, wording
 from paceline.report.advice import advice_lines, unmeasured_line
 from paceline.report.changes import change_lines
 from paceline.report.console import open_table, print_table
@@ -50,6 +50,9 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
         for edit in comparison.edits:
             console.print(sanitize(f"  {edit.name}: {wording.describe_edit(edit)}"))
         console.print()
+    if comparison.findings:
+        console.print(f"{findings.TITLE}:\n", style="bold yellow")
+        console.print("\n".join(findings.finding_lines(comparison.findings, findings.MOST_IN_GATE)))
     measured = [result for result in comparison.results if not result.is_unmeasured]
     shown = measured if everything else _results_to_show(measured)
     if shown:

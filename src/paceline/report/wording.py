@@ -73,6 +73,7 @@ def headline(comparison: Comparison) -> str:
     blocking = sum(r.blocks for r in results if r.verdict is Verdict.REGRESSED)
     wrong = sum(r.blocks for r in results if r.outputs_differ)
     broken = sum(r.blocks for r in results if r.verdict is Verdict.FAILED) - wrong
+    blocking += len({each.group for each in comparison.findings if each.blocks})
     if blocking:
         return f"Blocked: {plural(blocking, 'regression')}"
     if broken:
@@ -121,6 +122,12 @@ def _headline_without_gaps(comparison: Comparison) -> str:
     accepted = sum(bool(r.accepted) for r in results if r.verdict is Verdict.REGRESSED)
     parts = [f"Passed, with {plural(accepted, 'accepted regression')}"]
     parts = parts if accepted else ["Passed: no regression"]
+    if comparison.findings:
+        parts = [
+            f"Passed, but a search found that {comparison.findings[0].function} got worse",
+            *parts[:accepted],
+        ]
+        return "; ".join(parts)
     if bounds := [result.bound for result in results if result.bound is not None]:
         most = format_threshold(math.ceil(1000 * max(*bounds, 0.001)) / 1000)
         which = "else " * bool(accepted) + "that is affected " * any(map(_is_dismissed, results))

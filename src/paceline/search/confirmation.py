@@ -105,7 +105,7 @@ def _finding(suspect: Suspect, result: Result, timed_out: bool) -> Finding | Non
         ratio=result.ratio,
         interval=result.interval,
         script="",
-        call=program.call,
+        call=program.summary,
         input=scripts.describe_input(call),
         code=program.source,
         base=result.base,

@@ -1,6 +1,5 @@
 """What has been learnt from a library's tests, examples and schemas: calls, and values to try."""
 
-import collections
 import re
 from collections.abc import Iterable
 
@@ -29,7 +28,7 @@ class Corpus:
 
     def __init__(self) -> None:
         self.seeds: dict[str, dict[Call, None]] = {}
-        self.makers = collections.defaultdict[str, list[Node]](list)  # sized objects, by type
+        self.makers: dict[str, list[Node]] = {}  # sized objects, by type
         self.has_numpy = False
         self._by_function: dict[str, dict[str, list[Node]]] = {}
         self._by_parameter: dict[str, list[Node]] = {}
@@ -39,7 +38,7 @@ class Corpus:
         for function, parameters in recorded.options.items():
             for name, values in parameters.items():
                 _extend(self._by_function.setdefault(function, {}), name, values)
-        for maker in recorded.makers:
+        for maker in (each for each in recorded.makers if each.type):
             _extend(self.makers, maker.type, [maker])
         added = []
         for seed in filter(_is_repeatable, recorded.seeds):

@@ -3,7 +3,7 @@
 import functools
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec import structs
@@ -37,7 +37,7 @@ from paceline.search.searcher import Searcher
 from paceline.sources.projects import open_project
 from paceline.suites.adapters import BUILT_IN
 from paceline.system.output_files import write_output
-from paceline.system.platform import kernel_can_confine, make_own_folder
+from paceline.system.platform import kernel_can_confine
 from paceline.system.workspace import Workspace, open_workspace
 
 _MOST_CALLS = 3000  # of one function; further ones seldom find anything
@@ -71,20 +71,13 @@ def hunt(options: HuntOptions) -> Hunt:
         sides = SidesToBuild(trees, workspace, options.pythons, options.envs, same_tree)
         engine = Engine(project, trees[1].config, None, options.python, progress)
         result = engine.run_on_one(sides, functools.partial(_search, asked, config, options.full))
-    findings = (
-        save_scripts(result.findings, findings_folder(project.root)) if result.findings else ()
-    )
+    findings = save_scripts(result.findings, project.root)
     if benchmarks and findings:
         write_output(benchmarks, [benchmarks_source(findings).encode(errors="backslashreplace")])
     saved = str(benchmarks) if benchmarks and findings else None
     return structs.replace(
         result, findings=findings, benchmarks=saved, seconds=time.monotonic() - began
     )
-
-
-def findings_folder(root: Path) -> Path:
-    """Return the folder for the scripts of a project's findings."""
-    return make_own_folder(root) / "findings"
 
 
 def _requested_scope(options: HuntOptions) -> Scope:
@@ -195,23 +188,17 @@ def _why_nothing_ran(scope: Scope) -> str:
 
 
 def search_changed_functions(
-    sides: Sequence[PreparedSide],
-    differences: Differences,
-    probes: Collection[int],
-    threshold: float,
-    workspace: Workspace,
-    progress: Progress,
-) -> SearchResult | None:
-    """Search briefly in some of the project's changed functions, or return None if none is its own."""
-    base, head = (each.side for each in sides)
-    own, code = scopes.own_packages(head), scopes.changed_code(differences)
+    context: TaskContext, differences: Differences, probes: Collection[int], threshold: float
+) -> SearchResult:
+    """Search briefly in those of these changed functions that are the project's own."""
+    sides, workspace = [each.side for each in context.sides], context.workspace
+    own, code = scopes.own_packages(sides[1]), scopes.changed_code(differences)
     in_project = (p for p in probes if p in code and scopes.packages_with(differences, [p], own))
     changed = {probe: code[probe] for probe in in_project}
     if not changed:
-        return None
+        return SearchResult()
     packages = tuple(scopes.packages_with(differences, changed, own))
     watch = write_watches(differences, workspace.scratch)[1]
     scope = Scope(packages, changed=changed, watch=watch, only_changed=True)
-    return Searcher([base, head], scope, threshold, _MOST_CALLS_IN_GATE, workspace, progress).run(
-        head.root
-    )
+    searcher = Searcher(sides, scope, threshold, _MOST_CALLS_IN_GATE, workspace, context.progress)
+    return searcher.run(sides[1].root)

@@ -42,6 +42,12 @@ class Program(Struct, frozen=True):
         return sorted(lines) + [f"from cmath import {', '.join(constants)}"] * bool(constants)
 
     @property
+    def summary(self) -> str:
+        """The call or, if the set-up returns a ready function, what prepares that."""
+        variable, _, value = "".join(self.statements[-1:]).partition(" = ")
+        return value if self.call == f"{variable}()" else self.call
+
+    @property
     def set_up(self) -> str:
         body = "\n".join([*self.statements, f"return lambda: {self.call}"])
         return f"def set_up():\n{textwrap.indent(body, '    ')}\n"

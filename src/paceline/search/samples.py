@@ -1,6 +1,6 @@
 """A rough measurement of one call on both sides, and what it suggests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
@@ -51,15 +51,18 @@ class Sample(Struct, frozen=True):
     def worst_ratio(self) -> float:
         return max(self.ratio(TIME.name), self.ratio(PEAK_MEMORY.name))
 
-    def best_with(self, other: "Sample") -> "Sample":
-        """Return each side's lower values of two samples, since noise only ever adds."""
-        if not (self.is_valid and other.is_valid):
-            return other
-        base, head = (
-            min(ours, theirs)._replace(peak=min(ours.peak, theirs.peak))
-            for ours, theirs in ((self.base, other.base), (self.head, other.head))
-        )
-        return structs.replace(other, base=base, head=head)
+
+def typical(samples: Sequence[Sample]) -> Sample:
+    """Return the sample with the middle ratio, or the lower of two, and each side's least peak.
+
+    A machine's speed changes within milliseconds, so only times from one sample are compared.
+    """
+    if invalid := [each for each in samples if not each.is_valid]:
+        return invalid[0]
+    middle = sorted(samples, key=lambda each: each.ratio(TIME.name))[(len(samples) - 1) // 2]
+    base = middle.base._replace(peak=min(each.base.peak for each in samples))
+    head = middle.head._replace(peak=min(each.head.peak for each in samples))
+    return structs.replace(middle, base=base, head=head)
 
 
 class Suspect(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """Tries variations of each function's calls in turn, and keeps those that look worse on head.
 
-Every function gets about the same time, so one that hangs cannot starve the rest. This module
+Every function gets a set share of the time, so one that hangs cannot starve the rest. This module
 touches no process: it is given the function that measures a call, a clock and a random source.
 """
 
@@ -8,12 +8,12 @@ import heapq
 import math
 import random
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from paceline.model.findings import CRASH
 from paceline.model.metrics import PEAK_MEMORY, TIME
 from paceline.search import trees
-from paceline.search.samples import Measure, Sample, Suspect
+from paceline.search.samples import Measure, Sample, Suspect, typical
 from paceline.search.variations import MOST_ELEMENTS, Variations
 from paceline.worker.search import nodes
 from paceline.worker.search.nodes import Call
@@ -22,7 +22,8 @@ _MOST_KEPT = 60  # valid calls of one function, from which to vary
 _MOST_SUSPECTS = 3  # of one function and metric
 _MOST_REPEATS = 30  # variations in a row that were tried before, after which a function is done
 _MOST_FAILED_GROWTHS = 2
-_LARGE_SECONDS, _MOST_LARGE_SECONDS, _OVERHEAD_FACTOR = 1e-3, 0.01, 5
+_LARGE_SECONDS, _MOST_LARGE_SECONDS, _OVERHEAD_FACTOR = 3e-4, 0.01, 5
+_LARGE_ELEMENTS = 15_000
 _ELEMENTS_FOR_MEMORY = 50_000
 _WORTH_A_RETEST = 1.25
 _CALLS_AFTER_A_SUSPECT = 25  # in which to climb, before the function gets less time
@@ -35,8 +36,7 @@ class Target:
     def __init__(self, seeds: Iterable[Call], weight: float, rng: random.Random) -> None:
         # The plainest calls come first, as far as chance allows. They are taken from the end.
         self._seeds = sorted(seeds, key=lambda s: -len(trees.parts(s.node)) * rng.uniform(1, 3))
-        # What a project tests in many ways has many paths, and many users.
-        self._weight, self._rng = weight * (1 + math.log2(len(self._seeds)) / 3), rng
+        self._weight, self._rng = weight * _importance(self._seeds), rng
         self._kept: list[Sample] = []
         self._tried: set[int] = set()
         self._growing: Sample | None = None  # is made larger until the work outweighs the overhead
@@ -76,8 +76,7 @@ class Target:
         self.calls += 1
         is_seed, is_growth = self._enough_seconds == math.inf, self._growing is not None
         if is_seed:
-            wanted = max(_LARGE_SECONDS, _OVERHEAD_FACTOR * sample.base.seconds)
-            self._enough_seconds = min(wanted, _MOST_LARGE_SECONDS)
+            self._enough_seconds = min(_OVERHEAD_FACTOR * sample.base.seconds, _MOST_LARGE_SECONDS)
         if not sample.is_valid:
             self._note_failed_growth()
             return
@@ -91,15 +90,20 @@ class Target:
         self._kept.append(sample)
         if len(self._kept) > _MOST_KEPT:
             self._kept.remove(min(self._rng.sample(self._kept, 4), key=_promise))
-        is_small = (
-            sample.base.seconds < self._enough_seconds and _cost(sample) < 5 * _MOST_LARGE_SECONDS
-        )
-        is_small &= trees.element_count(sample.call) < MOST_ELEMENTS / 10
         if has_stalled:
             self._note_failed_growth()
         else:
-            self._growing = sample if (is_seed or is_growth) and is_small else None
+            self._growing = sample if (is_seed or is_growth) and self._is_small(sample) else None
             self._failed_growths = 0
+
+    def _is_small(self, sample: Sample) -> bool:
+        """Return whether a call is mostly overhead, or looks worse and may do more so when larger."""
+        count = trees.element_count(sample.call)
+        if sample.worst_ratio >= _WORTH_A_RETEST:
+            return sample.seconds < 10 * _MOST_LARGE_SECONDS and count < MOST_ELEMENTS / 4
+        enough = max(self._enough_seconds, _LARGE_SECONDS * (count < _LARGE_ELEMENTS))
+        is_cheap = _cost(sample) < 3 * _MOST_LARGE_SECONDS and count < MOST_ELEMENTS / 10
+        return is_cheap and sample.base.seconds < enough
 
     def _note_failed_growth(self) -> None:
         self._failed_growths += 1
@@ -193,7 +197,7 @@ class Screening:
     def _try(
         self, target: Target, call: Call, measure: Measure, restart: Callable[[], None]
     ) -> Sample:
-        """Measure a call, and again if it looks worse. Return the best values that it reached."""
+        """Measure a call, and again if it looks worse. Return its typical sample."""
         size = max([trees.element_count(call), *trees.numbers_of(call)])
         with_memory = size >= _ELEMENTS_FOR_MEMORY and not call.is_operator
         sample = measure(call, with_memory)
@@ -202,12 +206,15 @@ class Screening:
             if (sample := measure(sample.call, False)).crash:
                 target.add_suspect(Suspect(sample, CRASH))
         metrics = [TIME.name, *[PEAK_MEMORY.name] * with_memory]
-        for least in (min(_WORTH_A_RETEST, self._least_ratio), self._least_ratio):
+        samples = [sample]
+        for least in (min(_WORTH_A_RETEST, self._least_ratio), *[self._least_ratio] * 2):
             metrics = [
                 m for m in metrics if sample.ratio(m) >= least and target.would_keep(sample, m)
             ]
-            if metrics and not sample.head.is_too_slow:
-                sample = sample.best_with(measure(sample.call, with_memory))
+            is_beyond_doubt = len(samples) > 1 and sample.ratio(TIME.name) > 2 * self._least_ratio
+            if metrics and not (sample.head.is_too_slow or is_beyond_doubt):
+                samples.append(measure(sample.call, with_memory))
+                sample = typical(samples)
         for metric in metrics:
             if sample.ratio(metric) >= self._least_ratio:
                 target.add_suspect(Suspect(sample, metric))
@@ -219,6 +226,14 @@ def rank(suspect: Suspect) -> float:
     return suspect.ratio / (1 + suspect.sample.seconds)
 
 
+def _importance(seeds: Sequence[Call]) -> float:
+    """Return a function's usual weight. One that is tested in many ways has many paths and users."""
+    if seeds[0].is_operator:
+        return 1.0
+    is_minor = seeds[0].node.kind == nodes.ATTRIBUTE or seeds[0].function.endswith("__")
+    return math.sqrt(len(seeds)) * (0.3 if is_minor else 1)
+
+
 def _cost(sample: Sample) -> float:
     """Return the seconds of a call that depend on its size. Compiling it takes the same for any."""
     return sample.base.seconds + sample.base.set_up_seconds * (not sample.call.is_operator)
@@ -227,7 +242,9 @@ def _cost(sample: Sample) -> float:
 def _promise(sample: Sample) -> float:
     """Return how worthwhile it is to vary a call: more if it is worse on head, large, or quick."""
     size = min(trees.element_count(sample.call), 10_000)
-    return min(max(sample.worst_ratio, 1), 3) ** 4 * (1 + size / 5000) / (1 + sample.seconds / 0.01)
+    return (
+        min(max(sample.worst_ratio, 1), 3) ** 4 * (1 + size / 5000) / (1 + sample.seconds / 0.005)
+    )
 
 
 def _kind_of(call: Call) -> object:

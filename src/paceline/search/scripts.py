@@ -16,6 +16,7 @@ from paceline.search.data_source import is_array
 from paceline.search.workers import THREAD_VARIABLES
 from paceline.system.folders import digest
 from paceline.system.output_files import write_output
+from paceline.system.platform import make_own_folder
 from paceline.worker.search.nodes import Call
 
 _SET_UP = "def set_up():\n"
@@ -25,13 +26,19 @@ import timeit
 for name in {THREAD_VARIABLES}:
     os.environ.setdefault(name, "1")
 """.replace("'", '"')
-_TIMING = """timer = timeit.Timer(set_up())
-timer.timeit(1)
-calls = timer.autorange()[0]
-print(min(timer.repeat(3, calls)) / calls)
+_TIMING = """# The least of many short times is the one that other programs disturbed least.
+timer = timeit.Timer(set_up())
+calls = max(1, int(0.002 / min(timer.repeat(2, 1))))
+times = timer.repeat(3, calls)
+while sum(times) < 2:
+    times.append(timer.timeit(calls))
+print(min(times) / calls)
 """
 _FRESH_TIMING = """# A call uses up its input, so each one gets its own.
-print(min(timeit.timeit(set_up(), number=1) for _ in range(9)))
+times, began = [], timeit.default_timer()
+while len(times) < 3 or timeit.default_timer() < began + 2:
+    times.append(timeit.timeit(set_up(), number=1))
+print(min(times))
 """
 _RESIDENT_PEAK = """def kilobytes(field):
     return int(open("/proc/self/status").read().split(field + ":")[1].split()[0])
@@ -112,15 +119,15 @@ def benchmarks_source(findings: Sequence[Finding]) -> str:
     return benchmark_file([each.code for each in leaders.values()], functions, title)
 
 
-def save_scripts(findings: Sequence[Finding], folder: Path) -> tuple[Finding, ...]:
-    """Write each finding's script into a folder, and return the findings with their paths.
+def save_scripts(findings: Sequence[Finding], root: Path) -> tuple[Finding, ...]:
+    """Write each finding's script into the project at `root`, and return them with their paths.
 
     A script's name comes from its content, so no search overwrites the script of another.
     """
     saved = []
     for finding in findings:
         source = script_source(finding)
-        path = folder / f"{_stem(finding)}_{digest(source)[:6]}.py"
+        path = make_own_folder(root) / "findings" / f"{_stem(finding)}_{digest(source)[:6]}.py"
         write_output(path, [source.encode(errors="backslashreplace")])
         saved.append(structs.replace(finding, script=str(path)))
     return tuple(saved)

@@ -8,7 +8,7 @@ from paceline.model.metrics import PEAK_MEMORY
 from paceline.search import data_source, trees
 from paceline.search.corpus import Corpus
 from paceline.search.programs import argument_text
-from paceline.search.samples import Measure, Sample, Suspect
+from paceline.search.samples import Measure, Sample, Suspect, typical
 from paceline.search.variations import KEEPING_RESULTS, MOST_ELEMENTS, dtypes_for, with_dtype
 from paceline.worker.search import nodes
 from paceline.worker.search.nodes import Call
@@ -17,6 +17,7 @@ _STEP = 4  # between the sizes that are tried
 _KEPT_POWER = 0.8  # a plainer input has to keep the ratio to this power
 _MARGIN = 1.2  # over the least ratio, so that a plainer input is still confirmed
 _SLOW_SECONDS = 0.1  # such a call is shrunk as long as it stays well beyond the least ratio
+_QUICK_SECONDS = 0.01  # such a call is measured three times, and any other twice
 _LEAST_LENGTH = 8
 _MOST_DTYPES = 6
 _EXPONENT_RISE = 0.55
@@ -57,7 +58,15 @@ class Shrinker:
         with_memory = self._metric == PEAK_MEMORY.name
         sample = self._measure_once(call, with_memory)
         if sample.is_valid and not sample.head.is_too_slow:
-            sample = sample.best_with(self._measure_once(sample.call, with_memory))
+            sample = typical(
+                [
+                    sample,
+                    *(
+                        self._measure_once(sample.call, with_memory)
+                        for _ in range(1 + (sample.seconds < _QUICK_SECONDS))
+                    ),
+                ]
+            )
         return sample if sample.is_valid or (sample.crash and self._metric == CRASH) else None
 
     def _is_gone(self, sample: Sample) -> bool:

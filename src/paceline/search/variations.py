@@ -13,7 +13,7 @@ from paceline.worker.search.nodes import Call, Data, Node
 MOST_ELEMENTS = 1_000_000
 KEEPING_RESULTS = "[{} for _ in range(1000)]"
 _MOST_PLAIN_ITEMS = 30_000  # these are made one by one
-_SAFE_ELEMENTS = 2000  # even quadratic work on so many is quick
+_SAFE_ELEMENTS = 1000  # even quadratic work on so many is quick
 _SAFE_SECONDS = 0.5  # what a larger call may take if its time is quadratic
 _QUICK_SECONDS = 4e-5
 _NUMPY_DTYPES = (
@@ -55,6 +55,7 @@ class Variations:
         weights: dict[Callable[[Call, float], Call], float] = {
             self._change_keyword: 5,
             self._change_dtype: 4,
+            self._redraw_arrays: 4,
             self.grow: 2,
             self._change_shape: 2,
             self._change_values: 2,
@@ -108,15 +109,21 @@ class Variations:
         chosen = [each for each in rng.choice((all_data, all_data, arrays)) if old in each.shape]
         first_only = rng.random() < 0.4 and not main.structure
         power = 1 if first_only else max(each.shape.count(old) for each in chosen)
-        to_arrays = self._corpus.has_numpy and rng.random() < 0.7
+        to_arrays = self._corpus.has_numpy and rng.random() < 0.85
         most = MOST_ELEMENTS if to_arrays or all(map(is_array, chosen)) else _MOST_PLAIN_ITEMS
-        new = _rounded(old * min(factor, most / count) ** (1 / power))
+        new = _rounded(
+            old * min(factor, max(most / 20 / count, min(5, most / count))) ** (1 / power)
+        )
         if new <= old:
             return call
         whole_values = rng.choice(
             (nodes.RECORDED, nodes.RANDOM, *[data_source.REPEATED] * 2, data_source.DISTINCT)
         )
         renewed = {each: _with_new_values(each, whole_values, to_arrays) for each in chosen}
+        if rng.random() < 0.6:  # a few numbers in a test are often in order by chance
+            renewed = {
+                old: new._replace(order="") if old.recorded else new for old, new in renewed.items()
+            }
         call = trees.change_data(call, chosen, renewed.__getitem__)
         with_numbers = old > 16 or rng.random() < 0.3
         return trees.resize(call, old, new, list(renewed.values()), with_numbers, first_only)
@@ -131,6 +138,14 @@ class Variations:
             : None if self._rng.random() < 0.75 else 1
         ]
 
+    def _redraw_arrays(self, call: Call, seconds: float) -> Call:
+        """Change type, shape and layout at once, since a slow path may need all three."""
+        if trees.element_count(call) < _SAFE_ELEMENTS / 2:
+            return call
+        for change in (self._change_dtype, self._change_shape, self._change_layout):
+            call = change(call, seconds) if self._rng.random() < 0.75 else call
+        return call
+
     def _change_dtype(self, call: Call, seconds: float) -> Call:
         chosen = self._some_data(call, lambda data: data.dtype)
         dtype = self._rng.choice(dtypes_for(call, chosen[0])) if chosen else ""
@@ -139,6 +154,8 @@ class Variations:
 
     def _change_values(self, call: Call, seconds: float) -> Call:
         chosen, values = self._some_data(call, lambda d: d.shape), self._rng.choice(_VALUES)
+        if values == data_source.MISSING:  # an array of whole numbers cannot have any
+            chosen = [each for each in chosen if not (is_array(each) and "int" in each.dtype)]
         if values == nodes.RANDOM:
             low, high = self._rng.choice(_RANGES)
             return trees.change_data(
@@ -303,7 +320,7 @@ class Variations:
 
     def _use_maker(self, call: Call, seconds: float) -> Call:
         """Replace an object by another of its type whose size is a number, such as a graph's."""
-        made = [node for _, node in trees.parts(call.node) if self._corpus.makers.get(node.type)]
+        made = [node for _, node in trees.parts(call.node)[1:] if node.type in self._corpus.makers]
         if not made:
             return call
         old = self._rng.choice(made)

@@ -16,7 +16,7 @@ from paceline.worker.search.time_limit import TimeLimitReached, time_limit
 
 SET_UP = "set_up"  # a program defines this function, which returns the call
 _BATCH_SECONDS = 1e-4
-_MAX_BATCHES = 3
+_MAX_BATCHES = 2
 _ENOUGH_SECONDS = 4e-3  # after so much, another batch is not worth its time
 _LONG_CALL_SECONDS = 0.05  # cold caches cost such a call next to nothing
 _SET_UP_SECONDS = 3.0
