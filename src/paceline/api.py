@@ -54,9 +54,9 @@ def check(options: CheckOptions) -> Comparison:
 def hunt(options: HuntOptions) -> Hunt:
     """Search for inputs on which `head` is slower than `base`, which are as for `compare`.
 
-    It searches the `packages` and `suites`, or else the functions that differ. Each finding's script
-    is written to `.paceline/findings` in the project at `path`. Raises `PacelineError` for wrong
-    input, or when no call works on both sides.
+    It searches the `packages` and `suites`, or else the functions that differ. Each finding's
+    script is written to `.paceline/findings` in the project at `path`. Raises `PacelineError` for
+    wrong input, or when no call works on both sides.
     """
     from paceline.search.hunt import hunt
 

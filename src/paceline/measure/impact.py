@@ -73,7 +73,8 @@ def count_untraced(states: Sequence[CaseState]) -> int:
 def doubt_notes(differences: Differences, states: Sequence[CaseState]) -> list[str]:
     """Return sentences on why cases count as affected although they enter no changed function."""
     if differences.untraceable:
-        return [f"Every case counts as affected, since {first_few(differences.untraceable, _MOST_NAMED)}."]
+        reasons = first_few(differences.untraceable, _MOST_NAMED)
+        return [f"Every case counts as affected, since {reasons}."]
     traces = [state.observed.trace for state in states if not state.case.imports]
     indirect = [trace for trace in traces if not trace.entered]
     notes = [
@@ -89,5 +90,7 @@ def doubt_notes(differences: Differences, states: Sequence[CaseState]) -> list[s
         )
     read = (differences.items[probe] for probe in sorted({p for t in traces for p in t.entered}))
     if others := list(dict.fromkeys(item.name for item in read if not item.is_function)):
-        notes.append(f"Cases also run or read these, which differ: {first_few(others, _MOST_NAMED)}.")
+        notes.append(
+            f"Cases also run or read these, which differ: {first_few(others, _MOST_NAMED)}."
+        )
     return notes

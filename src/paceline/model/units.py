@@ -152,13 +152,13 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-@lru_cache(maxsize=1024)
 def first_few(texts: Sequence[str], most: int) -> str:
     """Join the first texts with commas, and count the rest."""
     rest = len(texts) - most
     return ", ".join(texts[:most]) + f" and {rest:,} more" * (rest > 0)
 
 
+@lru_cache(maxsize=1024)
 def base_unit(unit: str) -> tuple[str, Decimal]:
     """Return the SI base unit of `unit`, and the factor to it. An unknown unit is its own base."""
     unit = unit.strip()

@@ -32,7 +32,9 @@ def search_last_week(
     if seconds < min(_LEAST_SECONDS, settings.budget):
         notes.append("No time was left to search for slower inputs; raise --budget.")
         return None
-    work = functools.partial(search_sides, Scope(), structs.replace(settings, budget=seconds), False)
+    work = functools.partial(
+        search_sides, Scope(), structs.replace(settings, budget=seconds), False
+    )
     try:
         result = runner.run_on_one(base, head, work)
     except (CommitBuildError, MeasurementError, UsageError) as error:

@@ -37,7 +37,10 @@ def change_lines(comparison: Comparison, quote: Callable[[str], str] = str) -> l
         functions = f"{plural(len(changed), 'function')} changed. " * bool(changed)
         lines.append(f"{functions}Affected: {len(affected):,} of {plural(len(known), 'case')}.")
     if searched := [_short_name(name) for name in comparison.searched]:
-        lines.append(f"Searched for slower inputs, since no measured case runs {_them(searched)}: {_first_few(searched, quote)}.")
+        lines.append(
+            f"Searched for slower inputs, since no measured case runs {_them(searched)}: "
+            f"{_first_few(searched, quote)}."
+        )
     left = (each for each in changed if not each.cases and each.name not in comparison.searched)
     unreached = list(dict.fromkeys(_short_name(each.name) for each in left))
     # A model of the user's own is measured in full, and is never traced.

@@ -47,7 +47,10 @@ def details(group: Sequence[Finding]) -> Iterator[tuple[str, str]]:
     if first.cause and first.ratio:
         yield "time in", first.cause
     if others:
-        yield "also", first_few([f"{each.function} ({each.ratio:.1f}×)" for each in others], _MOST_NAMED)
+        yield (
+            "also",
+            first_few([f"{each.function} ({each.ratio:.1f}×)" for each in others], _MOST_NAMED),
+        )
 
 
 def _shown(
@@ -77,7 +80,8 @@ def markdown_findings(findings: Sequence[Finding], most: int) -> list[str]:
     def render(group: list[Finding]) -> str:
         facts = "\n".join(f"- {label}: {code(text)}" for label, text in details(group))
         source = markdown_parts.code_block(group[0].code.splitlines()[:60], "python")
-        title = f"{'🔴' if group[0].blocks else '🟠'} {code(group[0].function)} {code(summary(group[0]))}"
+        mark = "🔴" if group[0].blocks else "🟠"
+        title = f"{mark} {code(group[0].function)} {code(summary(group[0]))}"
         return f"{title}\n\n{facts}\n\n{markdown_parts.folded('The input', source)}"
 
     return _shown(findings, most, render)
@@ -90,7 +94,8 @@ def html_findings(findings: Sequence[Finding]) -> str:
     def render(group: list[Finding]) -> str:
         facts = "".join(f"<li>{label}: {code(text)}</li>" for label, text in details(group))
         source = html_parts.fold("The input", html_parts.preformatted(group[0].code.splitlines()))
-        return f"<p>{code(group[0].function)} <b>{escape(summary(group[0]))}</b></p><ul>{facts}</ul>{source}"
+        title = f"{code(group[0].function)} <b>{escape(summary(group[0]))}</b>"
+        return f"<p>{title}</p><ul>{facts}</ul>{source}"
 
     return f"<h2>{TITLE}</h2>" * bool(findings) + "".join(_shown(findings, _MOST_GROUPS, render))
 
@@ -99,7 +104,8 @@ def headline(hunt: Hunt) -> str:
     """Return the sentence that says what a search found, and how much it tried."""
     if hunt.nothing_differs:
         return "No finding: no code differs between the sides. To search anyway, add --full."
-    tried = f"{plural(hunt.calls, 'call')} of {plural(hunt.functions, 'function')}, {format_duration(hunt.seconds)}"
+    tried = f"{plural(hunt.calls, 'call')} of {plural(hunt.functions, 'function')}"
+    tried += f", {format_duration(hunt.seconds)}"
     if hunt.findings:
         causes = plural(len(groups_of(hunt.findings)), "cause")
         return f"{plural(len(hunt.findings), 'finding')}, with {causes} ({tried})"
@@ -113,9 +119,11 @@ def headline(hunt: Hunt) -> str:
 def _remarks(hunt: Hunt) -> Iterator[str]:
     yield from hunt.notes
     if hunt.undecided:
-        yield f"Looked worse, but needs a larger --budget to be confirmed: {first_few(hunt.undecided, _MOST_NAMED)}."
+        names = first_few(hunt.undecided, _MOST_NAMED)
+        yield f"Looked worse, but needs a larger --budget to be confirmed: {names}."
     if hunt.unreached:
-        yield f"Changed, but reached by no test, example or benchmark: {first_few(hunt.unreached, _MOST_NAMED)}."
+        names = first_few(hunt.unreached, _MOST_NAMED)
+        yield f"Changed, but reached by no test, example or benchmark: {names}."
     if hunt.benchmarks:
         yield f"Wrote {hunt.benchmarks}, with a benchmark for each cause."
 
@@ -139,7 +147,8 @@ def hunt_lines(hunt: Hunt) -> list[str]:
 
 def render_hunt_markdown(hunt: Hunt) -> str:
     code = markdown_parts.code
-    sides = f"{code(describe_side(hunt.head, hunt.base))} against {code(describe_side(hunt.base, hunt.head))}"
+    head, base = describe_side(hunt.head, hunt.base), describe_side(hunt.base, hunt.head)
+    sides = f"{code(head)} against {code(base)}"
     remarks = "\n".join(f"- {code(line)}" for line in _remarks(hunt))
     parts = [
         f"### Paceline: {headline(hunt)}",

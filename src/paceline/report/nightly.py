@@ -81,7 +81,11 @@ def night_lines(night: NightlyResult) -> Iterator[str]:
         yield f"No new commit to measure on {night.testbed}."
     yield from night.notes
     if night.hunt:
-        yield from ("", "Searched the last eight days' commits for slower inputs.", *hunt_lines(night.hunt))
+        yield from (
+            "",
+            "Searched the last eight days' commits for slower inputs.",
+            *hunt_lines(night.hunt),
+        )
     for alert in by_rank(night.alerts)[:_MOST_ALERTS]:
         yield from ("", *alert_lines(alert))
     yield from [""] * bool(night.alerts)

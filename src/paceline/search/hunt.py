@@ -11,7 +11,7 @@ from msgspec import structs
 from paceline.builds.requested_sides import requested_trees, require_two_sides, summarise_side
 from paceline.builds.side_notes import differing_versions, package_versions, side_notes
 from paceline.builds.sides import PreparedSide
-from paceline.config.settings import Config
+from paceline.config.hunt import HuntSettings
 from paceline.execution.engines import Engine, SidesToBuild, TaskContext
 from paceline.impact.sides import find_differences
 from paceline.measure.impact import write_watches
@@ -29,7 +29,7 @@ from paceline.model.options import HuntOptions
 from paceline.model.progress import Progress
 from paceline.model.results import Hunt
 from paceline.model.suites import SuiteRequest, request_suites
-from paceline.model.units import parse_duration, parse_threshold
+from paceline.model.units import first_few, parse_duration, parse_threshold
 from paceline.search import scope as scopes
 from paceline.search.scope import Scope
 from paceline.search.scripts import benchmarks_source, save_scripts
@@ -58,19 +58,23 @@ def hunt(options: HuntOptions) -> Hunt:
     if benchmarks and (benchmarks.exists() or benchmarks.suffix != ".py"):
         problem = "exists already" if benchmarks.exists() else "is not a Python file"
         raise UsageError(
-            f"--save-benchmarks: {benchmarks} {problem}; name a new one, such as benchmarks/bench_found.py"
+            f"--save-benchmarks: {benchmarks} {problem}; name a new one, such as "
+            "benchmarks/bench_found.py"
         )
     path = Path(options.path)
-    is_local = any(next(path.glob(f"{n.partition('.')[0]}*"), None) for n in asked.packages)
+    tops = [name.partition(".")[0] for name in asked.packages]
+    is_local = any((path / top).is_dir() or (path / f"{top}.py").is_file() for top in tops)
     project = open_project(
         path, not same_tree, SuiteRequest(needs_files=is_local or not asked.imports)
     )
     with open_workspace() as workspace:
         trees, _ = requested_trees(options, project, workspace, progress)
-        config = _with_flags(trees[0].config, options)
+        settings = _with_flags(trees[0].config.hunt, options)
         sides = SidesToBuild(trees, workspace, options.pythons, options.envs, same_tree)
         engine = Engine(project, trees[1].config, None, options.python, progress)
-        result = engine.run_on_one(sides, functools.partial(_search, asked, config, options.full))
+        result = engine.run_on_one(
+            sides, functools.partial(search_sides, asked, settings, options.full)
+        )
     findings = save_scripts(result.findings, project.root)
     if benchmarks and findings:
         write_output(benchmarks, [benchmarks_source(findings).encode(errors="backslashreplace")])
@@ -86,7 +90,8 @@ def _requested_scope(options: HuntOptions) -> Scope:
     for name in packages:
         if not re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)*", name):
             raise UsageError(
-                f"--package needs the name that `import` takes, such as sklearn or scipy.stats, not {name!r}"
+                "--package needs the name that `import` takes, such as sklearn or scipy.stats, "
+                f"not {name!r}"
             )
     frameworks = []
     for suite in request_suites(options.suites, None, None).suites:
@@ -100,24 +105,23 @@ def _requested_scope(options: HuntOptions) -> Scope:
     return Scope(packages, tuple(frameworks), as_tuple(options.keywords))
 
 
-def _with_flags(config: Config, options: HuntOptions) -> Config:
-    """Return the config with the threshold and the budget that the user has typed."""
+def _with_flags(settings: HuntSettings, options: HuntOptions) -> HuntSettings:
+    """Return the settings with the threshold and the budget that the user has typed."""
     threshold = (
-        config.hunt.threshold if options.threshold is None else parse_threshold(options.threshold)
+        settings.threshold if options.threshold is None else parse_threshold(options.threshold)
     )
     if threshold < _LEAST_THRESHOLD:
         raise UsageError(
-            "`hunt` screens with single calls, which cannot show less than 10%; raise the threshold, or write a benchmark for `compare`"
+            "`hunt` screens with single calls, which cannot show less than 10%; raise the "
+            "threshold, or write a benchmark for `compare`"
         )
-    budget = config.hunt.budget if options.budget is None else parse_duration(options.budget)
-    return structs.replace(
-        config, hunt=structs.replace(config.hunt, threshold=threshold, budget=budget)
-    )
+    budget = settings.budget if options.budget is None else parse_duration(options.budget)
+    return structs.replace(settings, threshold=threshold, budget=budget)
 
 
-def _search(asked: Scope, config: Config, is_full: bool, context: TaskContext) -> Hunt:
+def search_sides(asked: Scope, settings: HuntSettings, is_full: bool, context: TaskContext) -> Hunt:
     """Build the sides, decide what to search, and search it."""
-    (base, head), workspace, settings = context.sides, context.workspace, config.hunt
+    (base, head), workspace = context.sides, context.workspace
     notes = side_notes(base, head) + [_PYTHON_ONLY] * (not kernel_can_confine())
     result = Hunt(
         EXIT_OK,
@@ -155,7 +159,8 @@ def _narrowed(
     if not (asked.imports or own):
         hint = f" The versions of {', '.join(versions[:4])} differ." if versions else ""
         raise UsageError(
-            f"there is no project here with a package to search; name a library, as in --package scipy.stats.{hint}"
+            "there is no project here with a package to search; name a library, as in "
+            f"--package scipy.stats.{hint}"
         )
     whole = asked if asked.imports else structs.replace(asked, packages=tuple(own))
     # Between two releases nearly everything differs, and finding out what takes minutes.
@@ -177,13 +182,17 @@ def _narrowed(
 
 def _why_nothing_ran(scope: Scope) -> str:
     if scope.keywords:
-        return f"found no call of a function whose name has {' or '.join(scope.keywords)}; check -k, or raise --budget"
+        words = " or ".join(scope.keywords)
+        return f"found no call of a function whose name has {words}; check -k, or raise --budget"
     if scope.only_changed:
-        names = ", ".join(list(scope.changed.values())[:4])
-        return f"no test, example or benchmark reaches the changed functions, such as {names}; add a test that calls them"
+        return (
+            "no test, example or benchmark reaches the changed code, which is "
+            f"{first_few(list(scope.changed.values()), 4)}; add a test that calls it"
+        )
     return (
         f"found no call of {', '.join(scope.imports)} that works on both sides; `hunt` starts from "
-        "tests, docstring examples and benchmarks, so run it in a project that has some, or raise --budget"
+        "tests, docstring examples and benchmarks, so run it in a project that has some, or raise "
+        "--budget"
     )
 
 

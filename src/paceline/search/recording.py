@@ -42,7 +42,7 @@ def find_test_files(
 ) -> list[Path]:
     """Return the files of tests and benchmarks in the packages' folders, and in their project.
 
-    `places` has the packages' folders. If a subpackage has no tests, those of its top package count.
+    `places` has the packages' folders. A subpackage without tests uses its top package's.
     """
 
     def below(folders: Iterable[Path]) -> list[Path]:

@@ -97,7 +97,7 @@ class Target:
             self._failed_growths = 0
 
     def _is_small(self, sample: Sample) -> bool:
-        """Return whether a call is mostly overhead, or looks worse and may do more so when larger."""
+        """Return whether a call is mostly overhead, or looks worse and can still grow."""
         count = trees.element_count(sample.call)
         if sample.worst_ratio >= _WORTH_A_RETEST:
             return sample.seconds < 10 * _MOST_LARGE_SECONDS and count < MOST_ELEMENTS / 4
@@ -120,13 +120,13 @@ class Target:
             del self.suspects[min(alike, key=lambda each: rank(self.suspects[each]))]
 
     def would_keep(self, sample: Sample, metric: str) -> bool:
-        """Return whether a sample is clearly worse than the suspect of its kind, if there is one."""
+        """Return whether a sample is clearly worse than any suspect of its kind."""
         known = self.suspects.get((metric, _kind_of(sample.call)))
         return known is None or sample.ratio(metric) > 1.2 * known.ratio
 
 
 class Screening:
-    """Shares the time among the functions. Several threads may each `run` it with their own pair."""
+    """Shares the time among the functions. Several threads may `run` it, each with its pair."""
 
     def __init__(
         self,
@@ -227,7 +227,7 @@ def rank(suspect: Suspect) -> float:
 
 
 def _importance(seeds: Sequence[Call]) -> float:
-    """Return a function's usual weight. One that is tested in many ways has many paths and users."""
+    """Return a function's usual weight. One that is tested in many ways has many paths."""
     if seeds[0].is_operator:
         return 1.0
     is_minor = seeds[0].node.kind == nodes.ATTRIBUTE or seeds[0].function.endswith("__")

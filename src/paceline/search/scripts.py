@@ -64,7 +64,7 @@ _MOST_DESCRIBED = 3
 
 
 def describe_input(call: Call) -> str:
-    """Return the types and shapes of a call's largest data, or else the calls that make its input."""
+    """Return the types and shapes of a call's largest arrays and containers."""
     texts = [
         f"{data.dtype}[{'×'.join(f'{length:,}' for length in data.shape)}]"
         if is_array(data)

@@ -32,7 +32,7 @@ _CHANGED_RECORDING_SHARE = 0.4  # where only the calls that reach a changed func
 _MOST_RESERVED_SHARE = 0.45  # for shrinking and confirming
 _CHANGED_WEIGHT = 10.0
 _PAIR_BYTES = 2**30
-_PAIRS_TO_CONFIRM = 6
+_PAIRS_TO_CONFIRM = 8
 _READING_SECONDS = 0.1  # what a pair spends on a quick call
 _CALLS_TO_SHRINK, _CALLS_PER_READING = 25, 8
 
@@ -202,7 +202,6 @@ class Searcher:
         waiting, lock = list(enumerate(suspects))[::-1], threading.Lock()
 
         def work(core: int | None) -> None:
-            pair = self._pairs[core]
             while (spare := self._seconds_left() - reserve) > 0:
                 with lock:
                     if not waiting:
@@ -210,20 +209,21 @@ class Searcher:
                     index, suspect = waiting.pop()
                 self._progress.measuring(index, len(suspects), suspect.sample.call.function)
                 # The worst come first, and may take a few times their share.
-                until = time.monotonic() + min(spare, 3 * spare * cores / (len(waiting) + cores))
-                shrunk = Shrinker(
-                    suspect,
-                    pair.measure,
-                    corpus,
-                    1 + self._threshold,
-                    lambda: time.monotonic() < until,
-                ).shrink()
-                call = shrunk.sample.call
-                can_profile = shrunk.metric == TIME.name and not (
-                    call.is_operator or shrunk.sample.head.is_too_slow
-                )
-                suspects[index] = structs.replace(
-                    shrunk, cause=cause_of(pair.profiles(call)) if can_profile else ""
-                )
+                seconds = min(spare, 3 * spare * cores / (len(waiting) + cores))
+                suspects[index] = self._shrunk(suspect, self._pairs[core], corpus, seconds)
 
         self._on_each_core(work)
+
+    def _shrunk(
+        self, suspect: Suspect, pair: SearchPair, corpus: Corpus, seconds: float
+    ) -> Suspect:
+        """Return a suspect on its plainest input, with its cause where a profile can show one."""
+        until, least_ratio = time.monotonic() + seconds, 1 + self._threshold
+        shrinker = Shrinker(
+            suspect, pair.measure, corpus, least_ratio, lambda: time.monotonic() < until
+        )
+        shrunk = shrinker.shrink()
+        call = shrunk.sample.call
+        if shrunk.metric != TIME.name or call.is_operator or shrunk.sample.head.is_too_slow:
+            return shrunk
+        return structs.replace(shrunk, cause=cause_of(pair.profiles(call)))

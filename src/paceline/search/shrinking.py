@@ -1,5 +1,6 @@
 """Reduces a suspect to its plainest input, and finds out what it needs in order to be slow."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -105,9 +106,8 @@ class Shrinker:
             others = [each for each in dict.fromkeys(dtypes_for(call, main)) if each != main.dtype]
             slow, fine = [main.dtype], []
             for dtype in sorted(others, key=_is_unusual)[:_MOST_DTYPES]:
-                if sample := self._measure(
-                    trees.change_data(call, alike, lambda d: with_dtype(d, dtype))
-                ):
+                convert = functools.partial(with_dtype, dtype=dtype)
+                if sample := self._measure(trees.change_data(call, alike, convert)):
                     slow += [dtype] * (sample.ratio(self._metric) >= self._least_ratio)
                     fine += [dtype] * self._is_gone(sample)
             if fine:
@@ -169,7 +169,7 @@ def changed_growth(small: Sequence[float], large: Sequence[float]) -> tuple[floa
 
 
 def lengths_of(call: Call) -> list[int]:
-    """Return the lengths and the numbers of a call that may be worth reducing, the largest first."""
+    """Return a call's lengths and numbers that may be worth reducing, the largest first."""
     lengths = {length for data in trees.data_of(call) for length in data.shape}
     return sorted(
         (n for n in {*lengths, *trees.numbers_of(call)} if n > _LEAST_LENGTH), reverse=True

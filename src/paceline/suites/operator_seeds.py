@@ -1,7 +1,7 @@
 """Turns a framework's schemas into calls from which `paceline hunt` can start.
 
-A built-in case is set up by its adapter, but a finding's script has to run without Paceline. So each
-framework has a `CallWriter`, in `suites/NAME/search.py`, that writes its calls as source.
+A built-in case is set up by its adapter, but a finding's script has to run without Paceline. So
+each framework has a `CallWriter`, in `suites/NAME/search.py`, that writes its calls as source.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ class OperatorSeeds:
         self._suite = OperatorSuite(self._framework, {"dtype": _DTYPE, "inputs": {}})
 
     def names(self) -> dict[str, str]:
-        """Return the dotted name of each composition and operator, by the name that `seeds` takes."""
+        """Return the dotted name of each composition and operator, by its key for `seeds`."""
         composed = {
             f"{_COMPOSED}{n}": c.function for n, c in enumerate(self._writer.compositions())
         }
@@ -82,7 +82,7 @@ class OperatorSeeds:
         return {name: convert(value) for name, value in arguments.items()}
 
     def _options(self, name: str, form: Form) -> dict[str, list[Node]]:
-        """Return values for each of the operator's settings, and the contexts that it can run in."""
+        """Return values for each of the operator's settings, and the contexts it can run in."""
         options = {nodes.CALLEE: list(self._writer.contexts())}
         documented = self._writer.documented_values(name)
         for each in form.parameters:

@@ -18,7 +18,8 @@ def compiled(function, *args, around=lambda f: f, **kwargs):
 
     def of_arrays(*traced):
         rest = iter(traced)
-        args, kwargs = tree.unflatten([next(rest) if isinstance(x, np.ndarray) else x for x in leaves])
+        given = [next(rest) if isinstance(x, np.ndarray) else x for x in leaves]
+        args, kwargs = tree.unflatten(given)
         return function(*args, **kwargs)
 
     jitted = jax.jit(around(of_arrays))
@@ -40,7 +41,8 @@ _ROWS, _SQUARE = array(200, 16, label=2), array(16, 16, label=3)
 _COMPOSITIONS = (
     (
         "lax.while_loop",
-        "lambda x: jax.lax.while_loop(lambda s: s[0] < len(x), lambda s: (s[0] + 1, s[1] + x[s[0]]), (0, x[0]))",
+        "lambda x: jax.lax.while_loop(lambda s: s[0] < len(x), "
+        "lambda s: (s[0] + 1, s[1] + x[s[0]]), (0, x[0]))",
         [_VECTOR],
     ),
     (
@@ -99,7 +101,10 @@ class Writer(CallWriter):
         return nodes.named(dotted, dotted.rpartition(".")[0])
 
     def contexts(self) -> Sequence[Node]:
-        source = "def {}(*args, **kwargs):\n    return compiled(*args, around=lambda f: lambda *xs: {}, **kwargs)"
+        source = (
+            "def {}(*args, **kwargs):\n"
+            "    return compiled(*args, around=lambda f: lambda *xs: {}, **kwargs)"
+        )
         variables = {"compiled": _COMPILED}
         others = (
             nodes.definition(n, source.format(n, body), variables) for n, body in _AROUND.items()

@@ -31,7 +31,8 @@ def session_call(nodes, arrays, constants=(), opsets=()):
     model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version={IR_VERSION})
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    providers = ["CPUExecutionProvider"]
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
     return lambda: session.run(None, feeds)
 """,
     _MODULES,
@@ -47,7 +48,8 @@ def one_node(operator, constant=False, **arguments):
         for value in given if isinstance(given, list) else [given]:
             inputs.append("" if value is None else f"input{len(inputs)}")
             if value is not None and not isinstance(value, np.ndarray):
-                value = np.array(value, dtypes.get(formal.type_str, "float32" if isinstance(value, float) else None))
+                usual = "float32" if isinstance(value, float) else None
+                value = np.array(value, dtypes.get(formal.type_str, usual))
             if value is not None:
                 arrays[inputs[-1]], dtypes[formal.type_str] = value, value.dtype
     while inputs and not inputs[-1]:
@@ -60,7 +62,8 @@ def one_node(operator, constant=False, **arguments):
 )
 _WITH_CONSTANTS = nodes.definition(
     "with_constant_inputs",
-    "def with_constant_inputs(*args, **kwargs):\n    return one_node(*args, constant=True, **kwargs)",
+    "def with_constant_inputs(*args, **kwargs):\n"
+    "    return one_node(*args, constant=True, **kwargs)",
     {"one_node": _ONE_NODE},
 )
 _FROM_TEXT = nodes.definition(

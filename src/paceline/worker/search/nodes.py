@@ -7,7 +7,7 @@ that a finding's script makes.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Optional, Union
+from typing import NamedTuple
 
 # The kinds of node, with what their fields hold.
 LITERAL = "literal"  # `text` is its source
@@ -37,8 +37,8 @@ class Data(NamedTuple):
     shape: tuple[int, ...]
     dtype: str  # by NumPy's name, or `str`
     recorded: tuple[str, ...] = ()  # the source of its first items, in row-major order
-    low: Union[int, float] = 0
-    high: Union[int, float] = 1
+    low: int | float = 0
+    high: int | float = 1
     values: str = RANDOM  # `search.data_source` lists the others
     order: str = ""  # sorted or reversed
     layout: str = ""
@@ -56,7 +56,7 @@ class Node(NamedTuple):
     positional: int = 0  # how many of a call's arguments are given by position
     name: str = ""
     type: str = ""  # of the object that a call returned
-    data: Optional[Data] = None
+    data: Data | None = None
 
 
 class Call(NamedTuple):

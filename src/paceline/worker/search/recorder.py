@@ -217,7 +217,7 @@ class Recorder:
     def _encode(
         self, encode_call: Callable[[Encoder], Node], place: tuple[int, FrameType] | None = None
     ) -> Node | None:
-        """Encode a call by its arguments, or else as a replay of its test. Return None if neither works."""
+        """Encode a call by its arguments, or else as a replay of its test, if either works."""
         # The values are a stranger's, so even looking at them may raise anything.
         with contextlib.suppress(Exception):
             return encode_call(self._new_encoder())
@@ -262,7 +262,7 @@ class Recorder:
                     self._makers += filter(None, [self._encode(lambda encode: encode(result))])
 
     def _add_sibling_methods(self, owner: Any, method: str, seed: Call) -> None:
-        """Add the seed for each other method with the same parameters, which a test seldom calls."""
+        """Add the seed for each other method with the same parameters, since tests miss some."""
         callee, *arguments = seed.node.children
         key = ("siblings", type(owner), method)
         if callee.kind != nodes.ATTRIBUTE or self._tries[key]:
@@ -312,7 +312,7 @@ class Recorder:
             self._paths += map(os.fsdecode, paths)
 
     def _has_used_outside_resource(self, node: Node) -> bool:
-        """Return whether the latest call ran a program, used the network, or used a file it was given."""
+        """Return whether the latest call used a program, the network, or a file it was given."""
         if self._paths is None:
             return True
         paths = [path for path in self._paths if not path.endswith((".py", ".pyc", ".so"))]

@@ -69,13 +69,11 @@ class Site(NamedTuple):
             return None
         lines = self.lines[: self.statement.lineno - 1]
         for node in ast.walk(test):
-            if isinstance(node, (ast.Assert, ast.Expr)) and (node.end_lineno or 0) <= len(lines):
-                if re.match(r"[\w.]*(assert|check)", self.source(node)):
-                    blank = [""] * ((node.end_lineno or 0) - node.lineno)
-                    lines[node.lineno - 1 : node.end_lineno] = [
-                        " " * node.col_offset + "pass",
-                        *blank,
-                    ]
+            is_before = isinstance(node, ast.stmt) and (node.end_lineno or 0) <= len(lines)
+            is_simple = isinstance(node, (ast.Assert, ast.Expr))
+            if is_before and is_simple and re.match(r"[\w.]*(assert|check)", self.source(node)):
+                first, last, column = _place_of(node)
+                lines[first - 1 : last] = [" " * column + "pass", *[""] * (last - first)]
         body = [line for line in lines[test.body[0].lineno - 1 :] if line.strip()]
         body.append(" " * self.statement.col_offset + f"return lambda: {self.source()}")
         parameters = ", ".join(each.arg for each in test.args.args)
@@ -191,3 +189,7 @@ class _Rewriter(ast.NodeTransformer):
 def _is_mangled(name: str) -> bool:
     """Return whether a class would rename this attribute, so that it cannot be read by its text."""
     return name.startswith("__") and not name.endswith("__")
+
+
+def _place_of(node: Any) -> tuple[int, int, int]:
+    return node.lineno, node.end_lineno, node.col_offset

@@ -125,8 +125,8 @@ class FileRunner:
 
     def _run_benchmark(self, definition: Any) -> bool:
         work = definition.function(**self._rng.choice(definition.choices))
-        work = next(work) if inspect.isgenerator(work) else work
-        work.call(work.make()) if isinstance(work, Fresh) else work()
+        timed: Any = next(work) if inspect.isgenerator(work) else work
+        timed.call(timed.make()) if isinstance(timed, Fresh) else timed()
         return len(definition.choices) > 1
 
     def _run_test(

@@ -11,9 +11,9 @@ import importlib
 import inspect
 import sys
 import unittest
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import MappingProxyType, ModuleType
 from typing import Any, Callable, NamedTuple, NoReturn
 
 MARKS = "pytestmark"
@@ -62,7 +62,7 @@ class Mark(NamedTuple):
 
     name: str
     args: tuple[Any, ...] = ()
-    kwargs: dict[str, Any] = {}
+    kwargs: Mapping[str, Any] = MappingProxyType({})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (
@@ -141,7 +141,7 @@ _PYTEST = {
 
 
 class _StandIns:
-    """An import hook that gives a module of `Anything` for each of some packages and their parts."""
+    """An import hook that gives a module of `Anything` for some packages and their parts."""
 
     def __init__(self, packages: Sequence[str]) -> None:
         self._packages = packages
