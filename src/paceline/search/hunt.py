@@ -75,6 +75,7 @@ def hunt(options: HuntOptions) -> Hunt:
         result = engine.run_on_one(
             sides, functools.partial(search_sides, asked, settings, options.full)
         )
+        began += workspace.job.seconds_waited
     findings = save_scripts(result.findings, project.root)
     if benchmarks and findings:
         write_output(benchmarks, [benchmarks_source(findings).encode(errors="backslashreplace")])

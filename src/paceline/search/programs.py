@@ -204,6 +204,8 @@ class _Writer:
 
 def _name_for(node: Node, key: str) -> str:
     """Return a name for a variable: its parameter's, or else one from its type."""
+    if node.kind == nodes.DEFINITION:
+        return "function"
     made_by = node.children[0].text if node.kind == nodes.CALL else ""
     return key if key.strip("_") else (node.type or made_by).rpartition(".")[2].lower()
 

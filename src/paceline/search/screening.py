@@ -28,6 +28,7 @@ _ELEMENTS_FOR_MEMORY = 50_000
 _WORTH_A_RETEST = 1.25
 _CALLS_AFTER_A_SUSPECT = 25  # in which to climb, before the function gets less time
 _LATER_WEIGHT = 0.25
+_COMPOSITION_WEIGHT = 3.0  # a compiler's regressions are mostly in loops and fusions
 
 
 class Target:
@@ -36,7 +37,7 @@ class Target:
     def __init__(self, seeds: Iterable[Call], weight: float, rng: random.Random) -> None:
         # The plainest calls come first, as far as chance allows. They are taken from the end.
         self._seeds = sorted(seeds, key=lambda s: -len(trees.parts(s.node)) * rng.uniform(1, 3))
-        self._weight, self._rng = weight * _importance(self._seeds), rng
+        self.weight, self._rng = weight * _importance(self._seeds), rng
         self._kept: list[Sample] = []
         self._tried: set[int] = set()
         self._growing: Sample | None = None  # is made larger until the work outweighs the overhead
@@ -48,7 +49,7 @@ class Target:
 
     def charge(self, seconds: float) -> None:
         is_late = self.calls > self._first_suspect_at + _CALLS_AFTER_A_SUSPECT
-        self.used += seconds / self._weight / (_LATER_WEIGHT if is_late else 1)
+        self.used += seconds / self.weight / (_LATER_WEIGHT if is_late else 1)
 
     def next_call(self, variations: Variations) -> Call | None:
         """Return a call that has not been tried, or None if there seems to be none."""
@@ -144,9 +145,7 @@ class Screening:
             grouped.setdefault((seed.function, seed.finish), []).append(seed)
         self._targets = [Target(each, weights.get(key[0], 1), rng) for key, each in grouped.items()]
         self._names = [name for name, _ in grouped]
-        order = sorted(
-            range(len(grouped)), key=lambda n: (-weights.get(self._names[n], 1), rng.random())
-        )
+        order = sorted(range(len(grouped)), key=lambda n: (-self._targets[n].weight, rng.random()))
         self._queue = [(0.0, place, index) for place, index in enumerate(order)]
         self._variations, self._least_ratio, self._most_calls = variations, least_ratio, most_calls
         self._clock, self._lock = clock, threading.Lock()
@@ -229,7 +228,8 @@ def rank(suspect: Suspect) -> float:
 def _importance(seeds: Sequence[Call]) -> float:
     """Return a function's usual weight. One that is tested in many ways has many paths."""
     if seeds[0].is_operator:
-        return 1.0
+        is_composition = not seeds[0].node.children[0].name
+        return _COMPOSITION_WEIGHT if is_composition else 1.0
     is_minor = seeds[0].node.kind == nodes.ATTRIBUTE or seeds[0].function.endswith("__")
     return math.sqrt(len(seeds)) * (0.3 if is_minor else 1)
 

@@ -21,7 +21,7 @@ _SLOW_SECONDS = 0.1  # such a call is shrunk as long as it stays well beyond the
 _QUICK_SECONDS = 0.01  # such a call is measured three times, and any other twice
 _LEAST_LENGTH = 8
 _MOST_DTYPES = 6
-_EXPONENT_RISE = 0.55
+_EXPONENT_RISE = 0.45
 
 
 class Shrinker:
@@ -59,15 +59,9 @@ class Shrinker:
         with_memory = self._metric == PEAK_MEMORY.name
         sample = self._measure_once(call, with_memory)
         if sample.is_valid and not sample.head.is_too_slow:
-            sample = typical(
-                [
-                    sample,
-                    *(
-                        self._measure_once(sample.call, with_memory)
-                        for _ in range(1 + (sample.seconds < _QUICK_SECONDS))
-                    ),
-                ]
-            )
+            repeats = range(1 + (sample.seconds < _QUICK_SECONDS))
+            more = [self._measure_once(sample.call, with_memory) for _ in repeats]
+            sample = typical([sample, *more])
         return sample if sample.is_valid or (sample.crash and self._metric == CRASH) else None
 
     def _is_gone(self, sample: Sample) -> bool:
@@ -135,37 +129,40 @@ class Shrinker:
         return need
 
     def _find_growth(self, call: Call, length: int, series: dict[int, Sample]) -> None:
-        """Compare how the sides grow between the two largest sizes that both can finish."""
+        """Compare how the sides grow over the largest sizes that both can finish."""
         ratios = [series[size].ratio(self._metric) for size in sorted(series)]
         if len(ratios) < 2 or max(ratios) < 1.3 * ratios[0]:
             return
         top = series[length]
-        if top.head.seconds < _SLOW_SECONDS / 2 and trees.element_count(call) < MOST_ELEMENTS:
+        if top.head.seconds < _SLOW_SECONDS and trees.element_count(call) < MOST_ELEMENTS:
             larger = self._measure(trees.resize(call, length, _STEP * length))
             series = series | ({_STEP * length: larger} if larger else {})
-        sizes = sorted(size for size, each in series.items() if not each.head.is_too_slow)[-2:]
-        if len(sizes) == 2:
-            self._growth = changed_growth(
-                *(
-                    (
-                        max(size, trees.element_count(series[size].call)),
-                        *series[size].value(self._metric),
-                    )
-                    for size in sizes
-                )
-            )
+        rows = [
+            (max(size, trees.element_count(each.call)), *each.value(self._metric))
+            for size, each in sorted(series.items())
+            if not each.head.is_too_slow
+        ]
+        self._growth = changed_growth(rows[-3:])
 
 
-def changed_growth(small: Sequence[float], large: Sequence[float]) -> tuple[float, float] | None:
-    """Return base's and head's exponents between two rows of size, base and head, if they differ.
+def changed_growth(rows: Sequence[Sequence[float]]) -> tuple[float, float] | None:
+    """Return base's and head's exponents if they differ, from three rows of size, base and head.
 
-    A fixed overhead makes linear work look sublinear, so base counts as linear unless it is flat.
+    The last two rows give the exponents, and the first shows whether head merely made one step. A
+    fixed overhead makes linear work look sublinear, so base counts as linear unless it is flat.
     """
-    if min(*small, *large) <= 0 or large[0] < 2 * small[0]:
+    if len(rows) < 3 or min(map(min, rows)) <= 0 or len({row[0] for row in rows}) < 3:
         return None
-    base, head = (math.log(large[n] / small[n]) / math.log(large[0] / small[0]) for n in (1, 2))
+
+    def exponent(small: Sequence[float], large: Sequence[float], side: int) -> float:
+        return math.log(large[side] / small[side]) / math.log(large[0] / small[0])
+
+    base, head = (exponent(rows[1], rows[2], side) for side in (1, 2))
     usual = 0.2 if base < 0.15 else max(base, 1)
-    return (round(max(base, 0), 1), round(head, 1)) if head >= usual + _EXPONENT_RISE else None
+    has_risen_before = exponent(rows[0], rows[1], 2) > exponent(rows[0], rows[1], 1) + 0.15
+    if head < usual + _EXPONENT_RISE or not has_risen_before:
+        return None
+    return round(max(base, 0), 1), round(head, 1)
 
 
 def lengths_of(call: Call) -> list[int]:

@@ -212,6 +212,6 @@ def _arguments(call: Call, limit: float) -> dict[str, Any]:
     return {
         "source": program.source,
         "modules": program.modules,
-        "is_fresh": call.is_fresh,
+        "is_fresh": call.is_fresh or (False if call.is_operator else None),
         "limit": limit,
     }

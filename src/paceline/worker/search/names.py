@@ -84,15 +84,16 @@ class PublicNames:
         home = module.__name__
         top, listed = home.partition(".")[0], vars(module).get("__all__")
         is_package = "__path__" in vars(module) or home == top
-        is_listing = isinstance(listed, (list, tuple)) and bool(listed)
-        for name in sorted(map(str, listed) if is_listing else vars(module)):  # type: ignore[arg-type]
+        listed = set(map(str, listed)) if isinstance(listed, (list, tuple)) else set()
+        # A package may offer more than it lists, through `from ... import *`.
+        for name in sorted(listed.union(vars(module) if is_package or not listed else ())):
             with contextlib.suppress(Exception):  # a lazy attribute may fail to load
                 value = getattr(module, name)
                 if name.startswith("_") or isinstance(value, (ModuleType, *_PLAIN)):
                     continue
                 origin = str(getattr(value, "__module__", None) or type(value).__module__)
                 is_own = is_within(origin.lstrip("_"), [top if is_package else home])
-                if is_listing or is_own:
+                if name in listed or is_own:
                     self._add(value, PublicName(f"{home}.{name}", home, is_package))
 
     def _add(self, value: Any, name: PublicName) -> None:

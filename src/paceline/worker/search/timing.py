@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import importlib
 import itertools
@@ -55,15 +56,24 @@ def load(source: str, modules: Sequence[str]) -> Callable[[], Work]:
     return set_up
 
 
+@functools.lru_cache(maxsize=1)  # a call that looks worse is timed again
+def _prepare(source: str, modules: tuple[str, ...]) -> tuple[Callable[[], Work], Work, float]:
+    """Return a program's set-up function, its call, and the seconds that setting it up took."""
+    set_up = load(source, modules)
+    began = clock()
+    return set_up, set_up(), (clock() - began) / 1e9
+
+
 def time_program(
-    source: str, modules: Sequence[str], is_fresh: bool, limit: float, with_memory: bool
+    source: str, modules: Sequence[str], is_fresh: bool | None, limit: float, with_memory: bool
 ) -> Timing:
-    """Time a program's call, each of which may take `limit` seconds."""
+    """Time a program's call, each of which may take `limit` seconds.
+
+    `is_fresh` says whether each call needs an input of its own. With None, that is tested.
+    """
+    prepare = _prepare.__wrapped__ if is_fresh else _prepare
     try:
-        set_up = load(source, modules)
-        began = clock()
-        work = set_up()
-        set_up_seconds = (clock() - began) / 1e9
+        set_up, work, set_up_seconds = prepare(source, tuple(modules))
     except BaseException as error:
         return Timing(error=_describe(error))
     try:
@@ -83,7 +93,7 @@ def time_program(
 
 
 def _time_again(
-    set_up: Callable[[], Work], work: Work, first: float, is_fresh: bool, limit: float
+    set_up: Callable[[], Work], work: Work, first: float, is_fresh: bool | None, limit: float
 ) -> float | None:
     """Return the least seconds of a few more calls, or None if they each need a new input."""
     if is_fresh:
@@ -97,7 +107,8 @@ def _time_again(
         return None
     # The first call of all may have filled a cache that every input shares.
     cached = max(_CACHED_FACTOR * best, _LEAST_CACHED_SECONDS)
-    if first > cached and all(_time(set_up(), 1, limit) > cached for _ in range(2)):
+    is_suspicious = is_fresh is None and first > cached
+    if is_suspicious and all(_time(set_up(), 1, limit) > cached for _ in range(2)):
         return None
     for _ in range(_MAX_BATCHES):
         if spent < _ENOUGH_SECONDS:
