@@ -177,15 +177,24 @@ class ProcessHost:
         self, jobs: Sequence[Callable[[], None]], stop: Callable[[], None]
     ) -> None:
         with concurrent.futures.ThreadPoolExecutor(len(jobs)) as pool:
-            futures = [pool.submit(contextvars.copy_context().run, job) for job in jobs]
-            try:
-                for future in concurrent.futures.as_completed(futures):
-                    future.result()
-            except BaseException:  # also a signal, which only this thread gets
-                stop()
-                while concurrent.futures.wait(futures, timeout=0.05).not_done:
-                    self._workspace.host(None).abandon_waits()
-                raise
+            self.run_in_pool(pool, jobs, stop)
+
+    def run_in_pool(
+        self,
+        pool: concurrent.futures.Executor,
+        jobs: Sequence[Callable[[], None]],
+        stop: Callable[[], None],
+    ) -> None:
+        """Do as `run_side_by_side` in a caller's threads, whose workers end with them."""
+        futures = [pool.submit(contextvars.copy_context().run, job) for job in jobs]
+        try:
+            for future in concurrent.futures.as_completed(futures):
+                future.result()
+        except BaseException:  # also a signal, which only this thread gets
+            stop()
+            while concurrent.futures.wait(futures, timeout=0.05).not_done:
+                self._workspace.host(None).abandon_waits()
+            raise
 
     def known_import_seconds(self) -> Mapping[str, float]:
         loaded = (workers[0].loaded for workers in self._sides.running.values())

@@ -32,6 +32,7 @@ from paceline.model.suites import SuiteRequest, request_suites
 from paceline.model.units import first_few, parse_duration, parse_threshold
 from paceline.search import scope as scopes
 from paceline.search.scope import Scope
+from paceline.search.screening import Effort
 from paceline.search.scripts import benchmarks_source, save_scripts
 from paceline.search.searcher import Searcher
 from paceline.sources.projects import open_project
@@ -40,8 +41,8 @@ from paceline.system.output_files import write_output
 from paceline.system.platform import kernel_can_confine
 from paceline.system.workspace import Workspace, open_workspace
 
-_MOST_CALLS = 3000  # of one function; further ones seldom find anything
-_MOST_CALLS_IN_GATE = 300
+_EFFORT = Effort(most_calls=3000, seconds_after_suspect=8.0)
+_EFFORT_IN_GATE = Effort(most_calls=300, seconds_after_suspect=1.0)
 _LEAST_THRESHOLD = 0.1
 _PYTHON_ONLY = (
     "This system cannot confine compiled code, so only Python code was kept from the network and "
@@ -140,7 +141,7 @@ def search_sides(asked: Scope, settings: HuntSettings, is_full: bool, context: T
             [base.side, head.side],
             scope,
             settings.threshold,
-            _MOST_CALLS,
+            _EFFORT,
             workspace,
             context.progress,
         )
@@ -210,5 +211,5 @@ def search_changed_functions(
     packages = tuple(scopes.packages_with(differences, changed, own))
     watch = write_watches(differences, workspace.scratch)[1]
     scope = Scope(packages, changed=changed, watch=watch, only_changed=True)
-    searcher = Searcher(sides, scope, threshold, _MOST_CALLS_IN_GATE, workspace, context.progress)
+    searcher = Searcher(sides, scope, threshold, _EFFORT_IN_GATE, workspace, context.progress)
     return searcher.run(sides[1].root)

@@ -48,9 +48,17 @@ def own_packages(side: Side) -> list[str]:
 
 
 def changed_code(differences: Differences) -> dict[int, str]:
-    """Return the names of what differs outside the tests, by probe."""
-    items = enumerate(differences.items)
-    return {probe: item.name for probe, item in items if not file_kinds.is_test(item.file)}
+    """Return the names of what differs outside the tests, by probe.
+
+    A Python file counts by itself only if it differs outside its functions.
+    """
+    modules = {probe for watch in differences.watches for probe in watch.modules.values()}
+    return {
+        probe: item.name
+        for probe, item in enumerate(differences.items)
+        if (item.is_function or probe in modules or not item.file.endswith(".py"))
+        and not file_kinds.is_test(item.file)
+    }
 
 
 def packages_with(

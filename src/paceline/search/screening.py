@@ -10,11 +10,13 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from msgspec import Struct
+
 from paceline.model.findings import CRASH
 from paceline.model.metrics import PEAK_MEMORY, TIME
 from paceline.search import trees
 from paceline.search.samples import Measure, Sample, Suspect, typical
-from paceline.search.variations import MOST_ELEMENTS, Variations
+from paceline.search.variations import MOST_ELEMENTS, Choice, Variations
 from paceline.worker.search import nodes
 from paceline.worker.search.nodes import Call
 
@@ -31,6 +33,13 @@ _LATER_WEIGHT = 0.25
 _COMPOSITION_WEIGHT = 3.0  # a compiler's regressions are mostly in loops and fusions
 
 
+class Effort(Struct, frozen=True):
+    """When a function has been searched enough, even if there is time left."""
+
+    most_calls: int
+    seconds_after_suspect: float  # in which to find a worse input, or another cause
+
+
 class Target:
     """The search within one function."""
 
@@ -39,17 +48,27 @@ class Target:
         self._seeds = sorted(seeds, key=lambda s: -len(trees.parts(s.node)) * rng.uniform(1, 3))
         self.weight, self._rng = weight * _importance(self._seeds), rng
         self._kept: list[Sample] = []
+        self._promises: list[float] = []  # of each of those
+        self._choices: list[Choice] | None = None  # the words that its keywords take, to try each
         self._tried: set[int] = set()
         self._growing: Sample | None = None  # is made larger until the work outweighs the overhead
         self._failed_growths, self._enough_seconds = 0, 0.0
         self._first_suspect_at = math.inf
         self.suspects: dict[tuple[str, object], Suspect] = {}
         self.calls = self.valid_calls = 0
+        self._seconds_after_suspect = 0.0
         self.used = 0.0  # its seconds so far, divided by its weight
 
     def charge(self, seconds: float) -> None:
         is_late = self.calls > self._first_suspect_at + _CALLS_AFTER_A_SUSPECT
         self.used += seconds / self.weight / (_LATER_WEIGHT if is_late else 1)
+        self._seconds_after_suspect += seconds * bool(self.suspects)
+
+    def is_done(self, effort: Effort) -> bool:
+        return (
+            self.calls >= effort.most_calls
+            or self._seconds_after_suspect > effort.seconds_after_suspect
+        )
 
     def next_call(self, variations: Variations) -> Call | None:
         """Return a call that has not been tried, or None if there seems to be none."""
@@ -64,12 +83,17 @@ class Target:
     def _draw(self, variations: Variations) -> Call | None:
         if self._growing is not None:
             return variations.grow(self._growing.call, _cost(self._growing))
-        if self._seeds and (not self._kept or self._rng.random() < 0.25):
+        if self._seeds and (not self._kept or self._rng.random() < 0.3):
             self._enough_seconds = math.inf
             return self._seeds.pop()
         if not self._kept:
             return None
-        parent = self._rng.choices(self._kept, [_promise(each) for each in self._kept])[0]
+        parent = self._rng.choices(self._kept, self._promises)[0]
+        if self._choices is None:
+            choices = variations.known_choices(parent.call)
+            self._choices = self._rng.sample(choices * 2, 2 * len(choices))
+        if self._choices and self._rng.random() < 0.4:
+            return variations.with_choice(parent.call, self._choices.pop())
         return variations.vary(parent.call, _cost(parent))
 
     def record(self, sample: Sample) -> None:
@@ -89,8 +113,10 @@ class Target:
             and _cost(sample) < 1.5 * _cost(self._growing)
         )
         self._kept.append(sample)
+        self._promises.append(_promise(sample))
         if len(self._kept) > _MOST_KEPT:
-            self._kept.remove(min(self._rng.sample(self._kept, 4), key=_promise))
+            dropped = min(self._rng.sample(range(_MOST_KEPT), 4), key=self._promises.__getitem__)
+            del self._kept[dropped], self._promises[dropped]
         if has_stalled:
             self._note_failed_growth()
         else:
@@ -135,11 +161,11 @@ class Screening:
         weights: Mapping[str, float],
         variations: Variations,
         least_ratio: float,
-        most_calls: int,
+        effort: Effort,
         rng: random.Random,
         clock: Callable[[], float],
     ) -> None:
-        """`weights` are by function, and one by default. Each gets at most `most_calls` calls."""
+        """`weights` are by function, and one by default."""
         grouped: dict[tuple[str, str], list[Call]] = {}
         for seed in seeds:
             grouped.setdefault((seed.function, seed.finish), []).append(seed)
@@ -147,7 +173,7 @@ class Screening:
         self._names = [name for name, _ in grouped]
         order = sorted(range(len(grouped)), key=lambda n: (-self._targets[n].weight, rng.random()))
         self._queue = [(0.0, place, index) for place, index in enumerate(order)]
-        self._variations, self._least_ratio, self._most_calls = variations, least_ratio, most_calls
+        self._variations, self._least_ratio, self._effort = variations, least_ratio, effort
         self._clock, self._lock = clock, threading.Lock()
 
     @property
@@ -189,7 +215,7 @@ class Screening:
                 continue
             target.record(self._try(target, call, measure, restart))
             target.charge(self._clock() - began)
-            if target.calls < self._most_calls:
+            if not target.is_done(self._effort):
                 with self._lock:
                     heapq.heappush(self._queue, (target.used, place, index))
 

@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec import structs
@@ -21,7 +22,7 @@ from paceline.search.corpus import Corpus
 from paceline.search.recording import SeedCollector, find_test_files
 from paceline.search.samples import Suspect
 from paceline.search.scope import Scope
-from paceline.search.screening import Screening
+from paceline.search.screening import Effort, Screening
 from paceline.search.shrinking import Shrinker, cause_of
 from paceline.search.variations import Variations
 from paceline.search.workers import SearchPair, confined, locate_packages
@@ -59,39 +60,37 @@ class Searcher:
         sides: Sequence[Side],
         scope: Scope,
         threshold: float,
-        most_calls: int,
+        effort: Effort,
         workspace: Workspace,
         progress: Progress,
     ) -> None:
-        """`most_calls` is how many calls one function gets at most."""
         self._plain_sides, self._sides = sides, [confined(side, workspace) for side in sides]
-        self._scope, self._threshold, self._most_calls = scope, threshold, most_calls
+        self._scope, self._threshold, self._effort = scope, threshold, effort
         self._workspace, self._progress = workspace, progress
         self._host = confirmation.host_for(self._sides, workspace)
         self._cores: Sequence[int | None] = self._host.free_cores(_PAIR_BYTES) or [None]
         self._pairs = {
             core: SearchPair(self._sides, scope.imports, core, workspace) for core in self._cores
         }
+        self._threads = ThreadPoolExecutor(len(self._cores))
         self._is_stopped = False
         self._budget = self._seconds_left()
 
     def run(self, project: Path | None) -> SearchResult:
         """Search, with the tests and benchmarks of the folder `project` among the seeds."""
-        try:
-            collector = self._collect_seeds(project)
-        except BudgetEnded:
-            return SearchResult(unreached=tuple(self._scope.changed.values()))
-        screening = self._plan_screening(collector)
-        suspects: list[Suspect] = []
-        try:
+        with self._threads, contextlib.ExitStack() as stack:
+            for pair in self._pairs.values():
+                stack.callback(pair.close)
+            try:
+                collector = self._collect_seeds(project)
+            except BudgetEnded:
+                return SearchResult(unreached=tuple(self._scope.changed.values()))
+            screening = self._plan_screening(collector)
             with contextlib.suppress(BudgetEnded):
                 self._screen(screening)
             suspects = screening.suspects()
             with contextlib.suppress(BudgetEnded):
                 self._shrink(suspects, collector.corpus)
-        finally:
-            for pair in self._pairs.values():
-                pair.close()
         suspects = list({(each.sample.call, each.metric): each for each in suspects}.values())
         findings: list[Finding] = []
         undecided = suspects
@@ -124,7 +123,8 @@ class Searcher:
         def stop() -> None:
             self._is_stopped = True
 
-        self._host.run_side_by_side([functools.partial(work, core) for core in self._cores], stop)
+        jobs = [functools.partial(work, core) for core in self._cores]
+        self._host.run_in_pool(self._threads, jobs, stop)
 
     def _collect_seeds(self, project: Path | None) -> SeedCollector:
         scope = self._scope
@@ -162,7 +162,7 @@ class Searcher:
             self._progress.stage(f"Varying {plural(len(seeds), 'call')} of {count}")
         variations = Variations(corpus, rng)
         return Screening(
-            seeds, weights, variations, 1 + self._threshold, self._most_calls, rng, time.monotonic
+            seeds, weights, variations, 1 + self._threshold, self._effort, rng, time.monotonic
         )
 
     def _start_seconds(self) -> float:

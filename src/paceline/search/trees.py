@@ -23,6 +23,7 @@ _NOT_A_SIZE = re.compile(r"job|worker|thread|proc|cpu|core|seed|random_state|ax[
 _WHOLE_NUMBER = re.compile(r"\d{1,9}")
 
 
+@functools.lru_cache(maxsize=4096)
 def names_a_resource(parameter: str) -> bool:
     """Return whether a parameter's name suggests a path, an address or a command."""
     return bool(_RESOURCE_PARAMETER.search(parameter))

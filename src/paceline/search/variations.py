@@ -30,6 +30,8 @@ _VALUES = (
 _RANGES = ((0, 1), (-1, 1), (0, 100), (-100, 100))
 _MORE_COLUMNS = "{{f'{{k}}{{n}}' if n else k: v for n in range({1}) for k, v in {0}.items()}}"
 
+Choice = tuple[str, str, Node]  # a function, one of its parameters, and a value
+
 
 def dtypes_for(call: Call, data: Data) -> Sequence[str]:
     """Return the types that are worth trying for some data, the most usual first."""
@@ -227,31 +229,53 @@ class Variations:
         alike = self._some_data(call, lambda data: data.shape)
         return trees.change_data(call, alike, lambda _: alike[0])
 
+    def _named_calls(self, call: Call) -> list[Node]:
+        """Return the call itself and those that make its input, if their parameters are known."""
+        calls = (node for _, node in trees.parts(call.node) if node.kind == nodes.CALL)
+        return [node for node in calls if self._corpus.parameters(node.name)]
+
     def _named_call(self, call: Call) -> Node | None:
-        """Choose the call itself or, less often, one of the calls that make its input."""
-        found = [
-            n
-            for _, n in trees.parts(call.node)
-            if n.kind == nodes.CALL and self._corpus.parameters(n.name)
+        found = self._named_calls(call)[: 1 if self._rng.random() < 0.5 else None]
+        return self._rng.choice(found) if found else None
+
+    def _settings(self, node: Node) -> dict[str, list[Node]]:
+        """Return the parameters of a call that may be changed, with the values known for each."""
+        given, unset = trees.arguments_of(node), nodes.literal(None)
+        return {
+            name: values
+            for name, values in self._corpus.parameters(node.name).items()
+            if name
+            and not ((present := given.get(name, unset)).type or trees.is_protected(name, present))
+            and not (present.data and is_array(present.data))
+        }
+
+    def known_choices(self, call: Call) -> list[Choice]:
+        """Return each word and truth value that a call's parameters take, such as its methods."""
+        return [
+            (node.name, name, value)
+            for node in self._named_calls(call)[:2]
+            for name, values in self._settings(node).items()
+            for value in values
+            if trees.is_text(value.text) or value.text in ("True", "False")
         ]
-        return (
-            (found[0] if self._rng.random() < 0.5 else self._rng.choice(found)) if found else None
-        )
+
+    def with_choice(self, call: Call, choice: Choice) -> Call:
+        """Return a call with one of `known_choices`, or as it is if that does not apply."""
+        function, name, value = choice
+        for node in self._named_calls(call):
+            if node.name == function and name in self._settings(node):
+                return trees.substitute(call, node, trees.with_argument(node, name, value))
+        return call
 
     def _change_keyword(self, call: Call, seconds: float) -> Call:
         node = self._named_call(call)
-        if node is None:
-            return call
-        given, options, weights = trees.arguments_of(node), [], []
-        for name, own in self._corpus.parameters(node.name).items():
-            present = given.get(name, nodes.literal(None))
-            is_setting = not (present.data and is_array(present.data)) and not present.type
-            if name and is_setting and not trees.is_protected(name, present):
-                values = own or self._corpus.values_elsewhere(name)
-                weight = (1 if own else 0.2) / math.sqrt(len(values) or 1)
-                options += [(name, value) for value in values]
-                weights += [weight * (3 if name in ("axis", "axes", "dim") else 1)] * len(values)
-        if not options:
+        options, weights = [], []
+        for name, own in self._settings(node).items() if node else ():
+            values = own or self._corpus.values_elsewhere(name)
+            weight = (1 if own else 0.2) / math.sqrt(len(values) or 1)
+            options += [(name, value) for value in values]
+            weights += [weight * (3 if name in ("axis", "axes", "dim") else 1)] * len(values)
+        if not (node and options):
             return call
         name, value = self._rng.choices(options, weights)[0]
         return trees.substitute(call, node, trees.with_argument(node, name, value))

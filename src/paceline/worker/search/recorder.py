@@ -102,7 +102,8 @@ class Recorder:
 
     def get_item(self, owner: Any, key: Any) -> Any:
         name = self._name_of(owner)
-        is_accessor = id(owner) in self._origins and self._origins[id(owner)].name == name
+        origin, of_class = self._origins.get(id(owner)), self.names.own_name(type(owner))
+        is_accessor = origin and origin.name == name != (of_class and of_class.dotted)
         return self._record(
             name if is_accessor else f"{name}.__getitem__",
             lambda: owner[key],
