@@ -15,6 +15,7 @@ from .scenarios.gate import gate
 from .scenarios.gpu import gpu
 from .scenarios.hidden import hidden
 from .scenarios.history import history
+from .scenarios.hunt import equal_environments, in_compare, known_regressions
 from .scenarios.imports import imports
 from .scenarios.log_cost import log_cost
 from .scenarios.nights import bisect, nights
@@ -62,6 +63,9 @@ main = click.Group(
         agreement,
         models,
         releases,
+        known_regressions,
+        equal_environments,
+        in_compare,
         detection,
         planted_steps,
         bisect,

@@ -1,6 +1,8 @@
 """Virtual environments, made on first use and kept."""
 
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -35,12 +37,21 @@ def create(folder: Path, *requirements: str) -> Path:
 
 def interpreter(name: str) -> Path:
     """The interpreter of one of the environments in `REQUIREMENTS`."""
+    return _kept(name, REQUIREMENTS[name])
+
+
+def pinned(requirements: Sequence[str], copy: str = "a") -> Path:
+    """The interpreter of an environment with these requirements. Each `copy` has its own files."""
+    return _kept(re.sub(r"[^\w.]+", "-", " ".join([*requirements, copy])), requirements)
+
+
+def _kept(name: str, requirements: Sequence[str]) -> Path:
     folder = STATE / "envs" / name
     # Written last, so that an interrupted installation is done again.
     stamp = folder / "installed.txt"
-    wanted = "\n".join(REQUIREMENTS[name])
+    wanted = "\n".join(requirements)
     if not stamp.exists() or stamp.read_text() != wanted:
         click.echo(f"Making the {name} environment", err=True)
-        create(folder, *REQUIREMENTS[name])
+        create(folder, *requirements)
         stamp.write_text(wanted)
     return folder / "bin" / "python"
