@@ -11,12 +11,13 @@ from frameworks import inside, python_of
 from projects import WIDE, Repo
 
 GENERATOR = """
-import os
+import os, time
 
 def work(units):
     return sum(range(20_000 * units))
 
 def make(batch=2, new_tokens=6):
+    time.sleep(float(os.environ.get("LOAD", 0)))
     weights = bytearray(b"." * int(os.environ.get("WEIGHTS", 1)))
     step, wrong = int(os.environ.get("STEP", 1)), int(os.environ.get("WRONG", 0))
 
@@ -60,15 +61,25 @@ def test_a_slower_decoding_step_blocks_the_time_per_token_and_not_the_first(fold
     assert results["time_to_first_token"]["verdict"] == results["outputs"]["verdict"] == "unchanged"
     assert results["process_memory"]["head"] > 200e6
     whole = results["time"]
-    assert whole["case"] == "model.net.make[batch=3,new_tokens=6]" and whole[
-        "case"
-    ] in run.out.replace("\n", "")
+    assert whole["case"] == "model.net.make[batch=3,new_tokens=6]"
+    rows = [line.partition(" ")[0] for line in run.out.splitlines()]
+    assert {whole["case"], *METRICS, *TOKEN_METRICS, "outputs"} <= set(rows)
     assert whole["throughput"]["tokens/s"][0] == pytest.approx(18 / whole["base"])
     assert "--model net:make --batch 3" in whole["reproduce"]
     for side in ("base", "head"):
         assert results["time_per_token"][side] < results["time_to_first_token"][side] < whole[side]
 
 
+@pytest.mark.long
+def test_a_slower_load_blocks_and_can_be_accepted_alone(folder):
+    slower = ("compare", "--model", "net:make", "--head-env", "LOAD=1", *WIDE)
+    run = folder.paceline(*slower)
+    blocking = {metric for metric, result in by_metric(run).items() if result["blocks"]}
+    assert run.code == 1 and blocking == {"load_time"}
+    assert folder.paceline(*slower, "--accept", "make:load_time").code == 0
+
+
+@pytest.mark.long
 def test_other_tokens_fail_the_comparison(folder):
     run = folder.paceline("compare", "--model", "net.py:make", "--head-env", "WRONG=1", *WIDE)
     assert run.code == 3 and by_metric(run)["outputs"]["verdict"] == "failed"
@@ -88,6 +99,7 @@ def test_a_run_stores_every_metric_of_the_configs_models_beside_the_benchmarks(l
     assert any(row["benchmark"] == "bench_lib.other" for row in rows)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["examples.net:make", "examples/net.py:make"])
 def test_a_change_to_a_models_own_file_is_measured_and_one_that_breaks_it_fails(repo, name):
     repo.commit({"examples/net.py": GENERATOR})
@@ -98,6 +110,7 @@ def test_a_change_to_a_models_own_file_is_measured_and_one_that_breaks_it_fails(
     assert "ZeroDivisionError" in result["reason"] and "new_tokens=6" in result["case"]
 
 
+@pytest.mark.long
 def test_a_model_that_only_head_has_is_added(repo):
     repo.commit({"README.md": "A service."})
     repo.write({"net.py": GENERATOR, "paceline.toml": 'models = ["net:make"]'})
@@ -157,7 +170,8 @@ def save_onnx(path, weight=1.0):
     )
 
 
-@pytest.mark.parametrize("folder", [".", pytest.param("examples", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("folder", [".", "examples"])
 def test_each_side_loads_its_own_version_of_a_tracked_model(repo, folder):
     repo.write({f"{folder}/README.md": "A model."})
     save_onnx(repo.root / folder / "net.onnx")

@@ -1,7 +1,7 @@
 """Turns a framework's schemas into calls from which `paceline hunt` can start.
 
-A built-in case is set up by its adapter, but a finding's script has to run without Paceline. So each
-framework has a `CallWriter`, in `suites/NAME/search.py`, that writes its calls as source.
+A built-in case is set up by its adapter, but a finding's script has to run without Paceline. So
+each framework has a `CallWriter`, in `suites/NAME/search.py`, that writes its calls as source.
 """
 
 from __future__ import annotations
@@ -36,13 +36,19 @@ class OperatorSeeds:
         except Unavailable as error:
             raise protocol.RequestError(protocol.WRONG_USAGE, f"{name}.ops: {error}") from None
         has_own = name in BUILT_IN and name != "numpy"
-        kind = importlib.import_module(f"paceline.suites.{name}.search").Writer if has_own else CallWriter
+        kind = (
+            importlib.import_module(f"paceline.suites.{name}.search").Writer
+            if has_own
+            else CallWriter
+        )
         self._writer: CallWriter = kind(self._framework, name)
         self._suite = OperatorSuite(self._framework, {"dtype": _DTYPE, "inputs": {}})
 
     def names(self) -> dict[str, str]:
-        """Return the dotted name of each composition and operator, by the name that `seeds` takes."""
-        composed = {f"{_COMPOSED}{n}": c.function for n, c in enumerate(self._writer.compositions())}
+        """Return the dotted name of each composition and operator, by its key for `seeds`."""
+        composed = {
+            f"{_COMPOSED}{n}": c.function for n, c in enumerate(self._writer.compositions())
+        }
         return {**composed, **{n: self._writer.dotted_name(n) for n in self._suite.subjects("pr")}}
 
     def seeds(self, name: str) -> tuple[list[Call], nodes.Options]:
@@ -76,7 +82,7 @@ class OperatorSeeds:
         return {name: convert(value) for name, value in arguments.items()}
 
     def _options(self, name: str, form: Form) -> dict[str, list[Node]]:
-        """Return values for each of the operator's settings, and the contexts that it can run in."""
+        """Return values for each of the operator's settings, and the contexts it can run in."""
         options = {nodes.CALLEE: list(self._writer.contexts())}
         documented = self._writer.documented_values(name)
         for each in form.parameters:
@@ -84,5 +90,7 @@ class OperatorSeeds:
                 values = suggested_values(each.name, None, "") or _BY_KIND.get(each.kind, ())
                 is_list = each.kind == "ints"
                 values = [[v] if is_list and isinstance(v, int) else v for v in values]
-                options[each.name] = documented.get(each.name) or list(map(self._writer.literal, values))
+                options[each.name] = documented.get(each.name) or list(
+                    map(self._writer.literal, values)
+                )
         return options

@@ -18,7 +18,8 @@ def compiled(function, *args, around=lambda f: f, **kwargs):
 
     def of_arrays(*traced):
         rest = iter(traced)
-        args, kwargs = tree.unflatten([next(rest) if isinstance(x, np.ndarray) else x for x in leaves])
+        given = [next(rest) if isinstance(x, np.ndarray) else x for x in leaves]
+        args, kwargs = tree.unflatten(given)
         return function(*args, **kwargs)
 
     jitted = jax.jit(around(of_arrays))
@@ -40,10 +41,15 @@ _ROWS, _SQUARE = array(200, 16, label=2), array(16, 16, label=3)
 _COMPOSITIONS = (
     (
         "lax.while_loop",
-        "lambda x: jax.lax.while_loop(lambda s: s[0] < len(x), lambda s: (s[0] + 1, s[1] + x[s[0]]), (0, x[0]))",
+        "lambda x: jax.lax.while_loop(lambda s: s[0] < len(x), "
+        "lambda s: (s[0] + 1, s[1] + x[s[0]]), (0, x[0]))",
         [_VECTOR],
     ),
-    ("lax.fori_loop", "lambda x: jax.lax.fori_loop(0, len(x), lambda i, s: s + x[i], x[0])", [_VECTOR]),
+    (
+        "lax.fori_loop",
+        "lambda x: jax.lax.fori_loop(0, len(x), lambda i, s: s + x[i], x[0])",
+        [_VECTOR],
+    ),
     (
         "lax.fori_loop",
         "lambda x: jax.lax.fori_loop(1, len(x), lambda i, y: y.at[i].add(y[i - 1]), x)",
@@ -95,15 +101,21 @@ class Writer(CallWriter):
         return nodes.named(dotted, dotted.rpartition(".")[0])
 
     def contexts(self) -> Sequence[Node]:
-        source = "def {}(*args, **kwargs):\n    return compiled(*args, around=lambda f: lambda *xs: {}, **kwargs)"
+        source = (
+            "def {}(*args, **kwargs):\n"
+            "    return compiled(*args, around=lambda f: lambda *xs: {}, **kwargs)"
+        )
         variables = {"compiled": _COMPILED}
-        others = (nodes.definition(n, source.format(n, body), variables) for n, body in _AROUND.items())
+        others = (
+            nodes.definition(n, source.format(n, body), variables) for n, body in _AROUND.items()
+        )
         return [_COMPILED, *others]
 
     def compositions(self) -> Sequence[Call]:
         return [
             self.prepared(
-                f"jax.{name}", nodes.call(_COMPILED, [nodes.definition("", source, _MODULES), *arrays])
+                f"jax.{name}",
+                nodes.call(_COMPILED, [nodes.definition("", source, _MODULES), *arrays]),
             )
             for name, source, arrays in _COMPOSITIONS
         ]

@@ -102,7 +102,8 @@ class Recorder:
 
     def get_item(self, owner: Any, key: Any) -> Any:
         name = self._name_of(owner)
-        is_accessor = id(owner) in self._origins and self._origins[id(owner)].name == name
+        origin, of_class = self._origins.get(id(owner)), self.names.own_name(type(owner))
+        is_accessor = origin and origin.name == name != (of_class and of_class.dotted)
         return self._record(
             name if is_accessor else f"{name}.__getitem__",
             lambda: owner[key],
@@ -217,18 +218,22 @@ class Recorder:
     def _encode(
         self, encode_call: Callable[[Encoder], Node], place: tuple[int, FrameType] | None = None
     ) -> Node | None:
-        """Encode a call by its arguments, or else as a replay of its test. Return None if neither works."""
+        """Encode a call by its arguments, or else as a replay of its test, if either works."""
         # The values are a stranger's, so even looking at them may raise anything.
         with contextlib.suppress(Exception):
             return encode_call(self._new_encoder())
         with contextlib.suppress(Exception):
             if place is not None and place[0] >= 0:
                 site, frame = place
-                return self._new_encoder().replay(self.sites[site], (frame.f_locals, frame.f_globals))
+                return self._new_encoder().replay(
+                    self.sites[site], (frame.f_locals, frame.f_globals)
+                )
         return None
 
     def _new_encoder(self) -> Encoder:
-        return Encoder(self.names, self._origins, self._defined, lambda name: bool(TEST_MODULE.search(name)))
+        return Encoder(
+            self.names, self._origins, self._defined, lambda name: bool(TEST_MODULE.search(name))
+        )
 
     def _note_origin(
         self,
@@ -258,7 +263,7 @@ class Recorder:
                     self._makers += filter(None, [self._encode(lambda encode: encode(result))])
 
     def _add_sibling_methods(self, owner: Any, method: str, seed: Call) -> None:
-        """Add the seed for each other method with the same parameters, which a test seldom calls."""
+        """Add the seed for each other method with the same parameters, since tests miss some."""
         callee, *arguments = seed.node.children
         key = ("siblings", type(owner), method)
         if callee.kind != nodes.ATTRIBUTE or self._tries[key]:
@@ -308,13 +313,17 @@ class Recorder:
             self._paths += map(os.fsdecode, paths)
 
     def _has_used_outside_resource(self, node: Node) -> bool:
-        """Return whether the latest call ran a program, used the network, or used a file it was given."""
+        """Return whether the latest call used a program, the network, or a file it was given."""
         if self._paths is None:
             return True
         paths = [path for path in self._paths if not path.endswith((".py", ".pyc", ".so"))]
         parts = {part for path in paths for part in (path, *re.split(r"[/\\]", path))}
         texts = (text.strip("b'\"") for text in _strings_in(node)) if paths else ()
-        return any(text in parts or (len(text) > 4 and any(text in p for p in paths)) for text in texts if text)
+        return any(
+            text in parts or (len(text) > 4 and any(text in p for p in paths))
+            for text in texts
+            if text
+        )
 
 
 class _Indexed:
