@@ -221,7 +221,7 @@ def _measure_part(
         terms.config.hunt,
     )
     # Whoever selects cases asks about those alone.
-    is_whole = context.taken.is_first and not (options.keywords or options.level)
+    is_whole = context.taken.is_first and not (options.keywords or options.level or options.models)
     try:
         if hunt.compare and is_whole and interruption is None:
             search, problems = blind_spot.search_unreached(
