@@ -16,6 +16,7 @@ from .scenarios.gate import gate
 from .scenarios.gpu import gpu
 from .scenarios.hidden import hidden
 from .scenarios.history import history
+from .scenarios.hunt import equal_environments, in_compare, known_regressions
 from .scenarios.imports import imports
 from .scenarios.language_models import decoding_step, model_equal, model_upgrade
 from .scenarios.log_cost import log_cost
@@ -65,6 +66,9 @@ main = click.Group(
         agreement,
         models,
         releases,
+        known_regressions,
+        equal_environments,
+        in_compare,
         detection,
         planted_steps,
         bisect,

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 
@@ -150,6 +150,12 @@ def format_duration(seconds: float) -> str:
 def plural(count: int, noun: str) -> str:
     """Return the count and the noun, with an s unless the count is one."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(texts: Sequence[str], most: int) -> str:
+    """Join the first texts with commas, and count the rest."""
+    rest = len(texts) - most
+    return ", ".join(texts[:most]) + f" and {rest:,} more" * (rest > 0)
 
 
 @lru_cache(maxsize=1024)

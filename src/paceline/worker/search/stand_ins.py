@@ -11,9 +11,9 @@ import importlib
 import inspect
 import sys
 import unittest
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import MappingProxyType, ModuleType
 from typing import Any, Callable, NamedTuple, NoReturn
 
 MARKS = "pytestmark"
@@ -62,10 +62,14 @@ class Mark(NamedTuple):
 
     name: str
     args: tuple[Any, ...] = ()
-    kwargs: dict[str, Any] = {}
+    kwargs: Mapping[str, Any] = MappingProxyType({})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) != 1 or kwargs or not (inspect.isfunction(args[0]) or inspect.isclass(args[0])):
+        if (
+            len(args) != 1
+            or kwargs
+            or not (inspect.isfunction(args[0]) or inspect.isclass(args[0]))
+        ):
             return Mark(self.name, (*self.args, *args), {**self.kwargs, **kwargs})
         setattr(args[0], MARKS, [*marks_of(args[0]), self])
         return args[0]
@@ -102,7 +106,9 @@ def _fixture(function: Any = None, **settings: Any) -> Any:
     def declare(target: Callable[..., Any]) -> Fixture:
         params, is_shared = settings.get("params"), settings.get("scope", "function") != "function"
         params = None if params is None else list(params)
-        return Fixture(target, params, settings.get("name"), is_shared, bool(settings.get("autouse")))
+        return Fixture(
+            target, params, settings.get("name"), is_shared, bool(settings.get("autouse"))
+        )
 
     return declare(function) if callable(function) else declare
 
@@ -135,7 +141,7 @@ _PYTEST = {
 
 
 class _StandIns:
-    """An import hook that gives a module of `Anything` for each of some packages and their parts."""
+    """An import hook that gives a module of `Anything` for some packages and their parts."""
 
     def __init__(self, packages: Sequence[str]) -> None:
         self._packages = packages
