@@ -66,7 +66,7 @@ class _Project:
         self._triton: dict[str, Any] = {}
 
     def time_with_triton(self) -> None:
-        argv = [self._python, "reference.py", *map(str, (STEPS, INNER, PERCENT / 100))]
+        argv = [str(each) for each in (self._python, "reference.py", STEPS, INNER, PERCENT / 100)]
         self._triton = json.loads(execute(argv, cwd=self._root).stdout)
         self._record.details["triton"] = self._triton
         self._record.figure("card", self._triton["card"])
