@@ -11,6 +11,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import msgspec
 
 from paceline.config.commands import CommandTable
+from paceline.config.hunt import HuntSettings
 from paceline.config.models import ModelEntry
 from paceline.config.notify import ForgeSettings, MailSettings, Notify
 from paceline.config.repositories import Repository
@@ -108,6 +109,8 @@ incremental = true
 fetch = "./ci/download-wheel {commit} {wheel_dir}"
 ```""",
     Build,
+    "## `[hunt]`",
+    HuntSettings,
     """\
 ## `[inputs]`
 

@@ -121,7 +121,10 @@ def equal_environments(budget: str) -> None:
 @click.command("hunt-in-compare")
 @click.argument("networkx", type=click.Path(exists=True, path_type=Path))
 def in_compare(networkx: Path) -> None:
-    """A quadratic planted in a clone of NETWORKX, in a function that no benchmark calls."""
+    """A quadratic planted in a function that no benchmark calls.
+
+    NETWORKX is a clone of that project, whose suite downloads a data set unless that is replaced.
+    """
     with recording() as record:
         root = Path(shutil.copytree(networkx, record.folder / "project", symlinks=True))
         source = (root / _PLANTED_FILE).read_text()

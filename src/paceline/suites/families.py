@@ -190,3 +190,19 @@ ARGUMENTS_BY_KIND: Mapping[str, Sequence[Any]] = {
 }
 # Operators that are also measured large, broadcast and strided in the pr tier.
 CORE_OPERATORS = r"add|exp|sum|reducesum|relu"
+# Those that take most of a model's time. Their large forward call is in the pr tier too.
+MODEL_OPERATORS = (
+    r"linear|dense|matmul|gemm|conv(2d)?|softmax|gelu|layer_?norm(alization)?"
+    r"|scaled_dot_product_attention"
+)
+# More cases for the pr tier, by their `inputs`: the kinds on which real releases got slower.
+EXTRA_INPUTS: Mapping[str, Family] = {
+    "token": Family(r"linear|dense|matmul|gemm", ["1 1024; 1024 1024; 1024"]),
+    "batched": Family(r"matmul|bmm|batch_?matmul|(linalg_)?(inv|det)", ["1000 3 3"]),
+    "leading": Family(
+        r"(reduce_?)?(sum|mean|a?max|argmax|std|l1|l2|logsumexp)|cumsum|softmax",
+        ["2 32768"],
+        {"dim|axis": 0, "axes": [0]},
+    ),
+    "integer": Family(r"(arg)?sort|add|mul(tiply)?|mod|remainder|(reduce_?)?sum", ["a b:int"]),
+}

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from paceline.suites.families import CORE_OPERATORS
+from paceline.suites.families import CORE_OPERATORS, EXTRA_INPUTS, MODEL_OPERATORS
 from paceline.suites.framework import Form, Framework, LeftOut, Work
 from paceline.suites.given_inputs import candidate_calls
 from paceline.suites.proposals import (
@@ -103,6 +103,10 @@ def first_working_call(
     raise LeftOut(causes[0] if causes else "a tensor that it needs is not among the inputs")
 
 
+def _is_among(pattern: str, operator: str) -> bool:
+    return bool(re.fullmatch(pattern, operator.rpartition(".")[2].lower()))
+
+
 class OperatorSuite:
     """The `ops` suite of one framework."""
 
@@ -131,6 +135,7 @@ class OperatorSuite:
             yield {"left_out": str(reason)}
             return
         yield from self._variant_cases(name, found, FORWARD, tier)
+        yield from self._extra_cases(name, found)
         if has_backward(self._framework):
             # Use the same call, and another range of values only if the gradient is not finite.
             similar = [found._replace(domain=each) for each in (found.domain, "unit", "above")]
@@ -185,10 +190,10 @@ class OperatorSuite:
         self, name: str, found: Proposal, direction: str, tier: str
     ) -> Iterator[dict[str, Any]]:
         """Yield a case for each size and layout of a working proposal, up to `tier`."""
-        is_core = re.fullmatch(CORE_OPERATORS, name.rpartition(".")[2].lower())
+        is_core, is_in_models = (_is_among(each, name) for each in (CORE_OPERATORS, MODEL_OPERATORS))
         seen = []
         for variant, variant_tier in VARIANTS.items():
-            if is_core and variant_tier == "nightly":
+            if (is_core and variant_tier == "nightly") or (is_in_models and variant == "large"):
                 variant_tier = "pr" if direction == FORWARD else variant_tier
             elif (variant, direction) == ("tiny", BACKWARD):
                 # This would mostly time the gradient engine, which all operators share.
@@ -209,6 +214,19 @@ class OperatorSuite:
                     yield {"left_out": describe_error(error), "part": f"{direction}, {variant}"}
                 continue
             yield self._describe_case(name, found.form, arguments, direction, variant, variant_tier)
+
+    def _extra_cases(self, name: str, found: Proposal) -> Iterator[dict[str, Any]]:
+        """Yield a forward case for each of the extra inputs that is meant for it and works."""
+        for variant, family in EXTRA_INPUTS.items():
+            if not _is_among(family.names, name):
+                continue
+            proposal = found._replace(template=family.templates[0], family=family)
+            arguments = proposed_arguments(proposal, "medium", self._dtype, self._framework) or {}
+            try:
+                try_call(self._framework, name, found.form, arguments, FORWARD)
+            except Exception:  # its usual inputs are measured, so this is not reported
+                continue
+            yield self._describe_case(name, found.form, arguments, FORWARD, variant, "pr")
 
     def _configured_cases(self, name: str, forms: Sequence[Form]) -> Iterator[dict[str, Any]]:
         """Yield the cases for the inputs that the config gives an operator."""
