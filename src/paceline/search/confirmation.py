@@ -121,11 +121,17 @@ def _finding(suspect: Suspect, result: Result, timed_out: bool) -> Finding | Non
 def grouped(findings: Sequence[Finding]) -> tuple[Finding, ...]:
     """Sort findings worst first, number their causes, and keep one for each function and cause."""
     groups: dict[object, int] = {}
-    kept: dict[object, Finding] = {}
+    seen: set[object] = set()
+    kept: list[Finding] = []
     for each in sorted(findings, key=lambda each: -(each.ratio or float("inf"))):
         has_cause = each.cause and each.metric == TIME.name
-        group = groups.setdefault(
-            each.cause if has_cause else (each.function, each.metric), len(groups) + 1
-        )
-        kept.setdefault((each.function, group), structs.replace(each, group=group))
-    return tuple(kept.values())
+        cause = each.cause if has_cause else (each.function, each.metric)
+        group = groups.get(cause, len(groups) + 1)
+        # A second input for one function is news only if it needs something else.
+        needs = tuple(need for need in each.needs if not need.startswith("from "))
+        keys = (each.function, group), (each.function, each.metric, needs)
+        if not seen.intersection(keys):
+            groups[cause] = group
+            seen.update(keys)
+            kept.append(structs.replace(each, group=group))
+    return tuple(kept)

@@ -7,7 +7,7 @@ import random
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +28,14 @@ from paceline.worker.search.nodes import Call
 _TEST_FILE = re.compile(r"(^|/)((test|bench)_\w*|\w+_test|bench(marks?)?/(\w+/)*[a-z]\w*)\.py$")
 _NAMES_PER_JOB = 8
 _EXAMPLES_SHARE = 0.4  # of the time, if there are tests too
+_TRACING_SHARE = 0.3
 _FILE_SECONDS = (0.2, 8.0)  # the least and the most for one file of tests
 _GRACE_SECONDS = 6.0
 _MOST_MENTIONING = 40  # files that are run first, since they mention a changed function
 _TRACED_SECONDS = 0.3
 
 Job = dict[str, Any]  # a request to a worker
+Workers = Callable[[int | None], SearchWorker]
 RunOnEachCore = Callable[[Callable[[int | None], None]], None]
 
 
@@ -97,9 +99,8 @@ class SeedCollector:
         self._lock, self._rng = threading.Lock(), random.Random(0)
         self._untraced: list[Call] = []
         self.corpus = Corpus()
-        self.reaching: dict[
-            Call, set[int]
-        ] = {}  # the probes that each seed hits, if it may hit any
+        # The probes that each seed hits, if it may hit any.
+        self.reaching: dict[Call, set[int]] = {}
 
     def collect(self, files: Sequence[Path], seconds: float) -> None:
         """Record for at most about `seconds`."""
@@ -119,49 +120,43 @@ class SeedCollector:
             self._record_packages(files, deadline)
 
     def _record_packages(self, files: Sequence[Path], deadline: float) -> None:
+        """Run first what mentions the wanted functions, and the rest unless that was enough."""
         scope, words = self._scope, self._scope.words
+        scores = {file: mentions(file, words) for file in self._rng.sample(files, len(files))}
+        first_files = sorted(filter(scores.get, scores), key=lambda file: -scores[file])
+        del first_files[_MOST_MENTIONING:]
         opening = {
             "action": "survey",
             "packages": scope.packages,
-            "also": list(scope.changed.values()),
+            "also": [*scope.changed.values()],
         }
         with self._workers(opening) as workers:
             names: list[str] = workers(None).opened["documented"]
-            names, files = self._rng.sample(names, len(names)), self._rng.sample(files, len(files))
-            scores = {file: mentions(file, words) for file in files}
-            first_files = sorted(filter(scores.get, files), key=lambda f: -scores[f])[
-                :_MOST_MENTIONING
-            ]
+            self._rng.shuffle(names)
             first_names = [name for name in names if any(word in name for word in words)]
             if words:
-                halfway = (time.monotonic() + deadline) / 2
-                self._record(first_names, first_files, workers, halfway)
+                self._record(first_names, first_files, workers, (time.monotonic() + deadline) / 2)
                 self._trace(deadline)
-                reached = set().union(*self.reaching.values())
-                is_enough = (
-                    reached >= scope.changed.keys()
-                    if scope.only_changed
-                    else bool(scope.keywords and self._has_selected())
-                )
-                if is_enough:
+                if self._has_enough():
                     return
-            rest = deadline - (deadline - time.monotonic()) * 0.3 * bool(scope.changed)
-            self._record(
-                [n for n in names if n not in first_names],
-                [f for f in files if f not in first_files],
-                workers,
-                rest,
-            )
+            reserve = (deadline - time.monotonic()) * _TRACING_SHARE * bool(scope.changed)
+            other_names = [name for name in names if name not in first_names]
+            other_files = [file for file in scores if file not in first_files]
+            self._record(other_names, other_files, workers, deadline - reserve)
         self._trace(deadline)
 
-    def _has_selected(self) -> bool:
-        return any(map(self._scope.selects, self.corpus.seeds))
+    def _has_enough(self) -> bool:
+        """Return whether there are seeds for all the changed functions, or for a selected one."""
+        scope = self._scope
+        if scope.only_changed:
+            return set().union(*self.reaching.values()) >= scope.changed.keys()
+        return bool(scope.keywords) and any(map(scope.selects, self.corpus.seeds))
 
     def _record(
         self,
         names: Sequence[str],
         files: Sequence[Path],
-        workers: Callable[[int | None], SearchWorker],
+        workers: Workers,
         deadline: float,
     ) -> None:
         """Run the examples of these names, and then these files."""
@@ -177,7 +172,7 @@ class SeedCollector:
         self._run(jobs, workers, deadline)
 
     @contextlib.contextmanager
-    def _workers(self, opening: Job | None, side: Side | None = None) -> Any:
+    def _workers(self, opening: Job | None, side: Side | None = None) -> Iterator[Workers]:
         """Yield a function that gives the started worker of a core, or with None, any of them."""
         started: dict[int | None, SearchWorker] = {}
 
@@ -194,9 +189,7 @@ class SeedCollector:
             for worker in started.values():
                 worker.close()
 
-    def _run(
-        self, jobs: Sequence[Job], workers: Callable[[int | None], SearchWorker], deadline: float
-    ) -> None:
+    def _run(self, jobs: Sequence[Job], workers: Workers, deadline: float) -> None:
         """Share the jobs among the cores until the deadline. A job that fails is left out."""
         waiting = list(reversed(jobs))
 
@@ -231,7 +224,7 @@ class SeedCollector:
         if not (self._scope.changed and waiting):
             return
 
-        def work(workers: Callable[[int | None], SearchWorker], core: int | None) -> None:
+        def work(workers: Workers, core: int | None) -> None:
             while time.monotonic() < deadline:
                 with self._lock:
                     if not waiting:

@@ -23,7 +23,7 @@ from paceline.worker.search.nodes import Call
 _MOST_KEPT = 60  # valid calls of one function, from which to vary
 _MOST_SUSPECTS = 3  # of one function and metric
 _MOST_REPEATS = 30  # variations in a row that were tried before, after which a function is done
-_MOST_FAILED_GROWTHS = 2
+_MOST_FAILED_GROWTHS, _MOST_HINTS = 2, 4
 _LARGE_SECONDS, _MOST_LARGE_SECONDS, _OVERHEAD_FACTOR = 3e-4, 0.01, 5
 _LARGE_ELEMENTS = 15_000
 _ELEMENTS_FOR_MEMORY = 50_000
@@ -48,6 +48,7 @@ class Target:
         self._seeds = sorted(seeds, key=lambda s: -len(trees.parts(s.node)) * rng.uniform(1, 3))
         self.weight, self._rng = weight * _importance(self._seeds), rng
         self._kept: list[Sample] = []
+        self.hints: list[Call] = []  # the inputs of other functions' suspects, to try at once
         self._promises: list[float] = []  # of each of those
         self._choices: list[Choice] | None = None  # the words that its keywords take, to try each
         self._tried: set[int] = set()
@@ -81,6 +82,8 @@ class Target:
         return None
 
     def _draw(self, variations: Variations) -> Call | None:
+        if self._growing is None and self.hints:
+            return self.hints.pop()
         if self._growing is not None:
             return variations.grow(self._growing.call, _cost(self._growing))
         if self._seeds and (not self._kept or self._rng.random() < 0.3):
@@ -171,6 +174,10 @@ class Screening:
             grouped.setdefault((seed.function, seed.finish), []).append(seed)
         self._targets = [Target(each, weights.get(key[0], 1), rng) for key, each in grouped.items()]
         self._names = [name for name, _ in grouped]
+        self._alike: dict[object, list[tuple[Target, Call]]] = {}
+        for target, own in zip(self._targets, grouped.values(), strict=True):
+            for signature, seed in {_signature(each): each for each in own}.items():
+                self._alike.setdefault(signature, []).append((target, seed))
         order = sorted(range(len(grouped)), key=lambda n: (-self._targets[n].weight, rng.random()))
         self._queue = [(0.0, place, index) for place, index in enumerate(order)]
         self._variations, self._least_ratio, self._effort = variations, least_ratio, effort
@@ -219,6 +226,14 @@ class Screening:
                 with self._lock:
                     heapq.heappush(self._queue, (target.used, place, index))
 
+    def _share_input(self, call: Call) -> None:
+        """Offer a suspect's input to functions that are called alike, which may share code."""
+        signature = _signature(call)
+        for target, other in self._alike.get(signature, ()) if signature else ():
+            children = (other.node.children[0], *call.node.children[1:])
+            hint = other._replace(node=other.node._replace(children=children))
+            target.hints += [hint] * (len(target.hints) < _MOST_HINTS)
+
     def _try(
         self, target: Target, call: Call, measure: Measure, restart: Callable[[], None]
     ) -> Sample:
@@ -242,6 +257,8 @@ class Screening:
                 sample = typical(samples)
         for metric in metrics:
             if sample.ratio(metric) >= self._least_ratio:
+                if not target.suspects:
+                    self._share_input(sample.call)
                 target.add_suspect(Suspect(sample, metric))
         return sample
 
@@ -252,12 +269,24 @@ def rank(suspect: Suspect) -> float:
 
 
 def _importance(seeds: Sequence[Call]) -> float:
-    """Return a function's usual weight. One that is tested in many ways has many paths."""
+    """Return a function's usual weight.
+
+    One that is tested in many ways has many paths, and one with a short name has many users.
+    """
     if seeds[0].is_operator:
         is_composition = not seeds[0].node.children[0].name
         return _COMPOSITION_WEIGHT if is_composition else 1.0
     is_minor = seeds[0].node.kind == nodes.ATTRIBUTE or seeds[0].function.endswith("__")
-    return math.sqrt(len(seeds)) * (0.3 if is_minor else 1)
+    return (
+        math.sqrt(len(seeds)) * (0.3 if is_minor else 1) * 0.5 ** (seeds[0].function.count(".") - 1)
+    )
+
+
+def _signature(call: Call) -> object:
+    """Return the module and the parameters of a function that is given data, or else None."""
+    callee, *arguments = call.node.children
+    is_plain = call.node.kind == nodes.CALL and callee.kind == nodes.NAME
+    return (callee.name, call.node.keys) if is_plain and arguments and arguments[0].data else None
 
 
 def _cost(sample: Sample) -> float:
@@ -269,7 +298,7 @@ def _promise(sample: Sample) -> float:
     """Return how worthwhile it is to vary a call: more if it is worse on head, large, or quick."""
     size = min(trees.element_count(sample.call), 10_000)
     return (
-        min(max(sample.worst_ratio, 1), 3) ** 4 * (1 + size / 5000) / (1 + sample.seconds / 0.005)
+        min(max(sample.worst_ratio, 1), 3) ** 4 * (1 + size / 5000) / (1 + sample.seconds / 0.003)
     )
 
 

@@ -13,8 +13,8 @@ from paceline.worker.search.nodes import Call, Data, Node
 MOST_ELEMENTS = 1_000_000
 KEEPING_RESULTS = "[{} for _ in range(1000)]"
 _MOST_PLAIN_ITEMS = 30_000  # these are made one by one
-_SAFE_ELEMENTS = 1000  # even quadratic work on so many is quick
-_SAFE_SECONDS = 0.5  # what a larger call may take if its time is quadratic
+_SOME_ELEMENTS = 1000  # enough to outweigh a call's overhead, and quick even if quadratic
+_SAFE_SECONDS = 0.2  # what a larger call may take if its time is quadratic
 _QUICK_SECONDS = 4e-5
 _NUMPY_DTYPES = (
     *("float64", "float32", "int64", "complex128") * 2,
@@ -99,7 +99,7 @@ class Variations:
             grown = (way(call, seconds) for way in rng.sample(ways, len(ways)))
             return next((each for each in grown if each != call), call)
         count = max(1, trees.element_count(call))
-        factor = max(_safe_factor(seconds), _SAFE_ELEMENTS / count)
+        factor = _safe_factor(seconds)
         if not all_data or count > math.prod(all_data[0].shape):
             return trees.resize(call, count, _rounded(min(count * factor, _MOST_PLAIN_ITEMS)))
         main = all_data[0] if rng.random() < 0.8 else rng.choice(all_data)
@@ -142,7 +142,7 @@ class Variations:
 
     def _redraw_arrays(self, call: Call, seconds: float) -> Call:
         """Change type, shape and layout at once, since a slow path may need all three."""
-        if trees.element_count(call) < _SAFE_ELEMENTS / 2:
+        if trees.element_count(call) < _SOME_ELEMENTS / 2:
             return call
         for change in (self._change_dtype, self._change_shape, self._change_layout):
             call = change(call, seconds) if self._rng.random() < 0.75 else call
@@ -311,7 +311,8 @@ class Variations:
         if not numbers:
             return call
         old = self._rng.choices(numbers, numbers)[0]
-        new = _rounded(old * min(_safe_factor(seconds), self._rng.choice((4, 10, 30, 30))))
+        factor = min(_safe_factor(seconds), self._rng.choice((4, 10, 30, 30)))
+        new = _rounded(old * factor ** (1 / min(numbers.count(old), 3)))
         return trees.resize(call, old, new, chosen=()) if new <= MOST_ELEMENTS else call
 
     def _scalar_to_array(self, call: Call, seconds: float) -> Call:
@@ -325,7 +326,7 @@ class Variations:
             value, is_float = float(node.text), "." in node.text
             top = value if is_float else int(value)
             low, high = (0, 1) if 0 < value < 1 else sorted((0, top or 1))
-            shape = lengths[0] if lengths else (_SAFE_ELEMENTS,)
+            shape = lengths[0] if lengths else (_SOME_ELEMENTS,)
             data = Data(nodes.NUMPY, shape, "float64" if is_float else "int64", (), low, high)
             return Node(nodes.DATA, data=data._replace(label=len(trees.data_of(call)) + 1))
 
@@ -391,7 +392,7 @@ class Variations:
 
     def _keep_results(self, call: Call, seconds: float) -> Call:
         """Make a quick call many times and keep what it returns, since that may slow later ones."""
-        fits = seconds < _QUICK_SECONDS and trees.element_count(call) < _SAFE_ELEMENTS
+        fits = seconds < _QUICK_SECONDS and trees.element_count(call) < _SOME_ELEMENTS
         is_plain = call.finish == "{}" and not (call.is_operator or call.is_fresh)
         return call._replace(finish=KEEPING_RESULTS) if fits and is_plain else call
 

@@ -190,7 +190,9 @@ class OperatorSuite:
         self, name: str, found: Proposal, direction: str, tier: str
     ) -> Iterator[dict[str, Any]]:
         """Yield a case for each size and layout of a working proposal, up to `tier`."""
-        is_core, is_in_models = (_is_among(each, name) for each in (CORE_OPERATORS, MODEL_OPERATORS))
+        is_core, is_in_models = (
+            _is_among(each, name) for each in (CORE_OPERATORS, MODEL_OPERATORS)
+        )
         seen = []
         for variant, variant_tier in VARIANTS.items():
             if (is_core and variant_tier == "nightly") or (is_in_models and variant == "large"):

@@ -7,6 +7,7 @@ import gc
 import importlib
 import itertools
 import random
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, Callable, NamedTuple
@@ -157,7 +158,7 @@ def profile_program(
         else:
             module = modules_by_file.get(code.co_filename)
             name = f"{module}.{getattr(code, 'co_qualname', code.co_name)}" if module else ""
-        if name and "paceline" not in name:
+        if name and not re.search("paceline|cProfile|_lsprof|contextlib", name):
             seconds.setdefault(name, entry.totaltime / calls)
     return seconds
 
