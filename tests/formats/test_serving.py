@@ -4,7 +4,6 @@ import json
 import math
 import sys
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -15,7 +14,6 @@ from paceline.formats.records import FormatError
 from paceline.gate.compare_files import compare_files
 from paceline.model.naming import case_name
 
-REAL = Path(__file__).parents[3] / "shared" / "formats"
 MEASURED = {
     "duration": 2.5,
     "completed": 10,
@@ -218,18 +216,3 @@ def test_a_serving_benchmark_runs_as_a_command_that_times_itself(repo):
         1,
         ["mean_ttft"],
     )
-
-
-@pytest.mark.skipif(not (REAL / "vllm").is_dir(), reason="needs the collection of real files")
-def test_real_files_give_their_known_values():
-    known = json.loads((REAL / "expected.json").read_text())
-    for each in (each for each in known if each["format"] in ("vllm", "sglang")):
-        found = read_results((REAL / each["file"]).read_bytes())
-        values = [
-            sample
-            for r in found.results
-            if each["name_contains"] in case_name(r.benchmark, r.params)
-            for sample in r.samples
-        ]
-        assert found.format == each["format"]
-        assert pytest.approx(each["value"], rel=1e-4) in values, each

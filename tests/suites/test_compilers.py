@@ -119,7 +119,7 @@ def test_an_added_graph_break_blocks_a_comparison_and_a_check(repo):
     repo.commit({"net.py": WHOLE, "benchmarks/bench_net.py": BENCHMARKS})
     assert repo.plain("run", *options, "--samples", "1").code == 0
     repo.commit({"net.py": BROKEN})
-    for run in (repo.compare("HEAD~", *options), repo.paceline("check", "HEAD~", *options)):
+    for run in (repo.compare("HEAD~", *options), repo.paceline("check", *options)):
         result = run.result("compiled", "graph_breaks")
         assert (run.code, result["base"], result["head"], result["blocks"]) == (1, 0, 1, True)
 
