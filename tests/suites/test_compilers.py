@@ -52,7 +52,7 @@ def double(x):
     return 2 * x
 
 def serve(batches):
-    return [double({}).block_until_ready() is None for x in batches]
+    return [jax.block_until_ready(double({})) is None for x in batches]
 """
 TIMES = {"compile_time", "warm_compile_time", "compile_speedup"}
 
