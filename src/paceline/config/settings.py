@@ -294,7 +294,8 @@ class _SharedKeys(Table, frozen=True):
         tuple[Annotated[str, Written(Text, parse_suite_name)], ...],
         doc(
             "Built-in suites to measure along with your own benchmarks: `FRAMEWORK.ops`, "
-            "`FRAMEWORK.kernels` or `FRAMEWORK.models`. `--suite` measures only those it names."
+            "`FRAMEWORK.kernels`, `FRAMEWORK.models` or `torch.compile`. `--suite` measures only "
+            "those it names."
         ),
     ] = ()
 

@@ -57,7 +57,8 @@ class SelectionOptions(Options):
     suites: Sequence[str] = flag(
         "--suite NAME",
         "Use this built-in suite instead of the project's benchmarks: FRAMEWORK.ops, "
-        "FRAMEWORK.kernels or FRAMEWORK.models, such as torch.ops. Repeat it for more.",
+        "FRAMEWORK.kernels or FRAMEWORK.models, such as torch.ops, or else torch.compile. Repeat "
+        "it for more.",
         default=(),
     )
     models: Sequence[str] = flag(
