@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from config import reference
 
-from paceline.config.schema import Table
+from paceline.config.schema import Table, Written
 from paceline.config.settings import Config, ConfigFile, load_config
 
 PAGE = reference.PAGE.read_text(encoding="utf-8")
@@ -22,7 +22,9 @@ def test_every_table_of_the_config_is_on_the_page():
             yield annotation
             children = [field.type for field in msgspec.structs.fields(annotation)]
         else:
-            children = getattr(annotation, "__args__", ())
+            marks = getattr(annotation, "__metadata__", ())
+            written = [each.annotation for each in marks if isinstance(each, Written)]
+            children = [*getattr(annotation, "__args__", ()), *written]
         for child in children:
             yield from find_tables(child)
 
