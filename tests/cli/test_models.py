@@ -129,18 +129,29 @@ def test_explain_names_the_function_of_a_model(folder):
     ("arguments", "code", "words"),
     [
         (["--model", "./absent"], 2, "there is no file or folder './absent'"),
-        (["--model", "absent.onnx"], 2, "there is no file or folder"),
-        (["--model", "."], 2, "has no config.json"),
-        (["--model", "net.py"], 2, "module:function"),
-        (["--model", " "], 2, "--model needs"),
+        pytest.param(
+            ["--model", "absent.onnx"], 2, "there is no file or folder", marks=pytest.mark.long
+        ),
+        pytest.param(["--model", "."], 2, "has no config.json", marks=pytest.mark.long),
+        pytest.param(["--model", "net.py"], 2, "module:function", marks=pytest.mark.long),
+        pytest.param(["--model", " "], 2, "--model needs", marks=pytest.mark.long),
         (["--batch", "2"], 2, "--batch is for a model"),
         (["--model", "net:make", "--shape", "x=1x0"], 2, "sizes above zero"),
         (["--model", "net:make", "--length", "8"], 2, "--length does not apply to net:make"),
-        (["--model", "net:make", "--ctx", "cuda"], 2, "a parameter ctx"),
-        (["--model", "net:make", "--dtype", "float16"], 2, "a parameter dtype"),
-        (["--model", "net:work"], 2, "needs units"),
-        (["--model", "os:getpid"], 2, "returned int"),
-        (["--model", "net:absent"], 3, "net has no function absent"),
+        pytest.param(
+            ["--model", "net:make", "--ctx", "cuda"], 2, "a parameter ctx", marks=pytest.mark.long
+        ),
+        pytest.param(
+            ["--model", "net:make", "--dtype", "float16"],
+            2,
+            "a parameter dtype",
+            marks=pytest.mark.long,
+        ),
+        pytest.param(["--model", "net:work"], 2, "needs units", marks=pytest.mark.long),
+        pytest.param(["--model", "os:getpid"], 2, "returned int", marks=pytest.mark.long),
+        pytest.param(
+            ["--model", "net:absent"], 3, "net has no function absent", marks=pytest.mark.long
+        ),
         (["--model", "owner/name"], 2, "has no transformers"),
     ],
 )
@@ -235,6 +246,7 @@ def moving_hub(files):
             server.shutdown()
 
 
+@pytest.mark.long
 def test_both_sides_get_one_revision_though_the_hubs_branch_moves(folder, tmp_path):
     files = tmp_path / "hub"
     files.mkdir()

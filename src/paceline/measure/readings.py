@@ -166,7 +166,7 @@ def compilers_in(
     }
 
 
-def logged_values(entries: Sequence[dict[str, Any]]) -> dict[Metric, float]:
+def logged_values(entries: Sequence[Mapping[str, Any]]) -> dict[Metric, float]:
     """Return the value of each metric that a worker logged, or NaN if any was not finite."""
     values = {}
     for entry in entries:

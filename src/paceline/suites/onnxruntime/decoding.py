@@ -63,7 +63,8 @@ def generation(
     steps = [feeds_for(0, length), *(feeds_for(n, n + 1) for n in range(length, sequence.shape[1]))]
 
     def generate(tokens: int, on_token: Callable[[], None]) -> Any:
-        cache, scores = empty, []
+        cache = empty
+        scores: list[Any] = []
         for feeds in steps[:tokens]:
             logits, *present = _run(session, outputs, {**feeds, **cache}, device)
             cache = dict(zip(empty, present))

@@ -78,7 +78,8 @@ class OnnxModel(OwnModel):
         """Describe a tensor for each input. An open size that has a name is the same in all."""
         from paceline.suites.onnxruntime.decoding import element_type
 
-        given, sizes = self.spec["shapes"], {}
+        given = self.spec["shapes"]
+        sizes: dict[Any, int] = {}
         self.check_shape_names([each.name for each in declared])
         for each in declared:
             if each.name in given:
