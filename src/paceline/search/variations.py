@@ -27,6 +27,7 @@ _VALUES = (
     *(nodes.RANDOM, data_source.REPEATED, data_source.DISTINCT, data_source.FEW),
     *(data_source.CONSTANT, data_source.WIDE, data_source.MISSING, data_source.SPARSE),
 )
+_AXES = ("axis", "axes", "dim", "dims")
 _RANGES = ((0, 1), (-1, 1), (0, 100), (-100, 100))
 _MORE_COLUMNS = "{{f'{{k}}{{n}}' if n else k: v for n in range({1}) for k, v in {0}.items()}}"
 
@@ -57,7 +58,7 @@ class Variations:
         weights: dict[Callable[[Call, float], Call], float] = {
             self._change_keyword: 5,
             self._change_dtype: 4,
-            self._redraw_arrays: 4,
+            self._redraw_arrays: 6,
             self.grow: 2,
             self._change_shape: 2,
             self._change_values: 2,
@@ -141,11 +142,24 @@ class Variations:
         ]
 
     def _redraw_arrays(self, call: Call, seconds: float) -> Call:
-        """Change type, shape and layout at once, since a slow path may need all three."""
+        """Change type, shape, layout and axis at once, since a slow path may need several."""
         if trees.element_count(call) < _SOME_ELEMENTS / 2:
             return call
-        for change in (self._change_dtype, self._change_shape, self._change_layout):
-            call = change(call, seconds) if self._rng.random() < 0.75 else call
+        for change, chance in (
+            (self._change_dtype, 0.55),
+            (self._change_shape, 0.75),
+            (self._change_layout, 0.6),
+            (self._change_axis, 0.8),
+        ):
+            call = change(call, seconds) if self._rng.random() < chance else call
+        return call
+
+    def _change_axis(self, call: Call, seconds: float) -> Call:
+        for node in self._named_calls(call)[:1]:
+            for name, values in self._settings(node).items():
+                if name in _AXES and values:
+                    # The first few are the usual ones, and the others those of some test's shape.
+                    return self.with_choice(call, (node.name, name, self._rng.choice(values[:3])))
         return call
 
     def _change_dtype(self, call: Call, seconds: float) -> Call:
@@ -183,7 +197,10 @@ class Variations:
     def _change_shape(self, call: Call, seconds: float) -> Call:
         """Give arrays another shape of about their size: flat, tall, wide, square or a batch."""
         chosen = [*filter(is_array, self._some_data(call, lambda data: data.shape))]
-        count, few = math.prod(chosen[0].shape) if chosen else 0, self._rng.choice((1, 2, 3, 3, 8))
+        count, few = (
+            math.prod(chosen[0].shape) if chosen else 0,
+            self._rng.choice((1, 2, 2, 3, 3, 8)),
+        )
         many, side = _rounded(count / few), _rounded(math.sqrt(count))
         batch = _rounded(count / few**2)
         shapes = [(_rounded(count),), (many, few), (few, many), (side, side), (batch, few, few)]
@@ -274,7 +291,7 @@ class Variations:
             values = own or self._corpus.values_elsewhere(name)
             weight = (1 if own else 0.2) / math.sqrt(len(values) or 1)
             options += [(name, value) for value in values]
-            weights += [weight * (3 if name in ("axis", "axes", "dim") else 1)] * len(values)
+            weights += [weight * (3 if name in _AXES else 1)] * len(values)
         if not (node and options):
             return call
         name, value = self._rng.choices(options, weights)[0]
