@@ -120,8 +120,12 @@ def with_models(
     if trust_remote_code:
         settings["trust_remote_code"] = True
     dtype = request.settings.get("dtype", "float32")
-    for name in names:
-        if name.lower().endswith(".onnx") and dtype != "float32" and not request.suites:
+    for name in (each for each in names if each.lower().endswith(".onnx")):
+        if COMPILE_SUITE in request.suites:
+            raise UsageError(
+                f"{COMPILE_SUITE} takes PyTorch models; measure {name} without --suite"
+            )
+        if dtype != "float32" and not request.suites:
             raise UsageError(f"{name} runs in the types that it declares; export it in {dtype}")
     models = tuple(map(ModelSpec, dict.fromkeys(names)))
     return structs.replace(request, models=models, model_settings=settings)
