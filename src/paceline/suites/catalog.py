@@ -65,9 +65,9 @@ class BuiltInSuite:
             given = _configured_inputs(name, settings["inputs"], set(self._framework.operators()))
             self._suite = OperatorSuite(self._framework, {**settings, "inputs": given})
         elif kind == "compile":
-            from paceline.suites.torch import compiled
+            from paceline.suites import compiled_models
 
-            models = compiled.entries(settings, self._framework.ctx)
+            models = compiled_models.entries(settings, self._framework.ctx)
             self._suite = CompiledSuite(self._framework, models, "model")
         elif kind == "kernels":
             self._suite = EntrySuite(

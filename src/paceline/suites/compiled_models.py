@@ -56,6 +56,7 @@ def _own_entry(model: OwnModel) -> Entry:
 
 def _build_own(model: OwnModel) -> Work:
     with reporting_wrong_usage():
+        model.refuse(["new_tokens"], "since torch.compile times one forward pass")
         module, args, kwargs = model.load_torch()
     compiled = torch.compile(module)
 
