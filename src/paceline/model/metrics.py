@@ -19,6 +19,7 @@ Direction = Literal["lower", "higher"]
 DEFAULT_BOUND = 0.25  # the slowdown that an undecided result has to rule out for a pass
 FIRST_CALL_FLOOR = 5e-3
 IMPORT_TIME_FLOOR = 50e-3
+_TAIL_FLOOR = 0.5e-3  # on a busy machine, the slowest of quick calls are the system's delays
 REPORTED_TIME_FLOOR = 0.5e-9  # native code has no interpreter around it; this is a cycle or two
 
 
@@ -84,7 +85,8 @@ DEVICE_MEMORY = _row("device_memory", "B", "lower", floor_follows_cores=True, re
                      hide_unchanged=True)
 FIRST_CALL    = _row("first_call",    "s", "lower", minor=True, least_threshold=0.25,
                      floor=FIRST_CALL_FLOOR, hide_unchanged=True)
-TAIL_LATENCY  = _row("tail_latency",  "s", "lower", minor=True, least_threshold=0.25)
+TAIL_LATENCY  = _row("tail_latency",  "s", "lower", minor=True, least_threshold=0.25,
+                     floor=_TAIL_FLOOR)
 COMPILE_TIME  = _row("compile_time",  "s", "lower", minor=True, least_threshold=0.25,
                      show_undecided=True)
 WARM_COMPILE_TIME = _row("warm_compile_time", "s", "lower", minor=True, least_threshold=0.25,
@@ -104,9 +106,9 @@ PROCESS_MEMORY = _row("process_memory", "B", "lower", least_threshold=0.05)
 TIME_TO_FIRST_TOKEN = _row("time_to_first_token", "s", "lower")
 TIME_PER_TOKEN      = _row("time_per_token",      "s", "lower")
 TAIL_TIME_TO_FIRST_TOKEN = _row("tail_time_to_first_token", "s", "lower", minor=True,
-                                least_threshold=0.25)
+                                least_threshold=0.25, floor=_TAIL_FLOOR)
 TAIL_TIME_PER_TOKEN      = _row("tail_time_per_token",      "s", "lower", minor=True,
-                                least_threshold=0.25)
+                                least_threshold=0.25, floor=_TAIL_FLOOR)
 # By the state of the cache. Moving work to the GPU adds to these, and may shorten the wall time.
 GPU_TIMES     = {cache: _row(f"gpu_time_{cache}", "s", "lower", floor=30e-9, blocks="unless faster")
                  for cache in ("cleared", "hot")}
