@@ -19,7 +19,7 @@ _GENERATORS = {nodes.NUMPY: "np.random.RandomState(0)", "": "random.Random(0)"}
 _NOT_FINITE = re.compile(r"(?<![\w.'\"])(?:inf|nan)j?\b")
 _RESERVED = {*vars(builtins), *keyword.kwlist, *_ALIASES.values(), "random", "row", "item", "n"}
 _LONGEST_INLINE = 60
-_MOST_INLINE_ITEMS = 6
+MOST_INLINE_ITEMS = 6
 
 
 class ConflictingNames(Exception):
@@ -130,7 +130,7 @@ class _Writer:
         if data in self._variables:
             return self._variables[data]
         steps = data_source(data)
-        is_short = len(steps) == 1 and math.prod(data.shape) <= _MOST_INLINE_ITEMS
+        is_short = len(steps) == 1 and math.prod(data.shape) <= MOST_INLINE_ITEMS
         if is_short and is_as_recorded(data) and not is_array(data):
             return steps[0].format()
         self.modules.update([data.container] * is_array(data))

@@ -13,6 +13,7 @@ from paceline.model.findings import Finding
 from paceline.model.metrics import PEAK_MEMORY
 from paceline.search import trees
 from paceline.search.data_source import is_array
+from paceline.search.programs import MOST_INLINE_ITEMS
 from paceline.search.workers import THREAD_VARIABLES
 from paceline.system.folders import digest
 from paceline.system.output_files import write_output
@@ -65,13 +66,13 @@ _MOST_DESCRIBED = 3
 
 def describe_input(call: Call) -> str:
     """Return the types and shapes of a call's largest arrays and containers."""
-    texts = [
-        f"{data.dtype}[{'×'.join(f'{length:,}' for length in data.shape)}]"
-        if is_array(data)
-        else f"{data.container} of {data.shape[0]:,}"
-        for data in trees.data_of(call)
-        if is_array(data) or math.prod(data.shape) > 6
-    ]
+    texts = []
+    for data in trees.data_of(call):
+        shape = "×".join(f"{length:,}" for length in data.shape)
+        if is_array(data):
+            texts.append(f"{data.dtype}[{shape}]")
+        elif math.prod(data.shape) > MOST_INLINE_ITEMS:
+            texts.append(f"{data.container} of {shape}")
     return ", ".join(texts[:_MOST_DESCRIBED] + ["..."] * (len(texts) > _MOST_DESCRIBED))
 
 

@@ -98,6 +98,8 @@ class Shrinker:
         for main in trees.data_of(call)[:1]:
             alike = [each for each in trees.data_of(call) if each.dtype == main.dtype]
             others = [each for each in dict.fromkeys(dtypes_for(call, main)) if each != main.dtype]
+            # A type that cannot hold these values would differ in more than the type.
+            others = [each for each in others if with_dtype(main, each).high == main.high]
             slow, fine = [main.dtype], []
             for dtype in sorted(others, key=_is_unusual)[:_MOST_DTYPES]:
                 convert = functools.partial(with_dtype, dtype=dtype)

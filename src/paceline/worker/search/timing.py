@@ -23,7 +23,7 @@ _ENOUGH_SECONDS = 4e-3  # after so much, another batch is not worth its time
 _LONG_CALL_SECONDS = 0.05  # cold caches cost such a call next to nothing
 _SET_UP_SECONDS = 3.0
 _CACHED_FACTOR, _LEAST_CACHED_SECONDS = 8, 2e-4
-_MAX_PROFILED = 300
+_MAX_PROFILES, _MAX_PROFILED = 5, 300  # calls, and functions in each
 
 Work = Callable[[], Any]
 
@@ -141,17 +141,21 @@ def profile_program(
     """Return the seconds of a call in each function that it enters, with what that calls."""
     import cProfile
 
-    set_up, profile = load(source, modules), cProfile.Profile()
+    set_up, profiles = load(source, modules), []
     work = set_up()
-    calls = 1 if is_fresh else max(1, min(20, int(_ENOUGH_SECONDS / _time(work, 1, limit))))
-    with time_limit(4 * limit), profile:
-        for _ in range(calls):
+    first = _time(work, 1, 4 * limit)
+    for _ in range(_MAX_PROFILES if first < _LONG_CALL_SECONDS else 1):
+        work = set_up() if is_fresh else work
+        with time_limit(4 * limit), cProfile.Profile() as profile:
             work()
+        profiles.append(profile.getstats())
+    # In the others, some function was charged for a disturbance.
+    entries = min(profiles, key=lambda each: sum(entry.inlinetime for entry in each))
     modules_by_file = {
         vars(m).get("__file__"): n for n, m in list(sys.modules.items()) if hasattr(m, "__dict__")
     }
     seconds: dict[str, float] = {}
-    for entry in sorted(profile.getstats(), key=lambda each: -each.totaltime)[:_MAX_PROFILED]:
+    for entry in sorted(entries, key=lambda each: -each.totaltime)[:_MAX_PROFILED]:
         code = entry.code
         if isinstance(code, str):  # such as "<built-in method numpy.array>"
             name = code.strip("<>").replace("built-in method ", "")
@@ -159,7 +163,7 @@ def profile_program(
             module = modules_by_file.get(code.co_filename)
             name = f"{module}.{getattr(code, 'co_qualname', code.co_name)}" if module else ""
         if name and not re.search("paceline|cProfile|_lsprof|contextlib", name):
-            seconds.setdefault(name, entry.totaltime / calls)
+            seconds.setdefault(name, entry.totaltime)
     return seconds
 
 
