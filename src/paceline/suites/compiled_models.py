@@ -50,13 +50,13 @@ def _built_in_entries(ctx: str, dtype: str) -> Iterator[Entry]:
 def _own_entry(model: OwnModel) -> Entry:
     """Return the case of one forward pass of a user's model."""
     params = {**model.given_params(), "dtype": model.dtype}
+    params.pop("new_tokens", None)  # it generates none
     build = functools.partial(_build_own, model)
     return Entry(model.name, params, build, model.spec["tier"], tolerance=model.tolerance)
 
 
 def _build_own(model: OwnModel) -> Work:
     with reporting_wrong_usage():
-        model.refuse(["new_tokens"], "since torch.compile times one forward pass")
         module, args, kwargs = model.load_torch()
     compiled = torch.compile(module)
 
