@@ -28,7 +28,7 @@ test-long: ready
 
 # The tests start Paceline thousands of times, also where Python is told to keep no bytecode.
 ready:
-	$(MAKE) --no-print-directory --jobs 3 lint programs $(call frameworks,torch onnxruntime)
+	$(MAKE) --no-print-directory --jobs 3 lint programs $(call frameworks,torch transformers onnxruntime)
 	$(BIN)/python -m compileall -q src
 
 # One after the other, since apt and conda each hold a lock.
@@ -98,6 +98,14 @@ shells := zsh fish
 .venv/seaweedfs .venv/actionlint .venv/shells: | .venv/.installed
 	$(if $(CONDA),$(CONDA) create --yes --quiet --prefix $(CURDIR)/$@ \
 		--override-channels --channel conda-forge $($(@F)))
+
+# It borrows the other environment's PyTorch, which stays without NumPy, as some users' is.
+site_packages = $$($(1)/bin/python -c 'import site; print(site.getsitepackages()[0])')
+.venv/frameworks/transformers/.installed: .venv/frameworks/torch/.installed
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet transformers
+	echo "$(call site_packages,$(<D))" > "$(call site_packages,$(@D))/torch.pth"
+	touch $@
 
 .venv/frameworks/%/.installed: | .venv/.installed
 	$(PYTHON) -m venv $(@D)
