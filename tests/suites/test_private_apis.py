@@ -15,7 +15,17 @@ PRIVATE_API_MODULES = [path for path in MODULES if path.name == "private_api.py"
 # These are internal to a framework although they have no underscore.
 INTERNAL = {"capi", "kineto_results", "profiler_legacy", "randbits"}
 # These have an underscore, but belong to the standard library or to Paceline.
-NOT_A_FRAMEWORKS = {"_asdict", "_exit", "_fields", "_replace", "_thread", "_winapi", "_IMPORTED_IN"}
+NOT_A_FRAMEWORKS = {
+    "_asdict",
+    "_attributes",
+    "_exit",
+    "_fields",
+    "_getframe",
+    "_replace",
+    "_thread",
+    "_winapi",
+    "_IMPORTED_IN",
+}
 FRAMEWORK_MODULE = re.compile(r"(jax|jaxlib|mxnet|numpy|onnx|onnxruntime|torch|tvm)(\.\w+)+")
 
 
