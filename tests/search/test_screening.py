@@ -1,12 +1,15 @@
 import math
 
 import pytest
+from frameworks import inside
 from searching import SimulatedPair, array, corpus_of, seed
 
+from paceline.model.differences import Differences, Watch
 from paceline.model.findings import Finding
 from paceline.search import trees
 from paceline.search.confirmation import grouped
 from paceline.search.samples import Suspect
+from paceline.search.scope import callers, weights_of
 from paceline.search.shrinking import Shrinker, cause_of, changed_growth
 from paceline.worker.search import nodes
 
@@ -118,3 +121,37 @@ def test_findings_with_one_cause_form_a_group_and_a_function_appears_once_in_it(
     assert [(f.function, f.ratio, f.group) for f in grouped(findings)] == [
         ("b", 9, 1), ("c", 4, 2), ("d", 3, 3), ("a", 2, 1),
     ]  # fmt: skip
+
+
+def test_each_changed_function_gets_the_same_time_however_it_is_reached():
+    reaching = {seed("lib.public"): {0}, seed("lib.wrapper"): {0}, seed("lib.user"): {1}}
+    weights = weights_of(reaching, {0: "lib.core.public", 1: "lib.core._helper"})
+    assert weights["lib.user"] == pytest.approx(
+        weights["lib.public"] + weights["lib.wrapper"], rel=0.02
+    )
+    assert weights["lib.public"] > 5 * weights["lib.wrapper"]
+
+
+def test_a_private_function_is_looked_for_under_the_public_names_that_use_it(tmp_path):
+    file = tmp_path / "lib.py"
+    file.write_text(
+        "def _inner(): pass\ndef _outer(): _inner()\ndef other(): user()\n"
+        "def user(): _outer()\nclass Shop:\n def buy(self): _inner()\n"
+    )
+    watch = Watch(functions={str(file): {"_inner": 0}})
+    assert callers(Differences(watches=(watch, watch)), [0]) == ("Shop", "user")
+
+
+@pytest.mark.parametrize(("call", "is_fresh"), [("items.append(1)", True), ("len(items)", False)])
+def test_a_call_that_changes_its_object_gets_a_new_one_each_time(call, is_fresh):
+    source = f"def set_up():\n items = []\n return lambda: {call}"
+    assert (
+        inside(
+            "numpy",
+            f"""
+        from paceline.worker.search.timing import time_program
+        print(int(time_program({source!r}, [], None, 60, False).needs_fresh_input))
+    """,
+        )
+        == is_fresh
+    )

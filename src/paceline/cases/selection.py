@@ -109,7 +109,8 @@ def nothing_selected(listing: Listing, selection: Selection, config: Config) -> 
         return MeasurementError(
             f"found no benchmark; put a function marked @paceline.benchmark in "
             f"{config.benchmarks}/bench_NAME.py, or a [commands.NAME] table in paceline.toml, "
-            "or pass --suite. asv and pytest-benchmark suites are found as they are"
+            "or pass --suite. asv and pytest-benchmark suites are found as they are, and "
+            "`paceline hunt` needs no benchmark"
         )
     if not named:
         benchmarks = listing.known | {case.benchmark for case in cases}

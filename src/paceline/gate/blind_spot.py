@@ -13,6 +13,7 @@ from paceline.model.findings import Finding, SearchResult
 from paceline.model.metrics import PEAK_MEMORY
 from paceline.model.patterns import Acceptance, why_accepted
 from paceline.model.results import ChangedFunction
+from paceline.model.units import first_few
 
 _BUDGET_SHARE = 0.1
 _LEAST_SECONDS = 3.0  # in less, no suspect could be confirmed
@@ -39,10 +40,11 @@ def search_unreached(
             found = search_changed_functions(context, differences, probes, threshold)
     except PacelineError as error:
         return SearchResult(), [f"The changed functions could not be searched: {error}"]
-    names = ", ".join(found.undecided[:3])
-    return found, [
-        f"A search had no time to confirm that {names} got slower; run `paceline hunt`."
-    ] * bool(names)
+    unfinished = (*found.undecided, *(found.unreached if found.is_cut_short else ()))
+    note = (
+        f"The search had too little time for {first_few(unfinished, 3)}; `paceline hunt` has more."
+    )
+    return found, [note] * bool(unfinished)
 
 
 def judged_findings(

@@ -212,7 +212,7 @@ def _judged_result(state: CaseState, metric: Metric, acceptances: Sequence[Accep
     result = structs.replace(
         bare,
         ratio=evidence.ratio,
-        interval=evidence.interval,
+        interval=_possible_part(evidence.interval, metric),
         pairs=len(trial.pairs),
         readings=trial.pairs,
         confirming=len(trial.fresh),
@@ -316,3 +316,12 @@ def _on_one_core_note(state: CaseState) -> str:
         "the machine was busy, so this is the work of its threads, timed on one core; "
         f"whether they still run in parallel was {rest}"
     )
+
+
+def _possible_part(
+    interval: tuple[float, float] | None, metric: Metric
+) -> tuple[float, float] | None:
+    """Cut an interval off at zero if the metric is a measured time or size."""
+    if interval is None or metric.logged_as or metric.unit not in ("s", "B"):
+        return interval
+    return max(interval[0], 0.0), interval[1]

@@ -36,3 +36,4 @@ class SearchResult(Struct, frozen=True):
     undecided: tuple[str, ...] = ()  # functions that looked worse, with no time left to confirm it
     searched: tuple[str, ...] = ()  # the changed functions that some call reached
     unreached: tuple[str, ...] = ()  # the other changed functions
+    is_cut_short: bool = False  # there was no time to run all examples and tests

@@ -203,6 +203,7 @@ class Hunt(Struct, frozen=True):
     undecided: tuple[str, ...] = ()
     searched: tuple[str, ...] = ()
     unreached: tuple[str, ...] = ()
+    is_cut_short: bool = False
     notes: tuple[str, ...] = ()
     benchmarks: str | None = None  # the file that `--save-benchmarks` wrote
     nothing_differs: bool = False  # so nothing was searched

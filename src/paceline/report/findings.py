@@ -29,9 +29,13 @@ def summary(finding: Finding) -> str:
     unit, worse = (
         ("B", "as much memory") if finding.metric == PEAK_MEMORY.name else ("s", "as slow")
     )
-    interval = " ({:.3g} to {:.3g})".format(*finding.interval) if finding.interval else ""
+    interval = " ({} to {})".format(*map(_ratio_text, finding.interval)) if finding.interval else ""
     values = " → ".join(format_value(each or 0, unit) for each in (finding.base, finding.head))
-    return f"{finding.ratio:,.{int(finding.ratio < 100)}f}× {worse}{interval}: {values}"
+    return f"{_ratio_text(finding.ratio)}× {worse}{interval}: {values}"
+
+
+def _ratio_text(ratio: float) -> str:
+    return f"{ratio:,.{int(ratio < 100)}f}"
 
 
 def details(group: Sequence[Finding]) -> Iterator[tuple[str, str]]:
@@ -123,7 +127,12 @@ def _remarks(hunt: Hunt) -> Iterator[str]:
         yield f"Looked worse, but needs a larger --budget to be confirmed: {names}."
     if hunt.unreached:
         names = first_few(hunt.unreached, _MOST_NAMED)
-        yield f"Changed, but reached by no test, example or benchmark: {names}."
+        how = (
+            "in the time that --budget allows"
+            if hunt.is_cut_short
+            else "among the tests and examples"
+        )
+        yield f"Changed, but not searched, since no call was found {how}: {names}."
     if hunt.benchmarks:
         yield f"Wrote {hunt.benchmarks}, with a benchmark for each cause."
 

@@ -21,12 +21,13 @@ from paceline.model.results import Result, Verdict
 from paceline.model.sides import Side
 from paceline.model.suite_folders import SuiteFolder
 from paceline.search import scripts
-from paceline.search.programs import write_program
+from paceline.search.programs import Program, write_program
 from paceline.search.samples import Suspect
 from paceline.system.workspace import Workspace
 from paceline.worker import protocol
 
 HANG_SECONDS = 10.0
+_LONGEST_INPUT = 160  # characters
 
 
 def host_for(sides: Sequence[Side], workspace: Workspace) -> ProcessHost:
@@ -106,7 +107,7 @@ def _finding(suspect: Suspect, result: Result, timed_out: bool) -> Finding | Non
         interval=result.interval,
         script="",
         call=program.summary,
-        input=scripts.describe_input(call),
+        input=scripts.describe_input(call) or _short_set_up(program),
         code=program.source,
         base=result.base,
         head=result.head,
@@ -116,6 +117,12 @@ def _finding(suspect: Suspect, result: Result, timed_out: bool) -> Finding | Non
         cause=cause,
         fresh_input=call.is_fresh,
     )
+
+
+def _short_set_up(program: Program) -> str:
+    """Return the statements that make an input without data, if they fit on a line."""
+    text = "; ".join(program.statements)
+    return text if len(text) < _LONGEST_INPUT and "\n" not in text else ""
 
 
 def grouped(findings: Sequence[Finding]) -> tuple[Finding, ...]:

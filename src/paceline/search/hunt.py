@@ -59,8 +59,8 @@ def hunt(options: HuntOptions) -> Hunt:
     if benchmarks and (benchmarks.exists() or benchmarks.suffix != ".py"):
         problem = "exists already" if benchmarks.exists() else "is not a Python file"
         raise UsageError(
-            f"--save-benchmarks: {benchmarks} {problem}; name a new one, such as "
-            "benchmarks/bench_found.py"
+            f"--save-benchmarks: {benchmarks} {problem}; name a new file, in the form "
+            "benchmarks/bench_NAME.py"
         )
     path = Path(options.path)
     tops = [name.partition(".")[0] for name in asked.packages]
@@ -147,7 +147,7 @@ def search_sides(asked: Scope, settings: HuntSettings, is_full: bool, context: T
         )
         found = searcher.run(head.side.root)
     if not found.functions:
-        raise MeasurementError(_why_nothing_ran(scope))
+        raise MeasurementError(_why_nothing_ran(scope, found.is_cut_short))
     code = EXIT_REGRESSION if found.findings else EXIT_NOT_MEASURED if found.undecided else EXIT_OK
     return structs.replace(result, exit_code=code, **structs.asdict(found))
 
@@ -179,13 +179,17 @@ def _narrowed(
     if is_placed and holders and not (asked.imports or differences.untraceable):
         whole = structs.replace(whole, packages=tuple(holders), only_changed=True)
     watch = write_watches(differences, workspace.scratch)[1]
-    return structs.replace(whole, changed=changed, watch=watch)
+    return structs.replace(
+        whole, changed=changed, watch=watch, callers=scopes.callers(differences, changed)
+    )
 
 
-def _why_nothing_ran(scope: Scope) -> str:
+def _why_nothing_ran(scope: Scope, is_cut_short: bool) -> str:
+    if is_cut_short:
+        return "the budget ended before any call was found to start from; raise --budget"
     if scope.keywords:
         words = " or ".join(scope.keywords)
-        return f"found no call of a function whose name has {words}; check -k, or raise --budget"
+        return f"found no call of a function whose name has {words}; check -k"
     if scope.only_changed:
         return (
             "no test, example or benchmark reaches the changed code, which is "
@@ -210,6 +214,12 @@ def search_changed_functions(
         return SearchResult()
     packages = tuple(scopes.packages_with(differences, changed, own))
     watch = write_watches(differences, workspace.scratch)[1]
-    scope = Scope(packages, changed=changed, watch=watch, only_changed=True)
+    scope = Scope(
+        packages,
+        changed=changed,
+        watch=watch,
+        only_changed=True,
+        callers=scopes.callers(differences, changed),
+    )
     searcher = Searcher(sides, scope, threshold, _EFFORT_IN_GATE, workspace, context.progress)
     return searcher.run(sides[1].root)

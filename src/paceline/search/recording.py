@@ -98,13 +98,15 @@ class SeedCollector:
         self._on_each_core, self._cores = on_each_core, cores
         self._lock, self._rng = threading.Lock(), random.Random(0)
         self._untraced: list[Call] = []
+        self._tracing_seconds = 0.0  # for each round
         self.corpus = Corpus()
+        self.is_cut_short = False  # some examples, tests or seeds were left out for lack of time
         # The probes that each seed hits, if it may hit any.
         self.reaching: dict[Call, set[int]] = {}
 
     def collect(self, files: Sequence[Path], seconds: float) -> None:
-        """Record for at most about `seconds`."""
-        deadline = time.monotonic() + seconds
+        """Record for about `seconds`, not counting the start of workers."""
+        self._tracing_seconds = _TRACING_SHARE * seconds
         for framework in self._scope.frameworks:
             opening = {
                 "action": "open_operators",
@@ -114,12 +116,12 @@ class SeedCollector:
             with self._workers(opening) as workers:
                 names = workers(None).opened["operators"]
                 wanted = [key for key, dotted in names.items() if self._scope.selects(dotted)]
-                self._run(_in_batches("operators", wanted), workers, deadline)
-            self._trace(deadline + seconds / 2)
+                self._run(_in_batches("operators", wanted), workers, time.monotonic() + seconds)
+            self._trace()
         if self._scope.packages:
-            self._record_packages(files, deadline)
+            self._record_packages(files, seconds)
 
-    def _record_packages(self, files: Sequence[Path], deadline: float) -> None:
+    def _record_packages(self, files: Sequence[Path], seconds: float) -> None:
         """Run first what mentions the wanted functions, and the rest unless that was enough."""
         scope, words = self._scope, self._scope.words
         scores = {file: mentions(file, words) for file in self._rng.sample(files, len(files))}
@@ -133,17 +135,17 @@ class SeedCollector:
         with self._workers(opening) as workers:
             names: list[str] = workers(None).opened["documented"]
             self._rng.shuffle(names)
-            first_names = [name for name in names if any(word in name for word in words)]
+            first_names = [name for name in names if scope.is_mentioned(name)]
             if words:
-                self._record(first_names, first_files, workers, (time.monotonic() + deadline) / 2)
-                self._trace(deadline)
+                seconds /= 2
+                self._record(first_names, first_files, workers, time.monotonic() + seconds)
+                self._trace()
                 if self._has_enough():
                     return
-            reserve = (deadline - time.monotonic()) * _TRACING_SHARE * bool(scope.changed)
             other_names = [name for name in names if name not in first_names]
             other_files = [file for file in scores if file not in first_files]
-            self._record(other_names, other_files, workers, deadline - reserve)
-        self._trace(deadline)
+            self._record(other_names, other_files, workers, time.monotonic() + seconds)
+        self._trace()
 
     def _has_enough(self) -> bool:
         """Return whether there are seeds for all the changed functions, or for a selected one."""
@@ -212,19 +214,16 @@ class SeedCollector:
                     workers(core).close()
 
         self._on_each_core(work)
+        self.is_cut_short |= bool(waiting)
 
-    def _trace(self, deadline: float) -> None:
+    def _trace(self) -> None:
         """Run each new seed once on a head with probes, those with a changed name first."""
-        words = self._scope.words
-        waiting = sorted(
-            self._untraced,
-            key=lambda seed: (any(w in seed.function for w in words), self._rng.random()),
-        )
-        self._untraced = []
-        if not (self._scope.changed and waiting):
+        waiting, scope = self._untraced, self._scope
+        if not (scope.changed and waiting):
             return
+        waiting.sort(key=lambda seed: (scope.is_mentioned(seed.function), self._rng.random()))
 
-        def work(workers: Workers, core: int | None) -> None:
+        def work(workers: Workers, deadline: float, core: int | None) -> None:
             while time.monotonic() < deadline:
                 with self._lock:
                     if not waiting:
@@ -237,13 +236,15 @@ class SeedCollector:
                         "modules": program.modules,
                         "limit": _TRACED_SECONDS,
                     }
-                    reply = workers(core).ask("enters", _GRACE_SECONDS, **arguments)
+                    reply = workers(core).ask("enters", 4 * _TRACED_SECONDS, **arguments)
                     wanted = self._scope.changed.keys() & reply["hits"]
                     if wanted or reply["doubt"]:
                         self.reaching[seed] = wanted
 
         with self._workers(None, structs.replace(self._side, watch=self._scope.watch)) as workers:
-            self._on_each_core(functools.partial(work, workers))
+            deadline = time.monotonic() + self._tracing_seconds
+            self._on_each_core(functools.partial(work, workers, deadline))
+        self.is_cut_short |= bool(waiting)
 
 
 def _in_batches(action: str, names: Sequence[str]) -> list[Job]:

@@ -1,7 +1,11 @@
 """Decides what a search covers: whole packages, a framework's operators, or changed functions."""
 
+import ast
+import collections
+import contextlib
+import functools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,17 +14,21 @@ from paceline.impact import file_kinds
 from paceline.model.differences import Differences
 from paceline.model.naming import name_contains
 from paceline.model.sides import Side
+from paceline.worker.search.nodes import Call
 
 _NOT_A_LIBRARY = re.compile(r"setup|conftest|noxfile|tests?|testing|bench(marks?)?|docs?|examples?")
+_CHANGED_WEIGHT = 100.0  # of a changed function, where any other has one
+_OWN_WEIGHT = 10  # of a call of the changed function itself, where one of a caller has one
 
 
-class Scope(Struct, frozen=True):
+class Scope(Struct, frozen=True, dict=True):
     """The functions to search."""
 
     packages: tuple[str, ...] = ()
     frameworks: tuple[str, ...] = ()  # whose operators are searched
     keywords: tuple[str, ...] = ()
     changed: dict[int, str] = {}  # the changed functions to reach, by their probe
+    callers: tuple[str, ...] = ()  # the public names through which tests reach the private ones
     watch: Path | None = None  # head's probes, if there are such functions
     only_changed: bool = False  # otherwise the functions that reach them are merely preferred
 
@@ -28,12 +36,16 @@ class Scope(Struct, frozen=True):
     def imports(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.packages, *self.frameworks)))
 
-    @property
+    @functools.cached_property
     def words(self) -> list[str]:
         """What the tests and examples that matter most are likely to mention."""
         names = [part for name in self.changed.values() for part in name.split(".")[1:][-2:]]
-        found = [*names, *(keyword.rpartition(".")[2] for keyword in self.keywords)]
+        found = [*names, *self.callers, *(keyword.rpartition(".")[2] for keyword in self.keywords)]
         return sorted({word.strip("_") for word in found if len(word.strip("_")) > 2})
+
+    def is_mentioned(self, function: str) -> bool:
+        """Return whether a dotted name has one of the `words` after its package."""
+        return any(word in function.partition(".")[2] for word in self.words)
 
     def selects(self, function: str) -> bool:
         return not self.keywords or any(name_contains(function, each) for each in self.keywords)
@@ -74,3 +86,43 @@ def packages_with(
         names = [item.name.partition(".")[0]] if is_python else Path(item.file).parts
         found |= set(known).intersection(names) or set(() if is_python else known)
     return sorted(found)
+
+
+def callers(differences: Differences, probes: Collection[int]) -> tuple[str, ...]:
+    """Return the public functions and classes that use a private changed function of their file."""
+    found: set[str] = set()
+    for path, functions in differences.watches[1].functions.items():
+        private = {name.rpartition(".")[2] for name, probe in functions.items() if probe in probes}
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+            found |= _public_users(ast.parse(Path(path).read_bytes()), private)
+    return tuple(sorted(found))
+
+
+def _public_users(module: ast.Module, names: set[str]) -> set[str]:
+    """Follow the private ones among `names` through a module's definitions, up to public ones."""
+    mentioned = {
+        each.name: {
+            getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(each)
+        }
+        for each in module.body
+        if isinstance(each, ast.FunctionDef | ast.ClassDef)
+    }
+    users: set[str] = set()
+    while names := {name for name in names if re.match("_[^_]", name)}:
+        names = {user for user, used in mentioned.items() if used & names} - users
+        users |= names
+    return {name for name in users if not name.startswith("_")}
+
+
+def weights_of(reaching: Mapping[Call, set[int]], changed: Mapping[int, str]) -> dict[str, float]:
+    """Give each changed function the same share of the time, among the functions that reach it."""
+    by_probe = collections.defaultdict[int, dict[str, int]](dict)
+    for seed, probes in reaching.items():
+        for probe in probes:
+            is_own = seed.function.rpartition(".")[2] == changed[probe].rpartition(".")[2]
+            by_probe[probe][seed.function] = _OWN_WEIGHT if is_own else 1
+    weights: dict[str, float] = {}
+    for functions in by_probe.values():
+        for name, part in functions.items():
+            weights[name] = weights.get(name, 1) + _CHANGED_WEIGHT * part / sum(functions.values())
+    return weights

@@ -27,7 +27,7 @@ _MOST_FAILED_GROWTHS, _MOST_HINTS = 2, 4
 _LARGE_SECONDS, _MOST_LARGE_SECONDS, _OVERHEAD_FACTOR = 3e-4, 0.01, 5
 _LARGE_ELEMENTS = 15_000
 _ELEMENTS_FOR_MEMORY = 50_000
-_WORTH_A_RETEST = 1.25
+_WORTH_A_RETEST, _PLAIN_TO_SEE = 1.25, 8.0  # ratios
 _CALLS_AFTER_A_SUSPECT = 25  # in which to climb, before the function gets less time
 _LATER_WEIGHT = 0.25
 _COMPOSITION_WEIGHT = 3.0  # a compiler's regressions are mostly in loops and fusions
@@ -54,7 +54,7 @@ class Target:
         self._tried: set[int] = set()
         self._growing: Sample | None = None  # is made larger until the work outweighs the overhead
         self._failed_growths, self._enough_seconds = 0, 0.0
-        self._first_suspect_at = math.inf
+        self._first_suspect_at, self._worst_ratio = math.inf, 1.0
         self.suspects: dict[tuple[str, object], Suspect] = {}
         self.calls = self.valid_calls = 0
         self._seconds_after_suspect = 0.0
@@ -123,14 +123,18 @@ class Target:
         if has_stalled:
             self._note_failed_growth()
         else:
-            self._growing = sample if (is_seed or is_growth) and self._is_small(sample) else None
+            is_lead = sample.worst_ratio > max(_WORTH_A_RETEST, 1.2 * self._worst_ratio)
+            may_grow = (is_seed or is_growth or is_lead) and self._is_small(sample)
+            self._growing = sample if may_grow else None
+            self._worst_ratio = max(self._worst_ratio, sample.worst_ratio)
             self._failed_growths = 0
 
     def _is_small(self, sample: Sample) -> bool:
         """Return whether a call is mostly overhead, or looks worse and can still grow."""
         count = trees.element_count(sample.call)
         if sample.worst_ratio >= _WORTH_A_RETEST:
-            return sample.seconds < 10 * _MOST_LARGE_SECONDS and count < MOST_ELEMENTS / 4
+            is_cheap = sample.seconds < 10 * _MOST_LARGE_SECONDS and count < MOST_ELEMENTS / 4
+            return is_cheap and sample.worst_ratio < _PLAIN_TO_SEE
         enough = max(self._enough_seconds, _LARGE_SECONDS * (count < _LARGE_ELEMENTS))
         is_cheap = _cost(sample) < 3 * _MOST_LARGE_SECONDS and count < MOST_ELEMENTS / 10
         return is_cheap and sample.base.seconds < enough
@@ -291,7 +295,8 @@ def _signature(call: Call) -> object:
 
 def _cost(sample: Sample) -> float:
     """Return the seconds of a call that depend on its size. Compiling it takes the same for any."""
-    return sample.base.seconds + sample.base.set_up_seconds * (not sample.call.is_operator)
+    set_up = sample.base.set_up_seconds * (not sample.call.is_operator)
+    return max(sample.base.seconds, sample.head.seconds) + set_up
 
 
 def _promise(sample: Sample) -> float:

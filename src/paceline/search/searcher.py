@@ -21,7 +21,7 @@ from paceline.search import confirmation
 from paceline.search.corpus import Corpus
 from paceline.search.recording import SeedCollector, find_test_files
 from paceline.search.samples import Suspect
-from paceline.search.scope import Scope
+from paceline.search.scope import Scope, weights_of
 from paceline.search.screening import Effort, Screening
 from paceline.search.shrinking import Shrinker, cause_of
 from paceline.search.variations import Variations
@@ -29,9 +29,8 @@ from paceline.search.workers import SearchPair, confined, locate_packages
 from paceline.system.workspace import Workspace
 
 _RECORDING_SHARE = 0.2  # of the time
-_CHANGED_RECORDING_SHARE = 0.4  # where only the calls that reach a changed function are of use
+_CHANGED_RECORDING_SHARE = 0.3  # where only the calls that reach a changed function are of use
 _MOST_RESERVED_SHARE = 0.45  # for shrinking and confirming
-_CHANGED_WEIGHT = 10.0
 _PAIR_BYTES = 2**30
 _PAIRS_TO_CONFIRM = 8
 _READING_SECONDS = 0.1  # what a pair spends on a quick call
@@ -84,7 +83,9 @@ class Searcher:
             try:
                 collector = self._collect_seeds(project)
             except BudgetEnded:
-                return SearchResult(unreached=tuple(self._scope.changed.values()))
+                return SearchResult(
+                    unreached=tuple(self._scope.changed.values()), is_cut_short=True
+                )
             screening = self._plan_screening(collector)
             with contextlib.suppress(BudgetEnded):
                 self._screen(screening)
@@ -113,7 +114,10 @@ class Searcher:
             calls=screening.calls,
             undecided=tuple(sorted({each.sample.call.function for each in undecided} - found)),
             searched=tuple(name for probe, name in changed.items() if probe in reached),
-            unreached=tuple(name for probe, name in changed.items() if probe not in reached),
+            unreached=()
+            if self._scope.keywords
+            else tuple(name for probe, name in changed.items() if probe not in reached),
+            is_cut_short=collector.is_cut_short,
         )
 
     def _seconds_left(self) -> float:
@@ -151,12 +155,7 @@ class Searcher:
             for s in (collector.reaching if scope.only_changed else everything)
             if scope.selects(s.function)
         ]
-        # A function that is itself a changed one shows a slowdown best.
-        own = {name.rpartition(".")[2] for name in scope.changed.values()}
-        weights = {
-            seed.function: _CHANGED_WEIGHT ** (1 + (seed.function.rpartition(".")[2] in own))
-            for seed in collector.reaching
-        }
+        weights = weights_of(collector.reaching, scope.changed)
         if seeds:
             count = plural(len({seed.function for seed in seeds}), "function")
             self._progress.stage(f"Varying {plural(len(seeds), 'call')} of {count}")

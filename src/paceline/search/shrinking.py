@@ -135,10 +135,12 @@ class Shrinker:
         ratios = [series[size].ratio(self._metric) for size in sorted(series)]
         if len(ratios) < 2 or max(ratios) < 1.3 * ratios[0]:
             return
-        top = series[length]
-        if top.head.seconds < _SLOW_SECONDS and trees.element_count(call) < MOST_ELEMENTS:
-            larger = self._measure(trees.resize(call, length, _STEP * length))
-            series = series | ({_STEP * length: larger} if larger else {})
+        for size in (_STEP * length, _STEP**2 * length):
+            top = series[max(series)]
+            is_quick = top.head.seconds < _SLOW_SECONDS / (1 if size == _STEP * length else 20)
+            if is_quick and trees.element_count(top.call) < MOST_ELEMENTS:
+                larger = self._measure(trees.resize(call, length, size))
+                series = series | ({size: larger} if larger else {})
         rows = [
             (max(size, trees.element_count(each.call)), *each.value(self._metric))
             for size, each in sorted(series.items())

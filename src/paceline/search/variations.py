@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections.abc import Callable, Sequence
 
 from paceline.search import data_source, trees
@@ -28,6 +29,7 @@ _VALUES = (
     *(data_source.CONSTANT, data_source.WIDE, data_source.MISSING, data_source.SPARSE),
 )
 _AXES = ("axis", "axes", "dim", "dims")
+_ITERABLE = re.compile(r"iter|seq|items|elements|values|data")
 _RANGES = ((0, 1), (-1, 1), (0, 100), (-100, 100))
 _MORE_COLUMNS = "{{f'{{k}}{{n}}' if n else k: v for n in range({1}) for k, v in {0}.items()}}"
 
@@ -71,6 +73,7 @@ class Variations:
             self._change_order: 0.7,
             self._shrink: 0.5,
             self._repeat_items: 0.7,
+            self._iterable_to_list: 0.7,
             self._add_columns: 0.5,
             self._pass_twice: 0.3,
             self._change_container: 0.3,
@@ -97,6 +100,7 @@ class Variations:
         has_count = any(node.kind == nodes.SIZE for _, node in trees.parts(call.node))
         if not (all_data or has_count):
             ways = [self._use_maker, self._scale_number, self._scalar_to_array, self._repeat_items]
+            ways.append(self._iterable_to_list)
             grown = (way(call, seconds) for way in rng.sample(ways, len(ways)))
             return next((each for each in grown if each != call), call)
         count = max(1, trees.element_count(call))
@@ -388,6 +392,19 @@ class Variations:
             if trees.element_count(call) <= _MOST_PLAIN_ITEMS
             else call
         )
+
+    def _iterable_to_list(self, call: Call, seconds: float) -> Call:
+        """Pass a list of different numbers for a text or a range, if it is only iterated over."""
+        length = _rounded(3 * _safe_factor(seconds))
+        data = Data("list", (length,), "int64", high=length, values=data_source.DISTINCT)
+
+        def change(key: str, node: Node) -> Node | None:
+            is_text = node.kind == nodes.LITERAL and trees.is_text(node.text)
+            is_range = node.kind == nodes.CALL and node.children[0].text == "builtins.range"
+            fits = is_range or (is_text and bool(_ITERABLE.search(key)))
+            return Node(nodes.DATA, data=data) if fits else None
+
+        return self._replace_child(call, change)
 
     def _add_columns(self, call: Call, seconds: float) -> Call:
         """Give a dict of columns many more of them."""

@@ -103,6 +103,10 @@ def _time_again(
     if first > 4 * _LONG_CALL_SECONDS:
         return first
     try:
+        with time_limit(limit):
+            # What returns nothing works by changing its input, which might grow with each call.
+            if is_fresh is None and work() is None:
+                return None
         best = spent = _time(work, 1, limit)
     except Exception:
         return None
