@@ -186,6 +186,7 @@ def test_the_gate_judges_a_bare_folder_and_never_imports_what_k_leaves_out(repo,
     assert run.code == 0 and 2 < len(calls.read_text()) < 100  # of thousands of calls
 
 
+@pytest.mark.long
 def test_bisect_and_a_range_use_the_working_trees_suite(repo):
     good = repo.commit({"lib.py": "SIZE = 10"})
     guilty = repo.commit({"lib.py": "SIZE = 20"})

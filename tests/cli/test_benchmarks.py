@@ -290,6 +290,7 @@ def test_the_worker_runs_on_python_3_8_without_paceline_installed(repo):
     assert set(run.verdicts().values()) == {"unchanged"}
 
 
+@pytest.mark.long
 def test_a_system_without_linuxs_facilities_still_judges(library, tmp_path):
     """Every process gets the platform layer as macOS would see it."""
     (tmp_path / "site").mkdir()

@@ -15,6 +15,7 @@ def bisect(line, *arguments):
     return line.repo.paceline("bisect", line.commits[0], "HEAD", *arguments)
 
 
+@pytest.mark.long
 def test_it_names_the_commit_that_takes_longer(library):
     good = library.git("rev-parse", "HEAD")
     commits = [library.commit({"lib.py": (SLOW if n >= 2 else FAST) + f"# {n}"}) for n in range(6)]
@@ -37,6 +38,7 @@ def test_two_steps_in_one_case_and_one_in_another_past_broken_commits(line):
     assert "3 separate steps" in run.out and "by Ada" in run.out
 
 
+@pytest.mark.long
 def test_a_step_among_commits_that_do_not_build_is_a_range(line):
     check = '[build]\ncommand = "python lib.py"\n'
     line.commits[0] = line.add(files={"paceline.toml": check})
@@ -53,6 +55,7 @@ def test_a_step_among_commits_that_do_not_build_is_a_range(line):
     assert "2 commits in between could not be measured: does not build" in run.out
 
 
+@pytest.mark.long
 def test_it_follows_first_parents_and_names_the_branchs_author(line):
     repo = line.repo
     repo.git("switch", "-c", "topic")
@@ -66,6 +69,7 @@ def test_it_follows_first_parents_and_names_the_branchs_author(line):
     assert (run.report["commit"], run.report["author"]) == (merge, "Ada")
 
 
+@pytest.mark.long
 def test_it_finds_where_a_case_began_to_fail(line):
     line.add(), line.add(broken=True), line.add()
     guilty = line.add(2, parse="1 / 0")
@@ -95,6 +99,7 @@ def test_a_step_that_does_not_reproduce_dismisses_its_alert(line):
     assert repo.paceline("alerts", "--strict").code == 1
 
 
+@pytest.mark.long
 def test_a_killed_search_resumes(line):
     line.add(10)
     guilty = line.add(5, parse=120)

@@ -87,6 +87,7 @@ def test_doctor_rebuilds_with_the_code_moved(repo):
     assert '"bench_x.sensitive" = { time = ' in run.out
 
 
+@pytest.mark.long
 @needs_compiler
 def test_an_incremental_build_in_place_compiles_only_what_changed(repo, tmp_path):
     makefile = (
@@ -111,6 +112,7 @@ def test_an_incremental_build_in_place_compiles_only_what_changed(repo, tmp_path
     assert not (repo.root / "program").exists()
 
 
+@pytest.mark.long
 def test_an_incremental_wheel_build_shares_one_build_directory(repo):
     command = "echo 'VALUE += 10' >> kept; cat kept >> lib.py; python pack.py {wheel_dir}"
     config = f'[build]\ncommand = "{command}"\nincremental = true'
@@ -119,6 +121,7 @@ def test_an_incremental_wheel_build_shares_one_build_directory(repo):
     assert seen(repo.compare("main")) == (11, 22)
 
 
+@pytest.mark.long
 def test_a_prebuilt_wheel_replaces_the_build_of_a_commit_but_not_of_edits(repo, tmp_path):
     fetch = f"fetch = 'cp {tmp_path}/wheels/{{commit}}/*.whl {{wheel_dir}}'"
     base = repo.commit({**PACKED, "paceline.toml": PACKED["paceline.toml"] + fetch})
@@ -133,6 +136,7 @@ def test_a_prebuilt_wheel_replaces_the_build_of_a_commit_but_not_of_edits(repo, 
     assert seen(repo.compare(base)) == (100, 3)
 
 
+@pytest.mark.long
 def test_dependencies_stay_at_bases_versions_unless_the_change_moves_them(repo, tmp_path):
     index = tmp_path / "index"
     env = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(index)}
@@ -166,6 +170,7 @@ def test_pure_python_whose_dependencies_are_present_is_not_built(repo):
     assert "same files in the same environment" in run.out
 
 
+@pytest.mark.long
 def test_sources_beside_a_script_do_not_shadow_the_build(repo):
     command = "echo 'VALUE += 10' >> lib.py; python pack.py {wheel_dir}"
     config = f'[build]\ncommand = "{command}"\n[commands]\n"bench.probe" = "python main.py"'
@@ -176,6 +181,7 @@ def test_sources_beside_a_script_do_not_shadow_the_build(repo):
     assert seen(repo.compare("main")) == (11, 12)
 
 
+@pytest.mark.long
 def test_the_default_build_is_isolated_even_with_the_pip_that_python_comes_with(repo, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
     (next((tmp_path / "env").glob("[Ll]ib/**/site-packages")) / "stale_tool.py").touch()
@@ -219,6 +225,7 @@ def test_each_side_is_built_under_its_own_settings_and_reused_by_the_next_job(re
     assert not [file for file in files if file.is_file() and b"private-" in file.read_bytes()]
 
 
+@pytest.mark.long
 def test_sides_are_built_where_a_fetched_wheel_would_ignore_their_settings(repo, tmp_path):
     command = "echo VALUE = $USE_MKL > lib.py; python pack.py {wheel_dir}"
     fetch = f"cp {tmp_path}/wheels/{{commit}}/*.whl {{wheel_dir}}"

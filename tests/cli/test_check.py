@@ -122,6 +122,7 @@ def test_a_budget_that_ends_first_is_no_pass(project):
     assert (run.code, run.result("probe")["gap"], run.report["edits"]) == (3, "unmeasured", [])
 
 
+@pytest.mark.long
 def test_one_percent_a_day_is_stopped_by_the_anchor_until_it_is_accepted(project):
     terms = ("--update", "--threshold", "3.5%")
     [first, *_] = record(project, [100, 100, 100])
@@ -137,6 +138,7 @@ def test_one_percent_a_day_is_stopped_by_the_anchor_until_it_is_accepted(project
     assert check(project, level * 1.01, *terms)[0].code == 0
 
 
+@pytest.mark.long
 def test_the_anchor_outlives_the_window_of_runs(project):
     record(project, [100] * 5)
     assert check(project, 100, "--update")[0].code == 0

@@ -88,6 +88,7 @@ def probe():
     assert 0 < values(run, "trips")["probe"] < 0.2
 
 
+@pytest.mark.long
 def test_the_device_is_the_testbed_and_its_environments_can_be_compared(repo, device):
     for name, version in (("old", 1), ("new", 2)):
         info = f"Name: lib\nVersion: {version}\n"
@@ -110,6 +111,7 @@ def test_the_device_is_the_testbed_and_its_environments_can_be_compared(repo, de
     assert "board" not in text and f'"{platform.node()}' not in text
 
 
+@pytest.mark.long
 def test_the_device_stops_the_waiting_side_and_fixes_addresses(repo, device):
     spy = """
 import os, paceline, pathlib, time
@@ -238,6 +240,7 @@ tool = "tool"
     assert "built for Python 3.7, but the device has" in repo.paceline("run", *TARGET).err
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["cut", "silence", "kill"])
 def test_the_device_cleans_up_after_losing_us(repo, device, how):
     repo.commit({"benchmarks/bench_lib.py": HANGS})

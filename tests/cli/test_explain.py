@@ -108,6 +108,7 @@ def test_names_the_function_and_its_edit_with_the_oldest_python_and_no_profiler(
     assert 'class="flames"' in (tmp_path / "why.html").read_text()
 
 
+@pytest.mark.long
 def test_more_calls_of_an_unchanged_function_reach_the_gates_comment(repo, refused, tmp_path):
     project(repo, NESTED.format(size=9000, calls=1), NESTED.format(size=9000, calls=9))
     run = repo.compare("HEAD", "--explain", "--markdown", tmp_path / "comment.md", env=refused)
@@ -122,6 +123,7 @@ def test_more_calls_of_an_unchanged_function_reach_the_gates_comment(repo, refus
         assert "called 9 times, up from 1" in text
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("text", "edited"),
     [
@@ -143,6 +145,7 @@ def test_no_difference_gets_no_cause(library, refused):
     assert "No real difference" in run.out and "OMP_NUM_THREADS: none → 1" in run.out
 
 
+@pytest.mark.long
 def test_of_several_cases_the_slowest_is_explained_between_two_environments(
     repo, refused, tmp_path
 ):
@@ -160,6 +163,7 @@ def test_of_several_cases_the_slowest_is_explained_between_two_environments(
     assert [each["name"] for each in report["environment"]] == ["lib"]
 
 
+@pytest.mark.long
 @linux_only
 def test_memory_is_charged_to_the_line_that_holds_it_at_the_peak(repo, refused):
     text = "def keep():\n    return b'x' * {}\n\ndef outer():\n    kept = keep()\n    len(b'y' * 30_000_000)\n"
@@ -212,6 +216,7 @@ def test_a_command_so_noisy_that_its_timing_begins_afresh_on_one_core(repo, refu
     assert (run.code, run.report["case"]) == (0, "train"), run.err
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("profiler", ["py-spy", "following calls"])
 def test_a_python_command(repo, refused, profiler):
     if profiler == "py-spy" and not works(find_program("py-spy"), "--version"):
@@ -308,6 +313,7 @@ def outer():
 """
 
 
+@pytest.mark.long
 def test_a_pytorch_operator_is_named_with_its_shapes_its_caller_and_its_kernel(repo, refused):
     slow = "with torch.backends.mkldnn.flags(enabled=False):\n        return [conv(x) for _ in range(6)][0].contiguous().sin()"
     project(repo, TORCH.format(layer="return conv(x)"), TORCH.format(layer=slow))
@@ -334,6 +340,7 @@ def test_an_onnx_node_that_appeared_in_the_users_own_session(repo, refused):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("framework", "model", "largest"),
     [

@@ -61,7 +61,7 @@ def kind_of_value(option):
         return "NAME"
     if "--out" in option.opts:
         return "what the command makes"
-    return re.sub(r"^\d+[smh]$", "duration", option.metavar)
+    return re.sub(r"^\d+%$", "percentage", re.sub(r"^\d+[smh]$", "duration", option.metavar))
 
 
 def test_a_flag_takes_one_kind_of_value_in_every_command():

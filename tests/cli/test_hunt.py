@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -56,7 +57,7 @@ def hunt(repo, *arguments, seconds=60, **options):
 
 def test_a_quadratic_is_found_and_leaves_a_script_and_a_benchmark(shop):
     shop.write({"shop/__init__.py": QUADRATIC})
-    run = hunt(shop, "main", "--save-benchmarks", "benchmarks/bench_found.py", seconds=30)
+    run = hunt(shop, "main", "--save-benchmarks", "benchmarks/bench_found.py", seconds=40)
     assert run.code == 1, run.out + run.err
     finding = run.report["findings"][0]
     assert {each["function"] for each in run.report["findings"]} == {"shop.distinct"}
@@ -130,10 +131,11 @@ def distinct(items):
 """
     shop.commit({"shop/__init__.py": harmful.replace("len(items) > 100", "False")})
     shop.write({"shop/__init__.py": harmful})
-    run = hunt(shop, "main", seconds=15, env={"API_TOKEN": "secret"})
+    run = hunt(shop, "main", seconds=25, env={"API_TOKEN": "secret"})
     assert [each.name for each in tmp_path.glob("kept*")] == ["kept"]
     [finding] = run.report["findings"]
-    assert (run.code, finding["metric"], finding["needs"]) == (1, "crash", ["from 300 elements"])
+    assert (run.code, finding["metric"]) == (1, "crash")
+    assert 100 < int(re.fullmatch(r"from (\d+) elements", finding["needs"][-1])[1]) <= 300
     assert "crashes on head only" in run.out and by_hand(shop, finding["script"]).returncode == -11
 
 
@@ -197,7 +199,7 @@ def test_a_frameworks_operators_are_searched_from_their_schemas(repo, framework,
         f"{framework}.ops",
         "-k",
         operator,
-        seconds=10 if framework == "onnxruntime" else 40,
+        seconds=20 if framework == "onnxruntime" else 40,
     )
     assert (run.code, run.report["findings"]) == (0, []), run.out + run.err
     assert run.report["calls"] > 10

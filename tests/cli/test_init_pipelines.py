@@ -214,6 +214,7 @@ def test_a_change_of_documentation_passes_unmeasured(repo):
     assert json.loads(hosted.report("result.json"))["nothing_differs"]
 
 
+@pytest.mark.long
 @needs_jq
 def test_a_merge_queue_judges_each_change_alone_and_keeps_its_trailers(repo, github):
     hosted = Hosted(repo, "github", tests=None, gate_runner="gpu")
@@ -238,6 +239,7 @@ def test_a_merge_queue_judges_each_change_alone_and_keeps_its_trailers(repo, git
     assert not github.own() and len(github.statuses) == 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "ci", ["github", *(pytest.param(ci, marks=pytest.mark.long) for ci in ("gitlab", "jenkins"))]
 )
@@ -382,6 +384,7 @@ def test_on_gitlab_a_forks_trailers_need_its_commit_in_the_projects_own_variable
     assert honours(hosted, True, **merged, **approved)
 
 
+@pytest.mark.long
 def test_on_jenkins_trailers_need_a_branch_of_origin_or_the_commit_as_a_parameter(repo):
     hosted = project_that_prints_arguments(repo, "jenkins")
     assert honours(hosted, False)
@@ -401,6 +404,7 @@ def test_on_jenkins_trailers_need_a_branch_of_origin_or_the_commit_as_a_paramete
     assert not honours(hosted, True, PACELINE_APPROVED=approved)
 
 
+@pytest.mark.long
 def test_a_forks_trailer_lets_its_slowdown_pass_only_once_approved(repo):
     hosted = Hosted(repo, "gitlab", tests=None)
     hosted.propose({"lib.py": LIBRARY.format(size=25_000)}, "Slower\n\nPaceline-Accept: work")
@@ -473,6 +477,7 @@ def test_on_github_the_nightly_job_measures_its_branch_though_it_starts_on_the_d
     assert page.read_text().strip() == stable != hosted.base, logs(jobs)
 
 
+@pytest.mark.long
 @needs_jq
 @every_service
 def test_results_that_could_not_be_pushed_are_pushed_by_a_later_night(repo, ci, server, forge):

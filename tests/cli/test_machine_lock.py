@@ -61,6 +61,7 @@ def test_a_build_waits_off_its_budget_until_the_holder_is_killed(repo, lock, tmp
     assert len(point["samples"]) == 2 and built.exists() and not lock.exists()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("prefix", ["", pytest.param("env -u PACELINE_JOB ", marks=linux_only)])
 def test_a_paceline_that_is_being_measured_does_not_wait_for_its_own_job(
     repo, lock, tmp_path, prefix

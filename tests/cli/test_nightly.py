@@ -75,6 +75,7 @@ def test_fresh_shallow_clones_tell_the_author_once_and_see_the_fix(line, message
     assert (fixed["id"], fixed["state"], len(messages)) == (alert["id"], "fixed", 1)
 
 
+@pytest.mark.long
 def test_a_commit_that_takes_longer_is_found_after_a_history_from_run(library, messages):
     library.commit({"paceline.toml": 'threshold = "40%"\n' + CONFIG})
     assert library.plain("run").code == 0
@@ -166,6 +167,7 @@ def test_a_failure_that_the_machine_caused_blames_nobody(line, messages):
     assert len(messages) == 1 and "Ada" not in json.dumps(messages)
 
 
+@pytest.mark.long
 def test_a_job_that_is_killed_at_each_stage_in_turn_still_sends_one_message(line, messages):
     night(line.repo)
     line.add(2)

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from projects import WIDE, linux_only
 
 
@@ -36,6 +37,7 @@ def test_the_demo_blocks_its_slow_pull_request_and_finds_the_slow_commit(tmp_pat
     assert done.stdout.endswith(f"{(tmp_path / 'demo/.paceline/site/index.html').as_uri()}\n")
 
 
+@pytest.mark.long
 def test_doctor_works_without_benchmarks(repo):
     run = repo.paceline("doctor")
     assert run.code == 0 and "reliably catches a change of" in run.out

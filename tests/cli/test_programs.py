@@ -171,6 +171,7 @@ def test_a_google_benchmark_binary_is_built_and_judged_on_both_sides(repo):
     assert {result["benchmark"] for result in run.report["results"]} == {"BM_Planted", "BM_Broken"}
 
 
+@pytest.mark.long
 def test_the_nightly_job_finds_the_commit_that_lowers_a_reported_rate(vendor):
     assert vendor.plain("nightly").code == 0
     guilty = vendor.commit(library(*ROWS[:2], "serve,1,,400"))

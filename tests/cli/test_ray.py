@@ -89,6 +89,7 @@ def values(points, metric):
     return sorted(point["value"] for point in points if point["metric"] == metric)
 
 
+@pytest.mark.long
 def test_nodes_get_the_edits_and_build_each_side_once(project, cluster):
     log = cluster.folder / "builds"
     project.commit(
@@ -165,6 +166,7 @@ def test_a_lost_nodes_work_is_redone_and_counted_once(project, cluster):
     assert [len(row["samples"]) for row in rows if row["metric"] == "time"] == [2, 2]
 
 
+@pytest.mark.long
 def test_a_lost_head_is_neither_a_regression_nor_the_commits_failure(project, started):
     started.start(1)
     try:
@@ -175,6 +177,7 @@ def test_a_lost_head_is_neither_a_regression_nor_the_commits_failure(project, st
     assert not list(project.root.glob(".paceline/store/runs/*"))
 
 
+@pytest.mark.long
 def test_without_an_address_it_starts_a_cluster_of_its_own(project, monkeypatch):
     project.write({"msgspec.py": "raise SystemExit('the project shadows our own packages')"})
     for name in SETTINGS:  # it has to keep to loopback by itself

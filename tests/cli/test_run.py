@@ -106,6 +106,7 @@ def test_a_tree_with_edits_is_kept_out_of_the_history(repo):
     ]
 
 
+@pytest.mark.long
 def test_a_range_takes_every_nth_and_skips_what_is_measured_on_this_testbed(repo):
     first, commits = history(repo, 5)
     assert repo.paceline("run", f"{first}..main", "--every", "2", *QUICK).code == 0

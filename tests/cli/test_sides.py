@@ -63,6 +63,7 @@ def test_partial_and_sparse_clones_get_whole_sides(repo, tmp_path):
     assert seen(clone.compare("HEAD~1")) == (1, 2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("state", ["checked out", "edited", "deinitialised", "never fetched"])
 def test_each_side_gets_its_own_commit_of_a_submodule(repo, tmp_path, state):
     inner = Repo(tmp_path / "inner")
@@ -210,6 +211,7 @@ def test_source_is_checked_and_applies_to_a_base_that_lacks_it(repo):
     assert seen(repo.compare("main")) == (1, 2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "command",
     [

@@ -74,6 +74,7 @@ def test_a_sweep_finds_what_got_slower_what_broke_and_what_is_new(lists):
     assert "--suite lists.ops" in run.report["results"][0]["reproduce"]
 
 
+@pytest.mark.long
 def test_faster_and_wrong_is_no_gain(lists):
     folder, python = lists
     compare = ("--suite", "lists.models", *python, "--head-env")
@@ -99,6 +100,7 @@ def test_faster_and_wrong_is_no_gain(lists):
     assert points["throughput"]["value"] == pytest.approx(4 / points["time"]["value"], rel=1e-3)
 
 
+@pytest.mark.long
 def test_a_change_of_the_calls_asked_for_is_marked_on_a_series(repo):
     case = "numpy.ops.arccosh"
     for flags in ((), ("--warmup", "0"), ("--warmup", "0"), ("--warmup", "0", "--runs", "3")):
@@ -151,6 +153,7 @@ def test_ops_measures_stores_and_reports_in_three_forms(repo):
     )
 
 
+@pytest.mark.long
 def test_the_config_adds_suites_to_the_benchmarks_and_overrides_inputs(library):
     config = 'suites = ["numpy.ops"]\n[inputs]\nnumpy.ops.sum = [{ a = [7, 9], axis = 1 }]\n"numpy.ops.take" = { a = [50], indices = [20] }'
     library.commit({"paceline.toml": config})
@@ -196,6 +199,7 @@ def test_wrong_requests_are_named(repo, arguments, code, message):
     assert run.code == code and message in run.err.splitlines()[-1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "framework",
     [

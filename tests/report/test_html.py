@@ -173,6 +173,7 @@ def test_unchanged_results_are_folded_only_beside_others():
         assert any(tag == "details" for tag, _ in page.elements) == folded
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_a_large_page_in_a_browser(tmp_path):
     slower = [measured(f"bench.{'long' * 30}_{n}") for n in range(300)]

@@ -414,6 +414,7 @@ def test_a_panel_cannot_reach_out_or_break_the_others(browser, repo):
         expect(page.locator(".mark-symbol path")).to_have_count(1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("runs", [0, 1, 2])
 def test_a_young_store_gives_a_helpful_page(browser, repo, runs):
     odd = [point("zero", 0), point("huge", 1e300), point("loss", -2, metric="score", better=None)]

@@ -28,6 +28,7 @@ def test_a_slowdown_under_one_seed_in_four_is_nearly_always_caught():
     assert verdicts(1.1).count("regressed") >= 51
 
 
+@pytest.mark.long
 def test_two_speeds_that_favour_neither_side_do_not_block():
     assert verdicts(0.3, -0.3, runs=20).count("regressed") == 0
 

@@ -28,6 +28,7 @@ def test_a_bucket_holds_more_runs_than_one_listing_page(repo, s3, tmp_path):
     assert repo.export("--store", "s3://private/big/lo", env=s3) == []
 
 
+@pytest.mark.long
 def test_what_a_bucket_did_not_take_is_kept_and_sent_later(repo, s3):
     store = ("--store", "s3://private/later")
     for broken in (settings_for(*free_ports(1)), {**s3, "AWS_SECRET_ACCESS_KEY": "wrong"}):

@@ -61,7 +61,7 @@ def test_the_models_are_the_real_architectures_and_their_outputs_are_ordinary_nu
     """,
     )
     assert found[0] == PARAMETERS
-    assert len(found[1]) == 8 and all(1e-3 < largest < 1e3 for largest in found[1]), found[1]
+    assert len(found[1]) == 9 and all(1e-3 < largest < 1e3 for largest in found[1]), found[1]
 
 
 def test_run_performance_test_takes_pytorchs_own_objects():

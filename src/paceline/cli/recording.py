@@ -179,7 +179,8 @@ class _CommandWithNegativeNumbers(click.Command):
     "one curve's steps give one point.",
 )
 @click.option(
-    "--summary",
+    "--summary-by",
+    "summary",
     metavar="NAME",
     help="What counts of the values: last, min, max, mean, median or a percentile such as p95. "
     "The default is the median, or with --step the last.",

@@ -220,7 +220,8 @@ class OperatorSuite:
     def _extra_cases(self, name: str, found: Proposal) -> Iterator[dict[str, Any]]:
         """Yield a forward case for each of the extra inputs that is meant for it and works."""
         for variant, family in EXTRA_INPUTS.items():
-            if not _is_among(family.names, name):
+            has_other_dtype = ":int" in family.templates[0] and self._dtype != "float32"
+            if has_other_dtype or not _is_among(family.names, name):
                 continue
             proposal = found._replace(template=family.templates[0], family=family)
             arguments = proposed_arguments(proposal, "medium", self._dtype, self._framework) or {}
