@@ -93,7 +93,8 @@ class PublicNames:
                     continue
                 origin = str(getattr(value, "__module__", None) or type(value).__module__)
                 is_own = is_within(origin.lstrip("_"), [top if is_package else home])
-                if name in listed or is_own:
+                # A deprecated module may still hand out others' functions, each with a warning.
+                if is_own or (name in listed and name in vars(module)):
                     self._add(value, PublicName(f"{home}.{name}", home, is_package))
 
     def _add(self, value: Any, name: PublicName) -> None:
