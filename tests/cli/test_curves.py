@@ -79,7 +79,9 @@ def test_a_curve_outlasts_a_forked_childs_exit_and_a_kill(repo):
 def test_the_steps_that_separate_commands_log_give_one_point_for_each_training(repo):
     repo.commit({})
     for step, loss in [(0, 9), (1, 3), (0, 5)]:
-        assert repo.plain("log", "net", "loss", loss, "--step", step, "--summary-by", "mean").code == 0
+        assert (
+            repo.plain("log", "net", "loss", loss, "--step", step, "--summary-by", "mean").code == 0
+        )
     for step, accuracy in [(1, 0.9), (2, 0.8)]:
         assert repo.plain("log", "net", "accuracy", accuracy, "--step", step).code == 0
     assert repo.plain("log", "net", "wait", "1s", "3s", "2s", "--summary-by", "max").code == 0

@@ -233,7 +233,9 @@ class Screening:
     def _share_input(self, call: Call) -> None:
         """Offer a suspect's input to functions that are called alike, which may share code."""
         signature = _signature(call)
-        for target, other in self._alike.get(signature, ()) if signature else ():
+        for target, other in (
+            self._alike.get(signature, ()) if signature and trees.data_of(call) else ()
+        ):
             children = (other.node.children[0], *call.node.children[1:])
             hint = other._replace(node=other.node._replace(children=children))
             target.hints += [hint] * (len(target.hints) < _MOST_HINTS)
@@ -287,10 +289,12 @@ def _importance(seeds: Sequence[Call]) -> float:
 
 
 def _signature(call: Call) -> object:
-    """Return the module and the parameters of a function that is given data, or else None."""
+    """Return the module or the named owner of a function, with its parameters."""
     callee, *arguments = call.node.children
-    is_plain = call.node.kind == nodes.CALL and callee.kind == nodes.NAME
-    return (callee.name, call.node.keys) if is_plain and arguments and arguments[0].data else None
+    owner = callee.children[0] if callee.kind == nodes.ATTRIBUTE else callee
+    if call.node.kind != nodes.CALL or owner.kind != nodes.NAME or not arguments:
+        return None
+    return owner.name if owner is callee else owner.text, call.node.keys
 
 
 def _cost(sample: Sample) -> float:
