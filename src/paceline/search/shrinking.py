@@ -111,7 +111,7 @@ class Shrinker:
 
     def _reduce_size(self) -> str:
         """Shorten each long length for as long as the ratio stays, and say from where it shows."""
-        need = ""
+        smallest: tuple[Call, int] | None = None
         for length in lengths_of(self._best.call)[:3]:
             start = self._best
             series = {length: start}
@@ -124,11 +124,11 @@ class Shrinker:
                     self._best = sample
                 if sample.ratio(self._metric) < self._least_ratio:
                     least = min(n for n in series if n > smaller)
-                    need = need or _describe_size(series[least].call, least)
+                    smallest = smallest or (series[least].call, least)
                     break
             if self._growth is None and self._metric != CRASH:
                 self._find_growth(start.call, length, series)
-        return need
+        return _describe_size(*smallest, self._best.call) if smallest else ""
 
     def _find_growth(self, call: Call, length: int, series: dict[int, Sample]) -> None:
         """Compare how the sides grow over the largest sizes that both can finish."""
@@ -183,11 +183,11 @@ def _smaller_sizes(length: int) -> list[int]:
     return [size for size in rounded if 3 <= size <= length / 2]
 
 
-def _describe_size(call: Call, length: int) -> str:
-    has_it = any(length in data.shape for data in trees.data_of(call))
-    return (
-        f"from {trees.element_count(call):,} elements" if has_it else f"from a size of {length:,}"
-    )
+def _describe_size(smallest: Call, length: int, final: Call) -> str:
+    """Say from which size a call is worse. Its other lengths may have been shortened since."""
+    if not any(length in data.shape for data in trees.data_of(smallest)):
+        return f"from a size of {length:,}"
+    return f"from {min(map(trees.element_count, (smallest, final))):,} elements"
 
 
 def simplifications(call: Call, corpus: Corpus) -> Iterator[tuple[str, str, Call]]:
