@@ -29,6 +29,7 @@ _LARGE_ELEMENTS = 15_000
 _ELEMENTS_FOR_MEMORY = 50_000
 _WORTH_A_RETEST, _PLAIN_TO_SEE = 1.25, 8.0  # ratios
 _CALLS_AFTER_A_SUSPECT = 25  # in which to climb, before the function gets less time
+_MAIN_DTYPES = ("float64", "float32", "int64", "complex128")
 _LATER_WEIGHT = 0.25
 _COMPOSITION_WEIGHT = 3.0  # a compiler's regressions are mostly in loops and fusions
 
@@ -51,6 +52,7 @@ class Target:
         self.hints: list[Call] = []  # the inputs of other functions' suspects, to try at once
         self._promises: list[float] = []  # of each of those
         self._choices: list[Choice] | None = None  # the words that its keywords take, to try each
+        self._dtypes = rng.sample(_MAIN_DTYPES, len(_MAIN_DTYPES))  # each is tried early
         self._tried: set[int] = set()
         self._growing: Sample | None = None  # is made larger until the work outweighs the overhead
         self._failed_growths, self._enough_seconds = 0, 0.0
@@ -92,6 +94,8 @@ class Target:
         if not self._kept:
             return None
         parent = self._rng.choices(self._kept, self._promises)[0]
+        if self._dtypes and trees.element_count(parent.call) >= 100 and self._rng.random() < 0.5:
+            return variations.in_dtype(parent.call, self._dtypes.pop())
         if self._choices is None:
             choices = variations.known_choices(parent.call)
             self._choices = self._rng.sample(choices * 2, 2 * len(choices))

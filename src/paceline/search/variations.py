@@ -166,6 +166,12 @@ class Variations:
                     return self.with_choice(call, (node.name, name, self._rng.choice(values[:3])))
         return call
 
+    def in_dtype(self, call: Call, dtype: str) -> Call:
+        """Return a call whose largest array, and those of its type, have another type."""
+        arrays = [each for each in trees.data_of(call) if is_array(each)]
+        alike = [e for e in arrays if e.dtype == arrays[0].dtype and dtype in dtypes_for(call, e)]
+        return trees.change_data(call, alike, lambda data: with_dtype(data, dtype))
+
     def _change_dtype(self, call: Call, seconds: float) -> Call:
         chosen = self._some_data(call, lambda data: data.dtype)
         dtype = self._rng.choice(dtypes_for(call, chosen[0])) if chosen else ""
