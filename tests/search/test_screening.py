@@ -87,7 +87,7 @@ def test_shrinking_keeps_what_is_needed_and_says_so():
     )
     assert 1000 <= plain.shape[0] <= 3000 and result.growth is None
     assert result.needs[0].startswith("only int64, not float64, float32")
-    assert result.needs[1:] == ("mode='exact'", "sorted values", "from 2,500 elements")
+    assert result.needs[1:] == ("mode='exact'", "sorted values", "from 1,000 elements")
 
 
 def test_an_accidental_quadratic_is_named():
