@@ -1,14 +1,11 @@
 """SGLang's serving benchmark, `python -m sglang.bench_serving`: its JSON Lines and console."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from paceline.formats.format import Format, detect_in_documents, first_item, has_keys
-from paceline.formats.records import Result
+from paceline.formats.format import first_item, has_keys
 from paceline.formats.serving import runs
-from paceline.formats.serving.console import TITLE, runs_in_console
+from paceline.formats.serving.readers import serving_formats
 from paceline.formats.serving.runs import ServingRun, pick_settings
-from paceline.formats.source import Source
 from paceline.formats.tool_fields import Settings
 
 _LOAD = ("backend", "dataset_name", "request_rate", "max_concurrency")
@@ -63,23 +60,4 @@ def _describe(line: int, fields: Settings) -> ServingRun:
     )
 
 
-def _read_json(source: Source) -> Iterator[Result]:
-    found = runs.runs_in_json(source, _is_run)
-    return runs.results_of([_describe(*each) for each in found], source)
-
-
-def _read_console(source: Source) -> Iterator[Result]:
-    found = runs_in_console(source, of_sglang=True)
-    return runs.results_of([_describe(*each) for each in found], source)
-
-
-_NAME = "sglang"
-FORMATS = (
-    Format(
-        _NAME,
-        detect_in_documents(lambda document: _is_run(first_item(document) or document)),
-        _read_json,
-        document=True,
-    ),
-    Format(_NAME, lambda source: source.has(rf"{TITLE}\s*Backend:"), _read_console, log=True),
-)
+FORMATS = serving_formats("sglang", _is_run, _describe, _describe, of_sglang=True)

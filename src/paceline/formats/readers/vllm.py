@@ -1,15 +1,12 @@
 """vLLM's serving benchmark, `vllm bench serve` or `benchmark_serving.py`: its JSON and console."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from paceline.formats.format import Format, detect_in_documents, first_item, has_keys
-from paceline.formats.records import Result
+from paceline.formats.format import has_keys
 from paceline.formats.serving import runs
-from paceline.formats.serving.console import TITLE, runs_in_console
+from paceline.formats.serving.readers import serving_formats
 from paceline.formats.serving.runs import ServingRun, pick_settings
-from paceline.formats.source import Source
 from paceline.formats.tool_fields import Settings
 
 _LOAD = (
@@ -70,23 +67,4 @@ def _from_console(line: int, fields: Settings) -> ServingRun:
     return ServingRun(line, fields, model, pick_settings(fields, _LOAD), dataset, {})
 
 
-def _read_json(source: Source) -> Iterator[Result]:
-    found = runs.runs_in_json(source, _is_run)
-    return runs.results_of([_from_json(*each) for each in found], source)
-
-
-def _read_console(source: Source) -> Iterator[Result]:
-    found = runs_in_console(source, of_sglang=False)
-    return runs.results_of([_from_console(*each) for each in found], source)
-
-
-_NAME = "vllm"
-FORMATS = (
-    Format(
-        _NAME,
-        detect_in_documents(lambda document: _is_run(first_item(document) or document)),
-        _read_json,
-        document=True,
-    ),
-    Format(_NAME, lambda source: source.has(rf"{TITLE}(?!\s*Backend:)"), _read_console, log=True),
-)
+FORMATS = serving_formats("vllm", _is_run, _from_json, _from_console, of_sglang=False)
