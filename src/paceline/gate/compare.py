@@ -215,11 +215,8 @@ def _measure_part(
     notes += [] if terms.is_full else impact.doubt_notes(differences, plan.states)
     notes += disturbance_notes(workspace.disturbance(), paired=True)
     assert context.taken is not None
-    changed, search, hunt = (
-        impact.changed_functions(differences, plan.states),
-        SearchResult(),
-        terms.config.hunt,
-    )
+    changed = impact.changed_functions(differences, plan.states)
+    search, hunt = SearchResult(), terms.config.hunt
     # Whoever selects cases asks about those alone.
     is_whole = context.taken.is_first and not (options.keywords or options.level or options.models)
     try:

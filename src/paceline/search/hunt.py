@@ -178,10 +178,16 @@ def _narrowed(
     holders = scopes.packages_with(differences, changed, own)
     if is_placed and holders and not (asked.imports or differences.untraceable):
         whole = structs.replace(whole, packages=tuple(holders), only_changed=True)
+    return _aimed_at(whole, changed, differences, workspace)
+
+
+def _aimed_at(
+    scope: Scope, changed: dict[int, str], differences: Differences, workspace: Workspace
+) -> Scope:
+    """Return a scope with these changed functions, and with what finds the calls to them."""
     watch = write_watches(differences, workspace.scratch)[1]
-    return structs.replace(
-        whole, changed=changed, watch=watch, callers=scopes.callers(differences, changed)
-    )
+    callers = scopes.callers(differences, changed)
+    return structs.replace(scope, changed=changed, watch=watch, callers=callers)
 
 
 def _why_nothing_ran(scope: Scope, is_cut_short: bool) -> str:
@@ -213,13 +219,6 @@ def search_changed_functions(
     if not changed:
         return SearchResult()
     packages = tuple(scopes.packages_with(differences, changed, own))
-    watch = write_watches(differences, workspace.scratch)[1]
-    scope = Scope(
-        packages,
-        changed=changed,
-        watch=watch,
-        only_changed=True,
-        callers=scopes.callers(differences, changed),
-    )
+    scope = _aimed_at(Scope(packages, only_changed=True), changed, differences, workspace)
     searcher = Searcher(sides, scope, threshold, _EFFORT_IN_GATE, workspace, context.progress)
     return searcher.run(sides[1].root)

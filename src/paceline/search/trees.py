@@ -157,6 +157,10 @@ def with_argument(node: Node, key: str, value: Node | None) -> Node:
     return node._replace(keys=tuple(keys), children=tuple(children))
 
 
+def with_child(node: Node, index: int, child: Node) -> Node:
+    return node._replace(children=(*node.children[:index], child, *node.children[index + 1 :]))
+
+
 def keywords_of(node: Node) -> tuple[str, ...]:
     """Return the names of the arguments that a call gives by keyword."""
     return node.keys[1 + node.positional :] if node.kind == nodes.CALL else ()

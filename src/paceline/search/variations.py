@@ -329,8 +329,7 @@ class Variations:
         if not options:
             return call
         parent, index, new = self._rng.choice(options)
-        children = (*parent.children[:index], new, *parent.children[index + 1 :])
-        return trees.substitute(call, parent, parent._replace(children=children))
+        return trees.substitute(call, parent, trees.with_child(parent, index, new))
 
     def _scale_number(self, call: Call, seconds: float) -> Call:
         """Make a whole number larger, since it may be a size."""
@@ -367,8 +366,7 @@ class Variations:
         if not options:
             return call
         index, new = options[0] if self._rng.random() < 0.6 else self._rng.choice(options)
-        children = (*call.node.children[:index], new, *call.node.children[index + 1 :])
-        return call._replace(node=call.node._replace(children=children))
+        return call._replace(node=trees.with_child(call.node, index, new))
 
     def _use_maker(self, call: Call, seconds: float) -> Call:
         """Replace an object by another of its type whose size is a number, such as a graph's."""

@@ -123,13 +123,9 @@ class SearchWorker:
 
     @property
     def has_grown(self) -> bool:
-        worker = self._worker
-        is_running = worker is not None and worker.alive
-        return bool(
-            worker
-            and is_running
-            and memory.resident(worker.pid or 0) > self._resident + _RESIDENT_GROWTH
-        )
+        if self._worker is None or not self._worker.alive:
+            return False
+        return memory.resident(self._worker.pid or 0) > self._resident + _RESIDENT_GROWTH
 
     def close(self) -> None:
         if self._worker is not None:
