@@ -21,6 +21,8 @@ _MODULE_OF = {
     "run_performance_test": "suites.opperf",
     "compare": "api",
     "hunt": "api",
+    "explain": "api",
+    "profile": "api",
     "list_cases": "api",
     "run": "api",
     "check": "api",
@@ -34,11 +36,13 @@ __all__ = [
     "benchmark",
     "check",
     "compare",
+    "explain",
     "find_changes",
     "fresh",
     "hunt",
     "list_cases",
     "log_data",
+    "profile",
     "query",
     "run",
     "run_performance_test",
@@ -47,7 +51,17 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from paceline.api import check, compare, find_changes, hunt, list_cases, query, run
+    from paceline.api import (
+        check,
+        compare,
+        explain,
+        find_changes,
+        hunt,
+        list_cases,
+        profile,
+        query,
+        run,
+    )
     from paceline.model.errors import PacelineError
     from paceline.suites.opperf import run_performance_test
     from paceline.worker.definition import benchmark, fresh, skip

@@ -8,13 +8,17 @@ measuring needs.
 from collections.abc import Iterable
 from typing import Any, SupportsFloat
 
+from paceline.model.explanations import Explanation
+from paceline.model.hot_spots import CaseProfile
 from paceline.model.listing import CaseList
 from paceline.model.option_records import takes_keywords
 from paceline.model.options import (
     CheckOptions,
     CompareOptions,
+    ExplainOptions,
     HuntOptions,
     ListOptions,
+    ProfileOptions,
     QueryOptions,
     RunOptions,
 )
@@ -32,7 +36,8 @@ def compare(options: CompareOptions) -> Comparison:
 
     Raises `PacelineError` for wrong input, or when nothing can be measured. If a signal ends the
     measuring, `on_interrupt` is called with the results so far, and the signal's exception is
-    raised again.
+    raised again. With `explain`, and unless it measures on Ray, `on_verdict` is called with the
+    results before their regressions are profiled.
     """
     from paceline.gate.compare import compare
 
@@ -61,6 +66,30 @@ def hunt(options: HuntOptions) -> Hunt:
     from paceline.search.hunt import hunt
 
     return hunt(options)
+
+
+@takes_keywords(ExplainOptions)
+def explain(options: ExplainOptions) -> Explanation:
+    """Profile a case on `base` and `head`, which are as for `compare`, and return what got slower.
+
+    `base` alone may also be an alert's id. Of several selected cases, it takes the one that slowed
+    down most. Raises `PacelineError` for wrong input, or when the case does not run on both sides.
+    """
+    from paceline.nightly.explain_alert import explain_sides_or_alert
+
+    return explain_sides_or_alert(options)
+
+
+@takes_keywords(ProfileOptions)
+def profile(options: ProfileOptions) -> CaseProfile:
+    """Profile one case of the project at `path`, and return where its time goes.
+
+    `revision` defaults to the working tree. Of several selected cases, it takes the first. Raises
+    `PacelineError` for wrong input, or when the case does not run or cannot be profiled.
+    """
+    from paceline.desk.profile import profile
+
+    return profile(options)
 
 
 @takes_keywords(RunOptions)

@@ -74,12 +74,19 @@ def compare(
     if format:
         raise click.UsageError("--format goes with --files.")
     from paceline.gate.compare import compare
+    from paceline.report.terminal import print_comparison
 
     partial: list[Comparison] = []
+    printed: list[Comparison] = []
+
+    def print_before_profiling(verdict: "Comparison") -> None:
+        print_comparison(outputs.open_console(), verdict, everything)
+        printed.append(verdict)
+
     with _show_progress_or_failure(outputs, everything, partial) as progress:
-        options = CompareOptions(**arguments, progress=progress, on_interrupt=partial.append)
-        comparison = compare(options)
-    return _report_comparison(comparison, outputs, everything)
+        callbacks = {"on_interrupt": partial.append, "on_verdict": print_before_profiling}
+        comparison = compare(CompareOptions(**arguments | callbacks, progress=progress))
+    return _report_comparison(comparison, outputs, everything, bool(printed))
 
 
 def _compare_files(arguments: dict[str, Any], outputs: Outputs, everything: bool) -> int:
@@ -145,10 +152,15 @@ def _show_progress_or_failure(
         raise
 
 
-def _report_comparison(comparison: "Comparison", outputs: Outputs, everything: bool) -> int:
-    """Write the requested reports, print the table even if that fails, and return the exit code."""
+def _report_comparison(
+    comparison: "Comparison", outputs: Outputs, everything: bool, is_printed: bool = False
+) -> int:
+    """Write the requested reports, print the table even if that fails, and return the exit code.
+
+    If the table `is_printed` already, only the explanations follow it.
+    """
     from paceline.report import html_report, json_report, junit, markdown
-    from paceline.report.terminal import print_comparison
+    from paceline.report.terminal import print_comparison, print_explanations
 
     try:
         outputs.write(
@@ -158,7 +170,10 @@ def _report_comparison(comparison: "Comparison", outputs: Outputs, everything: b
             html=lambda: html_report.render_html(comparison),
         )
     finally:
-        print_comparison(outputs.open_console(), comparison, everything)
+        if is_printed:
+            print_explanations(outputs.open_console(), comparison)
+        else:
+            print_comparison(outputs.open_console(), comparison, everything)
     return comparison.exit_code
 
 

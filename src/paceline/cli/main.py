@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import click
 
 from paceline import __version__
-from paceline.cli.finding_causes import bisect, explain
+from paceline.cli.finding_causes import bisect, explain, profile
 from paceline.cli.flags import refuse_dropped_values
 from paceline.cli.getting_started import (
     COMPLETION_VARIABLE,
@@ -81,7 +81,7 @@ class GroupByTask(click.Group):
     tasks={
         "Get started": (demo, init, list_cases, doctor, completion),
         "Judge a change": (compare, hunt, check, baseline, report),
-        "Find the cause": (bisect, explain),
+        "Find the cause": (bisect, explain, profile),
         "Record results": (run, ops, log, import_files),
         "Watch every night": (nightly, detect, alerts, notify),
         "Look at the history": (show, export, site, serve, note, store),

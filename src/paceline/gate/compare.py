@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -96,7 +96,7 @@ def compare(options: CompareOptions) -> Comparison:
     with open_workspace() as workspace:
         setup = _set_up(options, workspace, progress)
         same = _compare_sources(setup)
-        found = [same] if same else _measure(setup, workspace, progress)
+        found = [same] if same else _measure(setup, workspace, progress, began)
     parts = [each for each in found if isinstance(each, _Part)]
     if not parts:
         return _pass_at_once(setup, found[0].summaries, began)
@@ -167,7 +167,7 @@ def _pass_at_once(setup: _Setup, summaries: Sequence[SideSummary], began: float)
 
 
 def _measure(
-    setup: _Setup, workspace: Workspace, progress: Progress
+    setup: _Setup, workspace: Workspace, progress: Progress, began: float
 ) -> Sequence[_Part | _NothingDiffers]:
     """Run `_measure_part` on this machine, or on each node of a cluster."""
     options, project, config = setup.options, setup.project, setup.trees[1].config
@@ -177,23 +177,39 @@ def _measure(
     # Nodes are sent a pickled copy. Callbacks may not pickle, a store's URL may hold a password,
     # and the variables travel with the sides.
     portable = dataclasses.replace(
-        options, progress=None, on_interrupt=None, store=None, base_env=None, head_env=None
+        options,
+        progress=None,
+        on_interrupt=None,
+        on_verdict=None,
+        store=None,
+        base_env=None,
+        head_env=None,
     )
-    work = functools.partial(_measure_part, portable, setup.terms, bool(setup.acceptances))
+
+    def announce(part: _Part) -> None:
+        if options.on_verdict is not None:
+            options.on_verdict(_judge(setup, [part], began))
+
+    judged = None if project.placement.on_ray else announce  # a node has only a part of the verdict
+    work = functools.partial(_measure_part, portable, setup.terms, bool(setup.acceptances), judged)
     store = functools.partial(connect_store, project, config, options.store, progress)
     with open_engine(project, config, store, options.testbed, options.python, progress) as engine:
         return engine.run_on_each(sides, work, setup.shard)
 
 
 def _measure_part(
-    options: CompareOptions, terms: ComparisonSettings, has_acceptances: bool, context: TaskContext
+    options: CompareOptions,
+    terms: ComparisonSettings,
+    has_acceptances: bool,
+    announce: Callable[[_Part], None] | None,
+    context: TaskContext,
 ) -> _Part | _NothingDiffers:
     """Build the sides on one machine, and measure its share of the cases.
 
     A signal ends the measuring early. Its exception is returned with the results so far.
+    `announce` is given the results before any regression is profiled.
     """
     (base, head), workspace, budget = context.sides, context.workspace, terms.config.budget
-    explanations: list[Digest] = []
     interruption = None
     summaries = summarise_side(base), summarise_side(head)
     with workspace.time_limit(budget):
@@ -225,24 +241,35 @@ def _measure_part(
                 context, differences, changed, hunt.threshold, budget, seconds_left
             )
             notes += problems
-        if options.explain and interruption is None:
-            from paceline.profiling.explainer import Explainer  # slow to import
-
-            explanations = Explainer(context, plan, sides).regressions(budget)
     except (KeyboardInterrupt, SystemExit) as signalled:
         interruption = signalled
-    return _Part(
+    part = _Part(
         plan=plan,
         taken=context.taken,
         summaries=summaries,
         notes=notes,
         sides_digest=sides_digest,
-        explanations=explanations,
+        explanations=[],
         seconds_short=scheduler.seconds_short,
         interruption=interruption,
         changed=changed,
         search=search,
     )
+    if not options.explain or interruption:
+        return part
+    from paceline.profiling.explainer import Explainer  # slow to import
+
+    explainer = Explainer(context, plan, sides, differences)
+    try:
+        if regressed := explainer.regressed_cases():
+            context.progress.stage(
+                f"Explaining the regressions of {plural(len(regressed), 'case')}"
+            )
+            if announce:
+                announce(part)
+        return structs.replace(part, explanations=explainer.explain_all(regressed, budget))
+    except (KeyboardInterrupt, SystemExit) as signalled:
+        return structs.replace(part, interruption=signalled)
 
 
 def _judge(setup: _Setup, parts: Sequence[_Part], began: float) -> Comparison:

@@ -23,8 +23,9 @@ from paceline.model.options import ExplainOptions
 from paceline.model.progress import Progress
 from paceline.model.units import plural
 from paceline.profiling.explainer import BUDGET, EXPLAINED_METRICS, Explainer
-from paceline.sources.projects import open_project
-from paceline.system.workspace import open_workspace
+from paceline.sources.projects import Project, open_project
+from paceline.sources.trees import Tree
+from paceline.system.workspace import Workspace, open_workspace
 
 _MAX_FAILURE_NOTES = 5
 _CHOOSING_SHARE = 0.4  # of the budget goes to finding the worst case, if several are selected
@@ -38,20 +39,26 @@ def explain(options: ExplainOptions) -> Explanation:
     """
     began, progress = time.monotonic(), options.progress or Progress()
     require_two_sides(options, "explain")
-    overrides, same_tree = options.config_overrides(), options.base is None
     project = open_project(
-        Path(options.path), not same_tree, options.suite_request(), options.placement()
+        Path(options.path), options.base is not None, options.suite_request(), options.placement()
     )
     with open_workspace() as workspace:
         trees, _ = requested_trees(options, project, workspace, progress)
-        config = structs.replace(trees[0].config, **overrides)
-        selection = options.selection(TIERS[-1] if options.keywords else config.tier)
-        terms = ComparisonSettings(config, selection, MeasurementGoal(EXPLAINED_METRICS))
-        sides = SidesToBuild(trees, workspace, options.pythons, options.envs, same_tree)
-        work = functools.partial(_explain_worst_case, terms, overrides.get("budget", BUDGET))
-        engine = Engine(project, trees[1].config, None, options.python, progress)
-        explanation = engine.run_on_one(sides, work)
+        explanation = explain_trees(options, project, trees, workspace)
     return structs.replace(explanation, seconds=time.monotonic() - began)
+
+
+def explain_trees(
+    options: ExplainOptions, project: Project, trees: Sequence[Tree], workspace: Workspace
+) -> Explanation:
+    """Do as `explain` for the trees of base and head, which have been copied into `workspace`."""
+    overrides, progress = options.config_overrides(), options.progress or Progress()
+    config = structs.replace(trees[0].config, **overrides)
+    selection = options.selection(TIERS[-1] if options.keywords else config.tier)
+    terms = ComparisonSettings(config, selection, MeasurementGoal(EXPLAINED_METRICS))
+    sides = SidesToBuild(trees, workspace, options.pythons, options.envs, options.base is None)
+    work = functools.partial(_explain_worst_case, terms, overrides.get("budget", BUDGET))
+    return Engine(project, trees[1].config, None, options.python, progress).run_on_one(sides, work)
 
 
 def _explain_worst_case(
@@ -76,7 +83,7 @@ def _explain_worst_case(
         notes.append(f"Of {plural(len(states), 'selected case')}, this one looked worst.")
         notes += _failure_notes(states)[:_MAX_FAILURE_NOTES]
     spent = time.monotonic() - began
-    explainer = Explainer(context, plan, sides)
+    explainer = Explainer(context, plan, sides, differences)
     limit = max(terms.config.budget - spent, (1 - _CHOOSING_SHARE) * terms.config.budget)
     explanation = explainer.explain(worst, min(budget - spent, limit), limit, deep=True)
     return structs.replace(explanation, notes=(*notes, *explanation.notes))

@@ -6,6 +6,7 @@ The tests give the scheduler a simulated machine instead.
 import concurrent.futures
 import contextlib
 import contextvars
+import functools
 import random
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -28,7 +29,7 @@ from paceline.system.workspace import Workspace
 
 # Whose benchmark files the two sides run. With "own", each side runs those of its own tree.
 Files = Literal["head's", "base's", "own"]
-# Called with workers that have just given a reading, while they are still running.
+# Called with workers that have just given a reading. A callable is still set up as it was timed.
 Observer = Callable[[Sequence[Worker], Reading], None]
 
 _MOST_SIDE_BY_SIDE = 4  # one parent process cannot keep more pairs busy
@@ -273,9 +274,12 @@ class PairReader:
         """Have the kind take a reading on these workers, and show it to the observer."""
         head_first = self._sides[0].role == "head"
         request = structs.replace(request, head_first=head_first, pair_cache=self._cache)
-        reading = self._read_traced(workers, kind, request)
         # A reading of one side out of two only follows a failure, and is not a measurement.
-        if self._observer and not reading.corrected_case and len(workers) >= len(self._workers):
+        if not self._observer or len(workers) < len(self._workers):
+            return self._read_traced(workers, kind, request)
+        request = structs.replace(request, on_timed=functools.partial(self._observer, workers))
+        reading = self._read_traced(workers, kind, request)
+        if kind.profiled_as == "command" and not reading.corrected_case:
             self._observer(workers, reading)
         return reading
 

@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 import statistics
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -82,9 +82,10 @@ class ReadingRequest(Struct, frozen=True, kw_only=True):
     unpaired: bool = False
     warm: bool = False  # it may use what earlier pairs have compiled, and then has no first call
     only: frozenset[Metric] | None = None  # if set, a kind may leave out its other metrics
-    # These two are filled in by the pair that serves the request.
+    # These three are filled in by the pair that serves the request.
     head_first: bool = False
     pair_cache: dict[Hashable, Any] = {}  # for a kind to keep what serves several cases
+    on_timed: "Callable[[Reading], None] | None" = None  # while a callable is still set up
 
     def case_on(self, role: Role) -> Case:
         """Return the definition of the case that this side runs."""

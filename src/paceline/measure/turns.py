@@ -9,7 +9,6 @@ from typing import Any
 from msgspec import structs
 
 from paceline.measure.readings import Cores, ReadingRequest
-from paceline.model.cases import Case
 from paceline.stats.paired import calibration, rounds, stopping, thread_work
 from paceline.stats.paired.calibration import TimingPlan, TracedSlice
 from paceline.stats.paired.rounds import Round
@@ -31,12 +30,6 @@ _FEWEST_GPU_ROUNDS = 5
 def slices_in(reply: dict[str, Any]) -> list[Slice]:
     """Decode a worker's reply to a `slices` request."""
     return [Slice(*row) for row in reply["slices"]]
-
-
-def warm_up(workers: Sequence[Worker], case: Case, plan: TimingPlan) -> None:
-    """Make the warm-up calls of a calibrated case that the workers have just set up."""
-    with Turns(workers, ReadingRequest(case=case, calibration=plan), random.Random()) as turns:
-        turns.warm_up()
 
 
 class Turns:
@@ -75,6 +68,10 @@ class Turns:
             worker.successor = worker
 
     def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def end(self) -> None:
+        """Unpin this process, and stop the workers that were left running between turns."""
         self._host.pin(None)
         for worker in self._workers:
             worker.pause()

@@ -56,3 +56,6 @@ class Explanation(Struct, frozen=True):
     base: SideSummary | None = None
     head: SideSummary | None = None
     seconds: float = 0.0
+    unexplained: float = 0.0  # the seconds of the slowdown that `causes` and `savings` leave
+    page_faults: tuple[float, float] | None = None  # in one call, on base and on head
+    system_time: tuple[float, float] | None = None  # the seconds of one call in the system

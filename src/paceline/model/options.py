@@ -47,11 +47,12 @@ class CompareOptions(
     )
     explain: bool = flag(
         "--explain",
-        "Profile each regression, and add its causes to the reports. That may take one more "
-        "budget, up to 10 minutes, and never changes the verdict.",
+        "Profile each regression, and add its causes to the reports. The verdict is printed first, "
+        "and never changes. That may take one more budget, up to 10 minutes.",
         default=False,
     )
     on_interrupt: "Callable[[Comparison], None] | None" = None
+    on_verdict: "Callable[[Comparison], None] | None" = None
 
 
 class CompareFilesOptions(VerdictOptions, ProjectOptions):
@@ -93,12 +94,27 @@ class ExplainOptions(
         "The time limit for measuring and profiling. Builds do not count. The default is 40s, "
         "which a slow case may exceed, up to the config's budget, to get three pairs of samples.",
     )
+    store: str | PathLike[str] | None = flag(
+        "--store STORE", "The store that has the alert, if BASE is an alert's id."
+    )
 
     def config_overrides(self) -> dict[str, float]:
         from paceline.model.units import parse_duration
 
         own = {} if self.budget is None else {"budget": parse_duration(self.budget)}
         return super().config_overrides() | own
+
+
+class ProfileOptions(InterpreterOptions, SelectionOptions, DeviceOptions, ProjectOptions):
+    """The options of `profile`."""
+
+    revision: str | None = field(default=None, kw_only=False)
+    samples: int = flag(
+        "--samples 3",
+        "How many fresh processes time and profile the case. The default is 3.",
+        default=3,
+        minimum=1,
+    )
 
 
 class HuntOptions(SideOptions, ProjectOptions):

@@ -182,3 +182,8 @@ def in_base_unit(values: Iterable[float], unit: str) -> tuple[tuple[float, ...],
         return tuple(values), base
     # In decimal, so that 12.3 ms is 0.0123 s and not a neighbouring float.
     return tuple(float(Decimal(repr(value)) * scale) for value in values), base
+
+
+def format_count(count: float) -> str:
+    """Format a mean number of events, such as calls, which need not be whole."""
+    return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from msgspec import structs
@@ -9,6 +10,7 @@ from msgspec import structs
 from paceline.execution.commit_pairs import CommitBuildError, CommitPairRunner, summarise_error
 from paceline.execution.engines import TaskContext
 from paceline.history.alert_records import INVESTIGATED
+from paceline.impact.sides import find_differences
 from paceline.measure.case_plan import MeasurementGoal
 from paceline.measure.comparison import ComparisonSettings, find_cases
 from paceline.model.alerts import Culprit, State
@@ -55,6 +57,12 @@ def explain_alerts(
     return done
 
 
+def explainable_cases(culprit: Culprit) -> Iterator[str]:
+    """Yield the cases whose time or memory a culprit made worse, the worst first."""
+    measured = (s for s in culprit.slowdowns if s.metric in EXPLAINED_METRICS and not s.logged_as)
+    return (each.case for each in measured if each.head is not None)
+
+
 def _explain_culprit(
     runner: CommitPairRunner, culprit: Culprit, most_seconds: float
 ) -> Digest | None:
@@ -62,8 +70,7 @@ def _explain_culprit(
 
     Return None if it only broke a case or moved a logged metric, of which a profile says nothing.
     """
-    measured = (s for s in culprit.slowdowns if s.metric in EXPLAINED_METRICS and not s.logged_as)
-    case = next((each.case for each in measured if each.head is not None), None)
+    case = next(explainable_cases(culprit), None)
     if case is None:
         return None
     selection, only = (
@@ -82,5 +89,7 @@ def _explain_culprit(
 def _profile(settings: ComparisonSettings, most_seconds: float, context: TaskContext) -> Digest:
     """Find the one selected case on the task's two sides, and explain it."""
     base, head = context.sides
+    differences = find_differences(base, head, context.workspace.cache)
     plan, sides = find_cases(base, head, settings, context.workspace, context.progress)
-    return Explainer(context, plan, sides).digest(plan.states[0], most_seconds, with_flames=True)
+    explainer = Explainer(context, plan, sides, differences)
+    return explainer.digest(plan.states[0], most_seconds, with_flames=True)

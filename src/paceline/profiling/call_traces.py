@@ -1,6 +1,7 @@
 """Builds a profile from the calls that a worker traced, adding operators or native samples."""
 
 import base64
+import bisect
 import collections
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +12,15 @@ import numpy as np
 from paceline.profiling import operators
 from paceline.profiling.origins import Origins, RawFrame
 from paceline.profiling.perf import Recording, Sample
-from paceline.profiling.profiles import TIMED_CALLABLE, Frame, Profile, Stack, sum_by_key
+from paceline.profiling.profiles import (
+    PAGE_FAULTS,
+    SLEEPING,
+    TIMED_CALLABLE,
+    Frame,
+    Profile,
+    Stack,
+    sum_by_key,
+)
 from paceline.stats.paired import rounds
 from paceline.worker.protocol import Slice
 
@@ -40,7 +49,9 @@ class CallTrace:
         stacks = enumerate(origins.timed(side, path) for path in self._paths)
         self._stacks = {node: stack for node, stack in stacks if stack}
         order = "<i8" if ending["order"] == "little" else ">i8"
-        stretches = zlib.decompress(base64.b64decode(ending["timeline"]))
+        stretches = (
+            zlib.decompress(base64.b64decode(ending["timeline"])) if ending["timeline"] else b""
+        )
         self._timeline = np.frombuffer(stretches, order).reshape(-1, 3)
         epoch = ending.get("epoch", 0)
         self._operator_calls = operators.outermost_operators(ending.get("operators", ()), epoch)
@@ -53,20 +64,32 @@ class CallTrace:
         calls: int,
         perf: Recording | None = None,
         main: int | None = 0,
+        faults: Mapping[str, Any] | None = None,
     ) -> Profile:
         """Return the profile of one call, from `turns` that each made `calls` calls.
 
         Native samples in `perf` are placed below the Python function that was running. `main` is
-        the id of the thread that made the calls.
+        the id of the thread that made the calls. `faults` is the worker's reply to that request,
+        and is used where the samples do not show the operating system.
         """
         calls, spent = calls * len(turns), self._own_times(turns)
         profile, counts = Profile(kernels=self._kernels), list(self._call_counts(turns))
         inside: dict[int, list[tuple[Stack, float]]] = collections.defaultdict(list)
         middles = [(each.start + each.end) // 2 for each in self._operator_calls]
+        native = self._native_shares(perf.samples if perf else (), main)
         for node, each in self._assign_to_nodes(self._operator_calls, middles, turns, exact=False):
-            inside[node] += (((*each.frames, *p), max(0, ns)) for p, ns in each.inside.items())
+            below = {p: n * (each.end - each.start) for p, n in native.get(each.frames, {}).items()}
+            inside[node] += (
+                ((*each.frames, *path), max(0, ns)) for path, ns in (below or each.inside).items()
+            )
             counts.append((each.frames[-1], 1))
-        if perf:
+        faulting: list[tuple[Stack, float]] = []
+        if faults and not (perf and any(each.system for each in perf.samples)):
+            for node, count, _ in (row for row in faults["used"] if row[0] in spent):
+                ns = min(spent[node], count * faults["cost"] * calls / faults["calls"])
+                faulting.append(((*self._stacks[node], PAGE_FAULTS), ns))
+                spent[node] -= ns
+        if perf and not self._operator_calls:
             by_node, times = collections.defaultdict(list), [each.time for each in perf.samples]
             for node, sample in self._assign_to_nodes(perf.samples, times, turns, exact=True):
                 by_node[node].append(sample)
@@ -76,13 +99,33 @@ class CallTrace:
                 for sample, ns in _weigh_samples(samples, spent[node], perf.period * 1e9, main)
             ]
             for node, sample, ns in weighted:
-                inside[node].append((self._origins.stack(self._side, sample.calls), ns))
+                path = self._origins.stack(self._side, sample.calls)
+                inside[node].append(((*path, *sample.system), ns))
             hits = ((s.instruction, ns / 1e9 / calls) for _, s, ns in weighted if s.instruction)
             profile.instructions = sum_by_key(hits)
         pieces = (p for n in spent for p in _split_time(self._stacks[n], spent[n], inside[n]))
-        profile.seconds = sum_by_key((stack, ns / 1e9 / calls) for stack, ns in pieces if ns > 0)
+        profile.seconds = sum_by_key(
+            (stack, ns / 1e9 / calls) for stack, ns in (*pieces, *faulting) if ns > 0
+        )
         profile.calls = {frame: count / calls for frame, count in sum_by_key(counts).items()}
         return profile
+
+    def _native_shares(
+        self, samples: Sequence[Sample], main: int | None
+    ) -> dict[Stack, dict[Stack, float]]:
+        """Return for each operator the shares of the native functions that it was sampled in."""
+        called, starts = self._operator_calls, [each.start for each in self._operator_calls]
+        counts: dict[Stack, collections.Counter[Stack]] = {}
+        for sample in (each for each in samples if each.thread == main):
+            index = bisect.bisect(starts, sample.time) - 1
+            if index >= 0 and sample.time <= called[index].end:
+                innermost = self._origins.stack(self._side, sample.calls)[-1:]
+                counter = counts.setdefault(called[index].frames, collections.Counter())
+                counter[(*innermost, *sample.system)] += 1
+        return {
+            frames: {path: count / counter.total() for path, count in counter.items()}
+            for frames, counter in counts.items()
+        }
 
     def _own_times(self, turns: Sequence[TracedTurn]) -> dict[int, float]:
         """Return each node's own nanoseconds over the turns, less the overhead of tracing."""
@@ -130,9 +173,9 @@ def _split_time(
     below = sum(ns for _, ns in inside)
     scale = min(1.0, spent / below) if below else 1.0  # operators may run side by side
     yield stack, spent - below
-    start = () if stack == (TIMED_CALLABLE,) else stack
     for path, ns in inside:
-        yield (*start, *path) or stack, scale * ns
+        is_named = stack == (TIMED_CALLABLE,) and path and path[0].kind != "system"
+        yield path if is_named else (*stack, *path), scale * ns
 
 
 def _time_by_node(turns: Sequence[TracedTurn]) -> dict[int, float]:
@@ -159,10 +202,13 @@ def _weigh_samples(
     """Give each of a function's perf samples its part of the nanoseconds `spent` there.
 
     Other threads spin while the `main` one works, so they count only for the time that it waits.
+    If there are none, that time goes to the samples in which it was going to sleep.
     """
     own = [sample for sample in samples if sample.thread == main]
     others = [sample for sample in samples if sample.thread != main]
     left = spent - len(own) * period
+    if left > 0 and not others and (sleeps := sum(SLEEPING in each.system for each in own)):
+        return [(each, period + (SLEEPING in each.system) * left / sleeps) for each in own]
     if left < _MOSTLY_WAITING * spent or spent < _FEWEST_SAMPLES * period:
         return [(sample, spent / len(own)) for sample in own]
     return [(s, period) for s in own] + [(s, min(period, left / len(others))) for s in others]

@@ -1,32 +1,35 @@
-"""Turns changes in time into causes, with their names, source and diff, and into a flame graph."""
+"""Turns changes in time into causes, with their names, source and diff."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import structs
 
-from paceline.model.causes import Cause, Flame, Hunk
+from paceline.model.causes import Cause, Hunk
 from paceline.model.explanations import Operator
+from paceline.model.units import format_count
 from paceline.profiling.edits import SourceDiff
 from paceline.profiling.operators import describe_kernel_changes, differing_kernels
 from paceline.profiling.origins import Origins
-from paceline.profiling.profiles import CALL_COUNT_TOLERANCE, Frame, Kernels, Profile, Stack
-from paceline.profiling.ranking import ProfileComparison, TimeChange
+from paceline.profiling.profiles import (
+    CALL_COUNT_TOLERANCE,
+    Frame,
+    Kernels,
+    Profile,
+    Stack,
+    frame_title,
+    sum_by_key,
+)
+from paceline.profiling.ranking import ProfileComparison, TimeChange, Times
 from paceline.stats.paired.head_vs_base import SHOWN_ALPHA
 
 _MOSTLY = 0.6  # of a change, for a caller or callee to be named with it
 _MOST_OPERATORS = 200
-
-_NARROWEST = 0.002  # of the slower side's time
-_MOST_FLAMES = 3000
-
-
-def frame_title(frame: Frame) -> str:
-    """Return a frame's name, followed for an operator by its input shapes."""
-    return f"{frame.name} on {frame.shapes}" if frame.shapes else frame.name
-
-
-def _format_count(calls: float) -> str:
-    return f"{calls:,.0f}" if calls >= 100 else f"{calls:.3g}"
+_NAMED_SHARE, _MOST_PARTS = (
+    0.7,
+    2,
+)  # a changed function is named with the parts that make up so much
+_NOTABLE = 0.1  # of a cause, for the operating system's part in it to be mentioned
 
 
 class CauseDescriber:
@@ -35,54 +38,94 @@ class CauseDescriber:
     def __init__(
         self,
         comparison: ProfileComparison,
+        times: Times,
         counted: Sequence[Profile],
         origins: Origins,
         edits: SourceDiff,
     ) -> None:
-        """`counted` has a profile for each side, with its call counts and kernels."""
-        self._comparison, self._counted, self._origins, self._edits = (
-            comparison,
-            counted,
-            origins,
-            edits,
-        )
+        """Every figure is taken from `times`. `counted` has each side's call counts and kernels."""
+        self._comparison, self._times, self._counted = comparison, times, counted
+        self._origins, self._edits = origins, edits
 
-    def cause(self, change: TimeChange, slowdown: float) -> Cause:
-        """Describe one change in time. Its share is of `slowdown`, the seconds added in all."""
-        whole, part, added = change.whole, change.part, change.added
-        side, (low, high) = int(added.centre > 0), added.interval(SHOWN_ALPHA)
+    def cause(self, change: TimeChange) -> Cause:
+        """Describe one change in time."""
+        whole, part, attributions = change.whole, change.part, self._comparison.attributions
+        base, head = (sum(self._times[s][side] for s in change.covered) for side in (0, 1))
+        side, (low, high) = int(head > base), change.added.interval(SHOWN_ALPHA)
         stack = max(
             change.stacks,
-            key=lambda s: self._comparison.means[s][side] - self._comparison.means[s][1 - side],
+            key=lambda s: (
+                attributions[s].depth > 0,
+                self._times[s][side] - self._times[s][1 - side],
+            ),
         )
-        above = _stack_up_to(stack, whole)
+        above = stack[: attributions[stack].depth]
+        if not above or above[-1]._replace(shapes="") != whole:  # it is inlined there
+            above = (*above, whole)
         origin = next(
             filter(None, (self._origins.of[side].get(f) for f in self._frames_with_source(above))),
             None,
         )
-        own = [(f, self._origins.of[1].get(f)) for f in reversed(above) if f in self._origins.own]
+        slowdown = self._added(self._times)
         cause = Cause(
             name=self._name(change),
             kind=whole.kind,
-            seconds=added.centre,
-            share=added.centre / slowdown if slowdown > 0 else None,
-            base=change.base,
-            head=change.head if change.replaces else max(0.0, change.base + added.centre),
+            seconds=head - base,
+            share=(head - base) / slowdown if slowdown > 0 else None,
+            base=base,
+            head=head,
             interval=(low, high) if low * high > 0 else None,  # none that includes zero
             calls=self._call_counts(part if whole.kind == "operator" and part else whole),
             file=origin.shown if origin else "",
             line=origin.span.first if origin and origin.span else 0,
-            hunks=(self._edits.touching(own) or self._edits_elsewhere(own)) if side else (),
+            hunks=self._hunks(above) if side else (),
         )
-        return structs.replace(cause, details=tuple(self._details(change, cause, above)))
+        details = *self._details(change, cause, above), *self._system_details(change, cause)
+        return structs.replace(cause, details=details)
 
-    def _edits_elsewhere(self, above: Sequence[object]) -> tuple[Hunk, ...]:
-        """Return the edits in any function that ran, if no project function is `above` the cause.
+    def _added(self, stacks: Iterable[Stack]) -> float:
+        """Return the seconds that these stacks gain on head."""
+        return sum(self._times[stack][1] - self._times[stack][0] for stack in stacks)
 
-        That happens with an event loop, which waits outside the coroutine that asked it to.
+    def _hunks(self, above: Stack) -> tuple[Hunk, ...]:
+        """Return the edits in the cause or its callers, or else the few that there are elsewhere.
+
+        An event loop waits outside the coroutine that asked it to, and a function may slow another
+        down by what it returns.
         """
-        ran = ((f, origin) for f, origin in self._origins.of[1].items() if f in self._origins.own)
-        return () if above else self._edits.among(ran)
+        own, origins = self._origins.own, self._origins.of[1]
+        found = self._edits.touching([(f, origins.get(f)) for f in reversed(above) if f in own])
+        if not found and above[-1].kind == "native" and above[-1] in own:
+            found = self._edits.in_compiled_sources()
+        return found or self._edits.among((f, each) for f, each in origins.items() if f in own)
+
+    def _parts(self, change: TimeChange) -> list[Frame]:
+        """Return the functions or operators below a function in which most of its change is."""
+        if change.part or change.whole not in self._comparison.changed:
+            return [change.part] if change.part else []
+        shares = self._comparison.shares(change, lambda attribution: attribution.part)
+        parts: list[Frame] = []
+        for part in list(shares)[:_MOST_PARTS]:
+            if part is None:
+                break
+            parts.append(part)
+            if sum(shares[each] for each in parts) >= _NAMED_SHARE:
+                return parts
+        return []
+
+    def _system_details(self, change: TimeChange, cause: Cause) -> Iterator[str]:
+        """Yield how much of a cause is the operating system's work, here and in other functions."""
+        attributions, size = self._comparison.attributions, cause.seconds or math.inf
+        in_system = [stack for stack in change.covered if stack[-1].kind == "system"]
+        for work, seconds in sum_by_key((s[-1], self._added([s])) for s in in_system).items():
+            if seconds / size >= _NOTABLE:
+                yield f"{min(1.0, seconds / size):.0%} of it is {work.name}"
+        elsewhere = self._added(stack for stack in in_system if not attributions[stack].depth)
+        if elsewhere / size >= _NOTABLE:
+            yield (
+                f"{min(1.0, elsewhere / size):.0%} of it shows in unchanged functions, "
+                "which now have to take their memory from the system anew"
+            )
 
     def _frames_with_source(self, above: Stack) -> list[Frame]:
         """Return the frames whose file may locate a cause: its own, or an operator's callers."""
@@ -94,7 +137,8 @@ class CauseDescriber:
         """Name a cause by its function, or by its operator with kernel, shapes and caller."""
         whole, part = change.whole, change.part
         if whole.kind != "operator":
-            return f"{whole.name} (in {part.name})" if part else whole.name
+            parts = " and ".join(each.name for each in self._parts(change))
+            return f"{whole.name} (in {parts})" if parts else whole.name
         kernel = self._comparison.leading(change, lambda attribution: attribution.callee, _MOSTLY)
         caller = self._comparison.leading(change, lambda attribution: attribution.caller, _MOSTLY)
         name = f"{whole.name} ({kernel.name})" if kernel and kernel != whole else whole.name
@@ -122,11 +166,16 @@ class CauseDescriber:
             yield f"{what}{'new' if change.is_new else 'gone'} on head"
         # Calls of native functions are not counted, so the nearest counted caller stands in.
         counted = next((f for f in reversed(above) if self._call_counts(f)), whole)
-        base, head = cause.calls or self._call_counts(counted) or (0, 0)
-        if base and head and max(base, head) > CALL_COUNT_TOLERANCE * min(base, head):
-            who = "" if cause.calls else f"{counted.name} is "
-            way = "up" if head > base else "down"
-            yield f"{who}called {_format_count(head)} times, {way} from {_format_count(base)}"
+        callee = comparison.leading(change, lambda attribution: attribution.callee, _MOSTLY)
+        parts = self._parts(change)
+        below = [*parts, *filter(None, [callee])] if whole in comparison.changed else []
+        for frame in (counted, *below):
+            calls = cause.calls if frame == counted else None
+            base, head = calls or self._call_counts(frame) or (0, 0)
+            if base and head and max(base, head) > CALL_COUNT_TOLERANCE * min(base, head):
+                who, way = "" if calls else f"{frame.name} is ", "up" if head > base else "down"
+                yield f"{who}called {format_count(head)} times, {way} from {format_count(base)}"
+                break
         leading = change.part or comparison.leading(change, lambda attribution: attribution.part)
         if is_operator and leading:
             where = "" if change.part else f"on {leading.shapes}, "
@@ -137,8 +186,7 @@ class CauseDescriber:
             if not change.part:
                 yield f"over {len(shapes)} shapes" if len(shapes) > 1 else f"on {leading.shapes}"
             return
-        callee = comparison.leading(change, lambda attribution: attribution.callee, _MOSTLY)
-        if callee and callee != change.part:
+        if callee and callee._replace(shapes="") not in parts:
             yield f"through {callee.name}"
         if caller := comparison.leading(change, lambda attribution: attribution.caller, _MOSTLY):
             yield f"called from {caller.name}"
@@ -153,10 +201,10 @@ class CauseDescriber:
     def operators(self) -> list[Operator]:
         """Return the operators' times on both sides, the largest difference first."""
         seconds: dict[Frame, list[float]] = {}
-        for stack, attribution in self._comparison.attributions.items():
-            if attribution.part and attribution.part.kind == "operator":
-                sums = seconds.setdefault(attribution.part, [0.0, 0.0])
-                for side, each in enumerate(self._comparison.means[stack]):
+        for stack, times in self._times.items():
+            for frame in [each for each in stack if each.kind == "operator"][:1]:
+                sums = seconds.setdefault(frame, [0.0, 0.0])
+                for side, each in enumerate(times):
                     sums[side] += each
         base, head = self._counted
         rows = (
@@ -170,43 +218,3 @@ class CauseDescriber:
             for frame, (before, after) in seconds.items()
         )
         return sorted(rows, key=lambda row: -abs(row.seconds[1] - row.seconds[0]))[:_MOST_OPERATORS]
-
-
-def _stack_up_to(stack: Stack, whole: Frame) -> Stack:
-    """Return the part of `stack` from its outermost frame to the last occurrence of `whole`."""
-    last = max(n for n, frame in enumerate(stack) if frame._replace(shapes="") == whole)
-    return stack[: last + 1]
-
-
-def build_flame_graph(case: str, means: Mapping[Stack, Sequence[float]]) -> list[Flame]:
-    """Merge stacks, each with its seconds on base and head, into one flame graph of `case`."""
-    sums: dict[Stack, list[float]] = {}
-    for stack, (base, head) in means.items():
-        stack = (*filter(_is_informative, stack[:-1]), stack[-1])
-        for depth in range(len(stack) + 1):
-            both = sums.setdefault(stack[:depth], [0.0, 0.0])
-            both[0] += base
-            both[1] += head
-    least = _NARROWEST * max(sums.get((), [0.0]))
-    boxes = [
-        Flame(len(stack), frame_title(stack[-1]) if stack else case, *sums[stack])
-        for stack in sorted(sums)
-        if max(sums[stack]) >= least
-    ]
-    return widest_flames(boxes, _MOST_FLAMES)
-
-
-def _is_informative(caller: Frame) -> bool:
-    """Return whether a calling frame is worth a box in the flame graph.
-
-    An ONNX graph has a node for each operator call, and PyTorch two frames between any modules.
-    """
-    return caller.kind != "node" and not caller.name.startswith("torch.nn.modules.module.Module._")
-
-
-def widest_flames(flames: Sequence[Flame], most: int) -> list[Flame]:
-    """Keep the `most` widest boxes. They still form a tree, as none is wider than its caller."""
-    ranked = sorted(
-        range(len(flames)), key=lambda n: (-max(flames[n].base, flames[n].head), flames[n].depth)
-    )
-    return [flames[index] for index in sorted(ranked[:most])]

@@ -19,13 +19,15 @@ from paceline.model.metrics import CPU_TIME, TIME
 from paceline.profiling import perf, py_spy, sampling
 from paceline.profiling.call_traces import CallTrace
 from paceline.profiling.profiler import Profiler, side_of
-from paceline.profiling.profiles import Profile
+from paceline.profiling.profiles import Profile, SystemUse
 from paceline.profiling.tools import PERF, PY_SPY, first_error_line
 from paceline.system.platform import scheduling
 from paceline.system.worker_process import Worker, WorkerError
+from paceline.worker.protocol import Slice
 
 _SECONDS = 0.6  # for each side of a pair
 _SLOWER_WHEN_PROFILED = 30
+_COUNTERS = ("ru_minflt", "ru_majflt", "ru_stime", "ru_utime")
 _PYTHON_SHARE = 0.3  # of perf's samples, above which the command counts as a Python program
 _NO_TOOL = "Without perf, only a command that starts with `python` can be profiled."
 _CANNOT_SEPARATE = (
@@ -40,12 +42,26 @@ class CommandProfiler(Profiler):
     reports_one_case = False  # it is a program that has no other benchmark
     _runs_python = False  # according to perf's samples
 
+    def _measure_system_use(self, workers: Sequence[Worker], reading: Reading) -> list[SystemUse]:
+        """Run the command once more on each side, in the first pair only."""
+        if self._case.program or all(self._system_uses[side_of(each)] for each in workers):
+            return []
+        replies = [
+            each.ask("command", self._case.timeout, **self._invocation(each), counters=_COUNTERS)
+            for each in workers
+        ]
+        return [
+            SystemUse.from_counters(reply["counts"], Slice(*reply["slice"]).elapsed / 1e9)
+            for reply in replies
+            if reply["counts"]
+        ]
+
     def _profile(self, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
         """Profile each side with the first means that suits the command and is available."""
         tools, argv = self._tools, self._invocation(workers[0])["argv"]
         is_script = not isinstance(argv, str) and argv[0] == workers[0].side.python
         is_python = is_script or self._runs_python or bool(re.search(r"\bpython", str(argv)))
-        is_whole_command = self._case_state.case.program is None
+        is_whole_command = self._case.program is None
         if is_python and is_whole_command and (program := tools.want(PY_SPY)):
             self._current_tool, self.names = PY_SPY, [PY_SPY]
             both = zip(workers, reading.values, strict=True)
@@ -69,20 +85,20 @@ class CommandProfiler(Profiler):
 
     def _invocation(self, worker: Worker) -> dict[str, Any]:
         """Return the arguments with which this worker's side runs the command."""
-        case = self._case_state.definition(worker.side.role)
+        case = self._definition(worker.side.role)
         return invocation(structs.replace(case, params=(case.program or case).params), worker.side)
 
     def _run(self, worker: Worker, arguments: dict[str, Any]) -> None:
         """Run the command once, with a timeout that allows for the profiler."""
-        timeout = _SLOWER_WHEN_PROFILED * self._case_state.case.timeout
-        if self._case_state.case.program:
+        timeout = _SLOWER_WHEN_PROFILED * self._case.timeout
+        if self._case.program:
             worker.ask("report", timeout, **arguments, output=None)
         else:
             worker.ask("command", timeout, **arguments)
 
     def _native(self, program: str, workers: Sequence[Worker], reading: Reading) -> list[Profile]:
         """Run the sides in turns while perf, at the path `program`, samples them."""
-        case, longest = self._case_state.case, max(values[TIME] for values in reading.values)
+        case, longest = self._case, max(values[TIME] for values in reading.values)
         used = max(values.get(CPU_TIME, len(scheduling.cores())) for values in reading.values)
         busy = len(workers) * (used if case.program else used * math.ceil(_SECONDS / longest))
         spans: dict[Worker, list[range]] = {worker: [] for worker in workers}
@@ -104,6 +120,7 @@ class CommandProfiler(Profiler):
             if case.program and not (samples := self._samples_of_benchmark(case, samples)):
                 self._give_up(_CANNOT_SEPARATE)
                 return []
+            samples = self.debug_info.with_sources(side_of(worker), samples)
             waiting = max(0.0, values[TIME] - values.get(CPU_TIME, values[TIME]))
             profiles.append(
                 sampling.profile_from_perf(
@@ -133,7 +150,7 @@ class CommandProfiler(Profiler):
             with tempfile.TemporaryDirectory(dir=self._workspace.scratch) as folder:
                 output, why_not = Path(folder, "stacks"), "it took no sample"
                 spy = [
-                    *py_spy.command_line(program, output, self._origins.binaries_differ),
+                    *py_spy.command_line(program, output, self._wants_native_frames),
                     "--subprocesses",
                     "--",
                     *argv,

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from paceline.model.explanations import Assembler, Instruction
 from paceline.profiling.profiles import Profiles, Symbol, mean_by_key, sum_by_key
-from paceline.profiling.symbols import library_name, simplify_symbol
+from paceline.profiling.symbols import function_name, library_name, simplify_symbol
 from paceline.profiling.tools import ToolUnavailable, find_program, run_tool
 from paceline.system.workspace import Workspace
 
@@ -55,9 +55,7 @@ class Disassembler:
         """
         hits = [mean_by_key(pair[side].instructions for pair in pairs) for side in (0, 1)]
         by_symbol = [sum_by_key((symbol, s) for (symbol, _), s in side.items()) for side in hits]
-        base, head = (
-            sum_by_key((simplify_symbol(k.name), s) for k, s in side.items()) for side in by_symbol
-        )
+        base, head = (sum_by_key((_name_of(k), s) for k, s in side.items()) for side in by_symbol)
         added = {n: s - base.get(n, 0) for n, s in head.items() if blamed is None or n in blamed}
         found = []
         for name in sorted(added, key=lambda n: -added[n])[:_MOST_FUNCTIONS]:
@@ -65,7 +63,7 @@ class Disassembler:
                 break
             sides, library = [], ""
             for symbols, seconds in zip(by_symbol, hits, strict=True):
-                named = [each for each in symbols if simplify_symbol(each.name) == name]
+                named = [each for each in symbols if _name_of(each) == name]
                 symbol = max(named, key=symbols.__getitem__, default=None)
                 offsets = {at: s for (each, at), s in seconds.items() if each == symbol}
                 sides.append(self._disassemble(symbol, offsets) if symbol else [])
@@ -101,6 +99,10 @@ class Disassembler:
             table = run_tool(argv, self._workspace)
             self._tables[library] = table or run_tool([*argv, "-D"], self._workspace)
         return self._tables[library]
+
+
+def _name_of(symbol: Symbol) -> str:
+    return function_name(symbol.name, symbol.library)
 
 
 def parse_instructions(listing: str, seconds: Mapping[int, float]) -> list[Instruction]:

@@ -4,21 +4,20 @@ import difflib
 import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 from msgspec import structs
 
 from paceline.builds.side_notes import differing_versions, package_versions
 from paceline.builds.sides import PreparedSide
 from paceline.model.causes import Difference, Hunk
-from paceline.profiling.definitions import Span, braced_functions, read_source
+from paceline.profiling.definitions import Span, is_compiled_source, read_source
 from paceline.profiling.origins import Origin
 from paceline.profiling.profiles import Frame
+from paceline.profiling.symbols import unqualified_name
 from paceline.sources.trees import Tree, changed_files
 
 _MOST_HUNKS, _MOST_LINES, _LONGEST_LINE = 2, 8, 160
 _MOST_FILES = 500
-_BRACED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inl|rs|go|mm?)(\.src)?$")
 
 LineChange = tuple[int, int, list[str]]  # head's first and last line, and the lines of the diff
 
@@ -62,7 +61,8 @@ class SourceDiff:
 
     def __init__(self, base: Tree, head: Tree) -> None:
         self._base, self._head = base, head
-        self._braced = list(filter(_BRACED.search, changed_files(base, head)))[:_MOST_FILES]
+        # The edited sources of compiled code, by their paths from the top of the tree.
+        self.compiled = list(filter(is_compiled_source, changed_files(base, head)))[:_MOST_FILES]
 
     def touching(self, frames: Sequence[tuple[Frame, Origin | None]]) -> tuple[Hunk, ...]:
         """Return the hunks in the first of `frames`, innermost first, that was edited.
@@ -75,8 +75,8 @@ class SourceDiff:
                 # A caller's lines that name the function below it are the likeliest to matter.
                 found.sort(key=lambda hunk: not any(n in "".join(hunk.lines) for n in below))
                 return tuple(found[:_MOST_HUNKS])
-            below.append(_unqualified_name(frame))
-        return next(filter(None, (self._changed_constants(origin) for _, origin in frames)), ())
+            below.append(unqualified_name(frame.name))
+        return next(filter(None, (self.changed_constants(origin) for _, origin in frames)), ())
 
     def among(self, frames: Iterable[tuple[Frame, Origin]]) -> tuple[Hunk, ...]:
         """Return the hunks in any of these functions, or none if they are too many to be a hint."""
@@ -85,7 +85,16 @@ class SourceDiff:
         ]
         return tuple(found) if len(found) <= _MOST_HUNKS else ()
 
-    def _changed_constants(self, origin: Origin | None) -> tuple[Hunk, ...]:
+    def in_compiled_sources(self) -> tuple[Hunk, ...]:
+        """Return all edits to compiled code, such as to a macro, unless they are too many."""
+        found: list[Hunk] = []
+        for file in self.compiled if len(self.compiled) <= _MOST_HUNKS else ():
+            before, after = (read_source(tree.snapshot / file) for tree in (self._base, self._head))
+            whole, shown = Span("", 1, after.count("\n") + 1), file.removeprefix(self._head.prefix)
+            found += hunks_in_span(before, after, whole, shown, shown.rpartition("/")[2])
+        return tuple(found) if len(found) <= _MOST_HUNKS else ()
+
+    def changed_constants(self, origin: Origin | None) -> tuple[Hunk, ...]:
         """Return the edits to top-level names of a function's file that the function uses."""
         if not (origin and origin.span and origin.other):
             return ()
@@ -101,23 +110,10 @@ class SourceDiff:
         return tuple(found[:_MOST_HUNKS])
 
     def _hunks_in_function(self, frame: Frame, origin: Origin | None) -> Iterator[Hunk]:
-        """Yield a function's hunks. A native one is searched for by name in the changed files."""
+        """Yield a function's hunks, if its place in the source is known."""
         if origin and origin.span and origin.other:
             texts = read_source(origin.other), read_source(origin.path)
             yield from hunks_in_span(*texts, origin.span, origin.shown, frame.name)
-        elif frame.kind == "native":
-            name = _unqualified_name(frame)
-            for file in self._braced if name.isidentifier() else ():
-                after = read_source(self._head.snapshot / file)
-                for span in braced_functions(after, name) if name in after else ():
-                    before = read_source(self._base.snapshot / file)
-                    shown = Path(file.removeprefix(self._head.prefix)).as_posix()
-                    yield from hunks_in_span(before, after, span, shown, frame.name)
-
-
-def _unqualified_name(frame: Frame) -> str:
-    """Return a function's name without its module, class, namespace or template arguments."""
-    return re.split(r"::|\.", re.sub("(?<=.)<.*>", "", frame.name))[-1] or frame.name
 
 
 def environment_differences(

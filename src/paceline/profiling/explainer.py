@@ -1,7 +1,7 @@
 """Explains why a case got worse, once both sides are built and its plan is made."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec import structs
 
@@ -15,44 +15,49 @@ from paceline.measure.plan import ComparisonPlan
 from paceline.measure.verdict import worst_first
 from paceline.model.causes import Cause, Digest
 from paceline.model.devices import DeviceError
+from paceline.model.differences import Differences
 from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.explanations import Explanation
 from paceline.model.metrics import PEAK_MEMORY, TIME
 from paceline.model.results import Result, Verdict
 from paceline.profiling import ranking
-from paceline.profiling.causes import CauseDescriber, build_flame_graph
+from paceline.profiling.attribution import without_system
+from paceline.profiling.causes import CauseDescriber
 from paceline.profiling.disassembly import Disassembler, scale_listing
-from paceline.profiling.edits import SourceDiff, environment_differences
+from paceline.profiling.edits import environment_differences
+from paceline.profiling.flames import build_flame_graph
 from paceline.profiling.memory import memory_causes
+from paceline.profiling.profiles import system_seconds
 from paceline.profiling.session import ProfilingSession
-from paceline.profiling.summary import digest_of, summary_of
+from paceline.profiling.summary import accounting_notes, digest_of, summary_of
 from paceline.profiling.tools import PERF, ToolUnavailable
 from paceline.system.worker_process import WorkerError
 
 BUDGET = 40.0
 _MOST_FOR_ALL = 600.0  # seconds, for all the explanations that follow a comparison
 EXPLAINED_METRICS = (TIME.name, PEAK_MEMORY.name)
-_FAULT_SECONDS, _FAULT_SHARE = 0.5e-6, 0.2  # a page fault's least cost; the share worth a note
-_UNEXPLAINED = 0.25  # the share of the slowdown above which a note says that it has no cause
 _MOST_CAUSES, _MOST_SAVINGS = 10, 5
 
 
 class Explainer:
     """Profiles cases of one comparison, and names the causes of their slowdowns."""
 
-    def __init__(self, context: TaskContext, plan: ComparisonPlan, sides: Sides) -> None:
+    def __init__(
+        self, context: TaskContext, plan: ComparisonPlan, sides: Sides, differences: Differences
+    ) -> None:
         self._prepared, self._plan, self._sides = context.sides, plan, sides
         self._workspace, self._progress = context.workspace, context.progress
-        self._edits = SourceDiff(*(each.source.tree for each in context.sides))
+        self._differences = differences
 
-    def regressions(self, budget: float) -> list[Digest]:
-        """Explain the regressions of a finished comparison, the worst first, within the budget."""
+    def regressed_cases(self) -> list[str]:
+        """Return a finished comparison's cases whose time or memory regressed, worst first."""
+        results = [r for each in self._plan.states for r in outcomes.results_of(each, ())]
+        worse = (r for r in worst_first(results) if r.verdict is Verdict.REGRESSED and not r.logged)
+        return list(dict.fromkeys(r.case for r in worse if r.metric in EXPLAINED_METRICS))
+
+    def explain_all(self, cases: Sequence[str], budget: float) -> list[Digest]:
+        """Explain these cases of a finished comparison in order, within the budget."""
         states = {each.case.name: each for each in self._plan.states}
-        results = (r for each in states.values() for r in outcomes.results_of(each, ()))
-        worse = (r for r in worst_first(list(results)) if r.verdict is Verdict.REGRESSED)
-        cases = dict.fromkeys(
-            r.case for r in worse if r.metric in EXPLAINED_METRICS and not r.logged
-        )
         deadline, found = time.monotonic() + min(budget, _MOST_FOR_ALL), []
         for case in cases:
             if (left := deadline - time.monotonic()) > 0:
@@ -90,10 +95,12 @@ class Explainer:
             raise UsageError(f"{case.name} reports {names[0]} and is not timed; pick another")
         self._progress.stage(f"Profiling {case.name}")
         reports_one_case = self._plan.cases_by_program.get(case.file) == 1
-        session = ProfilingSession(
-            state, self._prepared, self._sides, reports_one_case, self._workspace, self._progress
-        )
+        sides = self._prepared, self._sides, self._differences
+        session = ProfilingSession(state, *sides, reports_one_case, self._workspace, self._progress)
+        # A report shows the verdict's figures beside the causes, so more pairs must not move them.
+        decided = {m: t for m, t in state.trials.items() if t.verdict is Verdict.REGRESSED}
         session.run(budget, most, deep)
+        state.trials.update(decided)
         results = _explainable_results(state)
         found = Explanation(case.name, results[0].verdict, "", (), tuple(results))
         slowdown = session.slowdown()
@@ -101,6 +108,7 @@ class Explainer:
             found = self._with_time_causes(found, session, slowdown, deep)
         elif slowdown and not session.profiler.has_given_up:
             session.profiler.notes.append("The budget ran out while profiling; raise --budget.")
+        found = _with_system_use(found, session)
         causes = (*found.causes, *self._memory_causes(session, results))
         summaries = [summarise_side(each) for each in self._prepared]
         settings = [
@@ -132,51 +140,54 @@ class Explainer:
     ) -> Explanation:
         """Add the functions that got slower or faster, the operators and the flame graphs."""
         comparison = session.compare_profiles(slowdown)
-        describer = CauseDescriber(
-            comparison, session.profiler.counted, session.origins, self._edits
-        )
-        moves = comparison.significant_changes()
-        net = sum(move.added.centre for move in moves)
-        if not slowdown.is_sure and net < slowdown.least:  # work has only moved about
-            moves = []
+        moves = comparison.changes
+        if not slowdown.is_sure and sum(move.added.centre for move in moves) < slowdown.least:
+            moves = []  # work has only moved about
         slower = [move for move in moves if move.added.centre > 0][:_MOST_CAUSES]
         faster = [move for move in reversed(moves) if move.added.centre < 0][:_MOST_SAVINGS]
-        added, (before, after) = max(slowdown.added, net), session.profiler.faults
-        if slowdown.is_sure and (after - before) * _FAULT_SECONDS > _FAULT_SHARE * added:
-            session.profiler.notes.append(
-                f"A call on head has {after:,.0f} page faults, up from {before:,.0f}: it hands "
-                "memory back to the system and takes it anew, which slows whatever writes to it."
-            )
-        rest = 1 - sum(move.added.centre for move in slower) / added if added > 0 else 0
-        if slowdown.is_sure and slower and rest > _UNEXPLAINED:
-            session.profiler.notes.append(
-                f"The other {rest:.0%} is spread thinly, or does not show when it is profiled."
-            )
+        times, profiler = comparison.reconcile(moves), session.profiler
+        describer = CauseDescriber(
+            comparison, times, profiler.counted, session.origins, session.edits
+        )
+        causes, savings = (tuple(map(describer.cause, each)) for each in (slower, faster))
         found = structs.replace(
             found,
-            causes=tuple(describer.cause(move, added) for move in slower),
-            savings=tuple(describer.cause(move, added) for move in faster),
+            causes=causes,
+            savings=savings,
             operators=tuple(describer.operators()),
-            flames=tuple(build_flame_graph(found.case, comparison.scaled_means())),
+            flames=tuple(build_flame_graph(found.case, times)),
+            unexplained=slowdown.added - sum(each.seconds for each in (*causes, *savings)),
         )
-        return self._with_assembler(found, session, slower, added) if deep and slower else found
+        uses = profiler.system_use(0), profiler.system_use(1)
+        faults = (uses[0].faults, uses[1].faults) if uses[0] and uses[1] else (0.0, 0.0)
+        profiler.notes[:0] = accounting_notes(
+            found, slowdown, times, faults, session.state.case.cold
+        )
+        if deep and slower:
+            found = self._with_assembler(found, session, slower, times)
+        base, head = (
+            system_seconds({stack: each[side] for stack, each in times.items()}) for side in (0, 1)
+        )
+        return structs.replace(found, system_time=(base, head) if profiler.sees_system else None)
 
     def _with_assembler(
         self,
         found: Explanation,
         session: ProfilingSession,
         moves: Sequence[ranking.TimeChange],
-        added: float,
+        times: ranking.Times,
     ) -> Explanation:
         """Add the instructions of the hottest compiled functions, if they can be sampled."""
         profiler, blamed = session.profiler, None
+        names = [{frame.name for stack in move.stacks for frame in stack} for move in moves]
         if profiler.with_instructions:
-            blamed = {stack[-1].name for move in moves for stack in move.stacks}
+            blamed = set[str]().union(*names)
         elif session.lacks_instructions(moves[0]) and session.tools.want(PERF):
             self._progress.stage("Sampling instructions")
             session.sample_instructions()
         if not profiler.with_instructions:
             return found
+        added = sum(head - base for base, head in times.values())
         try:
             listings = Disassembler(self._workspace).hottest(
                 profiler.with_instructions, added, blamed
@@ -184,17 +195,20 @@ class Explainer:
         except ToolUnavailable as error:
             profiler.notes.append(f"There is no assembler view: {error}.")
             return found
-        times = {
-            (m.part or m.whole).name: (c.base, c.head)
-            for c, m in zip(found.causes, moves, strict=True)
-        }
+        inlined = profiler.debug_info.inlined
         listings = [
-            scale_listing(each, times.get(each.function, each.seconds)) for each in listings
+            scale_listing(each, _own_seconds(each.function, times, inlined) or each.seconds)
+            for each in listings
         ]
-        remarks = {each.function: (each.remark,) for each in listings if each.remark}
         causes = (
-            structs.replace(c, details=(*remarks.get((m.part or m.whole).name, ()), *c.details))
-            for c, m in zip(found.causes, moves, strict=True)
+            structs.replace(
+                cause,
+                details=(
+                    *[each.remark for each in listings if each.remark and each.function in own][:1],
+                    *cause.details,
+                ),
+            )
+            for cause, own in zip(found.causes, names, strict=True)
         )
         return structs.replace(found, causes=tuple(causes), assembler=tuple(listings))
 
@@ -213,7 +227,34 @@ class Explainer:
             return []
         floor = session.state.trials[session.memory_metric].rule.floor / 2
         added = (result.head or 0) - (result.base or 0)
-        return memory_causes(places, added, floor, session.origins, self._edits)[:_MOST_CAUSES]
+        return memory_causes(places, added, floor, session.origins, session.edits)[:_MOST_CAUSES]
+
+
+def _own_seconds(
+    function: str, times: ranking.Times, inlined: Container[str]
+) -> tuple[float, float] | None:
+    """Return base's and head's seconds in a native function and in what is inlined in it."""
+    own = []
+    for stack, seconds in times.items():
+        names = (frame.name for frame in reversed(without_system(stack)))
+        if next((n for n in names if n == function or n not in inlined), None) == function:
+            own.append(seconds)
+    return (sum(base for base, _ in own), sum(head for _, head in own)) if own else None
+
+
+def _with_system_use(found: Explanation, session: ProfilingSession) -> Explanation:
+    """Add the page faults of a call, and its system time unless the profiles have given that."""
+    base, head, timed = (
+        session.profiler.system_use(0),
+        session.profiler.system_use(1),
+        found.results[0],
+    )
+    if not (base and head and timed.metric == TIME.name):
+        return found
+    counted = base.share * (timed.base or 0.0), head.share * (timed.head or 0.0)
+    return structs.replace(
+        found, page_faults=(base.faults, head.faults), system_time=found.system_time or counted
+    )
 
 
 def unexplained(case: str, why: str) -> Digest:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from paceline.model.causes import Cause
+from paceline.profiling.attribution import Attribution, attribute_stack
 from paceline.profiling.edits import SourceDiff
 from paceline.profiling.origins import Origins, RawFrame
-from paceline.profiling.profiles import Attribution, Frame, Stack, attribute_stack, sum_by_key
+from paceline.profiling.profiles import Frame, Stack, sum_by_key
 
 _LEAST_SHARE = 0.05  # of the added memory, for a function to be listed
 

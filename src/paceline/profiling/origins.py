@@ -1,7 +1,9 @@
 """Turns the frames that profilers report into ones that match across sides, with their source."""
 
+import collections
 import contextlib
 import filecmp
+import itertools
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -12,13 +14,20 @@ from msgspec import structs
 
 from paceline.builds.sides import PreparedSide
 from paceline.model.sides import Side
-from paceline.profiling.definitions import Span, python_function_at, python_functions, read_source
+from paceline.profiling.definitions import (
+    Span,
+    compiled_functions,
+    python_function_at,
+    python_functions,
+    read_source,
+)
 from paceline.profiling.profiles import TIMED_CALLABLE, Frame, Stack
-from paceline.profiling.symbols import is_interpreter, library_name, simplify_symbol
+from paceline.profiling.symbols import function_name, is_interpreter, library_name
 
 _WORKER = re.compile(r"[/\\]paceline[/\\]worker[/\\]")
 _LOOPS = re.compile(r"[/\\]paceline[/\\]worker[/\\](loops|inspection[/\\]script)\.py$")
 _IMPORT_ROOT = re.compile(r".*/(site-packages|dist-packages|runtime|lib/python[\d.]+t?|Lib)/")
+_INTERPRETER_HEADERS = re.compile(r"/include/python[\d.]+t?/|/site-packages/")
 _NOT_BUILT = (".py", ".md", ".rst")
 _MOST_NAME = 200
 
@@ -62,9 +71,11 @@ class Origins:
             + [Path(site).resolve() for site in each.source.interpreter.site_packages]
             for each in prepared
         ]
-        self._sources = {
-            os.path.basename(name) for each in prepared for name in each.source.tree.contents
-        }
+        self._sources: list[dict[str, list[str]]] = []  # each side's files, by their last name
+        for each in prepared:
+            self._sources.append(collections.defaultdict(list))
+            for name in each.source.tree.contents:
+                self._sources[-1][os.path.basename(name)].append(name)
         base, head = (each.source for each in prepared)
         edited = {name for name, _ in base.tree.contents.items() ^ head.tree.contents.items()}
         rebuilt = prepared[1].built and not all(
@@ -101,7 +112,9 @@ class Origins:
         if call not in self._frames[side]:
             frame, origin, is_own = self._make_frame(side, call)
             self._frames[side][call] = frame
-            self.of[side].setdefault(frame, origin)
+            known = self.of[side].setdefault(frame, origin)
+            if origin.span and not known.span:
+                self.of[side][frame] = origin
             if is_own:
                 self.own.add(frame)
         return self._frames[side][call]
@@ -111,11 +124,40 @@ class Origins:
         lines = read_source(self._locate(side, call)[0].path).split("\n")
         return lines[call.line - 1].strip()[:_MOST_NAME] if 0 < call.line <= len(lines) else ""
 
+    def is_own_library(self, side: int, library: str) -> bool:
+        """Return whether a binary is the project's, or differs between the sides."""
+        return self._locate(side, RawFrame("", library))[1]
+
+    def source_file(self, side: int, compiled_at: str) -> str | None:
+        """Return the file of a side's tree that a path in debug information stands for, if any.
+
+        Builds happen elsewhere, so the paths are matched by their endings.
+        """
+        parts = os.path.normpath(compiled_at).split(os.sep)[::-1]
+
+        def shared(name: str) -> int:
+            both = zip(parts, name.split("/")[::-1], strict=False)
+            return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], both)))
+
+        if compiled_at.startswith("/usr/") or _INTERPRETER_HEADERS.search(compiled_at):
+            return None
+        return max(self._sources[side].get(parts[0], ()), key=shared, default=None)
+
+    def in_tree(self, side: int, file: str, span: Span | None = None) -> Origin:
+        """Return the origin of a file, given by its path from the top of a side's tree."""
+        this_side = self._sides[side]
+        path = this_side.snapshot / file
+        shown = path.relative_to(this_side.root) if path.is_relative_to(this_side.root) else file
+        return Origin(path, Path(shown).as_posix(), span, self._sides[1 - side].snapshot / file)
+
     def _make_frame(self, side: int, call: RawFrame) -> tuple[Frame, Origin, bool]:
         """Return a raw frame's named frame, its origin, and whether it is own code."""
         origin, is_own = self._locate(side, call)
         if not call.is_python:
-            name = simplify_symbol(call.name) or f"unnamed code in {library_name(call.file)}"
+            name = function_name(call.name, call.file)
+            name = name or f"unnamed code in {library_name(call.file)}"
+            if call.line and is_own:
+                origin = origin._replace(span=self._compiled_function_at(origin, call.line))
             return Frame("native", name[:_MOST_NAME]), origin, is_own
         if call.file not in self._spans:
             self._spans[call.file] = python_functions(read_source(origin.path))
@@ -124,22 +166,26 @@ class Origins:
         name = f"{module.replace('/', '.')}.{span.name if span else call.name}"
         return Frame("python", name[:_MOST_NAME]), origin._replace(span=span), is_own
 
+    def _compiled_function_at(self, origin: Origin, line: int) -> Span:
+        """Return the function around a line, or that line alone, as where a macro defines one."""
+        if (key := str(origin.path)) not in self._spans:
+            self._spans[key] = compiled_functions(origin.shown, read_source(origin.path))
+        around = (each for each in self._spans[key] if each.first <= line <= each.last)
+        return next(around, Span("", line, line))
+
     def _locate(self, side: int, call: RawFrame) -> tuple[Origin, bool]:
         """Find a raw frame's file on this machine, and return it with whether it is own code."""
-        this_side, other_side = self._sides[side], self._sides[1 - side]
+        this_side = self._sides[side]
         if not call.file or call.file.startswith("<"):
             return Origin(Path(), call.file), False
         if call.line and not call.is_python:  # a source file, where it was compiled
-            name = os.path.basename(call.file)
-            return Origin(Path(call.file), name), name in self._sources
+            if file := self.source_file(side, call.file):
+                return self.in_tree(side, file), True
+            return Origin(Path(call.file), os.path.basename(call.file)), False
         path = this_side.remote.to_local(Path(call.file)) if this_side.remote else Path(call.file)
         path = (this_side.root / path).resolve()
         if path.is_relative_to(this_side.snapshot):
-            below = path.relative_to(this_side.snapshot)
-            shown = (
-                path.relative_to(this_side.root) if path.is_relative_to(this_side.root) else below
-            )
-            return Origin(path, shown.as_posix(), other=other_side.snapshot / below), True
+            return self.in_tree(side, path.relative_to(this_side.snapshot).as_posix()), True
         for site in self._sites[side]:
             if path.is_relative_to(site):
                 below = path.relative_to(site)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from paceline.profiling.origins import RawFrame
-from paceline.profiling.profiles import Symbol
+from paceline.profiling.profiles import MAPPING, PAGE_FAULTS, SLEEPING, SYSTEM_CALLS, Frame, Symbol
 from paceline.profiling.symbols import is_interpreter
 from paceline.profiling.tools import ToolUnavailable, first_error_line, run_tool, tool_environment
 from paceline.system.platform import readable
@@ -22,6 +22,12 @@ _SHORTEST_PERIOD = 250e-6
 _HEADING = re.compile(r"\s*(\d+)\s+(\d+)\.(\d{9}):")
 _FRAME = re.compile(r"\s*([0-9a-f]+) (.*?)(?:\+0x([0-9a-f]+))? \(([/\[].*)\)")
 _INTERPRETER_LOOPS = ("_PyEval_EvalFrame", "_TAIL_CALL_")
+_KERNEL_WORK = {  # by a function of Linux that is on the stack; the first that fits counts
+    PAGE_FAULTS: re.compile(r"page_fault|handle_mm_fault|do_mem_abort"),
+    MAPPING: re.compile(r"sys_(brk|mmap|munmap|mremap|madvise)\b"),
+    SLEEPING: re.compile(r"do_nanosleep|futex_wait|io_schedule|schedule_(hr)?timeout"),
+    SYSTEM_CALLS: re.compile(r"do_syscall|entry_SYSCALL|el0_svc"),
+}
 _JIT_CODE = RawFrame("code compiled at run time", "")
 
 
@@ -33,6 +39,8 @@ class Sample(NamedTuple):
     calls: tuple[RawFrame, ...]  # the outermost first, from the last Python function on
     instruction: tuple[Symbol, int] | None
     in_python: bool
+    offsets: tuple[int, ...] = ()  # of each call, in its file
+    system: tuple[Frame, ...] = ()  # what the operating system was doing for it, if anything
 
 
 class Recording(NamedTuple):
@@ -96,28 +104,31 @@ def _run_attached(argv: list[str], workspace: Workspace) -> Iterator[None]:
 
 def parse_samples(text: str) -> Iterator[Sample]:
     """Parse the output of `perf script` into samples."""
-    known: dict[str, tuple[tuple[RawFrame, ...], tuple[Symbol, int] | None, bool]] = {}
+    known: dict[str, Sample] = {}
     for block in text.split("\n\n"):
         heading, _, frames = block.lstrip("\n").partition("\n")
         if found := _HEADING.match(heading):
             if frames not in known:
                 known[frames] = _parse_stack(frames)
-            yield Sample(int(found[2] + found[3]), int(found[1]), *known[frames])
+            yield known[frames]._replace(time=int(found[2] + found[3]), thread=int(found[1]))
 
 
-def _parse_stack(frames: str) -> tuple[tuple[RawFrame, ...], tuple[Symbol, int] | None, bool]:
-    """Parse one sample's frames into its calls, its instruction, and whether Python called them.
+def _parse_stack(frames: str) -> Sample:
+    """Parse one sample's frames into a sample that has no time and thread yet.
 
-    Time in the operating system counts for the function that called it, or that faulted.
+    Time in the operating system counts for the instruction that called it, or that faulted.
     """
     calls: list[RawFrame] = []
-    instruction, in_python = None, False
+    instruction, in_python, offsets, kernel = None, False, [], ""
     for found in filter(None, map(_FRAME.fullmatch, frames.split("\n"))):
         address, name, offset, library = found.groups()
         if in_python := name.startswith(_INTERPRETER_LOOPS):
             break
+        if library.startswith("[kernel"):
+            kernel += f"{name} "
         if library.startswith("[") or name.endswith("@plt"):
             continue
+        offsets.append(int(address, 16))
         if re.fullmatch(r"/tmp/perf-\d+\.map|//anon", library):
             calls.append(_JIT_CODE)
             continue
@@ -125,4 +136,5 @@ def _parse_stack(frames: str) -> tuple[tuple[RawFrame, ...], tuple[Symbol, int] 
             at = int(offset, 16)
             instruction = Symbol(library, name, int(address, 16) - at), at
         calls.append(RawFrame(name if offset else "", library))
-    return tuple(reversed(calls)), instruction, in_python
+    system = tuple(work for work, names in _KERNEL_WORK.items() if names.search(kernel))[:1]
+    return Sample(0, 0, tuple(calls[::-1]), instruction, in_python, tuple(offsets[::-1]), system)

@@ -1,14 +1,16 @@
 """The base class of the profilers for callables and for commands."""
 
 import abc
-from collections.abc import Sequence
+import statistics
+from collections.abc import Callable, Sequence
 
-from paceline.measure.case_state import CaseState
 from paceline.measure.readings import Reading
+from paceline.model.cases import Case
 from paceline.model.metrics import TIME
-from paceline.model.results import ROLES
+from paceline.model.results import ROLES, Role
+from paceline.profiling.debug_info import DebugInfo
 from paceline.profiling.origins import Origins
-from paceline.profiling.profiles import Profile, Profiles
+from paceline.profiling.profiles import Profile, Profiles, SystemUse
 from paceline.profiling.tools import PERF, Tools, ToolUnavailable
 from paceline.system.worker_process import Worker, WorkerError
 from paceline.system.workspace import Workspace
@@ -31,27 +33,52 @@ def profiling_effort(reading: Reading) -> float:
 class Profiler(abc.ABC):
     """Collects both sides' profiles of one case, pair after pair, with the best tool that works."""
 
+    is_alone = False  # there is one side, so no other cancels a profiler's distortion
+
     def __init__(
-        self, case_state: CaseState, origins: Origins, tools: Tools, workspace: Workspace
+        self,
+        definition: Callable[[Role], Case],
+        origins: Origins,
+        tools: Tools,
+        workspace: Workspace,
     ) -> None:
-        self._case_state, self._origins = case_state, origins
+        """`definition` returns the case as a side runs it."""
+        self._definition, self._origins = definition, origins
+        self.debug_info = DebugInfo(origins, workspace)
         self._tools, self._workspace = tools, workspace
         self._profile_count = 0
         self._current_tool = ""  # the name of the external profiler in use
-        self._profiles: list[list[Profile]] = [[], []]
+        self.profiles: list[list[Profile]] = [[], []]
         self._instruction_profiles: list[list[Profile]] = [[], []]
         self.counted = [Profile(), Profile()]  # each side's calls and kernels
         self.settings: list[dict[str, str]] = [{}, {}]
-        self.faults = [0.0, 0.0]  # each side's page faults in one call
+        self._system_uses: list[list[SystemUse]] = [[], []]
         self.names: list[str] = []  # of the profilers, for the reader
         self.notes: list[str] = []
-        self.distortion: float | None = None  # the factor by which tracing slowed calls, if used
+        self.distortion = 1.0  # the factor by which tracing slowed calls, if it was used
+        # The profiles have samples of the operating system, which say more than its own few ticks.
+        self.sees_system = False
         self.has_given_up = False
+
+    @property
+    def _case(self) -> Case:
+        return self._definition("head")
+
+    @property
+    def _wants_native_frames(self) -> bool:
+        return self.is_alone or self._origins.binaries_differ
+
+    def system_use(self, side: int) -> SystemUse | None:
+        """Return a side's typical page faults and mean share of system time, if measured."""
+        if not (uses := self._system_uses[side]):
+            return None
+        faults, shares = zip(*uses, strict=True)
+        return SystemUse(statistics.median(faults), statistics.fmean(shares))
 
     @property
     def pairs(self) -> list[Profiles]:
         """Base's and head's profile from each pair so far."""
-        return list(zip(*self._profiles, strict=False))
+        return list(zip(*self.profiles, strict=False))
 
     @property
     def with_instructions(self) -> list[Profiles]:
@@ -64,9 +91,13 @@ class Profiler(abc.ABC):
 
         They are both workers of a pair, or a single one where only one fits in memory.
         """
-        before = list(self.names)
+        before, uses = list(self.names), None
         while not self.has_given_up:
             try:
+                if uses is None:
+                    uses = self._measure_system_use(workers, reading)
+                    for worker, use in zip(workers, uses, strict=False):
+                        self._system_uses[side_of(worker)].append(use)
                 profiles = self._profile(workers, reading)
             except ToolUnavailable as error:
                 self._tools.give_up(self._current_tool, error)
@@ -75,11 +106,11 @@ class Profiler(abc.ABC):
                 self._give_up(f"It fails on {failure.role} when it is profiled: {failure}")
                 return
             if before != self.names:  # profiles of two kinds cannot be pooled
-                self._profiles = [[], []]
-            self._keep_if_not_empty(self._profiles, workers, profiles)
+                self.profiles = [[], []]
+            self._keep_if_not_empty(self.profiles, workers, profiles)
             self._profile_count += len(workers)
             if self._profile_count >= _MOST_EMPTY_PROFILES and not (
-                self.pairs or self.has_given_up
+                any(self.profiles) or self.has_given_up
             ):
                 self._give_up("The profiler recorded nothing while this case ran.")
             return
@@ -106,6 +137,10 @@ class Profiler(abc.ABC):
         if profiles and all(profile.total > 0 for profile in profiles):
             for worker, profile in zip(workers, profiles, strict=True):
                 kept[side_of(worker)].append(profile)
+
+    @abc.abstractmethod
+    def _measure_system_use(self, workers: Sequence[Worker], reading: Reading) -> list[SystemUse]:
+        """Measure each worker's page faults and system time, or return none where unknown."""
 
     @abc.abstractmethod
     def _profile(self, workers: Sequence[Worker], reading: Reading) -> list[Profile]:

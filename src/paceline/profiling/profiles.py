@@ -1,15 +1,15 @@
-"""Profiles in a form that can be matched between the sides, and the attribution of stacks."""
+"""Profiles in a form that can be matched between the sides."""
 
 import collections
 import statistics
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, TypeVar
 
 K = TypeVar("K")
 
 # A kernel is an operator that another calls; a node is a place in an ONNX graph.
-Kind = Literal["python", "native", "operator", "kernel", "node", "waiting"]
+Kind = Literal["python", "native", "operator", "kernel", "node", "waiting", "system"]
 
 
 class Frame(NamedTuple):
@@ -24,6 +24,11 @@ Stack = tuple[Frame, ...]  # the outermost first
 Kernels = tuple[str, ...]  # what an operator ran, the most informative first
 CALL_COUNT_TOLERANCE = 1.02  # a smaller ratio of counts is no change: some calls are rare
 WAITING = Frame("waiting", "waiting, off the processor")
+# These end a stack, below the function that the operating system works or waits for.
+PAGE_FAULTS = Frame("system", "page faults")
+MAPPING = Frame("system", "mapping and unmapping memory")
+SYSTEM_CALLS = Frame("system", "system calls")
+SLEEPING = Frame("system", "sleeping")
 TIMED_CALLABLE = Frame("native", "the timed callable")  # if it is not a Python function
 
 
@@ -33,6 +38,20 @@ class Symbol(NamedTuple):
     library: str
     name: str
     start: int  # only its place within a page can be relied on
+
+
+class SystemUse(NamedTuple):
+    """What one side's call asks of the operating system, measured without a profiler."""
+
+    faults: float
+    share: float  # of the call's time, that the processor spends in the system
+
+    @classmethod
+    def from_counters(cls, counters: Mapping[str, float], seconds: float) -> "SystemUse":
+        """Convert the rise of `getrusage`'s counters in a call that took `seconds`."""
+        system, user = counters.get("ru_stime", 0.0), counters.get("ru_utime", 0.0)
+        faults = counters.get("ru_minflt", 0.0) + counters.get("ru_majflt", 0.0)
+        return cls(faults, system / (max(seconds, system + user) or 1.0))
 
 
 @dataclass
@@ -59,6 +78,18 @@ class Profile:
 
 
 Profiles = tuple[Profile, Profile]  # base and head, from one pair
+
+
+def frame_title(frame: Frame) -> str:
+    """Return a frame's name, followed for an operator by its input shapes."""
+    return f"{frame.name} on {frame.shapes}" if frame.shapes else frame.name
+
+
+def system_seconds(seconds: Mapping[Stack, float]) -> float:
+    """Return the seconds of these stacks in which the operating system works for them."""
+    return sum(
+        each for stack, each in seconds.items() if stack[-1] in (PAGE_FAULTS, MAPPING, SYSTEM_CALLS)
+    )
 
 
 def called_more(base: Profile, head: Profile) -> set[Frame]:
@@ -95,37 +126,3 @@ def mean_by_key(tables: Iterable[Mapping[K, float]]) -> dict[K, float]:
     return sum_by_key(
         (key, amount / len(every)) for table in every for key, amount in table.items()
     )
-
-
-class Attribution(NamedTuple):
-    """The function or operator (`whole`) that a stack's time is charged to, and its context."""
-
-    whole: Frame  # for an operator, without its shapes
-    part: Frame | None  # the operator on its shapes, or the library's innermost function
-    caller: Frame | None  # an own function, where there is one
-    callee: Frame | None  # the library function that it called, or the operator's kernel
-
-
-def attribute_stack(stack: Stack, own: Container[Frame]) -> Attribution:
-    """Attribute a stack to its operator, or else to its innermost function that is in `own`.
-
-    Library code is not blamed itself, since a copy too many is not the fault of `memcpy`. It is
-    kept as the `part` in which the time was spent.
-    """
-    at = next((n for n, frame in enumerate(stack) if frame.kind == "operator"), None)
-    if at is not None:
-        kernel = stack[-1] if at < len(stack) - 1 else None
-        return Attribution(
-            stack[at]._replace(shapes=""), stack[at], _caller(stack[:at], own), kernel
-        )
-    at = next((n for n in reversed(range(len(stack))) if stack[n] in own), len(stack) - 1)
-    if at == len(stack) - 1:
-        return Attribution(stack[at], None, _caller(stack[:at], own), None)
-    return Attribution(stack[at], stack[-1], _caller(stack[:at], own), stack[at + 1])
-
-
-def _caller(above: Stack, own: Container[Frame]) -> Frame | None:
-    """Return the nearest caller in `above`, preferring own code and graph nodes, then Python."""
-    python = [frame for frame in above if frame.kind in ("python", "node")]
-    near = [frame for frame in python if frame in own or frame.kind == "node"]
-    return next(reversed(near or python or above), None)

@@ -57,8 +57,11 @@ def profile_from_perf(
     """
     if len(samples) < _FEWEST_SAMPLES and waiting > seconds / 2:
         return Profile({(WAITING,): seconds})
-    stacks = sum_by_key((sample.calls, 1) for sample in samples)
-    counts = ((origins.stack(side, calls) or (_INTERPRETER,), n) for calls, n in stacks.items())
+    stacks = sum_by_key(((sample.calls, sample.system), 1) for sample in samples)
+    counts = (
+        ((*(origins.stack(side, calls) or (_INTERPRETER,)), *system), count)
+        for (calls, system), count in stacks.items()
+    )
     profile, each = (
         _profile_from_counts(counts, seconds - waiting),
         (seconds - waiting) / len(samples),

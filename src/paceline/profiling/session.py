@@ -12,12 +12,15 @@ from paceline.measure.case_state import CaseState
 from paceline.measure.hosts import Observer, ProcessHost, Sides
 from paceline.measure.pairs import Pair
 from paceline.measure.scheduler import Scheduler, files_run_by
+from paceline.model.differences import Differences
 from paceline.model.metrics import PEAK_MEMORY, TIME, Metric
 from paceline.model.progress import Progress
 from paceline.model.results import Verdict
 from paceline.profiling import ranking
 from paceline.profiling.callables import CallableProfiler
+from paceline.profiling.changed_functions import ChangedFunctions
 from paceline.profiling.commands import CommandProfiler
+from paceline.profiling.edits import SourceDiff
 from paceline.profiling.origins import Origins
 from paceline.profiling.profiler import Profiler
 from paceline.profiling.profiles import called_more
@@ -29,7 +32,7 @@ _FEWEST_PAIRS, _MOST_PAIRS = 4, 16
 _EARLY_ALPHA = 0.005  # strict, since the data is looked at after every pair
 _CALIBRATING_BUDGET = 20.0  # of which the scheduler gives each side a twentieth
 _FIRST_SECONDS, _TIMED_SECONDS, _TIMED_CALLS = 4.0, 1.5, 12  # of timing, in a pair
-_EXPLAINED_SHARE = 0.75  # of the slowdown, at which profiling stops
+_EXPLAINED_SHARE = 0.85  # of the slowdown, at which profiling stops
 
 
 class ProfilingSession:
@@ -40,6 +43,7 @@ class ProfilingSession:
         state: CaseState,
         prepared: Sequence[PreparedSide],
         sides: Sides,
+        differences: Differences,
         reports_one_case: bool,
         workspace: Workspace,
         progress: Progress,
@@ -50,9 +54,12 @@ class ProfilingSession:
         self.origins = Origins(prepared, sides.using("head's"))
         self.tools = Tools(sides.head.remote is not None)
         self.is_command = state.plan.main_kind.profiled_as == "command"
-        self.profiler: Profiler = CallableProfiler(state, self.origins, self.tools, workspace)
+        self.edits = SourceDiff(*(each.source.tree for each in prepared))
+        self.changed = ChangedFunctions(differences, self.origins, self.edits)
+        terms = state.definition, self.origins, self.tools, workspace
+        self.profiler: Profiler = CallableProfiler(*terms)
         if self.is_command:
-            self.profiler = command = CommandProfiler(state, self.origins, self.tools, workspace)
+            self.profiler = command = CommandProfiler(*terms)
             command.reports_one_case = reports_one_case
         # The task that gives the peak memory by itself. A command gives it along with its time.
         self._memory_task: Task | None = None
@@ -71,7 +78,7 @@ class ProfilingSession:
         """Take pairs until the slowdown is explained or `budget` seconds have passed.
 
         It goes on up to `most` seconds only to reach the fewest pairs that tell anything. With
-        `deep`, it leaves time for `look_closer` where that is likely to follow.
+        `deep`, it leaves time for `sample_instructions` where that is likely to follow.
         """
         began, case = time.monotonic(), self.state.case
         while (
@@ -104,11 +111,11 @@ class ProfilingSession:
         return (slower_kernel or frame.kind == "native") and not self.profiler.with_instructions
 
     def _will_sample_instructions(self) -> bool:
-        """Return whether the profiles so far suggest that `look_closer` will be needed."""
+        """Return whether the profiles so far suggest that `sample_instructions` will be needed."""
         slowdown = self.slowdown()
         if not slowdown or len(self.profiler.pairs) < ranking.FEWEST_PAIRS:
             return False
-        top = self.compare_profiles(slowdown).significant_changes()[:1]
+        top = self.compare_profiles(slowdown).changes[:1]
         return self.tools.has(PERF) and any(map(self.lacks_instructions, top))
 
     def sample_instructions(self) -> None:
@@ -148,19 +155,17 @@ class ProfilingSession:
         if trial is None or not trial.pairs or verdict in (Verdict.UNCHANGED, Verdict.IMPROVED):
             return None
         evidence = trial.evidence()
-        low, high = evidence.interval or (-math.inf, math.inf)
+        low, _ = evidence.interval or (-math.inf, math.inf)
         added, least = evidence.head - evidence.base, trial.rule.threshold * evidence.base
         is_sure = verdict is Verdict.REGRESSED or (low > 1 and added >= least)
-        return ranking.TimedSlowdown(
-            evidence.base, added, is_sure, (high - 1) * evidence.base, least
-        )
+        return ranking.TimedSlowdown(evidence.base, added, is_sure, least)
 
     def compare_profiles(self, slowdown: ranking.TimedSlowdown) -> ranking.ProfileComparison:
         """Return the ranking of the functions whose time differs between the sides' profiles."""
         profiler = self.profiler
-        more = called_more(*profiler.counted)
+        more, changed = called_more(*profiler.counted), self.changed.in_profiles()
         return ranking.ProfileComparison(
-            profiler.pairs, self.origins.own, more, slowdown, profiler.distortion
+            profiler.pairs, self.origins.own, more, slowdown, profiler.distortion, changed
         )
 
     def _is_settled(self) -> bool:
@@ -180,7 +185,7 @@ class ProfilingSession:
         if pairs < _FEWEST_PAIRS:
             return False
         comparison = self.compare_profiles(slowdown)
-        found = sum(max(0, move.added.centre) for move in comparison.significant_changes())
+        found = sum(max(0, move.added.centre) for move in comparison.changes)
         # What the profiles themselves do not show, further ones will not account for.
         return found > 0 and found >= _EXPLAINED_SHARE * min(slowdown.added, comparison.added)
 

@@ -1,4 +1,4 @@
-"""An explanation's one-line summary, and its digest for an alert or a comment."""
+"""An explanation's summary, its notes on what is left over, and its digest for a comment."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,14 @@ from paceline.model.causes import Cause, Digest
 from paceline.model.explanations import Explanation
 from paceline.model.results import Result, Verdict
 from paceline.model.texts import truncate
-from paceline.model.units import format_change, format_value
-from paceline.profiling.causes import widest_flames
+from paceline.model.units import format_change, format_count, format_value
+from paceline.profiling.flames import widest_flames
+from paceline.profiling.ranking import UNSEEN, TimedSlowdown, Times
 
 _CAUSES, _FLAMES, _DIFFERENCES, _NOTES, _DETAILS = 5, 80, 8, 3, 4
 _LONGEST = 300
+_NOTABLE = 0.1  # of the slowdown, for a note to say why so much has no cause
+_FAULT_SECONDS = 0.5e-6  # the least that a page fault costs
 
 
 def summary_of(results: Sequence[Result], causes: Sequence[Cause], was_profiled: bool) -> str:
@@ -57,6 +60,45 @@ def _describe_change(result: Result) -> str:
         sizes.append(" to ".join(map(format_change, result.interval)))
     metric = result.metric.replace("_", " ")
     return f"{metric} {base} → {head}" + f" ({', '.join(sizes)})" * bool(sizes)
+
+
+def accounting_notes(
+    found: Explanation,
+    slowdown: TimedSlowdown,
+    times: Times,
+    faults: tuple[float, float],
+    is_cold: bool,
+) -> list[str]:
+    """Say why the causes do not add up to the timed slowdown, if they do not.
+
+    `faults` are base's and head's page faults in a call.
+    """
+    if not slowdown.is_sure:
+        profiled = slowdown.added - found.unexplained
+        if not found.causes or profiled <= slowdown.added:
+            return []
+        return [
+            f"The timing is not yet certain, so the shares and the flame graph are of the "
+            f"{format_value(profiled, 's')} that the profiles show."
+        ]
+    unseen = times.get(UNSEEN, (0.0, 0.0))[1] / slowdown.added
+    thin, notes = found.unexplained / slowdown.added - unseen, []
+    if unseen >= _NOTABLE:
+        why = "a profiler changes what is in the caches, and when threads run"
+        if is_cold:
+            why = "only a first call is timed, and later calls are profiled"
+        elif (faults[1] - faults[0]) * _FAULT_SECONDS > _NOTABLE * slowdown.added:
+            why = (
+                f"a call has {format_count(faults[1])} page faults, up from "
+                f"{format_count(faults[0])}, and a profiler can change how the heap is laid out"
+            )
+        notes.append(f"{unseen:.0%} of the slowdown does not show when it is profiled: {why}.")
+    if thin >= _NOTABLE and found.causes:
+        notes.append(
+            f"{thin:.0%} of the slowdown is in functions of which none stands out from the noise; "
+            "a larger --budget may name them."
+        )
+    return notes
 
 
 def digest_of(explanation: Explanation, with_flames: bool = True) -> Digest:

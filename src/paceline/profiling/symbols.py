@@ -9,6 +9,7 @@ _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]*(\.so[\d.]*)?")
 _ANONYMOUS = "(anonymous namespace)::"
 _MOST_TEMPLATE = 40
+_CYTHON = re.compile(r"__pyx_(f|pf|pw|gb)_(\d\w*)$")
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -29,6 +30,30 @@ def simplify_symbol(symbol: str) -> str:
         if token == ">" and not depth and len(name) - opened > _MOST_TEMPLATE:
             name = name[:opened] + "<…>"
     return name or symbol
+
+
+def function_name(symbol: str, library: str) -> str:
+    """Return the name for a symbol of a library: simplified, or for Cython as in the source."""
+    name = simplify_symbol(symbol)
+    if not (found := _CYTHON.search(name)):
+        return name
+    kind, rest = found.groups()
+    scopes: list[str] = []
+    while (length := re.match(r"\d+", rest)) and rest[length.end() + int(length[0]) :][:1] == "_":
+        end = length.end() + int(length[0])
+        scopes, rest = [*scopes, rest[length.end() : end]], rest[end + 1 :]
+    # Python functions are numbered, and such a number can pass for the length of a scope. Wrappers
+    # have odd numbers, and bodies have even ones, of which zero is left out.
+    if scopes and kind != "f" and not rest[:1].isdigit():
+        is_scope = scopes[-1] == library_name(library) or scopes[-1].lstrip("_")[:1].isupper()
+        if kind == "pw" or not (is_scope or len(scopes[-1]) % 2):
+            rest = f"{scopes.pop()}_{rest}"
+    return ".".join([*scopes, rest.lstrip("0123456789")])
+
+
+def unqualified_name(name: str) -> str:
+    """Return a function's name without its module, class, namespace or template arguments."""
+    return re.split(r"::|\.", re.sub("(?<=.)<.*>", "", name))[-1] or name
 
 
 def library_name(path: str) -> str:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from paceline.model.causes import Cause, Difference, Digest
 from paceline.model.explanations import Assembler, Explanation, Instruction, Operator
-from paceline.model.units import format_duration, format_value, plural
+from paceline.model.units import format_count, format_duration, format_value, plural
 from paceline.report import wording
 from paceline.report.markdown_parts import code, code_block, folded, table_row
 from paceline.report.streams import align_columns
 
+REMAINDER = "remainder"  # the kind of the row that makes the shown causes add up
 _MOST_SHOWN = 5
+_NOTABLE = 0.05  # of a call's time; less system time is not worth a line
 _MOST_OPERATORS, _MOST_DIFFERENCES, _MOST_INSTRUCTIONS = 15, 12, 40
 
 
@@ -20,6 +22,32 @@ def describe_method(explanation: Explanation) -> str:
         return f"{plural(explanation.results[0].pairs, 'pair')}; {took}"
     profilers = " and ".join(explanation.profilers)
     return f"{plural(explanation.pairs, 'pair')}, profiled by {profilers}; {took}"
+
+
+def describe_system_use(explanation: Explanation) -> list[str]:
+    """Return a sentence on both sides' page faults and system time, if either is notable."""
+    faults, system, timed = explanation.page_faults, explanation.system_time, explanation.results[0]
+    if not (faults and system and timed.head):
+        return []
+    if max(faults) < 1 and max(system) < _NOTABLE * timed.head:
+        return []
+    counts = " → ".join(format_count(round(each, 1)) for each in faults)
+    seconds = " → ".join(format_value(each, "s") for each in system)
+    return [f"A call has {counts} page faults, and about {seconds} of system time."]
+
+
+def with_remainder(shown: Sequence[Cause]) -> list[Cause]:
+    """Return the causes that a report shows, with a row for the rest of the slowdown if any."""
+    timed = [cause for cause in shown if cause.kind != "memory" and cause.share]
+    rest = 1 - sum(cause.share or 0.0 for cause in timed)
+    if not timed or f"{abs(rest):.0%}" == "0%":
+        return list(shown)
+    slowdown, after = timed[0].seconds / (timed[0].share or 1.0), shown.index(timed[-1]) + 1
+    return [
+        *shown[:after],
+        Cause("everything else", REMAINDER, rest * slowdown, rest),
+        *shown[after:],
+    ]
 
 
 def operator_cells(operator: Operator) -> list[str]:
@@ -47,9 +75,8 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     memory = [cause for cause in explanation.causes if cause.kind == "memory"]
     sections = {
         "Slower on head (time added to each call, and share of the slowdown)": cause_lines(
-            times[:_MOST_SHOWN]
+            [*times[:_MOST_SHOWN], *explanation.savings[:3]] if times else []
         ),
-        "Faster on head": cause_lines(explanation.savings[:3]),
         "More memory in use at the peak": cause_lines(
             memory[:_MOST_SHOWN], hunks=0 if times else 2
         ),
@@ -60,8 +87,8 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     for title, lines in sections.items():
         if indented := [f"  {line}" for line in lines]:
             yield from (f"{title}:", *indented, "")
-    yield from explanation.notes
-    yield from [""] * bool(explanation.notes)
+    notes = [*describe_system_use(explanation), *explanation.notes]
+    yield from (*notes, *[""] * bool(notes))
     yield f"{explanation.summary} ({describe_method(explanation)})"
 
 
@@ -93,6 +120,7 @@ def _markdown_sections(explanation: Explanation) -> Iterator[str]:
         f"{code(wording.describe_side(base, head))}: {describe_method(explanation)}."
     )
     yield from markdown_causes([*explanation.causes, *explanation.savings])
+    yield from describe_system_use(explanation)
     if explanation.environment:
         yield "The environments differ:"
         yield "\n".join(
@@ -143,6 +171,7 @@ def describe_difference(difference: Difference) -> str:
 
 def cause_lines(causes: Sequence[Cause], hunks: int = 2) -> Iterator[str]:
     """Yield terminal lines for the causes. The first `hunks` of them also show their diff."""
+    causes = with_remainder(causes)
     width, seen = max((len(cause_size(cause)) for cause in causes), default=0), set()
     for number, cause in enumerate(causes):
         yield f"{cause_size(cause):>{width}}  {cause_share(cause):>4}  {cause.name}"
@@ -165,7 +194,7 @@ def markdown_causes(causes: Sequence[Cause]) -> Iterator[str]:
             code(c.name),
             "<br>".join(map(code, filter(None, [cause_location(c), *c.details]))),
         ]
-        for c in causes
+        for c in with_remainder(causes)
     ]
     header = [["adds", "of the total", "cause", "where"], ["---:", "---:", "---", "---"]]
     yield from ["\n".join(map(table_row, [*header, *rows]))] * bool(rows)

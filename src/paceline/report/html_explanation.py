@@ -9,13 +9,16 @@ from paceline.model.units import format_value
 from paceline.report import wording
 from paceline.report.explanation import (
     OPERATOR_HEADER,
+    REMAINDER,
     cause_location,
     cause_share,
     cause_size,
     describe_difference,
     describe_method,
+    describe_system_use,
     format_signed,
     operator_cells,
+    with_remainder,
 )
 from paceline.report.html_parts import (
     code,
@@ -25,35 +28,24 @@ from paceline.report.html_parts import (
     render_page,
     with_small_print,
 )
+from paceline.report.html_profiles import (
+    NARROW_BOX,
+    STYLE,
+    DrawnBox,
+    draw_flame_graph,
+    plain_table,
+    scrollable,
+)
 
 _OPEN_OPERATORS = 12
-_NARROW_BOX = 0.2  # of the flame graph's width
 _FAINTEST = 0.05  # of the largest change; a smaller one stays grey
 _STYLE = """
-table.plain { table-layout: auto } table.plain thead th { width: auto }
-table.plain td { padding: .3rem .8rem .3rem 0 } .number { text-align: right; white-space: nowrap }
-.wide { overflow-x: auto }
-.flames { position: relative; min-width: 44rem; font: 11px/19px ui-monospace, Menlo, monospace }
-.flames div { position: absolute; height: 20px; overflow: hidden; white-space: nowrap;
-  text-overflow: ellipsis; text-indent: 3px; box-shadow: inset -1px -1px var(--page);
-  background: color-mix(in srgb, var(--tone) var(--heat), var(--line)) }
-.flames div:hover { outline: 2px solid var(--text); z-index: 1 }
 table.asm { min-width: 44rem; font: .8rem/1.35 ui-monospace, Menlo, monospace }
 table.asm td { padding: 0 .4rem; white-space: nowrap; overflow: hidden; text-overflow: ellipsis;
   background: color-mix(in srgb, var(--bad) var(--heat, 0%), transparent) }
 table.asm thead th { width: auto } table.asm thead th.number { width: 4.5rem }
 table.asm .differs { font-weight: 700 }
-@media (max-width: 56rem) {
-  .wide table { display: table; min-width: 44rem } .wide tr { display: table-row }
-  .wide thead { display: table-header-group } .wide tbody { display: table-row-group }
-  .wide td:empty { display: table-cell }
-}
 """
-
-
-def _scrollable(inner: str, label: str) -> str:
-    """Wrap HTML in a labelled box that scrolls sideways on a narrow screen."""
-    return f'<div class="wide" tabindex="0" role="group" aria-label="{label}">{inner}</div>'
 
 
 def _diff_block(lines: Sequence[str]) -> str:
@@ -69,9 +61,10 @@ def _diff_block(lines: Sequence[str]) -> str:
 def causes_table(causes: Sequence[Cause]) -> str:
     """Return an HTML table of the causes, showing each hunk of the diff once."""
     rows, seen = [], set[Hunk]()
-    for cause in causes:
+    for cause in with_remainder(causes):
         unit = "B" if cause.kind == "memory" else "s"
         values = f"{format_value(cause.base, unit)} → {format_value(cause.head, unit)}"
+        values *= cause.kind != REMAINDER
         interval = " to ".join(map(format_signed, cause.interval or ()))
         edits = "".join(
             f"<p>Changed in {code(hunk.function)}, at {code(f'{hunk.file}:{hunk.line}')}</p>"
@@ -106,40 +99,22 @@ def _flame_graph(flames: Sequence[Flame], of_head: bool) -> str:
     """
     whole = max(flames[0].base, flames[0].head)
     largest = max(abs(flame.head - flame.base) for flame in flames) or 1.0
-    boxes, free, deepest = [], [0.0], 0  # where the next box of each depth starts
+    boxes = []
     for flame in flames:
-        width, left = (flame.head if of_head else flame.base) / whole, free[flame.depth]
-        free[flame.depth :] = [left + width, left]
-        change = flame.head - flame.base
+        width, change = (flame.head if of_head else flame.base) / whole, flame.head - flame.base
         heat = abs(change) / largest
         tone = "still" if heat < _FAINTEST else "bad" if change > 0 else "good"
         # A narrow box has room for the sign and the end of the name, and its title for the rest.
-        moved = format_signed(change) if width > _NARROW_BOX else format_signed(change)[0]
-        name = flame.name if width > _NARROW_BOX else flame.name.rpartition(".")[2]
-        label = escape(f"{moved} " * (tone != "still") + name)
-        values = f"{format_value(flame.base, 's')} → {format_value(flame.head, 's')}"
-        if width >= 0.001:
-            deepest = max(deepest, flame.depth)
-            boxes.append(
-                f'<div class="{tone}" title="{escape(flame.name)}: {values}" '
-                f'style="left:{left:.2%};width:{width:.2%};top:{20 * flame.depth}px;'
-                f'--heat:{0.12 + 0.33 * heat if tone != "still" else 0:.0%}">{label}</div>'
-            )
-    inner = f'<div class="flames" style="height:{20 * deepest + 20}px">{"".join(boxes)}</div>'
-    return _scrollable(inner, f"Flame graph of {'head' if of_head else 'base'}")
+        moved = format_signed(change) if width > NARROW_BOX else format_signed(change)[0]
+        name = flame.name if width > NARROW_BOX else flame.name.rpartition(".")[2]
+        title = f"{flame.name}: {format_value(flame.base, 's')} → {format_value(flame.head, 's')}"
+        label, heat = (name, 0.0) if tone == "still" else (f"{moved} {name}", 0.12 + 0.33 * heat)
+        boxes.append(DrawnBox(flame.depth, width, label, title, tone, heat))
+    return draw_flame_graph(boxes, f"Flame graph of {'head' if of_head else 'base'}")
 
 
 def _operators_table(operators: Sequence[Operator]) -> str:
-    def row(cells: Sequence[str], tag: str) -> str:
-        kinds = ["", "", *[' class="number"'] * 4, ""]
-        return "".join(
-            f"<{tag}{kind}>{escape(c)}</{tag}>" for c, kind in zip(cells, kinds, strict=True)
-        )
-
-    header = row([title.capitalize() for title in OPERATOR_HEADER], "th")
-    body = "".join(f"<tr>{row(operator_cells(each), 'td')}</tr>" for each in operators)
-    table = f'<table class="plain"><thead><tr>{header}</tr></thead><tbody>{body}</tbody></table>'
-    return _scrollable(table, "Operators")
+    return plain_table(OPERATOR_HEADER, map(operator_cells, operators), range(2, 6), "Operators")
 
 
 def _instruction_cells(each: Instruction | None, other: Instruction | None, hottest: float) -> str:
@@ -169,7 +144,7 @@ def _assembler_section(listing: Assembler) -> Iterator[str]:
         f'<th class="number">Time</th><th>{side}</th>'
         for side in (("Base", "Head")[n] for n in sides)
     )
-    yield _scrollable(
+    yield scrollable(
         f'<table class="asm"><thead><tr>{header}</tr></thead><tbody>{rows}</tbody></table>',
         "Instructions",
     )
@@ -179,6 +154,7 @@ def _sections(explanation: Explanation) -> Iterator[str]:
     """Yield the HTML of the page's sections, in order."""
     if explanation.causes:
         yield "<h2>Causes</h2>" + causes_table([*explanation.causes, *explanation.savings])
+    yield from (f"<p>{escape(line)}</p>" for line in describe_system_use(explanation))
     yield list_section(
         "The environments differ", [code(describe_difference(d)) for d in explanation.environment]
     )
@@ -186,7 +162,7 @@ def _sections(explanation: Explanation) -> Iterator[str]:
         yield (
             '<h2>Where the time goes on head</h2><p class="quiet">Width is time, with callees '
             "below their callers. Red boxes (+) take longer than on base, and green ones (−) take "
-            "less time.</p>"
+            "less time. A box includes all that is below it, wherever a cause counts that.</p>"
         )
         yield _flame_graph(explanation.flames, True)
         yield fold(
@@ -220,4 +196,4 @@ def render_explanation_html(explanation: Explanation) -> str:
         f"{code(wording.describe_side(base, head))}; {describe_method(explanation)}</p>"
     )
     tone = tones.get(explanation.verdict, "good")
-    return render_page(escape(explanation.case), tone, lead, _sections(explanation), _STYLE)
+    return render_page(escape(explanation.case), tone, lead, _sections(explanation), STYLE + _STYLE)

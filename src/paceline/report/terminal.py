@@ -69,14 +69,7 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
     if line := unmeasured_line(comparison):
         console.print(line, style="yellow")
     _print_details(console, comparison.results, everything)
-    for digest in comparison.explanations:
-        console.print(f"\nWhy {sanitize(digest.case)} got worse", style="bold")
-        for line in (
-            cause_lines(digest.causes, hunks=1)
-            if digest.causes
-            else [digest.summary, *digest.notes]
-        ):
-            console.print(f"  {sanitize(line)}")
+    _print_causes(console, comparison)
     remarks = [f"Skipped {skip.name}: {skip.reason}" for skip in comparison.skipped]
     remarks += [
         *change_lines(comparison),
@@ -89,6 +82,26 @@ def print_comparison(console: Console, comparison: Comparison, everything: bool 
     if remarks:
         console.print()
         console.print("\n".join(map(sanitize, remarks)))
+    _print_verdict(console, comparison)
+
+
+def print_explanations(console: Console, comparison: Comparison) -> None:
+    """Print what profiling adds to a report that is already printed, and the verdict again."""
+    _print_causes(console, comparison)
+    _print_verdict(console, comparison)
+
+
+def _print_causes(console: Console, comparison: Comparison) -> None:
+    said: set[str] = set()
+    for digest in comparison.explanations:
+        console.print(f"\nWhy {sanitize(digest.case)} got worse", style="bold")
+        lines = cause_lines(digest.causes, hunks=1) if digest.causes else [digest.summary]
+        for line in (*lines, *(note for note in digest.notes if note not in said)):
+            console.print(f"  {sanitize(line)}")
+        said.update(digest.notes)
+
+
+def _print_verdict(console: Console, comparison: Comparison) -> None:
     style = "bold red" if comparison.exit_code else _STYLES[Verdict.INCONCLUSIVE]
     if not comparison.exit_code and comparison.verdict is not Verdict.INCONCLUSIVE:
         style = "bold green"

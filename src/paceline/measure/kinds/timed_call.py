@@ -343,7 +343,10 @@ class CallTimer:
             if self._request.calibration is None and key not in worker.verified:
                 worker.ask("verify", timeout)
                 worker.verified.add(key)
-        logged = [worker.ask("finish", timeout)["logged"] for worker in self._workers]
+        if self._request.on_timed and reading.calibration and TIME in reading.values[0]:
+            self._turns.end()
+            self._request.on_timed(reading)  # a profiler, which a worker may not survive
+        logged = [w.ask("finish", timeout)["logged"] if w.alive else [] for w in self._workers]
         logged = parts.logged_within_calls(logged, [side.get(TIME) for side in values])
         for side, entries in zip(values, logged, strict=True):
             side |= logged_values(entries)

@@ -7,14 +7,15 @@ checks for signals, and so would never see a function such as `return a @ b`.
 from __future__ import annotations
 
 import base64
+import mmap
 import sys
 import zlib
-from array import array
-from typing import Any, Callable, TypeVar
+from typing import Any, Callable, Tuple, TypeVar
 
 from paceline.worker.clocks import monotonic_clock as clock  # perf can stamp samples with it too
 
 T = TypeVar("T")
+Used = Tuple[int, int, int]  # a node, its own nanoseconds or count, and its calls
 _CALIBRATING_CALLS = 500
 _DEEP_TREE = 100
 _MAX_NODES = 100_000
@@ -30,20 +31,37 @@ class CallTree:
         self._keys: list[object] = [None]
         self._frames: list[tuple[str, str, int]] = [("", "", 0)]
         self._codes: list[object] = []  # kept alive, so that their ids are not reused
-        self._timeline = array("q") if with_timeline else None  # start, end, node
+        # Start, end and node of each interval. It is kept off the heap, where a growing buffer
+        # would change when the measured code's memory goes back to the system.
+        size = 3 * 8 * _MAX_INTERVALS
+        self._timeline = memoryview(mmap.mmap(-1, size) if with_timeline else b"").cast("q")
+        self._filled = 0
 
     def follow(self, work: Callable[[], T]) -> tuple[T, dict[str, Any]]:
         """Run `work`, and return its result and the time and calls that it spent in each node."""
+        began = clock()
+        result, used = self._follow(work, clock, len(self._timeline))
+        return result, {"began": began, "ended": clock(), "used": used}
+
+    def count(self, work: Callable[[], object], counter: Callable[[], int]) -> list[Used]:
+        """Run `work`, and return by how much a counter rose in each node."""
+        return self._follow(work, counter, 0)[1]
+
+    def _follow(
+        self, work: Callable[[], T], read: Callable[[], int], max_length: int
+    ) -> tuple[T, list[Used]]:
+        """Run `work`, and divide the rise of `read` among the nodes."""
         spent, calls, children, path = self._spent, self._calls, self._children, [0]
-        timeline, max_length = self._timeline, 3 * _MAX_INTERVALS
+        timeline, filled = self._timeline, self._filled
         since = 0
 
         def hook(frame: Any, event: str, argument: Any) -> None:
-            nonlocal since
-            now, node = clock(), path[-1]
+            nonlocal since, filled
+            now, node = read(), path[-1]
             spent[node] += now - since
-            if timeline is not None and len(timeline) < max_length:
-                timeline.extend((since, now, node))
+            if filled < max_length:
+                timeline[filled], timeline[filled + 1], timeline[filled + 2] = since, now, node
+                filled += 3
             if event == "call" or event == "c_call":
                 key = id(frame.f_code) if event == "call" else _builtin_key(argument)
                 child = children[node].get(key)
@@ -55,17 +73,18 @@ class CallTree:
                 path.append(child)
             elif len(path) > 1:
                 path.pop()
-            since = clock()
+            since = read()
 
-        began = since = clock()
+        since = read()
         sys.setprofile(hook)
         try:
             result = work()
         finally:
             sys.setprofile(None)
-        used = [(node, ns, calls[node]) for node, ns in enumerate(spent) if ns]
+        used = [(node, rise, calls[node]) for node, rise in enumerate(spent) if rise]
         spent[:] = calls[:] = [0] * len(spent)
-        return result, {"began": began, "ended": clock(), "used": used}
+        self._filled = filled
+        return result, used
 
     def _child_node(self, parent: int, key: object, callee: Any) -> int:
         """Return the node for the first call from `parent` to `callee`, adding one if needed."""
@@ -95,9 +114,8 @@ class CallTree:
 
         Each node is its parent, name, file and line. A built-in function has line 0.
         """
-        timeline = self._timeline
-        is_complete = timeline is not None and len(timeline) < 3 * _MAX_INTERVALS
-        packed = zlib.compress(timeline if timeline and is_complete else b"", 1)
+        is_complete = self._filled < len(self._timeline)
+        packed = zlib.compress(self._timeline[: self._filled], 1) if is_complete else b""
         return {
             "nodes": [(parent, *frame) for parent, frame in zip(self._parents, self._frames)],
             "timeline": base64.b64encode(packed).decode(),

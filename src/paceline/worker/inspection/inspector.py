@@ -11,6 +11,7 @@ from typing import Any
 
 from paceline.worker.clocks import calendar_clock, monotonic_clock
 from paceline.worker.inspection.calls import CallTree, measure_overhead
+from paceline.worker.inspection.system_use import measure_fault_cost, measure_system_use
 from paceline.worker.instance import Instance
 from paceline.worker.platforms import call_libc, memory, scheduling
 
@@ -38,12 +39,13 @@ class Inspector:
             memory.fault_in_heap()
             scheduling.split_two_cores()
             self._instance.loop.run(1)
-        self._tree, self._traces, problems = CallTree(timeline), [], []
+        self._traces, problems = [], []
         for framework in tracers.keys() & sys.modules.keys():
             try:
                 self._traces.append(importlib.import_module(tracers[framework]).Trace())
             except Exception as error:  # a release that has another profiler, or none
                 problems.append(f"the profiler of {framework} did not start: {error!r}")
+        self._tree = CallTree(timeline or bool(self._traces))
         return {"problems": problems, "overhead": measure_overhead()}
 
     def traced(self, calls: int, discard: int, cpu: int | None, threads: bool) -> dict[str, Any]:
@@ -54,6 +56,19 @@ class Inspector:
             instance.loop.run(discard)
         timing, usage = self._tree.follow(lambda: instance.slice(0, calls, threads))
         return {**usage, "slice": timing}
+
+    def faults(self, calls: int) -> dict[str, Any]:
+        """Trace some calls, and return where their page faults are, and the cost of one."""
+        used = self._tree.count(lambda: self._instance.loop.run(calls), memory.page_faults)
+        return {"calls": calls, "used": used, "cost": measure_fault_cost()}
+
+    def system_use(self, calls: int) -> dict[str, Any]:
+        """Return the page faults of an untraced call, and the system's share of its time.
+
+        This also lets the profilers that the parent starts attach, where Yama would forbid it.
+        """
+        call_libc("prctl", _PR_SET_PTRACER, os.getppid(), 0, 0, 0)
+        return measure_system_use(self._instance.loop, calls)
 
     def end(self, kernels: bool) -> dict[str, Any]:
         """Stop the profile, and return the call tree and the frameworks' operator calls.
@@ -73,12 +88,8 @@ class Inspector:
             "epoch": calendar_clock() - monotonic_clock(),
         }
 
-    def settings(self, calls: int) -> dict[str, Any]:
-        """Return the page faults of a call, and the settings that may explain a difference.
-
-        This also lets the profilers that the parent starts attach, where Yama would forbid it.
-        """
-        call_libc("prctl", _PR_SET_PTRACER, os.getppid(), 0, 0, 0)
+    def settings(self) -> dict[str, Any]:
+        """Return the settings that may explain a difference, or that decide how to profile."""
         found, on_gpu = {}, False
         torch: Any = sys.modules.get("torch")
         with contextlib.suppress(AttributeError):
@@ -86,15 +97,7 @@ class Inspector:
             found["PyTorch's oneDNN"] = "on" if torch.backends.mkldnn.enabled else "off"
             found["PyTorch's kernels"] = torch.backends.cpu.get_cpu_capability()
             on_gpu = torch.cuda.is_initialized()
-        faults = memory.page_faults()
-        self._instance.loop.run(calls)
-        faults = memory.page_faults() - faults
-        return {
-            "faults": faults / calls,
-            "settings": found,
-            "python_threads": threading.active_count(),
-            "gpu": on_gpu,
-        }
+        return {"settings": found, "python_threads": threading.active_count(), "gpu": on_gpu}
 
     def operators(self, recorders: dict[str, str], seconds: float) -> dict[str, Any]:
         """Record a model's distinct operator calls, and time each in turns with the model."""
