@@ -1,9 +1,10 @@
 import os
 import re
+import shutil
 
 import pytest
 from hypothesis import settings
-from projects import BENCHMARKS, FAST, Repo
+from projects import BENCHMARKS, FAST, Repo, works
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -77,3 +78,28 @@ def repo(tmp_path, isolated):
 def library(repo):
     repo.commit({"lib.py": FAST, "benchmarks/bench_lib.py": BENCHMARKS})
     return repo
+
+
+@pytest.fixture
+def perf(tmp_path):
+    record = (
+        shutil.which("perf"),
+        "record",
+        "-N",
+        "-e",
+        "cpu-clock",
+        "-o",
+        tmp_path / "data",
+        "true",
+    )
+    if not (works(*record) and shutil.which("cc") and shutil.which("objdump")):
+        pytest.skip("needs cc, objdump, and a perf that may record")
+
+
+@pytest.fixture
+def refused(tmp_path):
+    """Both profilers answer as they do where they are not allowed."""
+    for name in ("perf", "py-spy"):
+        (tmp_path / name).write_text("#!/bin/sh\necho 'Error: Permission denied' >&2\nexit 1\n")
+        (tmp_path / name).chmod(0o755)
+    return {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}

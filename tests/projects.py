@@ -216,3 +216,7 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < end, "it never happened"
         time.sleep(0.05)
+
+
+def works(*argv):
+    return bool(argv[0]) and subprocess.run(argv, capture_output=True).returncode == 0

@@ -11,6 +11,7 @@ from .scenarios.dashboard_asv import publish
 from .scenarios.detection import detection
 from .scenarios.engines import engines
 from .scenarios.explain import explain, from_model
+from .scenarios.explain_libraries import explain_libraries
 from .scenarios.extension import extension
 from .scenarios.gate import gate
 from .scenarios.gpu import gpu
@@ -78,6 +79,7 @@ main = click.Group(
         ray_overhead,
         capacity,
         explain,
+        explain_libraries,
         from_model,
         model_upgrade,
         decoding_step,

@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 from frameworks import python_of
-from projects import FAST, SLOW, WIDE, linux_only, make_environment, oldest_python
+from projects import FAST, PROGRAM, SLOW, WIDE, linux_only, make_environment, oldest_python, works
 
+import paceline
 from paceline.profiling.tools import find_program
 
 BENCHMARK = """
@@ -42,35 +43,6 @@ int main(void) { return run(300); }
 BUILD = "cc -O1 -g -DROUNDS={} -shared -fPIC k.c -o k.so && cc -O1 -g -DROUNDS={} k.c -o k\n"
 
 
-def works(*argv):
-    return bool(argv[0]) and subprocess.run(argv, capture_output=True).returncode == 0
-
-
-@pytest.fixture
-def perf(tmp_path):
-    record = (
-        shutil.which("perf"),
-        "record",
-        "-N",
-        "-e",
-        "cpu-clock",
-        "-o",
-        tmp_path / "data",
-        "true",
-    )
-    if not (works(*record) and shutil.which("cc") and shutil.which("objdump")):
-        pytest.skip("needs cc, objdump, and a perf that may record")
-
-
-@pytest.fixture
-def refused(tmp_path):
-    """Both profilers answer as they do where they are not allowed."""
-    for name in ("perf", "py-spy"):
-        (tmp_path / name).write_text("#!/bin/sh\necho 'Error: Permission denied' >&2\nexit 1\n")
-        (tmp_path / name).chmod(0o755)
-    return {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-
-
 def project(repo, before, after, work="lib.outer", memory=False, files=()):
     benchmark = BENCHMARK.format(work=work, memory=memory)
     repo.commit({"lib.py": before, "benchmarks/bench_lib.py": benchmark, **dict(files)})
@@ -97,7 +69,13 @@ def test_names_the_function_and_its_edit_with_the_oldest_python_and_no_profiler(
         "lib.py",
         4,
     )
-    assert first["seconds"] == pytest.approx(time["head"] - time["base"], rel=0.4)
+    named = sum(each["seconds"] for each in (*run.report["causes"], *run.report["savings"]))
+    assert named + run.report["unexplained"] == pytest.approx(time["head"] - time["base"])
+    assert first["share"] > 0.7
+    root, *boxes = run.report["flames"]
+    [box] = [each for each in boxes if each["name"] == "lib.inner"]
+    assert (root["base"], root["head"]) == pytest.approx((time["base"], time["head"]))
+    assert box["head"] - box["base"] == pytest.approx(first["seconds"])
     assert "lib.outer" not in [cause["name"] for cause in run.report["causes"]]
     assert "+    for n in range(50000):" in run.out
     assert (
@@ -114,13 +92,17 @@ def test_more_calls_of_an_unchanged_function_reach_the_gates_comment(repo, refus
     run = repo.compare("HEAD", "--explain", "--markdown", tmp_path / "comment.md", env=refused)
     assert run.code == 1
     first = run.report["explanations"][0]["causes"][0]
-    assert (first["name"], first["calls"]) == ("lib.inner", [1, 9])
-    assert first["hunks"][0]["function"] == "lib.outer"
+    assert (first["name"], first["hunks"][0]["function"]) == (
+        "lib.outer (in lib.inner)",
+        "lib.outer",
+    )
+    time = run.result("case")
+    assert first["seconds"] / first["share"] == pytest.approx(time["head"] - time["base"])
     saved = repo.root.parent / "report.json"
     shutil.copy(saved, tmp_path / "saved.json")
     repo.plain("report", tmp_path / "saved.json", "--markdown", tmp_path / "again.md")
     for text in (run.out, *((tmp_path / n).read_text() for n in ("comment.md", "again.md"))):
-        assert "called 9 times, up from 1" in text
+        assert "lib.inner is called 9 times, up from 1" in text
 
 
 @pytest.mark.long
@@ -274,6 +256,105 @@ def test_a_case_that_fails_only_under_the_profiler_keeps_its_verdict(repo, refus
     run = repo.compare("HEAD", "--explain", env=refused)
     assert (run.code, run.verdicts()) == (1, {"case": "regressed"})
     assert "when it is profiled: AssertionError" in run.out
+
+
+def test_the_verdict_is_printed_before_any_profiling(repo, refused, tmp_path):
+    # Under the profiler, the case copies what has been printed so far.
+    out, seen = tmp_path / "out", tmp_path / "seen"
+    text = f"""
+        import shutil, sys
+        def outer():
+            if sys.getprofile():
+                shutil.copy({str(out)!r}, {str(seen)!r})
+                raise RuntimeError
+            return sum(range({{}}))
+    """
+    project(repo, text.format(5_000), text.format(25_000))
+    with out.open("w") as file:
+        argv = [*PROGRAM, "compare", "HEAD", "--explain", *WIDE]
+        subprocess.run(argv, cwd=repo.root, env=os.environ | refused, stdout=file)
+    assert seen.read_text().splitlines()[-1].startswith("Blocked: 1 regression")
+    later = out.read_text().removeprefix(seen.read_text())
+    assert "Why bench_lib.case got worse" in later and "95% interval" not in later
+    assert later.splitlines()[-1].startswith("Blocked: 1 regression")
+
+
+@pytest.mark.long
+@linux_only
+@pytest.mark.parametrize("with_perf", [True, False])
+def test_page_faults_count_for_the_function_that_was_changed(repo, request, with_perf):
+    env = request.getfixturevalue("perf" if with_perf else "refused")
+    text = "import mmap\ndef fill():\n    mmap.mmap(-1, {0} * 4096)[::4096] = bytes({0})\n"
+    text += "def outer():\n    fill()\n    return sum(range(5000))\n"
+    project(repo, text.format(1), text.format(400))
+    run = explain(repo, "HEAD", "-k", "case", env=env)
+    first, (time,) = run.report["causes"][0], run.report["results"]
+    assert first["name"] == "lib.fill" and first["share"] > 0.7
+    assert any(detail.endswith("of it is page faults") for detail in first["details"])
+    assert run.report["page_faults"] == pytest.approx([1, 400], abs=5)
+    assert 0.4 * time["head"] < run.report["system_time"][1] <= time["head"]
+    assert "page faults, and about" in run.out
+
+
+TEMPLATE = """
+#define JOIN(a, b) a##b
+#define CAT(a, b) JOIN(a, b)
+#define TYPE double
+
+static {inlining} TYPE CAT(TYPE, _spin)(TYPE x) {{
+    for (int i = 0; i < {rounds}; i++) x = x * 0.999 + 1;
+    return x;
+}}
+
+int run(int n) {{
+    double x = 0;
+    while (n--) x = double_spin(x);
+    return x < 0;
+}}
+"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("debug", ["-g", ""])
+@pytest.mark.parametrize("inlining", ["__attribute__((noinline))", "inline"])
+def test_a_function_that_a_macro_names_shows_its_edit(repo, perf, inlining, debug):
+    library = "import ctypes, os\nk = ctypes.CDLL(os.path.dirname(__file__) + '/k.so')\n"
+    files = {
+        "k.c": TEMPLATE.format(inlining=inlining, rounds=20000),
+        "paceline.toml": f'[build]\ncommand = "cc -O2 {debug} -shared -fPIC k.c -o k.so"\n',
+    }
+    project(repo, library, library, "lambda: lib.k.run(5)", files=files)
+    repo.write({"k.c": TEMPLATE.format(inlining=inlining, rounds=100000)})
+    first = explain(repo, "HEAD", "-k", "case").report["causes"][0]
+    assert first["name"].partition(" ")[0].endswith("_spin") and first["share"] > 0.7
+    assert (first["file"], first["line"]) == ("k.c", 6)
+    [hunk] = first["hunks"]
+    assert hunk["lines"][1] == "+    for (int i = 0; i < 100000; i++) x = x * 0.999 + 1;"
+
+
+def test_an_alert_is_explained_by_its_id_with_todays_benchmarks(repo, refused, monkeypatch):
+    commits = [repo.commit({"lib.py": FAST if n < 6 else SLOW}) for n in range(12)]
+    repo.commit({"benchmarks/bench_lib.py": BENCHMARK.format(work="lib.work", memory=False)})
+    for metric, first in (("time", 6), ("size", 3)):
+        rows = [
+            {
+                "benchmark": "bench_lib.case",
+                "metric": metric,
+                "value": 1 + 4 * (n >= first),
+                "commit": commit,
+                "better": "lower",
+            }
+            for n, commit in enumerate(commits)
+        ]
+        repo.load(rows)
+    ids = {a["changes"][0]["metric"]: a["id"] for a in repo.paceline("alerts").report["alerts"]}
+    monkeypatch.setenv("PATH", refused["PATH"])
+    found = paceline.explain(ids["time"], path=repo.root, threshold="40%")
+    assert (found.base.commit, found.head.commit) == (commits[5], commits[6])
+    assert (found.case, found.causes[0].name) == ("bench_lib.case", "lib.work (in sum)")
+    assert found.notes[0].startswith(f"Alert {ids['time']} saw")
+    assert "only time and peak memory" in repo.plain("explain", ids["size"]).only_line()
+    assert "no alert has an id" in repo.plain("explain", "#none").only_line()
 
 
 def test_what_cannot_be_explained_gets_one_message(library):

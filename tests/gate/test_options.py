@@ -28,6 +28,8 @@ PUBLIC = {
         "base head",
         f"{SIDES} {SELECTION} {GATE} {PLACEMENT} explain store testbed on_interrupt",
     ),
+    "explain": ("base head", f"{SIDES} {SELECTION} threshold budget target store"),
+    "profile": ("revision", f"python {SELECTION} samples target"),
     "check": ("", f"python {SELECTION} {GATE} samples update store testbed"),
     "run": (
         "revisions",

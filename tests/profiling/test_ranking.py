@@ -1,4 +1,5 @@
 import random
+import re
 
 import msgspec
 import pytest
@@ -8,22 +9,30 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from paceline.model.causes import Flame
-from paceline.profiling.causes import build_flame_graph, widest_flames
-from paceline.profiling.profiles import Frame, Profile
-from paceline.profiling.ranking import ProfileComparison, TimedSlowdown
-from paceline.profiling.summary import digest_of
-from paceline.report.explanation import render_explanation_markdown
+from paceline.profiling.flames import build_flame_graph, widest_flames
+from paceline.profiling.profiles import PAGE_FAULTS, Frame, Profile
+from paceline.profiling.ranking import UNSEEN, ProfileComparison, TimedSlowdown
+from paceline.profiling.summary import accounting_notes, digest_of
+from paceline.report.explanation import explanation_lines, render_explanation_markdown
+from paceline.report.html_explanation import render_explanation_html
+
+
+def frame(name):
+    """`lib.` marks the library's functions, and `op:` an operator with its shapes."""
+    if name.startswith("op:"):
+        return Frame("operator", *name[3:].split("@"))
+    return PAGE_FAULTS if name == "faults" else Frame("python", name)
 
 
 def stack(text):
-    """`lib.` marks the library's functions, and `op:` an operator with its shapes."""
-    return tuple(
-        Frame("operator", *name[3:].split("@")) if name.startswith("op:") else Frame("python", name)
-        for name in text.split()
-    )
+    return tuple(map(frame, text.split()))
 
 
-def moves(base, head, noise=0.02, seed=0, sure=True, more=(), pairs=8):
+def moves(*sides, **terms):
+    return compared(*sides, **terms).changes
+
+
+def compared(base, head, noise=0.02, seed=0, sure=True, more=(), pairs=8, changed="", timed=None):
     draw = random.Random(seed)
 
     def profile(times, speed):
@@ -33,10 +42,9 @@ def moves(base, head, noise=0.02, seed=0, sure=True, more=(), pairs=8):
     taken = [(profile(base, speed), profile(head, speed)) for speed in speeds]
     own = {frame for key in (*base, *head) for frame in stack(key) if "lib." not in frame.name}
     total = sum(base.values())
-    slowdown = TimedSlowdown(total, sum(head.values()) - total, sure, total, 0.02 * total)
-    return ProfileComparison(
-        taken, own, {*stack(" ".join(more))}, slowdown, None
-    ).significant_changes()
+    slowdown = TimedSlowdown(total, (timed or sum(head.values())) - total, sure, 0.02 * total)
+    edited = {each: each for each in stack(changed)}
+    return ProfileComparison(taken, own, stack(" ".join(more)), slowdown, 1.0, edited)
 
 
 def sizes(found):
@@ -107,6 +115,89 @@ def test_more_calls_need_less_proof():
         for more in ((), ("g",))
     )
     assert without < 10 and given_ > 45
+
+
+def test_a_changed_function_answers_for_all_that_it_calls():
+    base = {"main f": 10, "main f g": 10, "main f g lib.a": 10, "main f lib.b": 10, "main h": 60}
+    head = {name: seconds + 5 * (" f" in name) for name, seconds in base.items()}
+    assert sizes(moves(base, head, changed="f")) == {("f", None): pytest.approx(20, rel=0.1)}
+    assert {move.whole.name for move in moves(base, head)} == {"f", "g"}
+
+
+def test_a_harmless_edit_around_the_slower_function_is_not_blamed():
+    base = {"main": 40, "main f": 10, "main f g": 50}
+    found = moves(base, {**base, "main f g": 70}, changed="main f")
+    assert [move.whole.name for move in found] == ["f"]
+
+
+def test_a_changed_function_is_found_by_its_own_time_where_its_callees_are_noisy():
+    base = {"main": 1, **{f"main f{n}": 100 for n in range(10)}}
+    for seed in range(20):
+        found = moves(base, {**base, "main": 31}, 0.1, seed, pairs=4, changed="main")
+        assert found[0].whole.name == "main"
+
+
+def test_one_operator_is_named_itself_and_several_are_charged_to_the_changed_function():
+    base = {"f op:mm@8": 50, "f op:add@8": 25, "f op:mul@8": 25}
+    [one] = moves(base, {**base, "f op:mm@8": 90}, changed="f")
+    [many] = moves(base, {name: each + 15 for name, each in base.items()}, changed="f")
+    assert (one.whole.name, many.whole.name) == ("mm", "f")
+
+
+def test_page_faults_in_unchanged_code_count_for_the_one_changed_function():
+    base = {"main f": 40, "main g": 60}
+    head = {"main f": 45, "main f faults": 10, "main g": 60, "main g faults": 85}
+    assert sizes(moves(base, head, changed="f")) == {("f", None): pytest.approx(100, rel=0.05)}
+    assert moves(base, head)[0].whole.name == "g"
+
+
+NAMES = st.sampled_from(["a", "a b", "a lib.c", "d", "d op:e@1", "d faults", "f b"])
+SIDE = st.dictionaries(NAMES, st.floats(1, 100), min_size=1)
+
+
+@given(SIDE, SIDE, st.floats(1.05, 9), st.sampled_from(["", "a", "a d"]), st.integers(0, 99))
+def test_all_figures_add_up_to_the_timed_ones(base, head, ratio, changed, seed):
+    total = sum(base.values())
+    found = compared(base, head, 0.1, seed, pairs=4, changed=changed, timed=ratio * total)
+    times = found.reconcile(found.changes)
+    [root, *_] = build_flame_graph("case", times)
+    assert (root.base, root.head) == pytest.approx((total, ratio * total))
+    assert min(map(min, times.values())) >= 0
+    covered = [each for change in found.changes for each in change.covered]
+    assert len(covered) == len(set(covered))
+
+
+def test_a_cause_has_the_same_seconds_in_the_flame_graph():
+    base = {"main f": 10, "main f lib.a": 30, "main g": 60}
+    found = compared(base, {**base, "main f": 200, "main f lib.a": 400}, 0.2, pairs=4, changed="f")
+    [box] = [f for f in build_flame_graph("", found.reconcile(found.changes)) if f.name == "f"]
+    assert box.head - box.base == pytest.approx(found.changes[0].added.centre)
+
+
+def test_what_the_profiles_miss_is_shown_as_such_and_has_a_reason():
+    found = compared({"f": 50, "g": 50}, {"f": 70, "g": 50}, 0.001, timed=200)
+    times = found.reconcile(found.changes)
+    assert times[UNSEEN] == pytest.approx((0, 70))
+    explanation = msgspec.structs.replace(explanation_of("f"), unexplained=70)
+    slowdown = TimedSlowdown(100, 100, True, 2)
+    [note] = accounting_notes(explanation, slowdown, times, (0, 4e7), is_cold=False)
+    assert note.startswith("70% of the slowdown does not show") and "page faults, up from 0" in note
+
+
+@pytest.mark.parametrize(
+    "render",
+    [
+        lambda e: "\n".join(explanation_lines(e)),
+        render_explanation_markdown,
+        render_explanation_html,
+    ],
+)
+def test_every_report_has_a_row_for_the_rest_of_the_slowdown(render):
+    found = explanation_of("f")  # its one cause has 90% with 0.5 s
+    assert re.search(r"55\.6 ms.*10%", text := render(found))
+    whole = msgspec.structs.replace(found.causes[0], share=1.0)
+    assert "everything else" in text
+    assert "everything else" not in render(msgspec.structs.replace(found, causes=(whole,)))
 
 
 STACKS = st.lists(st.sampled_from("abcd"), min_size=1, max_size=5).map(lambda n: stack(" ".join(n)))

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from paceline.model.stored import WeightedOperator
 from paceline.profiling import model_suites, perf, py_spy
-from paceline.profiling.definitions import braced_functions, python_function_at, python_functions
+from paceline.profiling.debug_info import parse_locations
+from paceline.profiling.definitions import compiled_functions, python_function_at, python_functions
 from paceline.profiling.disassembly import align_instructions, arithmetic_width, parse_instructions
 from paceline.profiling.edits import changed_flags, hunks_in_span
 from paceline.profiling.operators import (
@@ -14,8 +15,8 @@ from paceline.profiling.operators import (
     outermost_operators,
 )
 from paceline.profiling.origins import RawFrame
-from paceline.profiling.profiles import Frame, Symbol
-from paceline.profiling.symbols import simplify_symbol
+from paceline.profiling.profiles import PAGE_FAULTS, Frame, Symbol
+from paceline.profiling.symbols import function_name, simplify_symbol
 from paceline.worker.inspection.allocations import AllocationTracker
 from paceline.worker.inspection.calls import CallTree
 
@@ -42,6 +43,7 @@ def test_perfs_stack_ends_at_python_and_charges_a_fault_to_its_function():
     text = (
         "   71  12.000000345: \n"
         "\tffffffff8169 clear_page+0xe ([kernel.kallsyms])\n"
+        "\tffffffff8170 asm_exc_page_fault+0x26 ([kernel.kallsyms])\n"
         "\t  11a4 f<a (b)>+0x24 (/my libs (old)/k.so)\n"
         "\t  2000 [unknown] (/my libs (old)/k.so)\n"
         "\t  3000 _PyEval_EvalFrameDefault+0x1 (/usr/bin/python3.11)\n"
@@ -51,6 +53,33 @@ def test_perfs_stack_ends_at_python_and_charges_a_fault_to_its_function():
     assert (sample.time, sample.thread, sample.in_python) == (12_000_000_345, 71, True)
     assert sample.calls == (RawFrame("", library), RawFrame("f<a (b)>", library))
     assert sample.instruction == (Symbol(library, "f<a (b)>", 0x1180), 0x24)
+    assert (sample.offsets, sample.system) == ((0x2000, 0x11A4), (PAGE_FAULTS,))
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("__pyx_f_3pkg_4fast_6Packer__pack.isra.0", "pkg.fast.Packer._pack"),
+        ("__pyx_pw_3pkg_4fast_6Packer_7pack", "pkg.fast.Packer.pack"),
+        ("__pyx_pf_3pkg_4fast_6Packer_8pack_ext_type", "pkg.fast.Packer.pack_ext_type"),
+        ("__pyx_pw_3pkg_4fast_3sum_rows", "pkg.fast.sum_rows"),
+        ("__pyx_pf_3pkg_4fast_6Packer___init__", "pkg.fast.Packer.__init__"),
+        ("__pyx_fuse_1__pyx_f_3pkg_4fast_dot", "pkg.fast.dot"),
+        ("__pyx_pf_3pkg_4fast_run", "pkg.fast.run"),
+    ],
+)
+def test_a_cython_function_has_the_name_of_its_source(symbol, name):
+    assert function_name(symbol, "/site/pkg/fast.cpython-311-x86_64-linux-gnu.so") == name
+
+
+def test_addr2line_gives_the_inlined_functions_from_the_outside_in():
+    text = (
+        "0x0000000000001130\ninner\n/b/a b.h:3 (discriminator 2)\nouter\n/b/k.c:9\n0x10\n??\n??:?\n"
+    )
+    assert list(parse_locations(text)) == [
+        (0x1130, [RawFrame("outer", "/b/k.c", 9), RawFrame("inner", "/b/a b.h", 3)]),
+        (0x10, [RawFrame("??", "")]),
+    ]
 
 
 def test_py_spys_stacks_keep_odd_paths_and_tell_threads_apart():
@@ -66,6 +95,7 @@ def test_py_spys_stacks_keep_odd_paths_and_tell_threads_apart():
 @given(st.text(" \n\t;:()+0x9af/[]thread", max_size=60))
 def test_no_output_of_a_tool_makes_a_reader_fail(text):
     assert len([*perf.parse_samples(text), *py_spy.parse_stacks(text)]) <= text.count("\n") + 1
+    assert len(list(parse_locations(text))) <= text.count("\n")
     assert len(parse_instructions(text, {})) <= text.count("\t")
 
 
@@ -134,9 +164,71 @@ def test_the_diff_is_linked_by_function_and_not_for_its_docstring():
     assert touching("Unsaid", "Said") == touching("return 2", "return 1") == []
 
 
-def test_a_native_function_is_found_by_its_definition_and_not_its_calls():
-    text = '// sum() {\nint sum(int);\n\n\nint sum(int n) {\n  puts("}");\n}\nint g() { if (sum(1)) { } }\n'
-    assert [span.last for span in braced_functions(text, "sum")] == [7]
+C_SOURCE = """\
+// sum() {
+int sum(int);
+#define TWICE(x) { \\
+    x; x; }
+static const int table[] = {1, 2};
+namespace lib { struct Grid {
+  Grid(int n) : size(n), cells(n) {}
+  int step() const { if (sum(1)) { } }
+}; }
+__attribute__((noinline)) static int
+sum(int n) {
+#ifdef WIDE
+  if (n > 8) {
+#else
+  if (n > 4) {
+#endif
+    puts("}");
+  }
+}
+int CAT(TYPE, _convolve)(const TYPE *input, size_t n) { return 0; }
+REDUCE_ALL(nanmean, DTYPE0) { }
+Py_LOCAL_INLINE(int) @TYPE@_add(char **args) { }
+"""
+CYTHON_SOURCE = '''\
+cdef extern from "k.h":
+    int declared(int n)
+
+cdef class Packer:
+    """def not_one():"""
+    cdef int size
+
+    cdef inline int _pack(self, object o,
+                          int limit=3) except -1:
+        def inner():
+            pass
+
+        return 0
+
+def unpack(
+    data
+):
+    return data
+'''
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_compiled_functions_are_found_however_they_are_named(newline):
+    def found(file, text):
+        return [span[:3] for span in compiled_functions(file, text.replace("\n", newline))]
+
+    assert found("k.cpp", C_SOURCE) == [
+        ("Grid", 7, 7),
+        ("step", 8, 8),
+        ("sum", 10, 19),
+        ("*_convolve*", 20, 20),
+        ("*nanmean*", 21, 21),
+        ("*_add", 22, 22),
+    ]
+    assert found("k.pyx", CYTHON_SOURCE) == [("Packer._pack", 8, 13), ("unpack", 15, 18)]
+
+
+@given(st.text('ab (){};:#"/*\\\n=<>', max_size=80), st.sampled_from(["k.c", "k.pyx"]))
+def test_no_source_makes_the_search_for_functions_fail(text, file):
+    assert all(0 < span.first <= span.last for span in compiled_functions(file, text))
 
 
 def test_flags_that_differ():

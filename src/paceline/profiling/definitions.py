@@ -11,7 +11,7 @@ from paceline.sources.python_syntax import parse_python
 
 _MOST_BYTES = 4 * 2**20
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\'', re.DOTALL)
-_DIRECTIVE = re.compile(r"(?m)^[ \t]*#(?:.*\\\n)*.*")
+_DIRECTIVE = re.compile(r"(?m)^[ \t]*#(?:.*\\\r?\n)*.*")
 _BRACED = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inl|inc|rs|go|mm?)(\.src|\.in)?$")
 _CYTHON = re.compile(r"\.(pyx|pxd|pxi)(\.in|\.tp)?$")
 _NOT_A_BODY = re.compile(r"\b(namespace|class|struct|union|enum|extern|mod|impl .* for)\b|=")
