@@ -129,6 +129,7 @@ RENDERERS: dict[str, Callable[[], str]] = {
     "commands": render_commands,
     "benchmark functions": lambda: render_functions("benchmark", "fresh", "skip", "log_data"),
     "command functions": lambda: render_functions("compare", "hunt", "check", "run", "list_cases"),
+    "profiling functions": lambda: render_functions("explain", "profile"),
     "history functions": lambda: render_functions("query", "find_changes"),
     "operator functions": lambda: render_functions("run_performance_test"),
     "formats": render_formats,

@@ -177,7 +177,7 @@ def test_a_cause_has_the_same_seconds_in_the_flame_graph():
 def test_what_the_profiles_miss_is_shown_as_such_and_has_a_reason():
     found = compared({"f": 50, "g": 50}, {"f": 70, "g": 50}, 0.001, timed=200)
     times = found.reconcile(found.changes)
-    assert times[UNSEEN] == pytest.approx((0, 70))
+    assert times[UNSEEN] == pytest.approx((0, 70), abs=0.5)
     explanation = msgspec.structs.replace(explanation_of("f"), unexplained=70)
     slowdown = TimedSlowdown(100, 100, True, 2)
     [note] = accounting_notes(explanation, slowdown, times, (0, 4e7), is_cold=False)

@@ -31,6 +31,7 @@ class Plant:
     old: str
     new: str
     function: str  # the one that is edited
+    config: str = ""
     is_tuning: bool = False  # the ranking was tuned on it, so it does not count
 
 
@@ -59,7 +60,8 @@ def _project(plant: Plant) -> Paceline:
     ignored = shutil.ignore_patterns(".gitignore", "*.egg-info", "benchmarks", "asv*")
     shutil.copytree(_sources(plant.library), root, ignore=ignored)
     body = "".join(f"    {line}\n" for line in plant.benchmark.splitlines())
-    Repository(root).commit({"benchmarks/bench_plant.py": _BENCHMARK + body}, "Base")
+    files = {"benchmarks/bench_plant.py": _BENCHMARK + body, "paceline.toml": plant.config}
+    Repository(root).commit(files, "Base")
     text = (root / plant.file).read_text()
     assert text.count(plant.old) == 1, plant
     write_files(root, {plant.file: text.replace(plant.old, plant.new)})
@@ -87,7 +89,7 @@ def explain_libraries(keyword: str, tuning: bool, sizes: bool) -> None:
             finished, found = paceline.call("explain", *terms, "--html", page)
             click.echo(f"\n== {plant.name}: {finished.seconds:.0f} s\n{finished.stdout}")
             record.details[plant.name] = {key: found[key] for key in ("summary", "causes", "notes")}
-            first = next(iter(found["causes"]), {"name": "", "share": 0.0, "hunks": []})
+            first = (found["causes"] or [{"name": "", "share": 0.0, "hunks": []}])[0]
             # It does not count if the function is only mentioned as where the time is spent.
             is_named = first["name"].partition(" ")[0].endswith(plant.function)
             named.append(is_named and first["share"] >= _LEAST_SHARE)

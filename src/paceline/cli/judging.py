@@ -84,8 +84,13 @@ def compare(
         printed.append(verdict)
 
     with _show_progress_or_failure(outputs, everything, partial) as progress:
-        callbacks = {"on_interrupt": partial.append, "on_verdict": print_before_profiling}
-        comparison = compare(CompareOptions(**arguments | callbacks, progress=progress))
+        options = CompareOptions(
+            **arguments,
+            progress=progress,
+            on_interrupt=partial.append,
+            on_verdict=print_before_profiling,
+        )
+        comparison = compare(options)
     return _report_comparison(comparison, outputs, everything, bool(printed))
 
 

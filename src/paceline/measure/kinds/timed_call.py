@@ -346,7 +346,9 @@ class CallTimer:
         if self._request.on_timed and reading.calibration and TIME in reading.values[0]:
             self._turns.end()
             self._request.on_timed(reading)  # a profiler, which a worker may not survive
-        logged = [w.ask("finish", timeout)["logged"] if w.alive else [] for w in self._workers]
+        logged: list[Any] = [
+            w.ask("finish", timeout)["logged"] if w.alive else [] for w in self._workers
+        ]
         logged = parts.logged_within_calls(logged, [side.get(TIME) for side in values])
         for side, entries in zip(values, logged, strict=True):
             side |= logged_values(entries)
