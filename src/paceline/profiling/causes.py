@@ -124,7 +124,7 @@ class CauseDescriber:
         if elsewhere / size >= _NOTABLE:
             yield (
                 f"{min(1.0, elsewhere / size):.0%} of it shows in unchanged functions, "
-                "which now have to take their memory from the system anew"
+                "whose memory is now mapped anew"
             )
 
     def _frames_with_source(self, above: Stack) -> list[Frame]:

@@ -115,10 +115,8 @@ class ProfileComparison:
         self.attributions = attribute_stacks(self._gains, own, changed)
         self.changed = set(changed.values())
         found = self._significant_changes()
-        covered = {stack for change in found for stack in change.covered}
-        rest = _estimate(self._differences([s for s in stacks if s not in covered])).centre
-        # The rest is mostly noise, which must not give the causes more than the whole slowdown.
-        seen = sum(change.added.centre for change in found) + max(0.0, rest)
+        seen = sum(change.added.centre for change in found)
+        seen += self._rest(found, seen)
         if slowdown.is_sure and seen > 0:
             self._scale = min(_MOST_SCALE * distortion, slowdown.added / seen)
         self.added = seen * self._scale  # in all
@@ -127,6 +125,17 @@ class ProfileComparison:
             replace(each, differences=tuple(self._scale * n for n in each.differences))
             for each in found
         ]
+
+    def _rest(self, found: Sequence[TimeChange], named: float) -> float:
+        """Return what the profiles add beyond the changes `found`, which add `named` seconds.
+
+        That is mostly noise. It must not give the causes more than the whole slowdown, and where
+        a changed function explains most, the unchanged ones count only if they are surely slower.
+        """
+        covered = {stack for change in found for stack in change.covered}
+        rest = _estimate(self._differences([stack for stack in self._rows if stack not in covered]))
+        is_explained = bool(found) and found[0].whole in self.changed and named > rest.centre
+        return 0.0 if is_explained and rest.interval(_SURE_ALPHA)[0] <= 0 else max(0.0, rest.centre)
 
     def _differences(self, stacks: Sequence[Stack]) -> tuple[float, ...]:
         """Return head's seconds less base's in these stacks, for each pair, in ascending order."""
@@ -216,9 +225,12 @@ class ProfileComparison:
                 low = max(low, differences[len(differences) // 8])
             return abs(size) >= least and (low > 0 or high < 0)
 
-        found = [each for change in large for each in self._split_off_part(change, is_significant)]
+        found: list[TimeChange] = []
         for change in changed:  # the noise of all that it calls may hide what it adds in one place
             found += [*filter(is_significant, [change, self._largest_part(change)])][:1]
+        if any(change.added.centre > 0 for change in found):  # unchanged code needs more proof now
+            alpha = min(alpha, _UNSURE_ALPHA)
+        found += (each for change in large for each in self._split_off_part(change, is_significant))
         return sorted(found, key=lambda change: -change.added.centre)
 
     def _largest_part(self, change: TimeChange) -> TimeChange:

@@ -1,5 +1,6 @@
 """The causes of a slowdown, and a whole explanation, on the terminal and as Markdown."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from paceline.model.causes import Cause, Difference, Digest
@@ -9,8 +10,8 @@ from paceline.report import wording
 from paceline.report.markdown_parts import code, code_block, folded, table_row
 from paceline.report.streams import align_columns
 
-REMAINDER = "remainder"  # the kind of the row that makes the shown causes add up
-_MOST_SHOWN = 5
+REMAINDER = "everything else"  # the row that makes the shown causes add up
+_MOST_SHOWN, _LONGEST_REMARKS = 5, 80
 _NOTABLE = 0.05  # of a call's time; less system time is not worth a line
 _MOST_OPERATORS, _MOST_DIFFERENCES, _MOST_INSTRUCTIONS = 15, 12, 40
 
@@ -36,18 +37,21 @@ def describe_system_use(explanation: Explanation) -> list[str]:
     return [f"A call has {counts} page faults, and about {seconds} of system time."]
 
 
+def causes_and_savings(explanation: Explanation) -> list[Cause]:
+    """Return what takes more time, then what takes less, then what holds more memory."""
+    return sorted((*explanation.causes, *explanation.savings), key=lambda c: c.kind == "memory")
+
+
 def with_remainder(shown: Sequence[Cause]) -> list[Cause]:
-    """Return the causes that a report shows, with a row for the rest of the slowdown if any."""
-    timed = [cause for cause in shown if cause.kind != "memory" and cause.share]
-    rest = 1 - sum(cause.share or 0.0 for cause in timed)
-    if not timed or f"{abs(rest):.0%}" == "0%":
-        return list(shown)
-    slowdown, after = timed[0].seconds / (timed[0].share or 1.0), shown.index(timed[-1]) + 1
-    return [
-        *shown[:after],
-        Cause("everything else", REMAINDER, rest * slowdown, rest),
-        *shown[after:],
-    ]
+    """Return the causes that a report shows, with a row for the rest of the time and the memory."""
+    rows: list[Cause] = []
+    for is_memory, group in itertools.groupby(shown, lambda cause: cause.kind == "memory"):
+        rows += (causes := list(group))
+        first, rest = causes[0], 1 - sum(cause.share or 0.0 for cause in causes)
+        if first.share and f"{abs(rest):.0%}" != "0%":
+            seconds, size = (rest * each / first.share for each in (first.seconds, first.bytes))
+            rows.append(Cause(REMAINDER, "memory" if is_memory else "", seconds, rest, bytes=size))
+    return rows
 
 
 def operator_cells(operator: Operator) -> list[str]:
@@ -119,7 +123,7 @@ def _markdown_sections(explanation: Explanation) -> Iterator[str]:
         f"{code(wording.describe_side(head, base))} against "
         f"{code(wording.describe_side(base, head))}: {describe_method(explanation)}."
     )
-    yield from markdown_causes([*explanation.causes, *explanation.savings])
+    yield from markdown_causes(causes_and_savings(explanation))
     yield from describe_system_use(explanation)
     if explanation.environment:
         yield "The environments differ:"
@@ -176,13 +180,23 @@ def cause_lines(causes: Sequence[Cause], hunks: int = 2) -> Iterator[str]:
     for number, cause in enumerate(causes):
         yield f"{cause_size(cause):>{width}}  {cause_share(cause):>4}  {cause.name}"
         indent = " " * (width + 8)
-        if details := "; ".join(filter(None, [cause_location(cause), *cause.details])):
-            yield indent + details
+        yield from (indent + line for line in _joined([cause_location(cause), *cause.details]))
         for hunk in cause.hunks if number < hunks else ():
             if hunk not in seen:
                 seen.add(hunk)
                 yield f"{indent}changed in {hunk.function}, at {hunk.file}:{hunk.line}:"
                 yield from (f"{indent}  {line}" for line in hunk.lines)
+
+
+def _joined(remarks: Sequence[str]) -> list[str]:
+    """Join remarks with semicolons, into lines that a terminal need not wrap."""
+    lines: list[str] = []
+    for remark in filter(None, remarks):
+        if lines and len(lines[-1]) + len(remark) < _LONGEST_REMARKS:
+            lines[-1] += f"; {remark}"
+        else:
+            lines.append(remark)
+    return lines
 
 
 def markdown_causes(causes: Sequence[Cause]) -> Iterator[str]:

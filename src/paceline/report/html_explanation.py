@@ -13,6 +13,7 @@ from paceline.report.explanation import (
     cause_location,
     cause_share,
     cause_size,
+    causes_and_savings,
     describe_difference,
     describe_method,
     describe_system_use,
@@ -64,7 +65,7 @@ def causes_table(causes: Sequence[Cause]) -> str:
     for cause in with_remainder(causes):
         unit = "B" if cause.kind == "memory" else "s"
         values = f"{format_value(cause.base, unit)} → {format_value(cause.head, unit)}"
-        values *= cause.kind != REMAINDER
+        values *= cause.name != REMAINDER
         interval = " to ".join(map(format_signed, cause.interval or ()))
         edits = "".join(
             f"<p>Changed in {code(hunk.function)}, at {code(f'{hunk.file}:{hunk.line}')}</p>"
@@ -153,7 +154,7 @@ def _assembler_section(listing: Assembler) -> Iterator[str]:
 def _sections(explanation: Explanation) -> Iterator[str]:
     """Yield the HTML of the page's sections, in order."""
     if explanation.causes:
-        yield "<h2>Causes</h2>" + causes_table([*explanation.causes, *explanation.savings])
+        yield "<h2>Causes</h2>" + causes_table(causes_and_savings(explanation))
     yield from (f"<p>{escape(line)}</p>" for line in describe_system_use(explanation))
     yield list_section(
         "The environments differ", [code(describe_difference(d)) for d in explanation.environment]
