@@ -65,6 +65,7 @@ def test_perfs_stack_ends_at_python_and_charges_a_fault_to_its_function():
         ("__pyx_pw_3pkg_4fast_3sum_rows", "pkg.fast.sum_rows"),
         ("__pyx_pf_3pkg_4fast_6Packer___init__", "pkg.fast.Packer.__init__"),
         ("__pyx_fuse_1__pyx_f_3pkg_4fast_dot", "pkg.fast.dot"),
+        ("__pyx_pf_3pkg_4fast_24__pyx_fuse_1__pyx_f_3pkg_4fast_dot", "pkg.fast.dot"),
         ("__pyx_pf_3pkg_4fast_run", "pkg.fast.run"),
     ],
 )

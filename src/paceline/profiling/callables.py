@@ -133,7 +133,8 @@ class CallableProfiler(Profiler):
         for number, turns in enumerate(zip(*taken, strict=True)):
             worker, calls = workers[number], _calls_per_turn(plan)
             followed = CallTrace(side_of(worker), endings[number], self._origins, overhead)
-            own = self._samples_during(samples, turns, worker) if samples else None
+            can_place = bool(endings[number]["timeline"])  # it is left out if it overflows
+            own = self._samples_during(samples, turns, worker) if samples and can_place else None
             # A delayed thread stalls an operator, and no counter shows that, so take medians.
             count = min(_PARTS, len(turns)) if tracers and not (plan.period or own) else 1
             parts = (turns[first::count] for first in range(count))

@@ -9,7 +9,7 @@ _RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]*(\.so[\d.]*)?")
 _ANONYMOUS = "(anonymous namespace)::"
 _MOST_TEMPLATE = 40
-_CYTHON = re.compile(r"__pyx_(f|pf|pw|gb)_(\d\w*)$")
+_CYTHON = re.compile(r".*__pyx_(f|pf|pw|gb)_(\d\w*)")  # one name may contain another
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -35,7 +35,7 @@ def simplify_symbol(symbol: str) -> str:
 def function_name(symbol: str, library: str) -> str:
     """Return the name for a symbol of a library: simplified, or for Cython as in the source."""
     name = simplify_symbol(symbol)
-    if not (found := _CYTHON.search(name)):
+    if not (found := _CYTHON.fullmatch(name)):
         return name
     kind, rest = found.groups()
     scopes: list[str] = []
@@ -48,7 +48,7 @@ def function_name(symbol: str, library: str) -> str:
         is_scope = scopes[-1] == library_name(library) or scopes[-1].lstrip("_")[:1].isupper()
         if kind == "pw" or not (is_scope or len(scopes[-1]) % 2):
             rest = f"{scopes.pop()}_{rest}"
-    return ".".join([*scopes, rest.lstrip("0123456789")])
+    return ".".join([*scopes, re.sub(r"^\d*(__pyx_fuse_\d+(_\d+)*)?", "", rest)])
 
 
 def unqualified_name(name: str) -> str:
