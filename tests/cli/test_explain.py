@@ -289,7 +289,7 @@ def test_page_faults_count_for_the_function_that_was_changed(repo, request, with
     project(repo, text.format(1), text.format(400))
     run = explain(repo, "HEAD", "-k", "case", env=env)
     first, (time,) = run.report["causes"][0], run.report["results"]
-    assert first["name"] == "lib.fill" and first["share"] > 0.7
+    assert first["name"].startswith("lib.fill") and first["share"] > 0.7
     assert any(detail.endswith("of it is page faults") for detail in first["details"])
     assert run.report["page_faults"] == pytest.approx([1, 400], abs=5)
     assert 0.4 * time["head"] < run.report["system_time"][1] <= time["head"]

@@ -134,8 +134,8 @@ class ChangedFunctions:
     def _reachable(self, start: SourceFunction) -> list[SourceFunction]:
         """Return the functions of the edited sources that one may call, judging by their names."""
         found, words = [start], set(start.words)
-        others = {f: unqualified_name(f.name).strip("*") for f in self._functions if f != start}
-        while called := [each for each, name in others.items() if name in words]:
+        others = {f: unqualified_name(f.name) for f in self._functions if f != start}
+        while called := [each for each, name in others.items() if _is_among(name, words)]:
             found += called
             words.update(word for each in called for word in each.words)
             others = {each: name for each, name in others.items() if each not in called}
@@ -154,6 +154,10 @@ def _is_named(symbol: str, pattern: str) -> bool:
     """Return whether a function's name in a profile fits its name in the source."""
     last = ".".join(symbol.split(".")[-2:]) if "." in pattern else unqualified_name(symbol)
     return fnmatch.fnmatchcase(last, pattern)
+
+
+def _is_among(pattern: str, words: set[str]) -> bool:
+    return bool(fnmatch.filter(words, pattern)) if "*" in pattern else pattern in words
 
 
 def _has_hunks(origin: Origin, *texts: str) -> bool:

@@ -21,6 +21,7 @@ from paceline.profiling.call_traces import CallTrace
 from paceline.profiling.profiler import Profiler, side_of
 from paceline.profiling.profiles import Profile, SystemUse
 from paceline.profiling.tools import PERF, PY_SPY, first_error_line
+from paceline.stats.paired import rounds
 from paceline.system.platform import scheduling
 from paceline.system.worker_process import Worker, WorkerError
 from paceline.worker.protocol import Slice
@@ -51,7 +52,7 @@ class CommandProfiler(Profiler):
             for each in workers
         ]
         return [
-            SystemUse.from_counters(reply["counts"], Slice(*reply["slice"]).elapsed / 1e9)
+            SystemUse.from_counters(reply["counts"], rounds.own_time(Slice(*reply["slice"])) / 1e9)
             for reply in replies
             if reply["counts"]
         ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
@@ -54,12 +55,13 @@ class Inspector:
         scheduling.pin(cpu)
         if discard:
             instance.loop.run(discard)
-        timing, usage = self._tree.follow(lambda: instance.slice(0, calls, threads))
+        timing, usage = self._tree.follow(functools.partial(instance.slice, 0, calls, threads))
         return {**usage, "slice": timing}
 
     def faults(self, calls: int) -> dict[str, Any]:
         """Trace some calls, and return where their page faults are, and the cost of one."""
-        used = self._tree.count(lambda: self._instance.loop.run(calls), memory.page_faults)
+        work = functools.partial(self._instance.slice, 0, calls, False)  # the nodes of `traced`
+        used = self._tree.count(work, memory.page_faults)
         return {"calls": calls, "used": used, "cost": measure_fault_cost()}
 
     def system_use(self, calls: int) -> dict[str, Any]:

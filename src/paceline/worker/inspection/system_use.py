@@ -7,23 +7,26 @@ import mmap
 from paceline.worker.clocks import clock
 from paceline.worker.instance import read_counters
 from paceline.worker.loops import Loop
-from paceline.worker.platforms import memory
+from paceline.worker.platforms import memory, scheduling
 
 _COUNTERS = ("ru_minflt", "ru_majflt", "ru_stime", "ru_utime")
 _TRIAL_PAGES, _TRIALS = 128, 3
 
 
 def measure_system_use(loop: Loop, calls: int) -> dict[str, float]:
-    """Make some calls, and return the counters' rise and the seconds of one, without set-ups."""
+    """Make some calls, and return the counters' rise and the seconds of one.
+
+    Neither includes a set-up, and the seconds leave out any wait for a core.
+    """
     totals, left = dict.fromkeys((*_COUNTERS, "seconds"), 0.0), calls
     while left:
         arguments = loop.arguments()
-        before, began = read_counters(_COUNTERS), clock()
+        before, began = read_counters(_COUNTERS), clock() - scheduling.waited()
         if arguments:
             loop.run_once(arguments)
         else:
             loop.run(left)
-        totals["seconds"] += (clock() - began) / 1e9
+        totals["seconds"] += (clock() - scheduling.waited() - began) / 1e9
         for name, now in read_counters(_COUNTERS).items():
             totals[name] += now - before[name]
         left = left - 1 if arguments else 0
