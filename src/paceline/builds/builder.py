@@ -15,6 +15,7 @@ from msgspec import Struct
 from paceline.builds import cache_keys
 from paceline.builds.build_isolation import BuildIsolation
 from paceline.builds.cache_keys import BuildRequest, Conditions
+from paceline.builds.durations import timed_step
 from paceline.builds.environments import VirtualEnv, unchanged_pins
 from paceline.builds.step_runner import BuildError, StepRunner
 from paceline.builds.variables import build_environment
@@ -35,7 +36,8 @@ from paceline.system.folders import (
 from paceline.system.platform import quote
 from paceline.system.workspace import Workspace
 
-_WHEEL_ARGUMENTS = "wheel --no-deps --no-input --wheel-dir {wheel_dir} ."
+# Without -v, pip keeps the output of the build to itself until that has failed.
+_WHEEL_ARGUMENTS = "wheel -v --no-deps --no-input --wheel-dir {wheel_dir} ."
 _DEFAULT_COMMAND = "{python} -m pip " + _WHEEL_ARGUMENTS
 _COMMAND_IN_KEPT_ENVIRONMENT = (
     "{python} -m pip --python {build_python} " + _WHEEL_ARGUMENTS + " --no-build-isolation"
@@ -65,6 +67,7 @@ class Builder:
         env["GIT_CEILING_DIRECTORIES"] = str(workspace.cache)
         self._env, self._path = env, env["PATH"]
         self._runner = StepRunner(workspace, self._tree.title, env, self._build.timeout)
+        progress.step(f"Looking for a cached build of {self._tree.title}")
         self._base_environment = (request.interpreter, request.interpreter.versions())
         self._sources_key = cache_keys.sources_key(request)
         self._local_conditions = cache_keys.read_conditions(request, env, workspace)
@@ -101,10 +104,11 @@ class Builder:
             environment, log_file = VirtualEnv(entry / "env"), entry / "build.log"
             if not (entry / "done").exists():
                 self._progress.stage(f"Installing {self._tree.title}")
-                self._recreate_environment(environment, log_file)
-                alone = ["--no-deps", "--ignore-installed", str(wheel)]
-                environment.pip_install(alone, self._runner, log_file)
-                self._install_requirements(environment, requires, pins, log_file)
+                with timed_step("Installing", self._tree, self._workspace):
+                    self._recreate_environment(environment, log_file)
+                    alone = ["--no-deps", "--ignore-installed", str(wheel)]
+                    environment.pip_install(alone, self._runner, log_file)
+                    self._install_requirements(environment, requires, pins, log_file)
                 (entry / "done").touch()
         return FinishedBuild(environment, requires, wheel, fetched)
 
@@ -118,10 +122,11 @@ class Builder:
         fetched = self._fetch_wheel()
         return fetched or self._build_wheel(), fetched is not None
 
-    def _announce_build(self) -> None:
-        """Report that a build starts and, if these sources were built before, what changed."""
+    def _announced_build(self) -> contextlib.AbstractContextManager[None]:
+        """Report a build's progress and, if these sources were built before, what changed."""
         changed = cache_keys.record_conditions(self._sources_key, self._conditions, self._workspace)
         self._progress.stage(f"Building {self._tree.title}{cache_keys.reason_to_rebuild(changed)}")
+        return timed_step("Building", self._tree, self._workspace)
 
     def _recreate_environment(self, environment: VirtualEnv, log_file: Path) -> None:
         remove_path(environment.folder)
@@ -155,7 +160,8 @@ class Builder:
                 self._progress.stage(f"Fetching the wheel of {self._tree.title}")
                 try:
                     python = self._request.interpreter.executable
-                    self._run_wheel_command(fetch, self._tree.root, entry, {}, python=python)
+                    with timed_step("Fetching the wheel of", self._tree, self._workspace):
+                        self._run_wheel_command(fetch, self._tree.root, entry, {}, python=python)
                 except BuildError:
                     self._progress.stage(
                         f"build.fetch gave no wheel, so it is built here. See {entry / 'build.log'}"
@@ -169,8 +175,7 @@ class Builder:
             if (entry / "done").exists():
                 self._progress.stage(f"Using the cached build of {self._tree.title}")
             else:
-                self._announce_build()
-                with self._wheel_build_dir() as build_dir:
+                with self._announced_build(), self._wheel_build_dir() as build_dir:
                     tools, log_file = VirtualEnv(build_dir / "env"), entry / "build.log"
                     if not (build_dir / "done").exists():
                         self._recreate_environment(tools, log_file)
@@ -288,17 +293,17 @@ class Builder:
         if done.exists() and done.read_text() == stamp:
             self._progress.stage(f"Using the cached build of {self._tree.title}")
         else:
-            self._announce_build()
-            if not done.exists():
-                self._recreate_environment(environment, log_file)
-                self._install_requirements(environment, requires, pins, log_file)
-            done.write_text("")
-            with (
-                self._updated_sources(build_dir) as root,
-                self._build_variables(build_dir, environment) as env,
-            ):
-                command = self._build.command or ""
-                self._run_command(command, root, log_file, env, python=environment.python)
+            with self._announced_build():
+                if not done.exists():
+                    self._recreate_environment(environment, log_file)
+                    self._install_requirements(environment, requires, pins, log_file)
+                done.write_text("")
+                with (
+                    self._updated_sources(build_dir) as root,
+                    self._build_variables(build_dir, environment) as env,
+                ):
+                    command = self._build.command or ""
+                    self._run_command(command, root, log_file, env, python=environment.python)
             done.write_text(stamp)
         copy_over(build_dir / "tree", _built_files(build_dir), self._tree.snapshot)
         return FinishedBuild(environment, requires)

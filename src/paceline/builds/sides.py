@@ -61,8 +61,10 @@ def prepare_sides(
     sources = _complete_trees(sources)
     head, target = sources[-1].tree, sources[-1].interpreter.target
     workspace.job.lock_machine(target, progress)  # first, as a build would disturb other jobs
+    progress.step("Preparing to measure")
     installed = _uses_installed_copies(sources, same_tree)
     builds = [None] * len(sources) if installed else _build_all(sources, workspace, progress)
+    progress.step("Preparing to measure")
     if target is not None:
         _warn_of_missing_requirements(sources[-1], builds[-1], progress)
     package_folders = [
@@ -283,6 +285,7 @@ def _make_side(
         folders=tree.layout.folders_at(tree.root, packages),
         env=env,
         import_timeout=config.import_timeout,
+        case_timeout=config.case_timeout or 0.0,
         memory_limit=config.memory_limit or (free and int(free * _DEFAULT_MEMORY_SHARE)),
         suites=tree.config.suites,
         suite_settings=config.suite_settings,

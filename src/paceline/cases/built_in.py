@@ -67,7 +67,7 @@ class _SuiteWorker:
         try:
             # Deriving the case of a user's own model may have to download it.
             seconds = _SECONDS["weekly" if self.suite == own_models.SUITE else tier]
-            found = self.process.receive(seconds, busy)["found"]
+            found = self.process.receive(max(seconds, self._side.case_timeout), busy)["found"]
         except WorkerError:  # measuring this stand-in derives it again, and reports how that fails
             found = [{"recipe": {"again": subject, "tier": tier}, "memory": False}]
         for fields in found:
@@ -114,7 +114,9 @@ def find_built_in_cases(
         for worker in workers:
             if worker.await_load():
                 worker.list_subjects(selection)
-        for subject in dict.fromkeys(name for worker in workers for name in worker.subjects):
+        subjects = dict.fromkeys(name for worker in workers for name in worker.subjects)
+        for done, subject in enumerate(subjects):
+            workspace.progress.measuring(done, len(subjects), subject)
             with_subject = [worker for worker in workers if subject in worker.subjects]
             # A model or a kernel uses all its threads, so two would spin for each other's cores.
             if with_subject[0].level == "operator":

@@ -62,10 +62,19 @@ def discover(
         progress.stage(f"Finding the cases of {suite}")
         with_suite = [(side, listing) for side, listing in both if suite in side.suites]
         find_built_in_cases(suite, with_suite, selection, probe, workspace)
-    for listing, config in zip(listings, configs, strict=True):
+    for (side, listing), config in zip(both, configs, strict=True):
+        if side.case_timeout:
+            listing.cases = {n: _given_time(c, side.case_timeout) for n, c in listing.cases.items()}
         listing.cases |= {case.name: case for case in config.commands}
     expand_programs(listings, sides, selection, workspace, progress, only, adapt_base_command)
     return listings
+
+
+def _given_time(case: Case, seconds: float) -> Case:
+    """Return the case with time limits of at least `seconds`."""
+    return msgspec.structs.replace(
+        case, timeout=max(case.timeout, seconds), cache_timeout=max(case.cache_timeout, seconds)
+    )
 
 
 def _wanted_files(sides: Sequence[Side], selection: Selection, progress: Progress) -> set[str]:
@@ -110,7 +119,9 @@ def _load_folder(
         return []
     definitions = [functools.cache(functools.partial(definitions_of, each)) for each in folders]
     workers: dict[int, Worker] = {}
-    for name in sorted(set().union(*files)):
+    workspace.progress.step("Importing the benchmark files")
+    every_file = sorted(set().union(*files))
+    for name in workspace.progress.count(every_file, len(every_file)):
         with_file = [index for index, names in enumerate(files) if name in names]
         began = time.monotonic()
         for index in with_file:

@@ -29,6 +29,5 @@ def as_import_failure(failure: WorkerFailure) -> WorkerFailure:
     """Reword an error to say that it came from importing a file. A skip is returned as it is."""
     if failure.kind != protocol.RAISED:
         return failure
-    hint = "; raise import_timeout in the config" if failure.timed_out else ""
-    cause = f"failed to import: {failure.cause}{hint}"
+    cause = f"failed to import: {failure.cause}"
     return msgspec.structs.replace(failure, cause=cause, in_import=True)

@@ -48,7 +48,8 @@ def demo(folder: Path | None) -> int:
 def _demonstrate_gate(repository: Path) -> bool:
     """Run `compare` on the demo's pull request, print it, and return whether it was blocked."""
     from paceline.gate.compare import compare
-    from paceline.report.console import open_console, show_progress
+    from paceline.report.console import open_console
+    from paceline.report.progress_display import show_progress
     from paceline.report.terminal import print_comparison
     from paceline.scaffold import demo
 
@@ -72,8 +73,9 @@ def _demonstrate_gate(repository: Path) -> bool:
 def _demonstrate_nightly(repository: Path, site: Path) -> bool:
     """Add commits, run and print the nightly job, and return whether it found the slow one."""
     from paceline.nightly.job import nightly
-    from paceline.report.console import open_console, show_progress
+    from paceline.report.console import open_console
     from paceline.report.nightly import night_lines, problem_lines
+    from paceline.report.progress_display import show_progress
     from paceline.report.streams import print_lines
     from paceline.scaffold import demo
 
@@ -182,7 +184,7 @@ def list_cases(outputs: Outputs, **arguments: Any) -> int:
     """
     from paceline.gate.list_cases import list_cases
     from paceline.report.cases import print_cases
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     with show_progress() as progress:
         listing = list_cases(ListOptions(**arguments, progress=progress))
@@ -208,7 +210,7 @@ def doctor(outputs: Outputs, **arguments: Any) -> int:
     """
     from paceline.gate.doctor import doctor
     from paceline.report.cases import print_diagnosis
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     with show_progress() as progress:
         diagnosis = doctor(DoctorOptions(**arguments, progress=progress))

@@ -34,14 +34,15 @@ def show(outputs: Outputs, last: int, **arguments: Any) -> int:
       paceline show 'bench_ops.matmul[n=64]' --metric time --last 30
     """
     from paceline.record.show import show
+    from paceline.report.progress_display import show_progress
     from paceline.report.series import series_lines
-    from paceline.report.streams import StderrProgress
 
-    shown = show(**arguments, progress=StderrProgress())
+    with show_progress() as progress:
+        shown = show(**arguments, progress=progress)
     outputs.write_json(shown)
     outputs.print(series_lines(shown, last))
     for note in shown.notes:
-        StderrProgress().warn(note)
+        progress.warn(note)
     return EXIT_OK
 
 
@@ -65,14 +66,18 @@ def export(format: str | None, out: Path | None, failures: bool, **arguments: An
       paceline export --format csv --out results.csv
     """
     from paceline.record.query import export
-    from paceline.report.streams import StderrProgress
+    from paceline.report.progress_display import show_progress
     from paceline.system.output_files import write_output
 
     out = out or STDOUT
     format = format or ("csv" if out.suffix.casefold() == ".csv" else "jsonl")
-    write_output(
-        out, export(QueryOptions(**arguments, progress=StderrProgress()), format, failures)
-    )
+    with contextlib.ExitStack() as showing:
+        progress = showing.enter_context(show_progress())
+        chunks = export(QueryOptions(**arguments, progress=progress), format, failures)
+        progress.step(f"Writing {out}")
+        if out == STDOUT:  # the rows may go to the same terminal, or to a pager there
+            showing.close()
+        write_output(out, chunks)
     return EXIT_OK
 
 
@@ -96,11 +101,12 @@ def site(outputs: Outputs, out: str | None, store: str | None) -> int:
     """
     from paceline.model.units import format_value, plural
     from paceline.nightly.site import site
-    from paceline.report.streams import StderrProgress
+    from paceline.report.progress_display import show_progress
 
     if out is not None and not out.strip():
         raise click.UsageError("--out is empty; name a folder.")
-    built = site(out or _default_site_folder(), store=store, progress=StderrProgress())
+    with show_progress() as progress:
+        built = site(out or _default_site_folder(), store=store, progress=progress)
     outputs.write_json(built)
     summary = (
         f"{built.series:,} series over {plural(built.commits, 'commit')}, with "
@@ -146,14 +152,16 @@ def serve(built: str | None, **arguments: Any) -> int:
       paceline serve public --port 8080
     """
     from paceline.nightly.site import open_server
-    from paceline.report.streams import StderrProgress, print_lines
+    from paceline.report.progress_display import show_progress
+    from paceline.report.streams import print_lines
 
     if not arguments["host"].strip():  # an empty host would listen on every address
         raise click.UsageError("--host is empty; name an address.")
-    notices = StderrProgress()
-    with open_server(built, **arguments, progress=notices) as server:
+    with contextlib.ExitStack() as serving:
+        with show_progress() as progress:
+            server = serving.enter_context(open_server(built, **arguments, progress=progress))
         if not server.private:
-            notices.warn("anyone who can reach this machine can read the dashboard")
+            progress.warn("anyone who can reach this machine can read the dashboard")
         with contextlib.suppress(KeyboardInterrupt):
             print_lines([f"Serving {server.url} until Ctrl-C."])
             server.serve_forever()
@@ -204,24 +212,26 @@ def note(
     """
     from paceline.model.units import plural
     from paceline.record.note import add_notes, list_notes, remove_note
+    from paceline.report.progress_display import show_progress
     from paceline.report.stored import undelivered_lines
-    from paceline.report.streams import StderrProgress, align_columns, print_lines
+    from paceline.report.streams import align_columns, print_lines
 
     if (text is not None) + listing + (remove is not None) != 1:
         raise click.UsageError("Give one of TEXT, --list and --remove ID.")
     if text is None and any(scope.values()):
         raise click.UsageError("--commit, -k and --testbed go with the TEXT of a new note.")
-    delivery, notices = None, StderrProgress()
-    if text is not None:
-        added = add_notes(text, **scope, store=store, progress=notices)
-        notes, delivery = added.notes, added.delivery
-        ending = f"{'Noted.' if delivery else 'The store has that note already.'} {added.place}"
-    elif remove is not None:
-        removed, delivery = remove_note(remove, store=store, progress=notices)
-        notes, ending = [removed], "Removed."
-    else:
-        notes = list_notes(store=store, progress=notices)
-        ending = plural(len(notes), "note")
+    delivery = None
+    with show_progress() as progress:
+        if text is not None:
+            added = add_notes(text, **scope, store=store, progress=progress)
+            notes, delivery = added.notes, added.delivery
+            ending = f"{'Noted.' if delivery else 'The store has that note already.'} {added.place}"
+        elif remove is not None:
+            removed, delivery = remove_note(remove, store=store, progress=progress)
+            notes, ending = [removed], "Removed."
+        else:
+            notes = list_notes(store=store, progress=progress)
+            ending = plural(len(notes), "note")
     outputs.write_json({"notes": notes})
     rows = [(n.id[:8], n.commit[:10], n.case, n.testbed, n.by, n.text) for n in notes]
     outputs.print(

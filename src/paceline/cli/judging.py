@@ -127,7 +127,7 @@ def _show_progress_or_failure(
     A pipeline's next step must not find an earlier run's report, or none at all. After a signal,
     the reports show the results in `partial`, if it has any by then.
     """
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     try:
         with show_progress() as progress:
@@ -227,7 +227,7 @@ def baseline(outputs: Outputs, **arguments: Any) -> int:
     """
     from paceline.gate.baseline import baseline
     from paceline.report.baseline import z_test_lines
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     with show_progress() as progress:
         test = baseline(**arguments, progress=progress)

@@ -112,7 +112,7 @@ def show_progress_or_error(outputs: Outputs, empty: Mapping[str, object]) -> Ite
 
     `empty` has the fields that a program expects in that file even after an error.
     """
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     try:
         with show_progress() as progress:

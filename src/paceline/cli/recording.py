@@ -223,9 +223,11 @@ def log(outputs: Outputs, params: dict[str, str], **arguments: Any) -> int:
             )
         return EXIT_OK
     from paceline.record.log import log
-    from paceline.report.streams import StderrProgress
+    from paceline.report.progress_display import show_progress
 
-    return _report_recording(log(**arguments, params=parsed, progress=StderrProgress()), outputs)
+    with show_progress() as progress:
+        recording = log(**arguments, params=parsed, progress=progress)
+    return _report_recording(recording, outputs)
 
 
 def _parse_param(text: str) -> Any:
@@ -271,10 +273,12 @@ def import_files(outputs: Outputs, **arguments: Any) -> int:
       paceline import kernels.json --commit v1.2.0 --testbed a100
     """
     from paceline.record.import_files import import_files
+    from paceline.report.progress_display import show_progress
     from paceline.report.stored import imported_line, undelivered_lines
-    from paceline.report.streams import StderrProgress, print_lines
+    from paceline.report.streams import print_lines
 
-    imported = import_files(**arguments, progress=StderrProgress())
+    with show_progress() as progress:
+        imported = import_files(**arguments, progress=progress)
     outputs.write_json(imported)
     outputs.print([imported_line(imported)])
     print_lines(undelivered_lines(imported.delivery), stderr=True)

@@ -40,10 +40,11 @@ def list_runs(outputs: Outputs, last: int, **arguments: Any) -> int:
     """
     from paceline.model.units import plural
     from paceline.record.store_commands import list_runs
+    from paceline.report.progress_display import show_progress
     from paceline.report.stored import run_lines
-    from paceline.report.streams import StderrProgress
 
-    runs = list_runs(**arguments, progress=StderrProgress())
+    with show_progress() as progress:
+        runs = list_runs(**arguments, progress=progress)
     outputs.write_json({"runs": runs})
     count = plural(len(runs), "run") + "; --last shows more" * (len(runs) > last)
     outputs.print([*run_lines(runs[-last:]), count])
@@ -65,19 +66,20 @@ def sync(outputs: Outputs, at_exit: bool, **arguments: Any) -> int:
     """
     from paceline.model.units import plural
     from paceline.record.store_commands import sync
+    from paceline.report.progress_display import show_progress
     from paceline.report.stored import undelivered_lines
-    from paceline.report.streams import StderrProgress, print_lines
+    from paceline.report.streams import print_lines
 
-    notices = StderrProgress()
-    deliveries = sync(**arguments, others=not at_exit, progress=notices)
+    with show_progress() as progress:
+        deliveries = sync(**arguments, others=not at_exit, progress=progress)
     outputs.write_json({"deliveries": deliveries})
     lines = [f"Sent {plural(d.sent, 'file')} to {d.store}." for d in deliveries if d.sent]
     problems = [line for delivery in deliveries for line in undelivered_lines(delivery)]
-    lines += ["Nothing is waiting."] * (not problems and not notices.warned)
+    lines += ["Nothing is waiting."] * (not problems and not progress.warned)
     if not at_exit:
         outputs.print(lines)
     print_lines(problems, stderr=True)
-    return EXIT_NOT_MEASURED if problems or notices.warned else EXIT_OK
+    return EXIT_NOT_MEASURED if problems or progress.warned else EXIT_OK
 
 
 @store.command()
@@ -116,9 +118,11 @@ def copy(outputs: Outputs, **arguments: Any) -> int:
       paceline store copy git:paceline-log s3://BUCKET/PREFIX
     """
     from paceline.record.store_commands import copy
-    from paceline.report.streams import StderrProgress
+    from paceline.report.progress_display import show_progress
 
-    return _report_inventory(copy(**arguments, progress=StderrProgress()), outputs, copied=True)
+    with show_progress() as progress:
+        inventory = copy(**arguments, progress=progress)
+    return _report_inventory(inventory, outputs, copied=True)
 
 
 @store.command()
@@ -133,9 +137,11 @@ def verify(outputs: Outputs, **arguments: Any) -> int:
       paceline store verify --store git:paceline-log
     """
     from paceline.record.store_commands import verify
-    from paceline.report.streams import StderrProgress
+    from paceline.report.progress_display import show_progress
 
-    return _report_inventory(verify(**arguments, progress=StderrProgress()), outputs, copied=False)
+    with show_progress() as progress:
+        inventory = verify(**arguments, progress=progress)
+    return _report_inventory(inventory, outputs, copied=False)
 
 
 @store.command()
@@ -160,10 +166,12 @@ def retract(**arguments: Any) -> int:
     """
     from paceline.model.units import plural
     from paceline.record.store_commands import retract
+    from paceline.report.progress_display import show_progress
     from paceline.report.stored import undelivered_lines
-    from paceline.report.streams import StderrProgress, print_lines
+    from paceline.report.streams import print_lines
 
-    run, delivery = retract(**arguments, progress=StderrProgress())
+    with show_progress() as progress:
+        run, delivery = retract(**arguments, progress=progress)
     state = "in the history" if arguments["undo"] else "retracted"
     what = f"Run {run.id[:8]} ({plural(run.points, 'point')} on {run.testbed})"
     print_lines([f"{what} is {'now' if delivery else 'already'} {state}."])

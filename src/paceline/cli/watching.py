@@ -131,10 +131,11 @@ def _detect_and_print(
     from paceline.nightly.alert_decisions import parse_filter, select_alerts
     from paceline.nightly.detect import detect
     from paceline.report.alerts import detection_lines
-    from paceline.report.streams import StderrProgress
+    from paceline.report.progress_display import show_progress
 
     wanted = parse_filter(**conditions)
-    detection = detect(store=store, threshold=threshold, progress=StderrProgress())
+    with show_progress() as progress:
+        detection = detect(store=store, threshold=threshold, progress=progress)
     selected = select_alerts(detection, wanted)
     outputs.write_json(structs.replace(detection, alerts=tuple(selected)))
     if strict and not detection.series:  # otherwise a mistyped store would always pass
@@ -190,9 +191,10 @@ def show_alert(alert_id: str, outputs: Outputs, store: str | None) -> int:
     from paceline.history.alerts import find_alert
     from paceline.nightly.detect import detect
     from paceline.report.alerts import alert_lines
-    from paceline.report.streams import StderrProgress
+    from paceline.report.progress_display import show_progress
 
-    alert = find_alert(detect(store=store, progress=StderrProgress()).alerts, alert_id)
+    with show_progress() as progress:
+        alert = find_alert(detect(store=store, progress=progress).alerts, alert_id)
     outputs.write_json(alert)
     outputs.print(alert_lines(alert, whole=True))
     return EXIT_OK
@@ -223,18 +225,20 @@ def _add_decision_command(name: str, state: str, summary: str, example: str) -> 
         from paceline.nightly.alert_decisions import decide_alerts, parse_filter
         from paceline.report.alert_summary import alert_size, headline
         from paceline.report.alerts import brief_lines
+        from paceline.report.progress_display import show_progress
         from paceline.report.stored import undelivered_lines
-        from paceline.report.streams import StderrProgress, print_lines
+        from paceline.report.streams import print_lines
 
-        chosen, delivery = decide_alerts(
-            ids,
-            State(state),
-            note,
-            wanted=parse_filter(**conditions),
-            dry_run=dry_run,
-            store=store,
-            progress=StderrProgress(),
-        )
+        with show_progress() as progress:
+            chosen, delivery = decide_alerts(
+                ids,
+                State(state),
+                note,
+                wanted=parse_filter(**conditions),
+                dry_run=dry_run,
+                store=store,
+                progress=progress,
+            )
         if delivery is None:
             print_lines([*brief_lines(chosen), f"Would {name} {plural(len(chosen), 'alert')}."])
             return EXIT_OK
@@ -274,9 +278,10 @@ def notify(outputs: Outputs, **arguments: Any) -> int:
     """
     from paceline.nightly.notify import notify
     from paceline.report.nightly import notified_lines
-    from paceline.report.streams import StderrProgress
+    from paceline.report.progress_display import show_progress
 
-    notified = notify(**arguments, progress=StderrProgress())
+    with show_progress() as progress:
+        notified = notify(**arguments, progress=progress)
     outputs.write_json(notified)
     outputs.print(notified_lines(notified))
     return notified.exit_code

@@ -258,9 +258,17 @@ class _SharedKeys(Table, frozen=True):
             "one copy."
         ),
     ] = ()
-    import_timeout: Annotated[Duration, doc("The time limit for importing one benchmark file.")] = (
-        300.0
-    )
+    import_timeout: Annotated[
+        Duration, doc("The time limit for importing one benchmark file or built-in suite.")
+    ] = 300.0
+    case_timeout: Annotated[
+        Duration | None,
+        doc(
+            "The time limit for a case's set-up and first call, and for each later call. A "
+            "benchmark's own `timeout` counts if it is longer.",
+            "each benchmark's own",
+        ),
+    ] = None
     memory: Annotated[
         bool, doc("Whether to measure the peak memory of functions and built-in cases.")
     ] = True

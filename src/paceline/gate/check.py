@@ -130,7 +130,7 @@ def _measure(
 
     A case that was edited or removed is also measured as the baseline's commit defined it.
     """
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         source = SideSource(working_tree(project, "head", workspace), testbed.interpreter)
         [side] = prepare_sides([source], True, workspace, progress)
         with workspace.time_limit(config.budget):

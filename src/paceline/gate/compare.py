@@ -93,8 +93,9 @@ class _NothingDiffers(Struct, frozen=True):
 def compare(options: CompareOptions) -> Comparison:
     """Copy the two sides, measure the selected cases on both, and return the verdict."""
     began, progress = time.monotonic(), options.progress or Progress()
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         setup = _set_up(options, workspace, progress)
+        progress.step("Comparing the sources")
         same = _compare_sources(setup)
         found = [same] if same else _measure(setup, workspace, progress)
     parts = [each for each in found if isinstance(each, _Part)]
@@ -197,6 +198,7 @@ def _measure_part(
     interruption = None
     summaries = summarise_side(base), summarise_side(head)
     with workspace.time_limit(budget):
+        context.progress.step("Comparing the sides' code")
         differences = find_differences(base, head, workspace.cache)
         if differences.is_empty and _may_pass_at_once(terms, head.source.tree):
             return _NothingDiffers(summaries)

@@ -54,7 +54,7 @@ def doctor(options: DoctorOptions) -> Diagnosis:
         _NOISE_CASES,
     )
     notes = []
-    with tempfile.TemporaryDirectory() as folder, open_workspace() as workspace:
+    with tempfile.TemporaryDirectory() as folder, open_workspace(progress) as workspace:
         if not has_benchmarks(project.root, config):
             notes.append("This folder has no benchmarks, so built-in ones were measured.")
             write_sample("noise", Path(folder))

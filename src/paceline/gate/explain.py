@@ -42,7 +42,7 @@ def explain(options: ExplainOptions) -> Explanation:
     project = open_project(
         Path(options.path), not same_tree, options.suite_request(), options.placement()
     )
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         trees, _ = requested_trees(options, project, workspace, progress)
         config = structs.replace(trees[0].config, **overrides)
         selection = options.selection(TIERS[-1] if options.keywords else config.tier)
@@ -61,6 +61,7 @@ def _explain_worst_case(
     base, head = context.sides
     notes = [note for note in side_notes(base, head) if not note.startswith("Versions differ")]
     began = time.monotonic()
+    context.progress.step("Comparing the sides' code")
     differences = find_differences(base, head, context.workspace.cache)
     plan, sides = find_cases(base, head, terms, context.workspace, context.progress, differences)
     keywords = set(map(normalize_name, terms.selection.keywords))

@@ -19,7 +19,7 @@ def list_cases(options: ListOptions) -> CaseList:
     """Return the cases that `compare` would select. The project is built if it has to be."""
     progress = options.progress or Progress()
     project = open_project(Path(options.path), False, options.suite_request())
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         tree = working_tree(project, "head", workspace)
         selection = options.selection(tree.config.tier)
         interpreter = project.interpreter(options.python, tree.config.python)

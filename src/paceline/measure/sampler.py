@@ -1,6 +1,7 @@
 """Measures one side alone, for the store. Each sample of a case comes from a fresh process."""
 
 import functools
+import math
 import random
 import time
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from paceline.measure.readings import Reading, ReadingRequest
 from paceline.model.cases import Case
 from paceline.model.errors import BudgetEnded
 from paceline.model.metrics import Metric
-from paceline.model.progress import Progress
+from paceline.model.progress import Forecast, Progress
 from paceline.model.sides import Side
 from paceline.stats.paired.calibration import TimingPlan
 from paceline.system.worker_process import WorkerError, WorkerFailure
@@ -78,6 +79,7 @@ class Sampler:
         self._workspace, self._progress = workspace, progress
         self._deadline = time.monotonic() + budget
         self._rng = random.Random()
+        self._readings_done = self._readings_wanted = 0  # in the current step of the progress
 
     def sample(self, cases: Sequence[CaseSamples], count: int) -> int:
         """Add `count` samples to each case, or as many as the budget allows. Return how many.
@@ -85,9 +87,13 @@ class Sampler:
         The first is taken whatever the budget, unless the workspace's own deadline prevents it.
         """
         extras = [kind for kind in all_kinds() if kind.is_extra]
+        began = time.monotonic()
         for index in range(count):
             if index and time.monotonic() > self._deadline:
                 return index
+            readings = sum(_needs_sample(each, e) for e in (None, *extras) for each in cases)
+            self._report_pass(index, count, readings, time.monotonic() - began)
+            began = time.monotonic()
             try:
                 for extra in (None, *extras):
                     for group in self._groups(cases, extra):
@@ -95,6 +101,19 @@ class Sampler:
             except BudgetEnded:
                 return index
         return count
+
+    def _report_pass(self, index: int, count: int, readings: int, last_seconds: float) -> None:
+        """Say how many readings are to come, as a pass of so many `readings` begins.
+
+        The first pass also calibrates, so its pace says nothing about the others.
+        """
+        if index <= 1:
+            title = "Taking the further readings" if index else "Taking the first readings"
+            self._progress.step(title, Forecast(None, self._workspace.seconds_left(), True))
+            self._readings_done = 0
+        fitting = math.ceil((self._deadline - time.monotonic()) / max(last_seconds, 1e-6))
+        passes = max(1, min(count - index, fitting)) if index else 1
+        self._readings_wanted = self._readings_done + passes * readings
 
     def _groups(self, cases: Sequence[CaseSamples], extra: Kind | None) -> list[list[CaseSamples]]:
         """Shuffle the cases that need a sample, and group those that can share a process.
@@ -117,11 +136,11 @@ class Sampler:
     ) -> None:
         """Start a worker, and take one sample of each of the group's cases in it."""
         files = sorted({each.case.file for each in group})
-        done = current.index * current.case_count // current.count
         with Pair([self._side], self._rng.getrandbits(32), self._workspace) as process:
             reader = PairReader(process, [self._side], self._workspace)
             for each in group:
-                self._progress.measuring(done, current.case_count, each.case.name)
+                done, self._readings_done = self._readings_done, self._readings_done + 1
+                self._progress.measuring(done, max(done + 1, self._readings_wanted), each.case.name)
                 kind = extra or main_kind(each.case)
                 request = functools.partial(self._request, each, kind, current)
                 try:

@@ -23,6 +23,7 @@ from paceline.measure.hosts import Files, Group, PairHost
 from paceline.measure.priorities import Batch, Candidate, Costs, Priority
 from paceline.measure.readings import Cores, ReadingRequest
 from paceline.measure.requests import RequestPlanner, Slot, may_be_due_to_method
+from paceline.measure.scheduler_progress import SchedulerProgress
 from paceline.measure.sweep import Sweep
 from paceline.model.errors import BudgetEnded
 from paceline.model.progress import Progress
@@ -74,7 +75,7 @@ class Scheduler:
         self._sweep = Sweep()
         self._pairs_started = collections.Counter[Group]()
         self._open_trials = sum(state.open_trials() for state in self._states)
-        self._done = 0  # for the progress: cases that are decided or, during the sweep, measured
+        self._counts = SchedulerProgress(self._states, progress)
         self._lock = threading.RLock()  # over the states and costs, while pairs run side by side
         self._is_stopped = self._has_regression = False
         self._began, self._may_be_accepted = clock(), may_be_accepted
@@ -158,25 +159,27 @@ class Scheduler:
             candidates = self._candidates()
         is_blocked = is_swept and self._is_enforced and not self._may_yet_block()
         candidates = self._allowances.admit(candidates, self._costs, self._clock(), is_blocked)
-        self._update_progress(candidates)
+        self._note_end_of_sweep(candidates)
         if self._seconds_left() <= 0:
             # Which side is at fault decides the exit code, so that is still settled if it may be.
             urgent = [each for each in candidates if each.priority is Priority.OTHER_SIDE]
             candidates = [] if self._is_enforced else urgent
-        return priorities.next_batch(
+        batch = priorities.next_batch(
             candidates, self._costs, self._seconds_left(), self._budget, self._may_yet_block()
         )
+        if batch:
+            self._counts.begin(batch, candidates, self._seconds_left())
+        return batch
 
-    def _update_progress(self, candidates: Sequence[Candidate]) -> None:
-        """Count the cases that are done, and announce the end of a long sweep."""
+    def _note_end_of_sweep(self, candidates: Sequence[Candidate]) -> None:
+        """Note whether the sweep is still running, and announce the end of a long one."""
         unswept = {each.index for each in candidates if each.priority is Priority.SWEEP}
         has_just_ended = self._sweep.is_running and not unswept
         if has_just_ended and candidates and self._sweep.seconds > _NOTABLE_SECONDS:
             suspects = sum(each.priority is Priority.CONFIRM for each in candidates)
             first = f", starting with {plural(suspects, 'suspect')}" if suspects else ""
-            self._progress.stage(f"Every case has been measured once. Deciding them{first}")
+            self._progress.announce(f"Every case has been measured once. Deciding them{first}")
         self._sweep.is_running = bool(unswept)
-        self._done = len(self._states) - len(unswept or {each.index for each in candidates})
 
     def _run_pairs(self, group: Group, batch: Batch) -> None:
         """Measure a batch on one pair, or on one for each free core if its cases allow that."""
@@ -185,6 +188,7 @@ class Scheduler:
         if group.cores is not Cores.ALL:
             peak = max(self._states[each.index].observed.method.peak_bytes for each in cases)
             cores = self._host.free_cores(peak)[: None if group.cores is Cores.OWN else 1]
+        self._counts.expect(batch, len(cores))
         jobs = []
         for number, core in enumerate(cores):
             # The side that starts first gets other pages of memory, so each does so equally often.
@@ -219,7 +223,8 @@ class Scheduler:
                     return
                 if self._has_expired(candidate, group, is_divided):
                     continue
-                self._progress.measuring(self._done, len(self._states), state.case.name)
+                with self._lock:
+                    self._counts.before_reading(state)
                 slot = Slot(group, pair, core, list(+files), len(candidates), reserve)
                 try:
                     with self._stopping_short_by(reserve):
@@ -232,7 +237,7 @@ class Scheduler:
                 with self._lock:
                     self._costs.start = pair.costs.launch_seconds or self._costs.start
                     self._costs.imports |= pair.costs.import_seconds
-                    self._done += priority is Priority.SWEEP or not state.tasks()
+                    self._counts.after_reading(state)
                     if priority is Priority.SWEEP and group.task in state.tasks():
                         now = state.candidate(group.task, candidate.index, group)
                         if priorities.is_worth_confirming_early(now) and self._is_enforced:
@@ -290,7 +295,7 @@ class Scheduler:
                 if state.is_regressed and self._is_enforced and not self._has_regression:
                     self._has_regression = True
                     if self._clock() - self._began > _NOTABLE_SECONDS:
-                        self._progress.stage(f"Confirmed a regression of {state.case.name}")
+                        self._progress.announce(f"Confirmed a regression of {state.case.name}")
             if candidate.priority is Priority.SWEEP:
                 self._sweep.add(state, reading, seconds, made[-1].at_once)
         if group.files != "head's":  # there, a failure has to be compared with base's definition

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from paceline.model.errors import MeasurementError, UsageError
-from paceline.model.progress import Progress
+from paceline.model.progress import STEADY, Progress
 from paceline.system.platform import describe_exit
 from paceline.system.workspace import open_workspace
 
@@ -21,8 +21,9 @@ def time_command(argv: Sequence[str], runs: int, progress: Progress) -> list[flo
     """
     is_line = len(argv) == 1 and " " in argv[0] and not os.path.exists(argv[0])
     command, seconds = argv[0] if is_line else list(argv), []
-    with open_workspace() as workspace, tempfile.TemporaryFile("a+b", 0) as output:
+    with open_workspace(progress) as workspace, tempfile.TemporaryFile("a+b", 0) as output:
         workspace.job.lock_machine(None, progress)
+        progress.step("Timing the command", STEADY)
         for run in range(runs):
             progress.measuring(run, runs, " ".join(argv))
             output.truncate(0)

@@ -24,6 +24,7 @@ class Side(Struct, frozen=True):
     folders: dict[str, SuiteFolder]  # by key
     env: dict[str, str]
     import_timeout: float
+    case_timeout: float = 0.0  # raises the time limit of every case that is not a command
     memory_limit: int | None = None
     suites: tuple[str, ...] = ()  # built-in ones
     suite_settings: SuiteSettings = SuiteSettings()

@@ -147,6 +147,14 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.2g} s" if seconds < 9.5 else f"{rest} s"
 
 
+def format_estimate(seconds: float) -> str:
+    """Format seconds no more exactly than an estimate deserves, rounded up: `25 s` or `4 min`."""
+    if seconds > 5400:
+        return f"{math.ceil(seconds / 360) / 10:g} h"
+    step = 60 if seconds > 180 else 10 if seconds > 60 else 5 if seconds > 10 else 1
+    return format_duration(max(1, math.ceil(seconds / step)) * step)
+
+
 def plural(count: int, noun: str) -> str:
     """Return the count and the noun, with an s unless the count is one."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

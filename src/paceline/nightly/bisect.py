@@ -42,7 +42,10 @@ def bisect(options: BisectOptions) -> Bisection:
     question = Question(selection, None if options.metric is None else [options.metric])
     revisions = Revisions(project.git, project_store.store.progress)
     commits = first_parents(project.git, revisions, revisions.resolve(good), revisions.resolve(bad))
-    with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
+    with (
+        open_engine_for(options, project_store) as engine,
+        open_workspace(engine.progress) as workspace,
+    ):
         deadline = began + seconds + engine.lock_machine(workspace)
         suite = dataclasses.replace(working_tree(project, "head", workspace), config=config)
         runner = CommitPairRunner(engine, suite)

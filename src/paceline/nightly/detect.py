@@ -104,6 +104,7 @@ def store_annotations(project_store: ProjectStore, notes: Iterable[Annotation]) 
 def analyse(project_store: ProjectStore) -> Analysis:
     """Read the store's history, and find its steps and alerts. Nothing is written to the store."""
     index, git = open_index(project_store.store), project_store.project.git
+    project_store.store.progress.step("Analysing the history")
     line = main_line_of(project_store, index)
     usable = [n for n in order_runs(index.runs, line) if Filter().admits_run(index.runs[n])]
     off_main_line = commits_outside_history(git, index.commits(), line) if git else set()

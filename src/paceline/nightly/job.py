@@ -48,7 +48,10 @@ def nightly(options: NightlyOptions) -> NightlyResult:
     check_destination(out, project_store)
     problems: list[str] = []
 
-    with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
+    with (
+        open_engine_for(options, project_store) as engine,
+        open_workspace(store.progress) as workspace,
+    ):
         deadline = began + _MEASURING_SHARE * seconds + engine.lock_machine(workspace)
         runner = CommitPairRunner(engine, working_tree(project, "head", workspace))
         if runner.suite.has_tracked_edits:

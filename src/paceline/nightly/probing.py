@@ -24,7 +24,7 @@ from paceline.model.cases import Selection
 from paceline.model.errors import MeasurementError, UnknownCase, UsageError, suggest_nearest
 from paceline.model.metrics import TIME, Metric
 from paceline.model.naming import TIERS
-from paceline.model.progress import Progress
+from paceline.model.progress import UNKNOWN, Forecast, Progress
 from paceline.model.results import Failure, Result, Verdict
 from paceline.model.units import format_change
 from paceline.nightly.bisection_journal import BisectionJournal
@@ -44,10 +44,22 @@ class _NothingDiffers(Exception):
 
 
 class _QuietProgress(Progress):
-    """Passes on everything but the stages, so that a probe shows as one line of progress."""
+    """Passes stages on as steps, so that a probe leaves one line of progress."""
 
     def __init__(self, outer: Progress) -> None:
         self._outer = outer
+
+    def stage(self, text: str) -> None:
+        self._outer.step(text)
+
+    def announce(self, text: str) -> None:
+        pass
+
+    def step(self, text: str, forecast: Forecast = UNKNOWN) -> None:
+        self._outer.step(text, forecast)
+
+    def detail(self, text: str) -> None:
+        self._outer.detail(text)
 
     def measuring(self, decided: int, total: int, case: str) -> None:
         self._outer.measuring(decided, total, case)
@@ -245,6 +257,7 @@ def _judge_part(
     if may_skip and trees_are_equivalent(*context.trees):
         raise _NothingDiffers
     (base, head), workspace = context.sides, context.workspace
+    context.progress.step("Comparing the sides' code")
     differences = find_differences(base, head, workspace.cache)
     if may_skip and differences.is_empty:
         raise _NothingDiffers

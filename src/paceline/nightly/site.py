@@ -94,7 +94,7 @@ def write_site(project_store: ProjectStore, analysis: Analysis, out: Path) -> Da
         store_flags=project_store.flags,
         earlier_commits=int(earlier or 1) - 1,
     )
-    files, size = writing.write_dashboard(subject, out)
+    files, size = writing.write_dashboard(subject, out, project_store.store.progress)
     return Dashboard(
         index=escape_surrogates(str(out / folder.INDEX)),
         series=sum(len(grid.labels) for grid in history.grids),

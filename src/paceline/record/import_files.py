@@ -17,7 +17,7 @@ from paceline.formats.tables.runs import RowOrigin, RunRows, TableRuns
 from paceline.history.duplicates import repeats_retracted, without_stored
 from paceline.model.errors import UsageError
 from paceline.model.naming import MAX_NAME
-from paceline.model.progress import Progress
+from paceline.model.progress import STEADY, Progress
 from paceline.model.runs import Commit, Run
 from paceline.model.stored import ImportResult
 from paceline.model.texts import escape_surrogates
@@ -165,7 +165,8 @@ class _Importer:
             commit = commits.get(pending.origin.commit or self._commit or "")
             by_file = by_hash.setdefault(commit.hash if commit else None, {})
             by_file.setdefault(pending.file, []).append((pending, commit))
-        for key, found in stored.group_by_commit(by_hash):
+        self._progress.step("Making each commit's runs", STEADY)
+        for key, found in self._progress.count(stored.group_by_commit(by_hash), len(by_hash)):
             earlier = [*(each.run for each in found if not each.withdrawn), *whole.get(key, ())]
             retracted = [each.run for each in found if each.id in stored.retracted]
             for file, of_one_file in by_hash[key].items():

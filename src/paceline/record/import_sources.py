@@ -18,7 +18,7 @@ from paceline.formats.registry import TABLE, registry
 from paceline.formats.source import GZIP_MAGIC, MAX_BYTES, Source
 from paceline.formats.tables.runs import TableRuns, read_rows
 from paceline.model.errors import UsageError
-from paceline.model.progress import Progress
+from paceline.model.progress import STEADY, Progress
 from paceline.model.runs import Run
 from paceline.model.units import plural
 from paceline.store import files
@@ -56,10 +56,13 @@ def read_files(
     for problem in registry().broken.values():
         progress.warn(problem)
     companion, any_read = None, False
-    for name in names:
+    progress.step("Reading the files", STEADY)
+    for done, name in enumerate(names):
+        progress.measuring(done, len(names), name)
         try:
             if name != "-" and os.path.isdir(name):
                 yield from _read_folder(name, format, progress)
+                progress.step("Reading the files", STEADY)
             else:
                 yield name, _read_file(name, format)
             any_read = True
@@ -74,7 +77,9 @@ def _read_folder(
 ) -> Iterator[tuple[str, Content]]:
     """Yield the name and content of each file of results below a folder, and warn of the others."""
     unknown, any_read = [], False
-    for name in _list_candidate_files(folder):
+    names = list(_list_candidate_files(folder))
+    progress.step(f"Reading {folder}", STEADY)
+    for name in progress.count(names, len(names)):
         try:
             yield name, _read_file(name, format, Path(folder))
             any_read = True

@@ -88,7 +88,10 @@ def _record_case(options: OpsOptions, model: str) -> tuple[Case, dict[str, Any]]
 def _record_model(options: OpsOptions, model: str) -> tuple[Case, dict[str, Any]]:
     """Run `_record_calls` on the working tree, on the machine that `options` choose."""
     project_store = open_store_for(options, needs_git=False)
-    with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
+    with (
+        open_engine_for(options, project_store) as engine,
+        open_workspace(engine.progress) as workspace,
+    ):
         sides = SidesToBuild([working_tree(project_store.project, "head", workspace)], workspace)
         return engine.run_on_one(sides, functools.partial(_record_calls, model))
 

@@ -1,6 +1,7 @@
 """The `run` command: measure the working tree, a commit or a range, and store the results."""
 
 import functools
+import time
 from collections.abc import Sequence
 
 from msgspec import structs
@@ -18,7 +19,7 @@ from paceline.model.options import RunOptions, SamplingOptions
 from paceline.model.placement import Shard, parse_shard
 from paceline.model.runs import Miss, Run
 from paceline.model.stored import Delivery, Recording
-from paceline.model.units import parse_duration
+from paceline.model.units import format_estimate, parse_duration
 from paceline.record.recording import recording_of
 from paceline.record.run_parts import (
     RunPart,
@@ -35,6 +36,8 @@ from paceline.store.by_commit import RunsByCommit
 from paceline.store.files import pack
 from paceline.store.store import ProjectStore
 from paceline.system.workspace import open_workspace
+
+_COMMITS_FOR_ESTIMATE = 2  # that have been measured, before a range's time left is given
 
 
 def run(options: RunOptions) -> Recording:
@@ -94,7 +97,7 @@ class _Recorder:
     def run(self, revisions: str | None, every: int, force: bool) -> None:
         """Measure and store the working tree, one revision, or every Nth commit of a range."""
         git, progress = self._project.git, self._progress
-        with open_workspace() as workspace:
+        with open_workspace(progress) as workspace:
             tree = working_tree(self._project, "head", workspace)
             if revisions:
                 self._warn_of_edited_benchmarks(tree)
@@ -168,8 +171,13 @@ class _Recorder:
                 done[each.run.commit_hash] = wanted if wanted <= known else known
         unfinished = [commit for commit in commits if not wanted <= done.get(commit, set())]
         self._already_measured = len(commits) - len(unfinished)
-        for number, commit in enumerate(unfinished, start=1):
-            self._progress.stage(f"Commit {number:,} of {len(unfinished):,}: {commit[:10]}")
+        began = time.monotonic()
+        for count, commit in enumerate(unfinished):
+            line = f"Commit {count + 1:,} of {len(unfinished):,}: {commit[:10]}"
+            if count >= _COMMITS_FOR_ESTIMATE:
+                left = (time.monotonic() - began) / count * (len(unfinished) - count)
+                line += f", with about {format_estimate(left)} left for the range"
+            self._progress.stage(line)
             self._measure_missing_cases(commit, suite, cases, done.get(commit, set()))
 
     def _measure_missing_cases(

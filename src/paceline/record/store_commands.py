@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from paceline.model.errors import UsageError, only_match
-from paceline.model.progress import Progress
+from paceline.model.progress import STEADY, Progress
 from paceline.model.runs import Annotation, Run
 from paceline.model.stored import Delivery, Inventory, RunSummary, UnreadableFile
 from paceline.model.texts import escape_surrogates
@@ -65,7 +65,9 @@ class _FileChecker:
 
     def read_intact(self, names: Collection[str]) -> Iterator[tuple[str, bytes]]:
         """Yield the name and content of each undamaged file, even one of a newer format."""
-        for name, content in self._store.read(sorted(names)):
+        progress = self._store.progress
+        progress.step(f"Reading the files of {self._store.address}", STEADY)
+        for name, content in progress.count(self._store.read(sorted(names)), len(names)):
             try:
                 if files.is_run(name):
                     self._counts.update(

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from paceline.model.progress import Progress
 from paceline.report.wording import sanitize
 
 _ASCII = {
@@ -58,16 +57,3 @@ def align_columns(rows: Sequence[Sequence[str]], numeric: Sequence[int] = ()) ->
         if any(column[1:]) and (width := max(map(len, column)))
     ]
     return ["  ".join(row) for row in zip(*padded, strict=True)]
-
-
-class StderrProgress(Progress):
-    """Prints stages and warnings to standard error, and remembers whether it has warned."""
-
-    warned = False
-
-    def stage(self, text: str) -> None:
-        print_lines([text], stderr=True)
-
-    def warn(self, text: str) -> None:
-        self.warned = True
-        print_lines([f"paceline: {text}"], stderr=True)

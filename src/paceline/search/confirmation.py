@@ -16,7 +16,7 @@ from paceline.measure.scheduler import Scheduler
 from paceline.model.cases import Case
 from paceline.model.findings import CRASH, HANG, Finding
 from paceline.model.metrics import PEAK_MEMORY, TIME
-from paceline.model.progress import Progress
+from paceline.model.progress import UNKNOWN, Forecast, Progress
 from paceline.model.results import Result, Verdict
 from paceline.model.sides import Side
 from paceline.model.suite_folders import SuiteFolder
@@ -40,6 +40,12 @@ class _Counting(Progress):
 
     def __init__(self, progress: Progress, functions: dict[str, str]) -> None:
         self._progress, self._functions = progress, functions
+
+    def step(self, text: str, forecast: Forecast = UNKNOWN) -> None:
+        self._progress.step("Confirming the suspects", forecast)
+
+    def detail(self, text: str) -> None:
+        self._progress.detail(text)
 
     def measuring(self, decided: int, total: int, case: str) -> None:
         self._progress.measuring(decided, total, self._functions[case])

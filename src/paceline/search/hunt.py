@@ -68,7 +68,7 @@ def hunt(options: HuntOptions) -> Hunt:
     project = open_project(
         path, not same_tree, SuiteRequest(needs_files=is_local or not asked.imports)
     )
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         trees, _ = requested_trees(options, project, workspace, progress)
         settings = _with_flags(trees[0].config.hunt, options)
         sides = SidesToBuild(trees, workspace, options.pythons, options.envs, same_tree)
@@ -168,6 +168,7 @@ def _narrowed(
     # Between two releases nearly everything differs, and finding out what takes minutes.
     if is_full or versions:
         return whole
+    workspace.progress.step("Comparing the sides' code")
     differences = find_differences(base, head, workspace.cache)
     code = scopes.changed_code(differences)
     if not (code or differences.untraceable):

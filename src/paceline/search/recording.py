@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from paceline.model.progress import Progress
+from paceline.model.progress import Forecast, Progress
 from paceline.model.sides import Side
 from paceline.search.corpus import Corpus, Recorded
 from paceline.search.programs import ConflictingNames, write_program
@@ -193,7 +193,8 @@ class SeedCollector:
 
     def _run(self, jobs: Sequence[Job], workers: Workers, deadline: float) -> None:
         """Share the jobs among the cores until the deadline. A job that fails is left out."""
-        waiting = list(reversed(jobs))
+        waiting, most = list(reversed(jobs)), deadline - time.monotonic()
+        self._progress.step("Collecting calls", Forecast(most_seconds=most))
 
         def work(core: int | None) -> None:
             while (left := deadline - time.monotonic()) > 0:

@@ -14,7 +14,7 @@ from msgspec import structs
 from paceline.model.errors import BudgetEnded
 from paceline.model.findings import Finding, SearchResult
 from paceline.model.metrics import TIME
-from paceline.model.progress import Progress
+from paceline.model.progress import Forecast, Progress
 from paceline.model.sides import Side
 from paceline.model.units import plural
 from paceline.search import confirmation
@@ -198,6 +198,7 @@ class Searcher:
         self._progress.stage(f"Shrinking {plural(len(suspects), 'suspect')}")
         cores, left = len(self._cores), self._seconds_left()
         reserve = min(confirming_seconds(suspects, self._start_seconds(), cores), 0.6 * left)
+        self._progress.step("Shrinking the suspects", Forecast(most_seconds=left - reserve))
         waiting, lock = list(enumerate(suspects))[::-1], threading.Lock()
 
         def work(core: int | None) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from paceline.history.ranking import by_rank
 from paceline.model.alerts import State
+from paceline.model.progress import Progress
 from paceline.model.units import plural
 from paceline.report.alert_summary import alert_size, headline
 from paceline.site import folder
@@ -24,8 +25,9 @@ _POLICY = (
 )
 
 
-def write_dashboard(subject: DashboardInput, out: Path) -> tuple[int, int]:
+def write_dashboard(subject: DashboardInput, out: Path, progress: Progress) -> tuple[int, int]:
     """Write the dashboard to `out`, and return the number of its files and of their bytes."""
+    progress.step("Writing the dashboard")
     bundle = resources.files("paceline.site") / "bundle"
     # A store may hold any finite number. What overflows is written as null, and shown as a dash.
     with folder.new_build(out) as build, np.errstate(all="ignore"):
@@ -35,6 +37,7 @@ def write_dashboard(subject: DashboardInput, out: Path) -> tuple[int, int]:
         ]
         for name, content in data_files(subject):
             sizes.append((build / f"{name}.js").write_bytes(as_script(name, content)))
+            progress.detail(f"{plural(len(sizes), 'file')} written")
         sizes.append(
             (build / folder.INDEX).write_bytes(_render_index(subject, build.name).encode())
         )

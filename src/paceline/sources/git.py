@@ -11,6 +11,7 @@ from typing import Any
 
 from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.links import web_address
+from paceline.model.units import format_duration
 from paceline.system.secrets import without_credentials
 
 _OLDEST_VERSION = (2, 31)  # earlier ones ignore the variables that carry a store's credentials
@@ -96,7 +97,10 @@ class Git:
         except FileNotFoundError:
             raise GitError("git is not installed, or not on PATH; install it") from None
         except subprocess.TimeoutExpired as error:
-            raise GitError(f"git: no answer within {error.timeout:.0f} s") from None
+            raise GitError(
+                f"git {arguments[0]} timed out after {format_duration(error.timeout)}; check the "
+                "network and the server, since no setting raises this limit"
+            ) from None
         if done.returncode:
             lines = done.stderr.decode(errors="replace").splitlines()
             message = " ".join(" ".join(n for n in lines if not n.startswith("hint:")).split())

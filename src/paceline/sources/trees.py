@@ -109,6 +109,7 @@ def _export_tree(
     """Copy the project at a commit, with the default config if its own is unreadable."""
     assert project.git is not None
     snapshot = workspace.scratch / role / "tree"
+    workspace.progress.step(f"Checking out {role} ({label})")
     checkouts.export_commit(project.git, commit, snapshot, workspace)
     (snapshot / project.prefix).mkdir(parents=True, exist_ok=True)
     config, problem = Config(), None
@@ -166,6 +167,7 @@ def working_tree(project: Project, role: Role, workspace: Workspace) -> Tree:
     """Copy the project as it is on disk, uncommitted changes included."""
     config = load_config(project.root).with_request(project.request)
     snapshot = workspace.scratch / role / "tree"
+    workspace.progress.step("Copying the working tree")
     settings = config.suite_settings
     shared = [*config.share, *paths_in_project(settings.models, project.root)]
     skip = {workspace.cache, *(project.root / name for name in shared)}

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from paceline.model.errors import UsageError
+from paceline.model.progress import STEADY
 from paceline.model.runs import Annotation
 from paceline.model.stored import RunSummary
 from paceline.model.units import plural
@@ -63,7 +64,7 @@ def open_index(store: Store) -> Index:
         folder = None
         with contextlib.suppress(OSError, UsageError):
             folder = stack.enter_context(
-                cache_entry(open_cache(), "indexes", store.backend.identity)
+                cache_entry(open_cache(), "indexes", store.backend.identity, store.progress)
             )
         builder = _IndexBuilder(folder)
         try:
@@ -125,10 +126,11 @@ class _IndexBuilder:
         new = sorted(listing.keys() - self.catalog.files.keys())
         if len(new) >= _FILES_TO_ANNOUNCE:
             store.progress.stage(f"Indexing {plural(len(new), 'file')} of {store.address}")
+        store.progress.step("Indexing the store", STEADY)
         encoder = RunEncoder(self.catalog)
         parts: list[Columns] = []
         size = 0
-        for name, content in store.read(new):
+        for name, content in store.progress.count(store.read(new), len(new)):
             entry, part = self._index_file(encoder, name, listing[name], content)
             self.catalog.files[name] = entry
             if part is not None:

@@ -69,6 +69,7 @@ class Store:
         # One that cannot be read was sent meanwhile, by another process.
         for batch in in_batches((name, c) for name, c in waiting if isinstance(c, bytes)):
             try:
+                self.progress.step(f"Sending results to {self.address}")
                 self.backend.write(batch)
             except StoreError as error:
                 return Delivery(str(self.address), sent, len(self._outbox.list()), str(error))
@@ -80,6 +81,7 @@ class Store:
         """Return the files in the back end and in the outbox, or raise `StoreError`."""
         # The outbox first: a file leaves it only after it has arrived.
         waiting = self.waiting()
+        self.progress.step(f"Reading {self.address}")
         try:
             self._in_backend = self.backend.list()
         except StoreError as error:

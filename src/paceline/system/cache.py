@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from paceline.model.errors import UsageError
+from paceline.model.progress import Progress
 from paceline.worker.cleanup import remove_tree
 from paceline.worker.platforms.files import locked
 
@@ -35,11 +36,15 @@ def open_cache() -> Path:
 
 
 @contextlib.contextmanager
-def cache_entry(cache: Path, kind: str, key: str) -> Iterator[Path]:
+def cache_entry(
+    cache: Path, kind: str, key: str, progress: Progress | None = None
+) -> Iterator[Path]:
     """Yield a folder of the cache, locked against other processes and marked as just used."""
     folder = cache / kind / key
     folder.parent.mkdir(exist_ok=True)
-    with locked(f"{folder}.lock"):
+    with contextlib.ExitStack() as held:
+        with (progress or Progress()).waiting(lambda: f"another job is using {folder}"):
+            held.enter_context(locked(f"{folder}.lock"))
         folder.mkdir(exist_ok=True)
         os.utime(folder)
         _remove_old_entries(folder.parent)

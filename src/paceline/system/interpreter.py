@@ -88,7 +88,12 @@ def describe_interpreter(program: str) -> Interpreter:
             timeout=_PROBE_SECONDS,
         )
         found = msgspec.json.decode(done.stdout.rstrip().rpartition(b"\n")[2], type=Interpreter)
-    except (OSError, subprocess.TimeoutExpired, msgspec.DecodeError):
+    except subprocess.TimeoutExpired:
+        raise UsageError(
+            f"{program} timed out after {_PROBE_SECONDS} s in its start; check what its .pth "
+            "files run, since no setting raises this limit"
+        ) from None
+    except (OSError, msgspec.DecodeError):
         found = None
     if found is None or tuple(map(int, found.version.split(".")[:2])) < _OLDEST_VERSION:
         raise UsageError(f"{program} does not run as Python 3.8 or later; name one that does")

@@ -27,7 +27,8 @@ class JobResources:
     In every method, a target of None stands for this machine.
     """
 
-    def __init__(self, host: Host, exit_stack: contextlib.ExitStack) -> None:
+    def __init__(self, host: Host, exit_stack: contextlib.ExitStack, progress: Progress) -> None:
+        self.progress = progress
         self._is_locking_on = _is_locking_on()
         self.id = os.environ.get(JOB_VARIABLE) or secrets.token_hex(8)
         self.seconds_waited = 0.0  # seconds spent waiting for other jobs
@@ -88,6 +89,7 @@ class JobResources:
             began = time.monotonic()
             state, text = host.lock(self.id, _user_at_host(), True)
             self.seconds_waited += time.monotonic() - began
+            progress.step("Starting")
         if text:
             progress.warn(f"jobs on {name} cannot take turns: {text}; see {LOCK_VARIABLE}")
         return state == machine_lock.HELD

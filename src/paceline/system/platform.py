@@ -16,6 +16,8 @@ from paceline.worker.platforms.files import (
 from paceline.worker.platforms.processes import (
     PYTHON_PROGRAM,
     SCRIPTS_FOLDER,
+    block_signals,
+    can_redraw,
     describe_exit,
     quote,
     readable,
@@ -48,6 +50,8 @@ __all__ = [
     "TESTBED_VARIABLE",
     "TEST_FOLDERS",
     "WINDOWS",
+    "block_signals",
+    "can_redraw",
     "describe_exit",
     "find_root",
     "flush_folder",

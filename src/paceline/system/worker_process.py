@@ -15,14 +15,17 @@ from paceline.model.naming import case_name
 from paceline.model.results import Role
 from paceline.model.sides import Side
 from paceline.model.suite_folders import split_file
-from paceline.model.units import format_duration, format_value
+from paceline.model.units import format_value
 from paceline.system.secrets import Redactor
+from paceline.system.timeouts import Request, describe_timeout, phase_of
 from paceline.system.worker_launch import command_line, load_arguments
 from paceline.system.workspace import Workspace
 from paceline.worker import protocol, supervision
 from paceline.worker.host import Exchange
 
 _NUMBERS = itertools.count()
+_LAUNCH: Request = {"op": "launch"}  # stands for the start of the process
+_LEAST_START_SECONDS = 120.0
 _FREE_TEXT = ("message", "detail", "tail")  # the keys of a reply that may hold anything
 # As PyTorch, CuPy, JAX, TensorFlow and CUDA itself word it.
 _DEVICE_IS_FULL = re.compile(
@@ -76,8 +79,12 @@ class Worker:
         self._redactor = Redactor(side.env)
         self._unredacted_names: dict[str, str] = {}  # of cases with a secret in their params
         self.loaded: dict[str, float] = {}  # the seconds that each file took to import
+        self._request = _LAUNCH  # the latest, to name what the worker is doing
+        self._is_built_in = False  # its latest case
+        self._start_seconds = max(_LEAST_START_SECONDS, side.import_timeout)
         argv, env = command_line(side, seed, workspace)
-        self.host.start(self._number, argv, env, side.to_remote(side.root), side.memory_limit)
+        cwd = side.to_remote(side.root)
+        self.host.start(self._number, argv, env, cwd, side.memory_limit, self._start_seconds)
         # For a profiler to attach to. None where the process is on another machine.
         self.pid = None if side.remote else self.host.pid(self._number)
 
@@ -90,7 +97,11 @@ class Worker:
         """Send a request without waiting for the reply."""
         if "case" in arguments:
             arguments["case"] = self._unredacted_names.get(arguments["case"], arguments["case"])
-        self.host.send(self._number, {"op": op, **arguments}, self._successor_number())
+            self._is_built_in = arguments.get("recipe") is not None
+        request = {"op": op, **arguments}
+        if op != "finish" or self._request is not _LAUNCH:  # which only waits for the start
+            self._request = request
+        self.host.send(self._number, request, self._successor_number())
 
     def send_load(self, file: str) -> None:
         """Ask the worker to import a benchmark file or a built-in suite, without waiting."""
@@ -107,10 +118,9 @@ class Worker:
         Raises `WorkerError` if the case fails, and `BudgetEnded` at the workspace's deadline.
         """
         others, left = [each._number for each in busy], self._workspace.seconds_left()
-        return self._checked(
-            self.host.receive(self._number, timeout, self._successor_number(), others, left),
-            timeout,
-        )
+        with self._workspace.progress.waiting(self._describe_work):
+            reply = self.host.receive(self._number, timeout, self._successor_number(), others, left)
+        return self._checked(reply, timeout)
 
     def pause(self) -> None:
         """Stop the worker if it was left running between its turns, and clear its successor."""
@@ -125,6 +135,9 @@ class Worker:
 
     def _successor_number(self) -> int | None:
         return None if self.successor is None else self.successor._number
+
+    def _describe_work(self) -> str:
+        return f"{phase_of(self._request)} on {self.side.role}"
 
     def _checked(self, reply: dict[str, Any], timeout: float) -> dict[str, Any]:
         """Return a reply with any secrets removed, or raise the error that it reports.
@@ -173,8 +186,7 @@ class Worker:
             if cause == supervision.OUT_OF_TIME:
                 return BudgetEnded("the budget ran out while the cases were being found")
         if kind == supervision.ENDED or timed_out:
-            allowed = timeout if reply.get("started", True) else supervision.START_SECONDS
-            kind, cause = protocol.RAISED, self._describe_end(cause, allowed)
+            kind, cause = protocol.RAISED, self._describe_end(reply, timeout)
         # The private copy is gone by the time anyone reads this.
         private = f"{self.side.to_remote(self.side.root)}{os.sep}"
         cause, detail = cause.replace(private, ""), reply["detail"].replace(private, "")
@@ -184,10 +196,13 @@ class Worker:
         failure = WorkerFailure(kind, cause, detail, timed_out)
         return WorkerError(role, failure, reply.get("wasted", 0.0))
 
-    def _describe_end(self, cause: str, timeout: float) -> str:
+    def _describe_end(self, reply: dict[str, Any], timeout: float) -> str:
         """Add the limit that was exceeded to the cause of a timeout or of running out of memory."""
+        cause: str = reply["message"]
         if cause == supervision.TIMED_OUT:
-            return f"timed out: no answer within its timeout of {format_duration(timeout)}"
+            if not reply.get("started", True):
+                return describe_timeout(_LAUNCH, self._start_seconds)
+            return describe_timeout(self._request, timeout, reply["is_set_up"], self._is_built_in)
         if cause == supervision.OUT_OF_MEMORY:
             limit = format_value(self.side.memory_limit or 0, "B")
             return f"ran out of memory: it passed memory_limit, {limit}"
@@ -209,9 +224,12 @@ def ask_in_turn(
         [Exchange(w._number, r, t, w._successor_number()) for w, r, t in each] for each in rounds
     ]
     first = requests[0][0]
-    replies, paces = first.host.run_exchanges(
-        exchanges, probe_speed, first._workspace.seconds_left()
-    )
+    for worker, request, _ in rounds[0]:
+        worker._request = request
+    with first._workspace.progress.waiting(lambda: "the timed calls"):
+        replies, paces = first.host.run_exchanges(
+            exchanges, probe_speed, first._workspace.seconds_left()
+        )
     answered = zip(requests, replies, strict=False)  # up to the first error, which is raised
     return [worker._checked(reply, timeout) for (worker, _, timeout), reply in answered], paces
 

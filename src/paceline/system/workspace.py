@@ -27,12 +27,13 @@ _JOB = contextvars.ContextVar[JobResources | None]("job", default=None)
 class Workspace:
     """A run's scratch folder, its child processes, and its access to the cache and to devices."""
 
-    def __init__(self, cache: Path, scratch: Scratch) -> None:
+    def __init__(self, cache: Path, scratch: Scratch, progress: Progress | None = None) -> None:
         self.cache = cache
         self.scratch = scratch.folder
         self.exit_stack = contextlib.ExitStack()  # closed when the run ends
         self._processes, self._host = scratch, Host(scratch)
-        self.job = _JOB.get() or JobResources(self._host, self.exit_stack)
+        self.job = _JOB.get() or JobResources(self._host, self.exit_stack, progress or Progress())
+        self.progress = progress or self.job.progress  # for the waits and steps of its work
         self._load_at_start: tuple[Host, Load, bool] | None = None
         self._delivered: set[object] = set()
         # Each thread that measures has a deadline of its own.
@@ -71,7 +72,7 @@ class Workspace:
 
     def entry(self, kind: str, key: str) -> contextlib.AbstractContextManager[Path]:
         """Return a context manager that locks a folder of the cache and gives its path."""
-        return cache_entry(self.cache, kind, key)
+        return cache_entry(self.cache, kind, key, self.progress)
 
     def hold_entry(self, kind: str, key: str) -> Path:
         """Lock a folder of the cache until this workspace ends; nested ones may use it too."""
@@ -123,15 +124,15 @@ class Workspace:
 
 
 @contextlib.contextmanager
-def open_workspace() -> Iterator[Workspace]:
+def open_workspace(progress: Progress | None = None) -> Iterator[Workspace]:
     """Yield a new workspace, and clean it up afterwards.
 
-    A workspace that is opened inside another shares its locks and connections.
+    A workspace that is opened inside another shares its locks, connections and progress.
     """
     cache = open_cache()
     remove_abandoned((cache / "runs").glob("run-*"))
     with managed_scratch(Path(tempfile.mkdtemp(prefix="run-", dir=cache / "runs"))) as scratch:
-        workspace = Workspace(cache, scratch)
+        workspace = Workspace(cache, scratch, progress)
         outer = _JOB.get()
         _JOB.set(workspace.job)
         try:

@@ -36,10 +36,18 @@ class Host:
         self._lock = MachineLock()
 
     def start(
-        self, worker: int, argv: list[str], env: dict[str, str], cwd: str, limit: int | None
+        self,
+        worker: int,
+        argv: list[str],
+        env: dict[str, str],
+        cwd: str,
+        limit: int | None,
+        start_seconds: float,
     ) -> None:
         """Start a worker process, which may use `limit` bytes of memory."""
-        self._workers[worker] = SupervisedWorker(argv, env, cwd, limit, self._scratch)
+        self._workers[worker] = SupervisedWorker(
+            argv, env, cwd, limit, start_seconds, self._scratch
+        )
 
     def pid(self, worker: int) -> int:
         return self._workers[worker].pid

@@ -13,6 +13,7 @@ from paceline.worker import devices, parts
 from paceline.worker.clocks import clock, process_clock
 from paceline.worker.definition import Definition
 from paceline.worker.loops import WORK_KINDS, Loop
+from paceline.worker.phases import marker
 from paceline.worker.platforms import WINDOWS, memory, scheduling
 from paceline.worker.protocol import Slice
 from paceline.worker.seeds import seed_generators
@@ -94,7 +95,9 @@ class Instance:
             results.append(result)
             return timed
 
-        arguments, began = loop.arguments(), process_clock()
+        arguments = loop.arguments()
+        marker.end_set_up()
+        began = process_clock()
         with _FullCollections() as collections:
             measured = self._measure_slice(call, False)
         self.call_ns = measured.timed

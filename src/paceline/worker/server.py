@@ -1,4 +1,4 @@
-"""The worker's main loop, which answers the requests that `protocol` lists."""
+"""Answers the requests that `protocol` lists, in a worker."""
 
 from __future__ import annotations
 
@@ -9,10 +9,9 @@ import gc
 import importlib
 import os
 import random
-import sys
 import traceback
-from collections.abc import Container, Iterator, Sequence
-from typing import IO, TYPE_CHECKING, Any
+from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING, Any
 
 from paceline.worker import devices, logged, protocol, relay
 from paceline.worker.benchmark_files import Suite
@@ -24,11 +23,12 @@ from paceline.worker.gpu_timing import LONGEST_CALL_NS, GpuError
 from paceline.worker.imports import guard
 from paceline.worker.instance import FirstCall, Instance, Peaks, instance_of, read_counters
 from paceline.worker.outputs import MAX_ITEMS, summarise
-from paceline.worker.platforms import LINUX, files, memory, processes, scheduling
+from paceline.worker.phases import marker
+from paceline.worker.platforms import LINUX, memory, processes, scheduling
+from paceline.worker.request_loop import Pipes, RequestLoop
 
 if TYPE_CHECKING:
     from paceline.worker.asv_suites.running import ActiveCase
-    from paceline.worker.pytest_suites.cases import PytestFile
     from paceline.worker.tracing.tracer import Tracer
 
 _OPS_THAT_WAIT = ("slices", "turns", "gpu_time")  # for the GPU, as a part of their timing
@@ -36,36 +36,6 @@ _OPS_THAT_WAIT = ("slices", "turns", "gpu_time")  # for the GPU, as a part of th
 
 class _Interrupted(BaseException):
     """Abandons a call that timed out. A benchmark's own `except Exception` does not catch it."""
-
-
-class Pipes:
-    """The streams over which requests arrive and replies go back."""
-
-    def __init__(self, requests: IO[bytes], replies: IO[bytes]) -> None:
-        self._requests, self._replies, self._pid = requests, replies, os.getpid()
-        self._put_back: list[dict[str, Any]] = []
-
-    def requests(self) -> Iterator[dict[str, Any]]:
-        """Yield the requests, until the parent closes the pipe."""
-        while self._put_back or (line := self._requests.readline()):
-            yield self._put_back.pop() if self._put_back else protocol.decode(line)
-
-    def put_back(self, request: dict[str, Any]) -> None:
-        """Have this request yielded again next."""
-        self._put_back.append(request)
-
-    def reply(self, reply: dict[str, Any], before: bytes = b"") -> None:
-        """Send a reply, after the bytes `before`."""
-        if os.getpid() != self._pid:  # a benchmark forked, and the copy came back
-            os._exit(0)
-        if (
-            not reply.keys() & {"slices", "turns"}
-            and sys.__stdout__ is not None
-            and not sys.__stdout__.closed
-        ):
-            sys.__stdout__.flush()
-        self._replies.write(before + protocol.encode(reply))
-        self._replies.flush()
 
 
 class Server:
@@ -167,6 +137,7 @@ class Server:
         """Run an asv case that gives a value and is not timed."""
         self._begin_case(case, self._suite.asv_cases)
         with self._suite.asv_cases[case].running(seed) as running:
+            marker.end_set_up()
             value = running.value()
         self._verify_code()
         return {"value": value, "logged": logged.drain()}
@@ -236,7 +207,7 @@ class Server:
         self._hits |= self._tracer.take_hits() if self._tracer else set()
         return {
             "has_hits": bool(self._hits),
-            "wrote": files.bytes_written() > self._written,
+            "wrote": marker.other_bytes_written() > self._written,
             "first": first.slice,
             "set_up": first.began - self._began,
             "peak": memory.process_peak() if LINUX else 0,
@@ -306,6 +277,7 @@ class Server:
         """Set a case up, measure its peak memory, and tear it down."""
         memory.make_repeatable()
         self._instance = self._set_up(case, seed, recipe)
+        marker.end_set_up()
         peak = self._built_in.peak_memory()
         peaks = self._instance.peak_memory() if peak is None else Peaks(peak)
         self._tear_down()
@@ -370,35 +342,9 @@ class Server:
 
         return command.report(**arguments)
 
-    def answer_all(self, open_file: PytestFile | None = None) -> None:
-        """Serve requests to the end, or for as long as they suit the open pytest session."""
-        for request in self._pipes.requests():
-            test = self._suite.pytest_cases.get(request.get("case", ""))
-            is_for_another = request["op"] == "load" or (test and test.file is not open_file)
-            if open_file is not None and is_for_another:
-                self._pipes.put_back(request)
-                return
-            if test and open_file is None:
-                self._answer_within_session(test.file, request)
-            else:
-                self._pipes.reply(self.answer(request))
-
-    def _answer_within_session(self, file: PytestFile, first: dict[str, Any]) -> None:
-        """Open a file's pytest session, and serve the `first` request and later ones inside it."""
-        waiting = [first]
-
-        def work() -> None:
-            self._pipes.put_back(waiting.pop())
-            self.answer_all(file)
-
-        try:
-            os.chdir(self._directory)
-            file.within_session(work)
-            if waiting:
-                raise protocol.RequestError(protocol.RAISED, "pytest ran none of the file's tests")
-        except BaseException as error:
-            if waiting:  # otherwise each test has had its own reply
-                self._pipes.reply(error_reply(error))
+    def answer_all(self) -> None:
+        """Serve requests until the parent closes the pipe."""
+        RequestLoop(self._pipes, self._suite, self.answer).run()
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         """Serve one request. If it fails, tear the case down and return an error reply."""
@@ -447,7 +393,8 @@ class Server:
             raise protocol.RequestError(protocol.MISSING, "is not defined on this side")
         logged.drain()
         os.chdir(self._directory)
-        self._written, self._began = files.bytes_written(), process_clock()
+        marker.begin_set_up()
+        self._written, self._began = marker.other_bytes_written(), process_clock()
 
     def _set_up(
         self, case: str, seed: int, recipe: dict[str, Any] | None, fresh: bool | None = False
@@ -511,6 +458,7 @@ def serve(layout_seed: int) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    marker.open()
     faulthandler.enable()
     processes.make_expendable()
     if limits := os.environ.pop(protocol.SANDBOX_VARIABLE, None):

@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from paceline.worker import cleanup, compile_caches, protocol
+from paceline.worker.phases import SET_UP_MARK
 from paceline.worker.platforms import memory, processes
 from paceline.worker.scratch import Scratch
 
 MAX_OUTPUT = 64 * 2**20
-START_SECONDS = 120.0
 WORKERS_FOLDER = "workers"  # in the scratch folder; has each worker's compile caches and pipe
 _WATCH_SECONDS = 0.1
 _GRACE_SECONDS = 1.0  # the time a worker has to give up a call that has timed out
@@ -37,9 +37,15 @@ class SupervisedWorker:
     """A worker process, which is paused between requests so that it disturbs no other."""
 
     def __init__(
-        self, argv: list[str], env: dict[str, str], cwd: str, limit: int | None, scratch: Scratch
+        self,
+        argv: list[str],
+        env: dict[str, str],
+        cwd: str,
+        limit: int | None,
+        start_seconds: float,
+        scratch: Scratch,
     ) -> None:
-        self._scratch, self._limit = scratch, limit
+        self._scratch, self._limit, self._start_seconds = scratch, limit, start_seconds
         self._greeted = self._is_paused = self._has_threads = self.is_abandoned = False
         self._received = b""
         self._sent_at, self._deadline = time.monotonic(), math.inf
@@ -109,12 +115,15 @@ class SupervisedWorker:
                 raise _WorkerEnded(too_much_output, 0.0)
         except _WorkerEnded as end:
             details = {"message": end.args[0], "wasted": end.args[1], "started": self._greeted}
+            if end.args[0] == TIMED_OUT:
+                details["is_set_up"] = self._has_marked_set_up()
             return {"error": ENDED, "detail": self._output_tail(), **details}
         reply = protocol.decode(line)
         if reply.get("error") == protocol.RAISED and not reply["detail"]:
             reply["detail"] = self._output_tail()
         if reply.get("error") == protocol.TIMED_OUT:
             reply["wasted"] = time.monotonic() - self._sent_at
+            reply["is_set_up"] = self._has_marked_set_up()
         return reply
 
     def named_pipe(self) -> str:
@@ -145,7 +154,7 @@ class SupervisedWorker:
         """Wait for the line with which the worker says that it has started."""
         line = b""
         while not line.startswith(protocol.GREETING):  # a wrapper or a site hook may print first
-            line = self._read_line(START_SECONDS)
+            line = self._read_line(self._start_seconds)
         assert protocol.decode(line[len(protocol.GREETING) :])["version"] == protocol.VERSION
         self._greeted, self._sent_at = True, time.monotonic()
 
@@ -197,10 +206,15 @@ class SupervisedWorker:
             return OUT_OF_MEMORY
         return self._check_output_size()
 
+    def _has_marked_set_up(self) -> bool:
+        self._output.seek(0)
+        return SET_UP_MARK in self._output.read(MAX_OUTPUT)
+
     def _output_tail(self) -> str:
         """Return the end of what the worker printed, without Paceline's own stack frames."""
-        self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - _TAIL_BYTES))
-        lines = self._output.read(_TAIL_BYTES).decode(errors="replace").strip().splitlines()
+        self._output.seek(max(0, os.fstat(self._output.fileno()).st_size - 2 * _TAIL_BYTES))
+        tail = self._output.read(2 * _TAIL_BYTES).replace(SET_UP_MARK, b"")[-_TAIL_BYTES:]
+        lines = tail.decode(errors="replace").strip().splitlines()
         own_frames = (f"{os.sep}runtime{os.sep}paceline{os.sep}", "<frozen ", "Extension modules:")
         return "\n".join(
             line for line in lines if not any(mark in line for mark in own_frames)

@@ -8,10 +8,10 @@ import contextlib
 import time
 from typing import Any, Literal, NamedTuple
 
-from paceline.model.progress import Progress
+from paceline.model.progress import UNKNOWN, Forecast, Progress
 from paceline.model.texts import escape_surrogates
 
-_COUNT_INTERVAL_SECONDS = 1.0
+_COUNT_INTERVAL_SECONDS, _DETAIL_INTERVAL_SECONDS = 1.0, 5.0
 _ANSWER_SECONDS = 5.0  # after which either end goes on without the mailbox's answer
 _START_SECONDS = 30.0  # without a sign of any task, after which the user is told why
 
@@ -20,10 +20,11 @@ class Event(NamedTuple):
     """One call of a `Progress` method on a node."""
 
     part: int  # which of the command's tasks made it, from 1
-    kind: Literal["start", "stage", "warn", "measuring"]
+    kind: Literal["start", "stage", "announce", "step", "detail", "warn", "measuring"]
     text: str = ""
     decided: int = 0
     total: int = 0
+    forecast: Forecast = UNKNOWN
 
 
 class Mailbox:
@@ -60,10 +61,22 @@ class ProgressSender(Progress):
 
     def __init__(self, mailbox: Any, part: int) -> None:
         self._mailbox, self._part = mailbox, part
+        self._last_detail = 0.0
         self._post(Event(part, "start"))
 
     def stage(self, text: str) -> None:
         self._post(Event(self._part, "stage", escape_surrogates(text)))
+
+    def announce(self, text: str) -> None:
+        self._post(Event(self._part, "announce", escape_surrogates(text)))
+
+    def step(self, text: str, forecast: Forecast = UNKNOWN) -> None:
+        self._post(Event(self._part, "step", escape_surrogates(text), forecast=forecast))
+
+    def detail(self, text: str) -> None:
+        if not text or time.monotonic() - self._last_detail > _DETAIL_INTERVAL_SECONDS:
+            self._last_detail = time.monotonic()
+            self._post(Event(self._part, "detail", escape_surrogates(text)))
 
     def warn(self, text: str) -> None:
         self._post(Event(self._part, "warn", escape_surrogates(text)))
@@ -99,13 +112,20 @@ class ProgressReceiver:
         self._start_deadline: float | None = time.monotonic() + _START_SECONDS
 
     def show_new_events(self) -> None:
-        """Pass on the stages and warnings since the last call, and the total of cases decided."""
+        """Pass on the events since the last call, and the total of cases decided."""
         for event in _wait_for(self.mailbox.read.remote(self._events_read)) or ():
             self._events_read += 1
             self._start_deadline = None
             text = f"Part {event.part}: {event.text}" if self._parts > 1 else event.text
             if event.kind == "stage":
                 self._progress.stage(text)
+            elif event.kind == "announce":
+                self._progress.announce(text)
+            elif event.kind == "step":
+                self._counts.pop(event.part, None)
+                self._progress.step(text, event.forecast if self._parts == 1 else UNKNOWN)
+            elif event.kind == "detail":
+                self._progress.detail(event.text and text)
             elif event.kind == "warn":
                 self._progress.warn(text)
             else:

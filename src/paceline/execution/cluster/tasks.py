@@ -90,7 +90,7 @@ def run_on_node(version: str, pickled: bytes, portion: SuitePart, part: int, mai
 
 def _run_task(task: RemoteTask, portion: SuitePart, progress: Progress) -> Reply:
     """Unpack the task's trees into a workspace, and call its function on them."""
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         if task.caller:
             project = task.caller.project
         else:

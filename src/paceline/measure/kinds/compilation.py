@@ -46,7 +46,7 @@ class Compilation(Kind):
         try:
             for worker in compiling:
                 worker.send("compiler", action="empty_caches", compilers=sides[worker].compilers)
-            receive_all(compiling, _START_SECONDS)
+            receive_all(compiling, max(_START_SECONDS, request.case.timeout))
             for worker in compiling:
                 sides[worker].measure()
         except WorkerError as error:

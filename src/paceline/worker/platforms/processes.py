@@ -127,6 +127,27 @@ def ignore_interrupts() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
+def block_signals() -> None:
+    """Leave all signals to the other threads of this process."""
+    if not WINDOWS:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+
+
+def can_redraw(terminal: int) -> bool:
+    """Return whether this process may overwrite the last lines of a terminal now.
+
+    It may not from the background, or while a program such as ssh asks for a password there.
+    """
+    if WINDOWS:
+        return "WT_SESSION" in os.environ  # the old console shows escape codes as they are
+    import termios
+
+    with contextlib.suppress(OSError, termios.error):  # as if it does not control this process
+        is_in_front = os.tcgetpgrp(terminal) == os.getpgrp()
+        return is_in_front and bool(termios.tcgetattr(terminal)[3] & termios.ECHO)
+    return True
+
+
 def make_expendable() -> None:
     """Make this process die with its parent, go first if memory runs out, and dump no core."""
     if not LINUX:
