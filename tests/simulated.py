@@ -157,7 +157,14 @@ class Played:
 
 
 def play(
-    workloads, budget, rng=None, start_seconds=0.3, enforced=True, may_be_accepted=False, **plan
+    workloads,
+    budget,
+    rng=None,
+    start_seconds=0.3,
+    enforced=True,
+    may_be_accepted=False,
+    progress=None,
+    **plan,
 ):
     """Compare the workloads at a threshold of 2%. The gate's deadline is `enforced`.
 
@@ -170,7 +177,7 @@ def play(
         states,
         machine,
         budget,
-        Progress(),
+        progress or Progress(),
         clock=lambda: machine.now,
         rng=rng,
         may_be_accepted=may_be_accepted,

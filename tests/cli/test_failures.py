@@ -10,7 +10,7 @@ from projects import BENCHMARKS, FAST, SLOW, linux_only, wait_until
 
 BREAKAGES = {
     "raises": ("raise ValueError('bad shape')", "ValueError: bad shape"),
-    "hangs": ("time.sleep(600)", "timed out"),
+    "hangs": ("time.sleep(600)", "timed out after 2 s in the first call; raise the benchmark's"),
     "segfaults": ("ctypes.string_at(0)", "SIGSEGV"),
     "exits": ("sys.exit(0)", "sys.exit(0)"),
     "quits": ("os._exit(7)", "status 7"),
@@ -135,7 +135,9 @@ def test_failing_commands_name_their_cause(library):
     assert run.code == 3
     assert "no-such-program" in run.result("missing")["reason"]
     assert run.result("failing")["failure"]["detail"] == "the reason"
-    assert "timed out" in run.result("hanging")["reason"]
+    assert (
+        "in a run of the command; raise the command's `timeout`" in run.result("hanging")["reason"]
+    )
 
 
 @pytest.mark.parametrize(

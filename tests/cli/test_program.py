@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from projects import WIDE, linux_only
+from projects import WIDE
 
 
 def modules_after(code):
@@ -54,26 +54,3 @@ def test_json_on_standard_output_is_alone_there_in_any_encoding(library):
     )
     assert json.loads(done.stdout)["verdict"] == "unchanged"
     assert " us " in done.stderr.decode("ascii") and b"Passed" in done.stderr
-
-
-@linux_only
-def test_progress_is_live_on_a_terminal(library):
-    import pty
-
-    env = {key: value for key, value in os.environ.items() if key not in ("CI", "NO_COLOR")}
-    leader, follower = pty.openpty()
-    with subprocess.Popen(
-        [sys.executable, "-m", "paceline", "compare", "main", "--full", *WIDE],
-        cwd=library.root,
-        env={**env, "TERM": "xterm"},
-        stdout=subprocess.DEVNULL,
-        stderr=follower,
-    ):
-        os.close(follower)
-        shown = b""
-        try:
-            while chunk := os.read(leader, 4096):
-                shown += chunk
-        except OSError:
-            os.close(leader)
-    assert b"of 2 done" in shown and b"\x1b[2K" in shown

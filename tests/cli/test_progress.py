@@ -1,0 +1,133 @@
+"""What real builds, workers and terminals show of the progress, and how timeouts are worded."""
+
+import contextlib
+import os
+import struct
+import subprocess
+import sys
+
+import pytest
+from projects import SLOW, WIDE, linux_only
+
+import paceline
+from paceline.model.progress import Progress
+
+pytestmark = linux_only
+
+
+class Recorder(Progress):
+    def __init__(self):
+        self.forecasts, self.counts, self.details = {}, {}, []
+
+    def step(self, text, forecast=None):
+        self.forecasts[text], self.counts[text], self._title = forecast, [], text
+
+    def measuring(self, decided, total, case):
+        self.counts[self._title].append((decided, total))
+
+    def detail(self, text):
+        self.details.append(text)
+
+
+def test_a_narrow_terminal_shows_a_blocked_set_up_and_is_left_clean(repo, tmp_path):
+    import fcntl
+    import pty
+    import termios
+
+    seen = tmp_path / "seen"  # the set-up ends only once the terminal has shown it
+    benchmark = f"""
+        import os, time, paceline
+        @paceline.benchmark
+        def slow():
+            while not os.path.exists({str(seen)!r}):
+                time.sleep(0.05)
+            return int
+    """
+    repo.commit({"benchmarks/bench_a.py": benchmark, "paceline.toml": "memory = false"})
+    env = {key: value for key, value in os.environ.items() if key != "CI"}
+    leader, follower = pty.openpty()
+    fcntl.ioctl(follower, termios.TIOCSWINSZ, struct.pack("4H", 24, 60, 0, 0))
+    with subprocess.Popen(
+        [sys.executable, "-m", "paceline", "compare", "main", "--full", *WIDE],
+        cwd=repo.root,
+        env={**env, "TERM": "xterm", "NO_COLOR": "1"},
+        stdout=subprocess.PIPE,
+        stderr=follower,
+    ) as command:
+        os.close(follower)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(leader, 4096):
+                shown += chunk
+                if b"the set-up or the first call on" in shown:
+                    seen.touch()
+        os.close(leader)
+        assert b"so far" not in command.stdout.read()
+    assert seen.exists() and b"0 of 1 done" in shown and b" left" in shown
+    assert shown.endswith(b"\r\x1b[J")
+    for code in ("\x1b[2K", "\x1b[J", "\x1b[A"):
+        shown = shown.replace(code.encode(), b"")
+    assert max(map(len, shown.decode().splitlines())) < 60
+
+
+def test_a_build_shows_its_last_line_without_secrets_and_its_last_duration(library, monkeypatch):
+    monkeypatch.setenv("UPLOAD_TOKEN", "s3cr3t-value-123")
+    script = """
+        import os, time
+        print("[2/9] using", os.environ["UPLOAD_TOKEN"])
+        print("half of s3cr3", end="")
+        time.sleep(1.5)
+    """
+    library.commit({"make.py": script, "paceline.toml": '[build]\ncommand = "{python} make.py"'})
+    library.write({"lib.py": SLOW})
+    progress = Recorder()
+    paceline.compare("main", path=library.root, keywords=["other"], progress=progress)
+    assert set(progress.details) >= {"[2/9] using ***"}
+    assert not any("s3cr3" in line for line in progress.details)
+    assert progress.forecasts["Building base (main)"].last_seconds is None
+    assert progress.forecasts["Building head (working tree)"].last_seconds > 1.5
+
+
+def test_run_counts_every_reading_and_python_calls_print_nothing(library, capfd):
+    progress = Recorder()
+    paceline.run(path=library.root, samples=3, progress=progress)
+    for title in ("Taking the first readings", "Taking the further readings"):
+        total = progress.counts[title][0][1]
+        assert total >= 2 and progress.counts[title] == [(done, total) for done in range(total)]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_timeout_tells_a_set_up_from_a_call_even_in_compiled_code(repo):
+    benchmarks = """
+        import itertools, time, paceline
+        @paceline.benchmark(timeout=0.01)
+        def in_set_up():
+            time.sleep(600)
+        @paceline.benchmark(timeout=0.01)
+        def in_compiled_call():
+            print("all is set up", flush=True)
+            return lambda: sum(itertools.repeat(0))
+    """
+    config = 'case_timeout = "1s"\nmemory = false'
+    repo.commit({"benchmarks/bench_a.py": benchmarks, "paceline.toml": config})
+    run = repo.paceline("run", "--samples", "1")
+    reasons = {each["benchmark"]: each["reason"] for each in repo.export("--failures")}
+    advice = "raise the benchmark's `timeout`, or case_timeout in the config"
+    assert run.code == 3 and reasons == {
+        "bench_a.in_set_up": f"timed out after 1 s in the set-up; {advice}",
+        "bench_a.in_compiled_call": f"timed out after 1 s in the first call; {advice}",
+    }
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ('import_timeout = "1s"', "in the import of bench_a.py; raise import_timeout"),
+        ('[build]\ncommand = "sleep 600"\ntimeout = "1s"', "in the build; raise build.timeout"),
+    ],
+)
+def test_list_names_the_setting_for_an_import_or_a_build_that_hangs(repo, config, expected):
+    hanging = "import time, paceline\ntime.sleep(600)"
+    repo.commit({"benchmarks/bench_a.py": hanging, "paceline.toml": config})
+    run = repo.paceline("list")
+    assert run.code == 3 and f"timed out after 1 s {expected}" in run.out + run.err
