@@ -2,6 +2,7 @@ import random
 
 from simulated import Workload, play
 
+from paceline.model.cases import Case
 from paceline.model.progress import Progress
 
 
@@ -21,7 +22,9 @@ class Reports(Progress):
 
 def test_the_sweep_counts_each_case_and_later_rounds_count_their_readings():
     reports = Reports()
-    workloads = [Workload(f"case{number}") for number in range(50)]
+    workloads = [
+        Workload(Case(f"case{number}"), noise=((0.01,), (-0.01,), (0.0,))) for number in range(50)
+    ]
     played = play(workloads, 600, random.Random(1), progress=reports)
     (sweep, forecast, swept), *_, (deciding, _, decided) = reports.steps
     assert (sweep, deciding) == ("Measuring each case once", "Deciding the cases")
