@@ -10,7 +10,9 @@ import pytest
 from projects import SLOW, WIDE, linux_only
 
 import paceline
+from paceline.builds.step_runner import BuildError, StepRunner
 from paceline.model.progress import Progress
+from paceline.system.workspace import open_workspace
 
 pytestmark = linux_only
 
@@ -70,22 +72,23 @@ def test_a_narrow_terminal_shows_a_blocked_set_up_and_is_left_clean(repo, tmp_pa
     assert max(map(len, shown.decode().splitlines())) < 60
 
 
-def test_a_build_shows_its_last_line_without_secrets_and_its_last_duration(library, monkeypatch):
-    monkeypatch.setenv("UPLOAD_TOKEN", "s3cr3t-value-123")
-    script = """
-        import os, time
-        print("[2/9] using", os.environ["UPLOAD_TOKEN"])
-        print("half of s3cr3", end="")
-        time.sleep(1.5)
-    """
-    library.commit({"make.py": script, "paceline.toml": '[build]\ncommand = "{python} make.py"'})
+def test_a_build_shows_its_last_whole_line_without_secrets_until_it_times_out(isolated, tmp_path):
+    progress, env = Recorder(), {"UPLOAD_TOKEN": "s3cr3t-value-123"}
+    script = "echo [2/9] using $UPLOAD_TOKEN; printf 'half of s3cr3'; exec /bin/sleep 600"
+    with open_workspace(progress) as workspace, pytest.raises(BuildError) as raised:
+        StepRunner(workspace, "head", env, 2.0).run(script, tmp_path, tmp_path / "log")
+    assert set(progress.details) - {""} == {"[2/9] using ***"}
+    assert "timed out after 2 s in the build; raise build.timeout" in str(raised.value)
+
+
+@pytest.mark.long
+def test_a_build_is_expected_to_take_as_long_as_the_last(library):
+    library.commit({"paceline.toml": '[build]\ncommand = "sleep 1"'})
     library.write({"lib.py": SLOW})
     progress = Recorder()
-    paceline.compare("main", path=library.root, keywords=["other"], progress=progress)
-    assert set(progress.details) >= {"[2/9] using ***"}
-    assert not any("s3cr3" in line for line in progress.details)
+    paceline.compare("main", path=library.root, keywords=["work"], progress=progress)
     assert progress.forecasts["Building base (main)"].last_seconds is None
-    assert progress.forecasts["Building head (working tree)"].last_seconds > 1.5
+    assert progress.forecasts["Building head (working tree)"].last_seconds > 1
 
 
 def test_run_counts_every_reading_and_python_calls_print_nothing(library, capfd):
@@ -119,15 +122,9 @@ def test_a_timeout_tells_a_set_up_from_a_call_even_in_compiled_code(repo):
     }
 
 
-@pytest.mark.parametrize(
-    ("config", "expected"),
-    [
-        ('import_timeout = "1s"', "in the import of bench_a.py; raise import_timeout"),
-        ('[build]\ncommand = "sleep 600"\ntimeout = "1s"', "in the build; raise build.timeout"),
-    ],
-)
-def test_list_names_the_setting_for_an_import_or_a_build_that_hangs(repo, config, expected):
+def test_list_names_the_setting_for_an_import_that_hangs(repo):
     hanging = "import time, paceline\ntime.sleep(600)"
-    repo.commit({"benchmarks/bench_a.py": hanging, "paceline.toml": config})
+    repo.commit({"benchmarks/bench_a.py": hanging, "paceline.toml": 'import_timeout = "1s"'})
     run = repo.paceline("list")
-    assert run.code == 3 and f"timed out after 1 s {expected}" in run.out + run.err
+    assert run.code == 3
+    assert "timed out after 1 s in the import of bench_a.py; raise import_timeout" in run.out

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from paceline.measure.case_plan import MAIN_TASK, Task
 from paceline.measure.case_state import CaseState
@@ -24,21 +24,24 @@ class SchedulerProgress:
         self._to_sweep = collections.defaultdict[Task | None, set[str]](set, {MAIN_TASK: self._all})
         self._swept_task: Task | None = None  # of the current batch; None outside the sweep
         self._title = ""
-        self._open = collections.Counter[str]()  # by case, which may have two definitions
+        self._open: set[str] = set()  # the cases that the current step has yet to finish
+        self._is_checking = False
         self._total = self._round = self._readings = self._begun = 0
 
-    def begin(self, batch: Batch, candidates: Iterable[Candidate], seconds_left: float) -> None:
+    def begin(self, batch: Batch, candidates: Sequence[Candidate], seconds_left: float) -> None:
         """Note the start of a batch. `candidates` are all that wait, also outside the batch."""
         group, top = batch.group, (batch.first or batch.rest)[0]
         assert isinstance(group, Group)
         task = self._swept_task = group.task if top.priority is Priority.SWEEP else None
-        waiting = {each.index for each in candidates if task is None or _sweeps(each, task)}
-        self._open = collections.Counter(self._states[index].case.name for index in waiting)
+        undecided = [each for each in candidates if each.priority is not Priority.CHECK]
+        self._is_checking = not undecided
+        waiting = {c.index for c in undecided or candidates if task is None or _sweeps(c, task)}
+        self._open = {self._states[index].case.name for index in waiting}
         self._to_sweep[task].update(self._open)
         self._total = len(self._to_sweep[task] if task else self._all)
         self._round += task is None
         self._readings = self._begun = 0
-        title = _title(task, self._states[top.index])
+        title = _title(task, self._states[top.index]) if undecided else "Checking the verdicts"
         if title != self._title:
             self._title = title
             most = seconds_left if math.isfinite(seconds_left) else None
@@ -57,10 +60,9 @@ class SchedulerProgress:
         self._progress.measuring(self._total - len(self._open), self._total, state.case.name)
 
     def after_reading(self, state: CaseState) -> None:
-        if self._swept_task or not state.tasks():
-            self._open[state.case.name] -= 1
-            if self._open[state.case.name] <= 0:
-                del self._open[state.case.name]
+        left = (task for task in state.tasks() if self._is_checking or not state.is_check(task))
+        if self._swept_task or not any(left):
+            self._open.discard(state.case.name)
 
 
 def _sweeps(candidate: Candidate, task: Task) -> bool:
