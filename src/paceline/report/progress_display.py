@@ -136,7 +136,7 @@ class ProgressDisplay(Progress):
         since, describe = next(iter(self._waits.copy().values()), (now, str))
         if now - since < _LONG_WAIT_SECONDS:
             return ""
-        return f"{describe()}, for {format_duration(int(now - since))}"
+        return f"{describe()}, for {format_duration(round(now - since))}"
 
     def _print(self, text: str, style: str) -> None:
         """Print a line that stays."""

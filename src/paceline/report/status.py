@@ -83,7 +83,7 @@ class Status:
         return _cropped(first, width), _cropped(second, width)
 
     def _so_far(self, now: float) -> str:
-        return f"{format_duration(int(now - self.began))} so far"
+        return f"{format_duration(round(now - self.began))} so far"
 
 
 def _joined(separator: str, *parts: str) -> str:
