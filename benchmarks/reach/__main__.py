@@ -26,6 +26,7 @@ from .scenarios.operators import agreement, equal, models, operators, releases
 from .scenarios.overhead import overhead
 from .scenarios.peers import peers
 from .scenarios.planted_steps import planted_steps
+from .scenarios.ranking import ranking, ties, watch
 from .scenarios.ray_overhead import ray_overhead
 from .scenarios.samples import samples
 from .scenarios.scale import scale
@@ -82,6 +83,9 @@ main = click.Group(
         model_upgrade,
         decoding_step,
         model_equal,
+        ranking,
+        ties,
+        watch,
     ],
     context_settings={"show_default": True},
 )

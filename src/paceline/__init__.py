@@ -21,6 +21,7 @@ _MODULE_OF = {
     "run_performance_test": "suites.opperf",
     "compare": "api",
     "hunt": "api",
+    "time": "api",
     "list_cases": "api",
     "run": "api",
     "check": "api",
@@ -43,11 +44,12 @@ __all__ = [
     "run",
     "run_performance_test",
     "skip",
+    "time",
 ]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from paceline.api import check, compare, find_changes, hunt, list_cases, query, run
+    from paceline.api import check, compare, find_changes, hunt, list_cases, query, run, time
     from paceline.model.errors import PacelineError
     from paceline.suites.opperf import run_performance_test
     from paceline.worker.definition import benchmark, fresh, skip

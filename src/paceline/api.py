@@ -17,7 +17,9 @@ from paceline.model.options import (
     ListOptions,
     QueryOptions,
     RunOptions,
+    TimeOptions,
 )
+from paceline.model.rankings import Ranking
 from paceline.model.results import Comparison, Hunt
 from paceline.model.steps import Step
 from paceline.model.stored import Recording
@@ -61,6 +63,18 @@ def hunt(options: HuntOptions) -> Hunt:
     from paceline.search.hunt import hunt
 
     return hunt(options)
+
+
+@takes_keywords(TimeOptions)
+def time(options: TimeOptions) -> Ranking:
+    """Rank a list of Python `statements` or shell commands, or else the selected cases, by time.
+
+    They run in new processes, in the folder `path`, so `setup` has to import or define all that
+    they use. Raises `PacelineError` for wrong input, or when nothing can be timed.
+    """
+    from paceline.desk.timing import time_candidates
+
+    return time_candidates(options)
 
 
 @takes_keywords(RunOptions)

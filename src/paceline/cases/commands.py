@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from typing import Any
 
 from paceline.config.commands import fill_placeholders
@@ -43,6 +44,20 @@ def invocation(case: Case, side: Side) -> dict[str, Any]:
         "argv": argv,
         "cwd": os.path.normpath(side.to_remote(side.root / case.command.cwd)),
         "env": {key: fill_placeholders(value, values) for key, value in case.command.env.items()},
+    }
+
+
+def typed_invocation(case: Case, side: Side) -> dict[str, Any]:
+    """Do as `invocation` for a command line that runs in the user's own folder and environment."""
+    assert case.command is not None and isinstance(case.command.run, str)
+    values = {"python": side.python, **{key: str(value) for key, value in case.params.items()}}
+    line = fill_placeholders(case.command.run, {key: quote(value) for key, value in values.items()})
+    needs_shell = not _runs_without_shell(line) or not shutil.which(shlex.split(line)[0])
+    return {
+        "argv": line if needs_shell else shlex.split(line),
+        "cwd": str(side.root),
+        "env": {"PYTHONPATH": side.env.get("PYTHONPATH", "")},
+        "as_typed": True,
     }
 
 

@@ -24,6 +24,7 @@ from paceline.cli.hunting import hunt
 from paceline.cli.judging import baseline, check, compare, report
 from paceline.cli.recording import import_files, log, ops, run
 from paceline.cli.store import store
+from paceline.cli.timing import time
 from paceline.cli.watching import alerts, detect, nightly, notify
 from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_USAGE, PacelineError
 
@@ -32,6 +33,7 @@ _SUMMARY_LENGTH = 200  # long enough that click never cuts the first sentence of
 _EXAMPLES = """\b
 paceline demo                          # see it work on a small project
 paceline init --ci github              # set up yours
+paceline time 'f(x)' 'g(x)' -s SETUP   # which is faster?
 paceline compare main                  # is the working tree slower than main?
 paceline hunt main                     # or on an input that no benchmark has?
 paceline bisect v1.0 main -k matmul    # which commit made it so?
@@ -80,6 +82,7 @@ class GroupByTask(click.Group):
     cls=GroupByTask,
     tasks={
         "Get started": (demo, init, list_cases, doctor, completion),
+        "Make code faster": (time,),
         "Judge a change": (compare, hunt, check, baseline, report),
         "Find the cause": (bisect, explain),
         "Record results": (run, ops, log, import_files),

@@ -29,6 +29,7 @@ class Outputs:
     junit: Path | None = None
     html: Path | None = None
     opperf: Path | None = None
+    csv: Path | None = None
 
     @property
     def files(self) -> list[Path]:

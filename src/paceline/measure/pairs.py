@@ -48,7 +48,7 @@ class Pair:
         """Return workers that can set the case up. If they have to start, they import `files`."""
         if case.cache:
             for side in self._sides:
-                _run_setup_cache(side.serving(case.suite), case, self._workspace)
+                run_setup_cache(side.serving(case.suite), case, self._workspace)
         return self.workers_with(case.file, files)
 
     def workers_with(self, file: str, files: Iterable[str]) -> list[Worker]:
@@ -110,7 +110,7 @@ class Pair:
             worker.loaded[file] = self.import_seconds[file]
 
 
-def _run_setup_cache(side: Side, case: Case, workspace: Workspace) -> None:
+def run_setup_cache(side: Side, case: Case, workspace: Workspace) -> None:
     """Run an asv benchmark's `setup_cache` once for a side, in a process that measures nothing.
 
     The outcome is kept, so that cases which share a cache do not each wait for its failure.

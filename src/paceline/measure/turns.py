@@ -33,10 +33,10 @@ def slices_in(reply: dict[str, Any]) -> list[Slice]:
     return [Slice(*row) for row in reply["slices"]]
 
 
-def warm_up(workers: Sequence[Worker], case: Case, plan: TimingPlan) -> None:
-    """Make the warm-up calls of a calibrated case that the workers have just set up."""
+def warm_up(workers: Sequence[Worker], case: Case, plan: TimingPlan) -> list[Round]:
+    """Make the warm-up calls of a calibrated case that is just set up, and return their rounds."""
     with Turns(workers, ReadingRequest(case=case, calibration=plan), random.Random()) as turns:
-        turns.warm_up()
+        return turns.warm_up()
 
 
 class Turns:

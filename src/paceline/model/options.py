@@ -5,7 +5,7 @@ that are its own. `paceline --help` loads this module, so its methods import wha
 when they are called.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -138,6 +138,48 @@ class HuntOptions(SideOptions, ProjectOptions):
     save_benchmarks: str | PathLike[str] | None = flag(
         "--save-benchmarks FILE",
         "Write a new benchmark file with the findings, so that `compare` guards them from now on.",
+    )
+
+
+class TimeOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
+    """The options of `time`."""
+
+    statements: Sequence[str] = field(default=(), kw_only=False)
+    setup: Sequence[str] = flag(
+        "-s --setup CODE",
+        "Run this before the statements, or as a command before the commands. It is not timed. "
+        "Repeat it for more lines.",
+        default=(),
+    )
+    params: Mapping[str, str | Sequence[str | float]] | None = flag(
+        "-p --param NAME=1,10,100",
+        "Time everything with each of these values: as the variable NAME in Python, and in place "
+        "of {NAME} in a command. Repeat it for more params.",
+    )
+    size: str | None = flag(
+        "--size PARAM",
+        "Show the times as curves over this param. The default is one that looks like a size.",
+    )
+    shell: bool = flag(
+        "--shell",
+        "The statements are shell commands. That is assumed if each starts with a program's name, "
+        "and could not work as Python.",
+        default=False,
+    )
+    fresh: bool = flag(
+        "--fresh",
+        "Run the set-up again before every call, for work that changes its input.",
+        default=False,
+    )
+    budget: str | float | None = flag(
+        "--budget 8s",
+        "The time after which to stop, unless the ratios are precise sooner. Three repeats are "
+        "always made. The default is 8s, or 2s with --watch, and slow work may exceed it for up to "
+        "six repeats.",
+    )
+    timeout: str | float | None = flag(
+        "--timeout 10m",
+        "The time limit for one set-up or call. The default is a benchmark's own, or else 10m.",
     )
 
 

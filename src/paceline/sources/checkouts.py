@@ -5,7 +5,7 @@ import os
 import posixpath
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from paceline.model.errors import MeasurementError, UsageError
@@ -69,8 +69,8 @@ def snapshot_working_tree(git: Git, target: Path, workspace: Workspace, skip: se
             _export_submodule(git, path, commit, target, workspace)
 
 
-def _copy_untracked(git: Git, target: Path, workspace: Workspace, skip: set[Path]) -> None:
-    """Copy the untracked files that git does not ignore, except environments and caches."""
+def _folder_filter(git: Git, skip: set[Path]) -> Callable[[Path], bool]:
+    """Return the test of whether a folder of the repository, and all above it, may hold sources."""
     wanted = {Path(): True}
 
     def is_included(folder: Path) -> bool:
@@ -80,6 +80,12 @@ def _copy_untracked(git: Git, target: Path, workspace: Workspace, skip: set[Path
             )
         return wanted[folder]
 
+    return is_included
+
+
+def _copy_untracked(git: Git, target: Path, workspace: Workspace, skip: set[Path]) -> None:
+    """Copy the untracked files that git does not ignore, except environments and caches."""
+    is_included = _folder_filter(git, skip)
     for path in map(Path, git.records("ls-files", "-z", "--others", "--exclude-standard")):
         source = git.folder / path
         if (source / ".git").exists() and not source.is_symlink() and is_included(path):
@@ -102,6 +108,18 @@ def snapshot_folder(folder: Path, target: Path, skip: set[Path]) -> None:
     target.mkdir(parents=True, exist_ok=True)
     for file in files:
         _copy_file(file, target / file.relative_to(folder))
+
+
+def working_files(git: Git | None, folder: Path, skip: set[Path]) -> Iterator[Path]:
+    """Yield the files that a copy of the working tree has, or of `folder` if there is no git."""
+    if git is None:
+        yield from _source_files(folder, skip)
+        return
+    is_included = _folder_filter(git, skip)
+    tracked = git.records("ls-files", "-z", "--recurse-submodules")
+    untracked = map(Path, git.records("ls-files", "-z", "--others", "--exclude-standard"))
+    paths = (*tracked, *(path for path in untracked if is_included(path.parent)))
+    yield from {git.folder / path for path in paths} - skip
 
 
 def _source_files(folder: Path, skip: set[Path]) -> Iterator[Path]:

@@ -32,11 +32,16 @@ def _scratch_folder() -> str:
 
 
 def _start(
-    argv: list[str] | str, cwd: str, env: dict[str, str], log: str, **streams: Any
+    argv: list[str] | str,
+    cwd: str,
+    env: dict[str, str],
+    log: str,
+    is_guarded: bool = True,
+    **streams: Any,
 ) -> subprocess.Popen[bytes]:
     """Start a command with the import guard on its path, and `log` as its file for `log_data`."""
     environment = {**os.environ, **env, protocol.LOG_VARIABLE: log}
-    if "PYTHONPATH" in env:
+    if is_guarded and "PYTHONPATH" in env:
         guarded = os.environ[protocol.PATH_VARIABLE]
         environment["PYTHONPATH"] = os.pathsep.join([guarded, env["PYTHONPATH"]])
     shell = isinstance(argv, str)
@@ -46,15 +51,18 @@ def _start(
         raise _command_error(f"cannot run {error.filename}: {error.strerror}") from None
 
 
-def run(argv: list[str] | str, cwd: str, env: dict[str, str]) -> dict[str, Any]:
+def run(
+    argv: list[str] | str, cwd: str, env: dict[str, str], as_typed: bool = False
+) -> dict[str, Any]:
     """Run a command, and return its times, peak memory and logged values.
 
-    If `argv` is one string, the shell runs it.
+    If `argv` is one string, the shell runs it. With `as_typed`, it gets no import guard, which
+    would slow every Python program down, and what it prints to standard output is discarded.
     """
     handle, log = tempfile.mkstemp(dir=_scratch_folder())
     with os.fdopen(handle, "rb") as rows:
-        start = clock()
-        end = processes.wait_for(_start(argv, cwd, env, log))
+        printed, start = subprocess.DEVNULL if as_typed else None, clock()
+        end = processes.wait_for(_start(argv, cwd, env, log, not as_typed, stdout=printed))
         for row in rows:
             logged.record(**protocol.decode(row))
     os.unlink(log)

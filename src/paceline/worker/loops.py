@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from itertools import repeat
 from typing import Any, Callable, NamedTuple
 
@@ -32,7 +32,14 @@ class SelfTimed(NamedTuple):
     in_child: bool = False  # it waits for a child, whose time is not a thread pool's
 
 
-WORK_KINDS = (Fresh, PeriodicSetUp, SelfTimed)
+class Inlined(NamedTuple):
+    """Work that can also run in a loop of its own, which saves the time of calling a function."""
+
+    call: Callable[[], object]
+    repeat: Callable[[Iterable[None]], object]  # does the work once for each item
+
+
+WORK_KINDS = (Fresh, PeriodicSetUp, SelfTimed, Inlined)
 
 
 class Loop:
@@ -40,7 +47,7 @@ class Loop:
 
     def __init__(
         self,
-        work: Callable[[], object] | Fresh | PeriodicSetUp | SelfTimed,
+        work: Callable[[], object] | Fresh | PeriodicSetUp | SelfTimed | Inlined,
         sync: Callable[..., object] | None,
         resolve: Callable[[Any], Any],
         waits: bool = False,
@@ -52,6 +59,7 @@ class Loop:
         self._times_itself = isinstance(work, SelfTimed)
         self.in_child = isinstance(work, SelfTimed) and work.in_child
         self.renew = work.renew if isinstance(work, PeriodicSetUp) else None
+        self._repeat = work.repeat if isinstance(work, Inlined) else None
         self._sync = sync
         self._resolve = resolve
         self._awaits = self._is_async_generator = False
@@ -166,13 +174,15 @@ class Loop:
             return int(self._resolve(timed))
         if drain is not None:
             return self._time_queued_calls(calls, call, drain)
-        start = clock()
-        if wait is None:
-            for _ in repeats:
-                call()
-        else:
+        inlined, start = self._repeat, clock()
+        if wait is not None:
             for _ in repeats:
                 wait(call())
+        elif inlined is not None:
+            inlined(repeats)
+        else:
+            for _ in repeats:
+                call()
         return clock() - start
 
     def _time_queued_calls(

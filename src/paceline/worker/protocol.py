@@ -27,7 +27,7 @@ The parent schedules and decides; the worker only measures. A request is `{"op":
 | compiler    | action, ...                        | that of the `CompilerSession`'s method  |
 | memory      | case, seed, recipe                 | the fields of `instance.Peaks`          |
 | allocations | case, seed, recipe                 | places: who holds how much of that peak |
-| command     | argv, cwd, env, cpu, counters      | a `Slice`, bytes, logged and counts     |
+| command     | argv, cwd, env, cpu, counters, ... | a `Slice`, bytes, logged and counts     |
 | report      | argv, cwd, env, output             | content: its results; ended, and tail   |
 
 A built-in suite is loaded as the file `@NAME`, and each of its cases is set up from a recipe.

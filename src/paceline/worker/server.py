@@ -354,13 +354,14 @@ class Server:
         env: dict[str, str],
         cpu: int | None = None,
         counters: Sequence[str] = (),
+        as_typed: bool = False,
     ) -> dict[str, Any]:
         """Run a command once, and return its times, peak memory, counters and logged values."""
         from paceline.worker import command
 
         scheduling.pin(cpu)
         before = read_counters(counters, children_only=True)
-        reply = command.run(argv, cwd, env)
+        reply = command.run(argv, cwd, env, as_typed)
         after = read_counters(counters, children_only=True)
         return {**reply, "counts": {name: after[name] - before[name] for name in after}}
 

@@ -1,0 +1,1 @@
+"""The commands for working at the desk: time and profile."""
