@@ -112,6 +112,13 @@ def test_equal_times_are_called_a_tie():
     assert report.headline(result) == "A tie, within 0.3%: bench.f[impl=a], bench.f[impl=c]"
 
 
+def test_a_wide_interval_is_not_called_a_tie():
+    first, second = candidates({"impl": ["a", "b"]})
+    result = make_ranking([Timing(first, [1, 1, 1]), Timing(second, [2, 3, 6])], None, (), 1.0)
+    assert report.headline(result).startswith("Too noisy to rank")
+    assert "tie" not in "".join(report.ranking_lines(result))
+
+
 def test_a_statement_stays_text_in_every_report():
     text = "=1|<script>`@all\x1b[2J\n```"
     result = ranking_of(candidates({"n": [1, 2]}, text), lambda p: p["n"], "n")

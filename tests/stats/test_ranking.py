@@ -54,7 +54,8 @@ def test_any_times_give_ratios_from_one_that_agree_with_the_seconds(times):
 
 
 def test_slow_work_runs_over_the_default_budget_only_while_its_order_is_open():
-    undecided, clear = Ratio(1.1, (0.8, 1.5)), Ratio(3, (2, 4.5))
+    undecided, clear = Ratio(1.05, (0.95, 1.16)), Ratio(3, (2, 4.5))
+    assert not ranking.has_enough_repeats([Ratio(3, (0.9, 10))], 3, True, may_run_over=False)
     assert not ranking.has_enough_repeats([clear], 2, True, may_run_over=False)
     assert ranking.has_enough_repeats([clear], 3, True, may_run_over=True)
     assert not ranking.has_enough_repeats([undecided], 3, True, may_run_over=True)

@@ -42,7 +42,7 @@ class Timing:
 
 
 class CandidateFailed(Exception):
-    """Ends a repeat. The candidate's `Timing` has the failure."""
+    """Ends a repeat. The candidate's `Timing` says what went wrong."""
 
 
 class NeedsOwnRun(Exception):
@@ -55,7 +55,10 @@ def blaming(timing: Timing) -> Iterator[None]:
     try:
         yield
     except WorkerError as error:
-        timing.failure = error.failure
+        if error.failure.is_device_full and not timing.needs_own_run:
+            timing.needs_own_run = True  # the others hold a part of that memory
+        else:
+            timing.failure = error.failure
         raise CandidateFailed from None
 
 

@@ -1,5 +1,6 @@
 """`paceline time --watch`: ranks again after each save, in turns with the files of the start."""
 
+import dataclasses
 import os
 import shutil
 import time
@@ -22,7 +23,7 @@ from paceline.sources.trees import Tree, working_tree
 from paceline.system.folders import have_same_bytes, remove_path
 from paceline.system.workspace import Workspace, open_workspace
 
-_DEFAULT_BUDGET = 2.0  # from the save on
+_DEFAULT_BUDGET = 2.5  # from the save on
 _POLL_SECONDS, _POLL_SHARE = 0.1, 0.1  # at least, and the most of its time that looking may take
 _SETTLE_SECONDS = 0.05  # an editor or a formatter writes in several steps
 _EDITOR_FILES = ("*~", ".*.sw?", "#*#", ".#*", "4913", "*.tmp", "*___jb_*___")
@@ -41,7 +42,8 @@ def watch(options: TimeOptions, ignored: set[Path]) -> Generator[Answer, None, N
     Raises `PacelineError` if the files cannot be timed as they are at the start.
     """
     typed, progress = sources.read_typed(options), options.progress or Progress()
-    budget = _DEFAULT_BUDGET if options.budget is None else parse_duration(options.budget)
+    budget = parse_duration(options.budget or _DEFAULT_BUDGET)
+    options = dataclasses.replace(options, budget=budget)  # a rough tie does not extend it
     project = open_project(Path(options.path), False, options.suite_request())
     with open_workspace() as workspace:
         files = _Files(project, {workspace.cache, *ignored})

@@ -174,8 +174,8 @@ class TimeOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
     budget: str | float | None = flag(
         "--budget 8s",
         "The time after which to stop, unless the ratios are precise sooner. Three repeats are "
-        "always made. The default is 8s, or 2s with --watch, and slow work may exceed it for up to "
-        "six repeats.",
+        "always made. The default is 8s, or 2.5s with --watch. Slow work whose order is still open "
+        "gets up to six.",
     )
     timeout: str | float | None = flag(
         "--timeout 10m",

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+_ROUGH_TIE, _WIDEST_TIE = 1.05**2, 1.25**2  # from one end of its interval to the other
+
 
 class Ratio(Struct, frozen=True):
     """The ratio of two times, with its 99% interval."""
@@ -15,6 +17,16 @@ class Ratio(Struct, frozen=True):
     def is_tie(self) -> bool:
         """Whether the interval allows that the two times are equal."""
         return self.interval[0] <= 1 <= self.interval[1]
+
+    @property
+    def is_rough_tie(self) -> bool:
+        """Whether it is a tie that may hide a difference of over 5%."""
+        return self.is_tie and self.interval[1] / self.interval[0] > _ROUGH_TIE
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether the interval allows both equal times and a difference of over 25%."""
+        return self.is_tie and self.interval[1] / self.interval[0] > _WIDEST_TIE
 
 
 class RankedTime(Struct, frozen=True, kw_only=True):

@@ -7,16 +7,15 @@ from msgspec import Struct
 
 from paceline.formats.exports import encode_csv
 from paceline.model.rankings import Curve, RankedTime, Ranking, Ratio
-from paceline.model.units import first_few, format_change, format_duration, format_value, plural
+from paceline.model.units import first_few, format_change, format_duration, format_value
 from paceline.report import markdown_parts
 from paceline.report.streams import align_columns
 from paceline.report.wording import sanitize_lines
 
-_NUMERIC = ("place", "time", "ratio", "exponent")
+_NUMERIC = ("place", "time", "ratio", "start", "exponent")
 _SIZE_MARK = " "  # ends the header of the sizes, since a param may be called "time" too
 _BAR_WIDTH = 24
 _MOST_NAME, _MOST_NAMED = 70, 3
-_CLOSE_TIE = 1.05  # a tie with a wider interval says little
 
 
 class _CsvRow(Struct):
@@ -32,7 +31,7 @@ class _CsvRow(Struct):
 
 def short_name(name: str) -> str:
     """Return a name on one line, without its middle if it is long."""
-    name = "; ".join(line.strip() for line in name.strip().splitlines())
+    name = "; ".join(line.strip() for line in sanitize_lines(name.strip()))
     half = _MOST_NAME // 2
     return name if len(name) <= _MOST_NAME else f"{name[: half - 2]}...{name[1 - half :]}"
 
@@ -63,8 +62,8 @@ def describe_change(change: Ratio) -> str:
     """Say how a time has changed since the start, with the interval of that."""
     ends = " to ".join(map(format_change, change.interval))
     if change.is_tie:
-        return f"same ({ends})"
-    return f"{format_change(change.ratio)} {'slower' if change.ratio > 1 else 'faster'} ({ends})"
+        return f"{'too noisy to tell' if change.is_undecided else 'same'} ({ends})"
+    return f"{'slower' if change.ratio > 1 else 'faster'}, {format_change(change.ratio)} ({ends})"
 
 
 def result_rows(ranking: Ranking) -> list[dict[str, str]]:
@@ -73,15 +72,20 @@ def result_rows(ranking: Ranking) -> list[dict[str, str]]:
     for result in ranking.results:
         ratio = _shown_ratio(result, ranking)
         rivals = [each for each in ranking.results if each.size == result.size]
-        is_tied = sum(each.place == result.place for each in rivals) > 1
+        sharing = [_shown_ratio(each, ranking) for each in rivals if each.place == result.place]
+        is_rough = any(each.is_undecided for each in sharing)
+        mark = "" if len(sharing) == 1 else "? " if is_rough else "tie "
         row = {
             f"{ranking.size}{_SIZE_MARK}": format_size(result.size) if result.size else "",
-            "place": f"{'tie ' * is_tied}{result.place}" * (len(rivals) > 1),
+            "place": f"{mark}{result.place}" * (len(rivals) > 1),
             "name": short_name(result.curve or result.name),
             "time": format_value(result.seconds, "s"),
             "ratio": format_ratio(ratio.ratio) * (len(ranking.results) > 1),
             "99% interval": " to ".join(map(format_ratio, ratio.interval))
             * (ratio.interval[0] < ratio.interval[1]),
+            "start": format_value(result.seconds / result.since_start.ratio, "s")
+            if result.since_start
+            else "",
             "since the start": describe_change(result.since_start) if result.since_start else "",
         }
         rows.append(row)
@@ -108,18 +112,22 @@ def headline(ranking: Ranking) -> str:
     best, names = last[0], [short_name(each.curve or each.name) for each in last]
     where = f" at {ranking.size} = {format_size(best.size or 0)}" if ranking.size else ""
     if len(last) == 1:
-        return f"{names[0]} takes {format_value(best.seconds, 's')}{where}"
+        change = f": {describe_change(best.since_start)}" if best.since_start else ""
+        return f"{names[0]} takes {format_value(best.seconds, 's')}{where}{change}"
     ratios = [each.at_size or Ratio(each.ratio, each.interval) for each in last]
     if tied := sum(each.place == 1 for each in last) - 1:
-        within = max(each.interval[1] for each in ratios[: tied + 1])
-        margin = format_change(within).lstrip("+")
-        advice = "; a larger --budget may tell them apart" * (within > _CLOSE_TIE)
-        return f"A tie{where}, within {margin}: {first_few(names[: tied + 1], _MOST_NAMED)}{advice}"
+        widest = max(ratios[: tied + 1], key=lambda each: each.interval[1])
+        listed = first_few(names[: tied + 1], _MOST_NAMED)
+        if widest.is_undecided:
+            return f"Too noisy to rank{where}: {listed}; raise --budget"
+        margin = format_change(widest.interval[1]).lstrip("+")
+        advice = "; a larger --budget may tell them apart" * widest.is_rough_tie
+        return f"A tie{where}, within {margin}: {listed}{advice}"
     return f"Fastest{where}: {names[0]}. The next takes {format_ratio(ratios[1].ratio)} as long"
 
 
 def describe_effort(ranking: Ranking) -> str:
-    return f"{plural(ranking.repeats, 'repeat')} in {format_duration(ranking.seconds)}"
+    return f"Measured {ranking.repeats} times in {format_duration(ranking.seconds)}"
 
 
 def _bars(ranking: Ranking) -> list[str]:
@@ -155,7 +163,7 @@ def ranking_lines(ranking: Ranking) -> list[str]:
         ]
         lines += [f"  │ {line}" for line in sanitize_lines(each.detail)]
     lines += [line for note in ranking.notes for line in ("", note)]
-    return [*lines, "", f"{headline(ranking)} ({describe_effort(ranking)})"]
+    return [*lines, "", f"{headline(ranking)}. {describe_effort(ranking)}."]
 
 
 def render_ranking_markdown(ranking: Ranking) -> str:
@@ -176,7 +184,7 @@ def render_ranking_markdown(ranking: Ranking) -> str:
         f"{'Skipped' if each.skipped else 'Failed'} {code(each.name)}: {code(each.cause)}"
         for each in ranking.not_timed
     ]
-    remarks = [*ranking.notes, f"{headline(ranking)} ({describe_effort(ranking)})"]
+    remarks = [*ranking.notes, f"{headline(ranking)}. {describe_effort(ranking)}."]
     parts.append(markdown_parts.code_block(sanitize_lines("\n".join(remarks)), "text"))
     return "\n\n".join(parts) + "\n"
 

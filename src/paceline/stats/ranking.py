@@ -90,15 +90,15 @@ def has_enough_repeats(
 ) -> bool:
     """Return whether to stop, given the ratios that will be reported.
 
-    `is_late` says that another repeat would end after the budget. With `may_run_over`, slow work
-    then still gets a few more repeats if a ratio is neither precise nor clearly a difference.
+    `is_late` says that another repeat would end after the budget. Slow work then still gets a few
+    more repeats if a ratio is undecided or, with `may_run_over`, if it is a rough tie.
     """
     if repeats < FEWEST_REPEATS:
         return False
     if not is_late:
         return repeats >= ENOUGH_REPEATS and all(map(is_precise, ratios))
-    is_clear = all(is_precise(each) or not each.is_tie for each in ratios)
-    return is_clear or not may_run_over or repeats >= ENOUGH_REPEATS
+    is_open = any(each.is_rough_tie if may_run_over else each.is_undecided for each in ratios)
+    return not is_open or repeats >= ENOUGH_REPEATS
 
 
 def growth_exponent(
