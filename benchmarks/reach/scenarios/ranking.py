@@ -55,13 +55,14 @@ def _paceline(python: Path, folder: Path, work: Work, statements: Sequence[str])
 
 
 def _time(python: Path, folder: Path, work: Work, statements: Sequence[str]) -> Any:
-    arguments = ("time", "--python", python, "-s", work.setup, *statements)
+    arguments = ("time", "--python", str(python), "-s", work.setup, *statements)
     return Paceline(folder).call(*arguments, accept=(0,))[1]["results"]
 
 
 def _timeit(python: Path, folder: Path, work: Work, statements: Sequence[str]) -> list[float]:
     """Run timeit as its manual does. It prints three digits, and gives the best of five."""
-    runs = ([python, "-m", "timeit", "-u", "usec", "-s", work.setup, each] for each in statements)
+    program = [str(python), "-m", "timeit", "-u", "usec", "-s", work.setup]
+    runs = ([*program, each] for each in statements)
     return [float(re.findall(r"(\S+) usec per loop", execute(argv).stdout)[0]) for argv in runs]
 
 

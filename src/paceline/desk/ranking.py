@@ -143,4 +143,9 @@ def _notes(timings: Sequence[Timing]) -> tuple[str, ...]:
             "The cases could not all stay set up, so each was timed whole before the next. "
             "That cancels less noise."
         )
+    if any(each.on_one_core for each in timings):
+        notes.append(
+            "Other programs were using the cores, so threads were timed on one core. These are "
+            "estimates of the times on free cores, without the cost of sharing work between them."
+        )
     return tuple(notes)

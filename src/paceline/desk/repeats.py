@@ -12,8 +12,8 @@ from msgspec import structs
 
 from paceline.cases.commands import invocation, typed_invocation
 from paceline.desk.sources import Typed
-from paceline.desk.turns import CandidateTurns, NeedsOwnRun, Timing, blaming
-from paceline.measure.hosts import PairReader
+from paceline.desk.turns import CandidateTurns, MethodChanged, Timing, blaming
+from paceline.measure.hosts import PASSIVE_THREADS, PairReader
 from paceline.measure.kinds import main_kind
 from paceline.measure.pairs import Pair, run_setup_cache
 from paceline.measure.readings import ReadingRequest
@@ -63,7 +63,7 @@ class Repeat:
         else:
             try:
                 seconds = self._time_calls(order)
-            except NeedsOwnRun:
+            except MethodChanged:
                 self.close()
                 return self.measure(group)
         return [seconds[order.index(each)] for each in group]
@@ -71,12 +71,15 @@ class Repeat:
     def _start(self, group: Sequence[Timing]) -> list[Worker]:
         """Return a worker for each candidate, which has imported its file."""
         keys: list[object] = []
+        on_one_core = all(each.on_one_core for each in group)
         for candidate in (each.candidate for each in group):
-            curve = (candidate.name_without(self._size), candidate.is_start)
+            curve = (candidate.name_without(self._size), candidate.is_start, on_one_core)
             keys.append(next((curve, n) for n in range(len(group)) if (curve, n) not in keys))
         for key, each in zip(keys, group, strict=True):
             case = each.candidate.case
             side = each.candidate.side.serving(case.suite)
+            if on_one_core:
+                side = structs.replace(side, env=side.env | PASSIVE_THREADS)
             if case.cache:
                 with blaming(each):
                     run_setup_cache(side, case, self._workspace)

@@ -121,7 +121,8 @@ def typed_candidates(typed: Typed, side: Side) -> Found:
     folder, file = side.snapshot.with_name("statements"), f"{_MODULE}.py"
     suite = SuiteFolder(folder, {file: protocol.OWN}, package="paceline_statements")
     side, hide = structs.replace(side, folders={"": suite}), Redactor(side.env).text
-    lines, candidates = ["from paceline.worker.statements import statement_benchmark"], []
+    lines = ["from paceline.worker.statements import statement_benchmark"]
+    candidates: list[Candidate] = []
     for text in typed.texts:
         for params in typed.choices:
             name = f"s{len(candidates)}"

@@ -11,13 +11,14 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 from msgspec import structs
 
 from paceline.desk.candidates import Candidate
+from paceline.measure.hosts import PASSIVE_THREADS
 from paceline.measure.turns import slices_in, warm_up
-from paceline.stats.paired import calibration, rounds, stopping
+from paceline.stats.paired import calibration, rounds, stopping, thread_work
 from paceline.stats.paired.calibration import TimingPlan, TracedSlice
 from paceline.stats.paired.rounds import Round
 from paceline.system.worker_process import Worker, WorkerError, WorkerFailure
@@ -38,6 +39,8 @@ class Timing:
     first_call: float = math.inf  # the seconds of the quickest call that followed a set-up
     needs_own_run: bool = False  # it cannot be set up while the others are
     may_share_set_up: bool = False  # it writes no file, so it can set up while others do
+    # Whether its threads share one core, as `thread_work` describes. None until that is needed.
+    on_one_core: bool | None = None
     fresh: bool | None = None  # an asv benchmark that uses its input up; None until tested
 
 
@@ -45,8 +48,8 @@ class CandidateFailed(Exception):
     """Ends a repeat. The candidate's `Timing` says what went wrong."""
 
 
-class NeedsOwnRun(Exception):
-    """Ends the turns, because a candidate cannot stay set up beside the others."""
+class MethodChanged(Exception):
+    """Ends the turns, which have shown that the candidates need another way of measuring."""
 
 
 @contextlib.contextmanager
@@ -74,6 +77,11 @@ class CandidateTurns:
     ) -> None:
         self._members = list(zip(workers, group, strict=True))
         self._rng, self._host = rng, workspace.host(None)
+        self._cores = self._host.cores()
+        shares_core = all(each.on_one_core for each in group)
+        self._shared_core = rng.choice(self._cores) if shares_core else None
+        self._is_spinning_untested = any(each.plan is None for each in group)
+        self._on_shared_core: dict[Timing, list[Slice]] = {}  # as they were measured
         self._warming: dict[Timing, list[Round]] = {}
 
     def set_up(self) -> None:
@@ -98,7 +106,7 @@ class CandidateTurns:
         )
         if reply.get("cold") or is_too_large:
             timing.needs_own_run = True
-            raise NeedsOwnRun
+            raise MethodChanged
         timing.first_call = min(timing.first_call, rounds.own_time(Slice(*reply["first"])) / 1e9)
         timing.may_share_set_up = not reply["wrote"]
         if case.may_use_up and timing.fresh is None:
@@ -133,18 +141,28 @@ class CandidateTurns:
     def measure(self, seconds: float) -> list[float]:
         """Time rounds for about so long, and return each candidate's seconds per call."""
         plans = [each.plan for _, each in self._members if each.plan]
-        cores = self._host.cores()
-        core = self._rng.choice(cores) if cores and all(plan.alone for plan in plans) else None
+        core = self._shared_core
+        if core is None and self._cores and all(plan.alone for plan in plans):
+            core = self._rng.choice(self._cores)
         self._host.pin(core)
         for worker, _ in self._members:  # threads that spin after a call have to be stopped
             worker.successor = None if core is None else worker
         if max(plan.turn_ns for plan in plans) < stopping.ALWAYS_DISTURBED_NS:
             self._round(plans, core)  # the move to that core leaves the caches cold
         timed: list[Round] = []
+        self._on_shared_core.clear()
         until, fewest = time.monotonic() + seconds, _fewest_rounds(plans)
         while len(timed) < fewest or time.monotonic() < until:
             timed.append(self._round(plans, core))
         self._host.pin(None)
+        if (
+            self._shared_core is not None
+            and self._is_spinning_untested
+            and self._do_threads_spin(plans)
+        ):
+            self._change_method(on_one_core=False)
+        if core is None and self._are_threads_starved(plans, timed):
+            self._change_method(on_one_core=True)
         self._revise_plans(plans, timed)
         # Means and medians differ on a noisy machine, so all get the same.
         has_slow_calls = any(plan.period for plan in plans)
@@ -172,10 +190,47 @@ class CandidateTurns:
         return Round(1, tuple(slices))
 
     def _slices(self, worker: Worker, timing: Timing, **arguments: object) -> list[Slice]:
+        """Time slices. Those on a shared core are returned as free cores would have given them."""
+        if self._shared_core is not None:
+            arguments |= {"cpu": self._shared_core, "pin_all": True}
         with blaming(timing):
-            return slices_in(
-                worker.ask("slices", max(timing.candidate.case.timeout, 1), **arguments)
+            reply = worker.ask("slices", max(timing.candidate.case.timeout, 1), **arguments)
+        slices = slices_in(reply)
+        if self._shared_core is None:
+            return slices
+        self._on_shared_core.setdefault(timing, []).extend(slices)
+        cores = len(self._cores)
+        return [thread_work.on_free_cores(Round(1, (each,)), cores).slices[0] for each in slices]
+
+    def _are_threads_starved(self, plans: Sequence[TimingPlan], timed: Sequence[Round]) -> bool:
+        """Return whether other programs keep threads from their cores, and one core would help."""
+        by_candidate = zip(plans, zip(*(turn.slices for turn in timed), strict=True), strict=True)
+        return (
+            2 * sum(map(rounds.is_undisturbed, timed)) < len(timed)
+            and all(
+                plan.alone or statistics.median_low(map(thread_work.computes_on_threads, slices))
+                for plan, slices in by_candidate
             )
+            # How the threads wait may be the very thing that is being measured.
+            and not any(PASSIVE_THREADS.keys() & worker.side.env for worker, _ in self._members)
+            and all(each.on_one_core is None for _, each in self._members)
+            and self._host.can_share_a_core()
+            and self._host.has_busy_cores()
+        )
+
+    def _do_threads_spin(self, plans: Sequence[TimingPlan]) -> bool:
+        """Return whether a pool spins on its one core, which would hide the work."""
+        measured = (self._on_shared_core[each] for _, each in self._members)
+        on_one = [Round(1, slices) for slices in zip(*measured, strict=True)]
+        core, self._shared_core = self._shared_core, None
+        on_all = [self._round(plans, None) for _ in range(2)]
+        self._shared_core, self._is_spinning_untested = core, False
+        return thread_work.spins(on_one, on_all)
+
+    def _change_method(self, on_one_core: bool) -> NoReturn:
+        for _, each in self._members:
+            each.on_one_core, each.plan = on_one_core, None
+        raise MethodChanged
 
     def _revise_plans(self, plans: Sequence[TimingPlan], timed: Sequence[Round]) -> None:
         """Drop what noise may have put into the plans, and these rounds did not show again."""

@@ -33,7 +33,7 @@ Observer = Callable[[Sequence[Worker], Reading], None]
 
 _MOST_SIDE_BY_SIDE = 4  # one parent process cannot keep more pairs busy
 # With these, the threads of OpenMP and OpenBLAS sleep when they have no work, and do not spin.
-_PASSIVE_THREADS = {
+PASSIVE_THREADS = {
     "OMP_WAIT_POLICY": "PASSIVE",
     "GOMP_SPINCOUNT": "0",
     "KMP_BLOCKTIME": "0",
@@ -152,7 +152,7 @@ class ProcessHost:
         both = self._sides.using(group.files, group.is_traced)
         sides = [side for side in both if group.task.side in (None, side.role)]
         if group.cores is not Cores.ALL and self.can_move_threads():
-            sides = [structs.replace(side, env=side.env | _PASSIVE_THREADS) for side in sides]
+            sides = [structs.replace(side, env=side.env | PASSIVE_THREADS) for side in sides]
         if head_first:
             sides.reverse()
         with Pair(sides, seed, self._workspace, self._take_over_workers(group)) as pair:
@@ -170,7 +170,7 @@ class ProcessHost:
 
     def can_move_threads(self) -> bool:
         # How the threads wait may be the very thing that is being compared.
-        is_set = any(_PASSIVE_THREADS.keys() & side.env for side in self._sides.using("own"))
+        is_set = any(PASSIVE_THREADS.keys() & side.env for side in self._sides.using("own"))
         return not is_set and self._workspace.host(self._sides.head.target).can_share_a_core()
 
     def run_side_by_side(

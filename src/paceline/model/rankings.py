@@ -26,7 +26,12 @@ class Ratio(Struct, frozen=True):
     @property
     def is_undecided(self) -> bool:
         """Whether the interval allows both equal times and a difference of over 25%."""
-        return self.is_tie and self.interval[1] / self.interval[0] > _WIDEST_TIE
+        return self.is_tie and self.is_wide
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the ratio is uncertain by over 25%."""
+        return self.interval[1] / self.interval[0] > _WIDEST_TIE
 
 
 class RankedTime(Struct, frozen=True, kw_only=True):

@@ -39,7 +39,7 @@ def render_ranking_html(result: Ranking) -> str:
         html_parts.list_section("Not timed", not_timed),
         html_parts.list_section("Notes", [escape(note) for note in result.notes]),
     ]
-    lead = f'<p class="quiet">{ranking.describe_effort(result)}</p>'
+    lead = f'<p class="quiet">{escape(ranking.describe_effort(result))}</p>'
     tone = "bad" if result.exit_code else "still"
     return html_parts.render_page(escape(ranking.headline(result)), tone, lead, sections, _STYLE)
 
@@ -83,8 +83,9 @@ def _draw_curves(result: Ranking) -> str:
         by_curve.setdefault(each.curve or "", []).append(each)
     lines, legend = "", ""
     styles = itertools.cycle(itertools.product(_DASHES, _COLOURS))
-    for (name, points), (dashes, colour) in zip(by_curve.items(), styles, strict=False):
+    for points, (dashes, colour) in zip(by_curve.values(), styles, strict=False):
         stroke = f'stroke="{colour}" stroke-width="2" stroke-dasharray="{dashes}" fill="none"'
+        name = ranking.shown_name(points[0], result)
         places = [(x(each.size or 0), y(each.seconds)) for each in points]
         lines += f'<polyline points="{" ".join(f"{a},{b}" for a, b in places)}" {stroke}/>'
         lines += "".join(

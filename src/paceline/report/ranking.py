@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from paceline.formats.exports import encode_csv
+from paceline.model.naming import case_name
 from paceline.model.rankings import Curve, RankedTime, Ranking, Ratio
 from paceline.model.units import first_few, format_change, format_duration, format_value
 from paceline.report import markdown_parts
@@ -34,6 +35,24 @@ def short_name(name: str) -> str:
     name = "; ".join(line.strip() for line in sanitize_lines(name.strip()))
     half = _MOST_NAME // 2
     return name if len(name) <= _MOST_NAME else f"{name[: half - 2]}...{name[1 - half :]}"
+
+
+def _shared_params(ranking: Ranking) -> dict[str, object]:
+    """Return the params that are the same in all results, if there are several of those."""
+    first, *others = ranking.results
+    return {
+        key: value
+        for key, value in first.params.items()
+        if others and all(each.params.get(key, ...) == value for each in others)
+    }
+
+
+def shown_name(result: RankedTime, ranking: Ranking) -> str:
+    """Return a result's name without its size, and without the params that all results share."""
+    left_out = {ranking.size, *_shared_params(ranking)}
+    label = result.name.removesuffix(case_name("", result.params))
+    own = {key: value for key, value in result.params.items() if key not in left_out}
+    return short_name(case_name(label, own))
 
 
 def format_ratio(ratio: float) -> str:
@@ -73,12 +92,12 @@ def result_rows(ranking: Ranking) -> list[dict[str, str]]:
         ratio = _shown_ratio(result, ranking)
         rivals = [each for each in ranking.results if each.size == result.size]
         sharing = [_shown_ratio(each, ranking) for each in rivals if each.place == result.place]
-        is_rough = any(each.is_undecided for each in sharing)
+        is_rough = any(each.is_wide for each in sharing)
         mark = "" if len(sharing) == 1 else "? " if is_rough else "tie "
         row = {
             f"{ranking.size}{_SIZE_MARK}": format_size(result.size) if result.size else "",
             "place": f"{mark}{result.place}" * (len(rivals) > 1),
-            "name": short_name(result.curve or result.name),
+            "name": shown_name(result, ranking),
             "time": format_value(result.seconds, "s"),
             "ratio": format_ratio(ratio.ratio) * (len(ranking.results) > 1),
             "99% interval": " to ".join(map(format_ratio, ratio.interval))
@@ -96,8 +115,9 @@ def curve_rows(ranking: Ranking) -> list[dict[str, str]]:
     """Return the cells of the table of curves, by header."""
 
     def cells(curve: Curve) -> dict[str, str]:
+        point = next(each for each in ranking.results if each.curve == curve.name)
         return {
-            "name": short_name(curve.name),
+            "name": shown_name(point, ranking),
             "exponent": f"{curve.exponent:z.2f}",
             "99% interval": "{:z.2f} to {:z.2f}".format(*curve.interval),
             "fitted from": f"{ranking.size} = {format_size(curve.since)}",
@@ -109,7 +129,7 @@ def curve_rows(ranking: Ranking) -> list[dict[str, str]]:
 def headline(ranking: Ranking) -> str:
     """Return the sentence that names the fastest, or says that there is a tie."""
     last = [each for each in ranking.results if each.size == ranking.results[-1].size]
-    best, names = last[0], [short_name(each.curve or each.name) for each in last]
+    best, names = last[0], [shown_name(each, ranking) for each in last]
     where = f" at {ranking.size} = {format_size(best.size or 0)}" if ranking.size else ""
     if len(last) == 1:
         change = f": {describe_change(best.since_start)}" if best.since_start else ""
@@ -127,7 +147,10 @@ def headline(ranking: Ranking) -> str:
 
 
 def describe_effort(ranking: Ranking) -> str:
-    return f"Measured {ranking.repeats} times in {format_duration(ranking.seconds)}"
+    """Say how much was measured, and with which params that the names leave out."""
+    shared = case_name("", _shared_params(ranking))
+    effort = f"Measured {ranking.repeats} times in {format_duration(ranking.seconds)}"
+    return effort + f", all with {shared[1:-1]}" * bool(shared)
 
 
 def _bars(ranking: Ranking) -> list[str]:

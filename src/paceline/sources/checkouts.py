@@ -116,7 +116,7 @@ def working_files(git: Git | None, folder: Path, skip: set[Path]) -> Iterator[Pa
         yield from _source_files(folder, skip)
         return
     is_included = _folder_filter(git, skip)
-    tracked = git.records("ls-files", "-z", "--recurse-submodules")
+    tracked = map(Path, git.records("ls-files", "-z", "--recurse-submodules"))
     untracked = map(Path, git.records("ls-files", "-z", "--others", "--exclude-standard"))
     paths = (*tracked, *(path for path in untracked if is_included(path.parent)))
     yield from {git.folder / path for path in paths} - skip

@@ -19,12 +19,12 @@ _SPINNING_RATIO = 1.3  # more processor time than on all cores is spent in spinn
 def needs_one_core(rounds: Sequence[Round]) -> bool:
     """Return whether both sides compute on several threads, and most rounds were disturbed."""
     return 2 * sum(map(is_undisturbed, rounds)) < len(rounds) and all(
-        statistics.median_low(map(_computes_on_threads, side))
+        statistics.median_low(map(computes_on_threads, side))
         for side in zip(*(turn.slices for turn in rounds), strict=True)
     )
 
 
-def _computes_on_threads(piece: Slice) -> bool:
+def computes_on_threads(piece: Slice) -> bool:
     """Return whether other threads did much of a slice's work, and it did not wait for input."""
     if piece.on_device:  # processor time says nothing of its work
         return False
