@@ -64,6 +64,15 @@ def test_a_long_wait_is_named_while_it_lasts():
     ]
 
 
+def test_nothing_is_shown_while_the_command_waits_for_the_user():
+    log = Log()
+    log.display.idle()
+    log.sleep(600)
+    log.display.step("Timing")
+    log.sleep(20)
+    assert log.lines == ["Timing: 15 s so far"]
+
+
 def test_news_leaves_the_step_as_it_is():
     log = Log()
     log.display.step("Deciding")

@@ -63,11 +63,17 @@ def _watch(options: TimeOptions, outputs: Outputs) -> None:
     """Print an answer now and after each save, until the user interrupts."""
     from paceline.desk.watching import watch
     from paceline.model.units import first_few
-    from paceline.report.streams import StderrProgress, print_lines
+    from paceline.report.progress_display import show_progress
+    from paceline.report.streams import print_lines
     from paceline.report.wording import sanitize_lines
 
-    options = dataclasses.replace(options, progress=StderrProgress())
-    with contextlib.closing(watch(options, {file.resolve() for file in outputs.files})) as answers:
+    ignored = {file.resolve() for file in outputs.files}
+    with (
+        show_progress() as progress,
+        contextlib.closing(
+            watch(dataclasses.replace(options, progress=progress), ignored)
+        ) as answers,
+    ):
         for answer in answers:
             if answer.saved:
                 outputs.print(["", f"Saved {first_few(answer.saved, _MOST_SAVED)}"])

@@ -34,6 +34,7 @@ from paceline.system.workspace import Workspace
 from paceline.worker import protocol
 
 _MODULE = "bench_statements"
+_TIMEOUT_FLAG = "--timeout"
 _TYPED_TIMEOUT = 10 * DEFAULT_TIMEOUT  # someone is watching, and can stop it
 _MEMORY_SHARE = 0.9  # of what is free, for one process
 
@@ -120,7 +121,8 @@ def typed_candidates(typed: Typed, side: Side) -> Found:
     """Return a candidate for each text and choice of params, and write their benchmark file."""
     folder, file = side.snapshot.with_name("statements"), f"{_MODULE}.py"
     suite = SuiteFolder(folder, {file: protocol.OWN}, package="paceline_statements")
-    side, hide = structs.replace(side, folders={"": suite}), Redactor(side.env).text
+    side = structs.replace(side, folders={"": suite}, timeout_flag=_TIMEOUT_FLAG)
+    hide = Redactor(side.env).text
     lines = ["from paceline.worker.statements import statement_benchmark"]
     candidates: list[Candidate] = []
     for text in typed.texts:
@@ -151,7 +153,8 @@ def selected_candidates(
     prepared: PreparedSide, options: TimeOptions, workspace: Workspace, progress: Progress
 ) -> Found:
     """Return a candidate for each selected case that has a time."""
-    side, config = prepared.side, prepared.source.tree.config
+    side = structs.replace(prepared.side, timeout_flag=_TIMEOUT_FLAG)
+    config = prepared.source.tree.config
     selection = options.selection(config.tier)
     [listing] = discover([side], [config], selection, workspace, progress)
     selected = select([listing], selection)

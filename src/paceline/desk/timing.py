@@ -29,7 +29,7 @@ def time_candidates(options: TimeOptions) -> Ranking:
     typed, progress = sources.read_typed(options), options.progress or Progress()
     budget = _DEFAULT_BUDGET if options.budget is None else parse_duration(options.budget)
     project = open_project(Path(options.path), False, options.suite_request())
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         if typed:
             found = sources.typed_candidates(
                 typed, sources.side_in_place(project, options, workspace)
@@ -61,6 +61,7 @@ def measure(
     timings = [Timing(each) for each in found.candidates]
     allowance = _CALIBRATION_SHARE * budget / len(timings)
     repeats = 0
+    progress.step("Timing")
     while not is_outdated():
         groups = [[timings[i] for i in group if not timings[i].failure] for group in layout.groups]
         groups = [group for group in groups if group]

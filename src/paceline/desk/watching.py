@@ -45,7 +45,7 @@ def watch(options: TimeOptions, ignored: set[Path]) -> Generator[Answer, None, N
     budget = parse_duration(options.budget or _DEFAULT_BUDGET)
     options = dataclasses.replace(options, budget=budget)  # a rough tie does not extend it
     project = open_project(Path(options.path), False, options.suite_request())
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         files = _Files(project, {workspace.cache, *ignored})
         with workspace.job.local_machine_locked(progress):
             start_tree = working_tree(project, "base", workspace)
@@ -55,6 +55,7 @@ def watch(options: TimeOptions, ignored: set[Path]) -> Generator[Answer, None, N
         yield Answer([], first)
         at_start = [structs.replace(each, is_start=True) for each in start.candidates]
         while True:
+            progress.idle()
             saved, began = files.wait_for_change(), time.monotonic()
             outcome: Ranking | PacelineError | None
             try:

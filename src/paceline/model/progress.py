@@ -51,6 +51,9 @@ class Progress:
         """
         return contextlib.nullcontext()
 
+    def idle(self) -> None:
+        """Report that nothing goes on until the next step, as while waiting for the user."""
+
     def warn(self, text: str) -> None:
         """Report that something was left out or postponed, while the work goes on."""
         warnings.warn(text, stacklevel=2)

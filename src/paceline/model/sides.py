@@ -25,6 +25,7 @@ class Side(Struct, frozen=True):
     env: dict[str, str]
     import_timeout: float
     case_timeout: float = 0.0  # raises the time limit of every case that is not a command
+    timeout_flag: str = ""  # the command's flag that sets the time limit of cases, if it has one
     memory_limit: int | None = None
     suites: tuple[str, ...] = ()  # built-in ones
     suite_settings: SuiteSettings = SuiteSettings()

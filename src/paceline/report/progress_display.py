@@ -39,7 +39,7 @@ class ProgressDisplay(Progress):
         self._status = Status("Working", clock())
         self._shown_at = clock()
         self._waits: dict[object, tuple[float, Callable[[], str]]] = {}  # the oldest first
-        self._is_drawn = self._is_in_line = False
+        self._is_drawn = self._is_in_line = self._is_idle = False
         self._lock = threading.RLock()
 
     def stage(self, text: str) -> None:
@@ -51,6 +51,8 @@ class ProgressDisplay(Progress):
 
     def step(self, text: str, forecast: Forecast = UNKNOWN) -> None:
         self._status = Status(text, self._clock(), forecast)
+        if self._is_idle:
+            self._shown_at, self._is_idle = self._clock(), False
 
     def measuring(self, decided: int, total: int, case: str) -> None:
         self._advance(decided / (total or 1), f"{decided:,} of {total:,} done", case)
@@ -70,6 +72,11 @@ class ProgressDisplay(Progress):
             yield
         finally:
             del self._waits[key]
+
+    def idle(self) -> None:
+        with self._lock:
+            self._is_idle = True
+            self.erase()
 
     def warn(self, text: str) -> None:
         self.warned = True
@@ -116,7 +123,7 @@ class ProgressDisplay(Progress):
         """Show the status, unless something was shown too recently."""
         now = self._clock()
         silence = now - self._shown_at
-        if silence < self._interval(live_seconds) or self._is_in_line:
+        if silence < self._interval(live_seconds) or self._is_in_line or self._is_idle:
             return
         if self._is_live and can_redraw(self._stream.fileno()):
             self._shown_at = now

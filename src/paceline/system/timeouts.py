@@ -51,17 +51,24 @@ def phase_of(request: Request, is_set_up: bool | None = None) -> str:
 
 
 def describe_timeout(
-    request: Request, seconds: float, is_set_up: bool | None = None, is_built_in: bool = False
+    request: Request,
+    seconds: float,
+    is_set_up: bool | None = None,
+    is_built_in: bool = False,
+    flag: str = "",
 ) -> str:
     """Say in which phase a request timed out, and what raises its limit.
 
-    `is_built_in` says that the current case has no source in which to set a `timeout`.
+    `is_built_in` says that the current case has no source in which to set a `timeout`, and `flag`
+    overrides every case's limit.
     """
     key = _key(request)
     if key in _PHASES_OF_IMPORTS:
         setting = _IMPORT_SETTING
     elif key == "fetch_models":
         setting = "build.timeout in the config"
+    elif flag:
+        setting = flag
     elif key in ("command", "report"):
         setting = "the command's `timeout` in the config"
     else:

@@ -202,7 +202,8 @@ class Worker:
         if cause == supervision.TIMED_OUT:
             if not reply.get("started", True):
                 return describe_timeout(_LAUNCH, self._start_seconds)
-            return describe_timeout(self._request, timeout, reply["is_set_up"], self._is_built_in)
+            is_set_up, flag = reply["is_set_up"], self.side.timeout_flag
+            return describe_timeout(self._request, timeout, is_set_up, self._is_built_in, flag)
         if cause == supervision.OUT_OF_MEMORY:
             limit = format_value(self.side.memory_limit or 0, "B")
             return f"ran out of memory: it passed memory_limit, {limit}"
