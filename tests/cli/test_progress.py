@@ -61,7 +61,7 @@ def test_a_narrow_terminal_shows_a_blocked_set_up_and_is_left_clean(repo, tmp_pa
         with contextlib.suppress(OSError):
             while chunk := os.read(leader, 4096):
                 shown += chunk
-                if b"the set-up or the first call on" in shown:
+                if b" s in the set-up or the first call" in shown:
                     seen.touch()
         os.close(leader)
         assert b"so far" not in command.stdout.read()
@@ -94,7 +94,11 @@ def test_a_build_is_expected_to_take_as_long_as_the_last(library):
 def test_run_counts_every_reading_and_python_calls_print_nothing(library, capfd):
     progress = Recorder()
     paceline.run(path=library.root, samples=3, progress=progress)
-    for title in ("Taking the first readings", "Taking the further readings"):
+    for title in (
+        "Measuring each case once",
+        "Measuring peak_memory once",
+        "Taking further samples",
+    ):
         total = progress.counts[title][0][1]
         assert total >= 2 and progress.counts[title] == [(done, total) for done in range(total)]
     assert capfd.readouterr() == ("", "")

@@ -59,7 +59,7 @@ def test_a_long_wait_is_named_while_it_lasts():
     log.sleep(15)
     assert log.lines == [
         "Measuring: 1 of 4 done, 15 s so far, at most 1 min 20 s left | "
-        "bench.load: the set-up on head, for 15 s",
+        "bench.load: 15 s in the set-up on head",
         "Measuring: 1 of 4 done, 30 s so far, at most 1 min left | bench.load",
     ]
 
@@ -122,7 +122,7 @@ def test_live_lines_fit_any_width_and_keep_the_count_and_the_time_left():
         first, second = status.terminal_lines(50, width)
         assert len(first) <= width and len(second) + sum(c in "行列" for c in second) <= width
         assert width < 31 or ("50 of 100 done" in first and "50 s left" in first)
-        assert width < 20 or second.endswith("round 2")
+        assert width < 21 or second.endswith("round 2")
 
 
 @pytest.mark.parametrize(

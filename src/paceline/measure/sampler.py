@@ -13,6 +13,7 @@ from paceline.measure.hosts import PairReader
 from paceline.measure.kinds import Kind, all_kinds, extra_kinds, main_kind, own_process_key
 from paceline.measure.pairs import Pair
 from paceline.measure.readings import Reading, ReadingRequest
+from paceline.measure.sweep import first_readings_title
 from paceline.model.cases import Case
 from paceline.model.errors import BudgetEnded
 from paceline.model.metrics import Metric
@@ -91,29 +92,34 @@ class Sampler:
         for index in range(count):
             if index and time.monotonic() > self._deadline:
                 return index
-            readings = sum(_needs_sample(each, e) for e in (None, *extras) for each in cases)
-            self._report_pass(index, count, readings, time.monotonic() - began)
+            if index:
+                readings = sum(_needs_sample(each, e) for e in (None, *extras) for each in cases)
+                self._expect_passes(index, count, readings, time.monotonic() - began)
             began = time.monotonic()
             try:
                 for extra in (None, *extras):
-                    for group in self._groups(cases, extra):
+                    groups = self._groups(cases, extra)
+                    # The first pass calibrates, and each of its kinds has a pace of its own.
+                    if groups and not index:
+                        title = first_readings_title(extra, groups[0][0].case)
+                        self._begin_step(title, sum(map(len, groups)))
+                    for group in groups:
                         self._sample_in_one_process(group, extra, _Pass(index, count, len(cases)))
             except BudgetEnded:
                 return index
         return count
 
-    def _report_pass(self, index: int, count: int, readings: int, last_seconds: float) -> None:
-        """Say how many readings are to come, as a pass of so many `readings` begins.
+    def _begin_step(self, title: str, readings: int) -> None:
+        forecast = Forecast(most_seconds=self._workspace.seconds_left(), is_steady=True)
+        self._progress.step(title, forecast)
+        self._readings_done, self._readings_wanted = 0, readings
 
-        The first pass also calibrates, so its pace says nothing about the others.
-        """
-        if index <= 1:
-            title = "Taking the further readings" if index else "Taking the first readings"
-            self._progress.step(title, Forecast(None, self._workspace.seconds_left(), True))
-            self._readings_done = 0
+    def _expect_passes(self, index: int, count: int, readings: int, last_seconds: float) -> None:
+        """Count the readings of this pass, and of the later ones that the budget seems to allow."""
+        if index == 1:
+            self._begin_step("Taking further samples", readings)
         fitting = math.ceil((self._deadline - time.monotonic()) / max(last_seconds, 1e-6))
-        passes = max(1, min(count - index, fitting)) if index else 1
-        self._readings_wanted = self._readings_done + passes * readings
+        self._readings_wanted = self._readings_done + max(1, min(count - index, fitting)) * readings
 
     def _groups(self, cases: Sequence[CaseSamples], extra: Kind | None) -> list[list[CaseSamples]]:
         """Shuffle the cases that need a sample, and group those that can share a process.

@@ -8,6 +8,7 @@ from paceline.measure.case_plan import MAIN_TASK, Task
 from paceline.measure.case_state import CaseState
 from paceline.measure.hosts import Group
 from paceline.measure.priorities import Batch, Candidate, Priority
+from paceline.measure.sweep import first_readings_title
 from paceline.model.progress import Forecast, Progress
 
 
@@ -41,7 +42,9 @@ class SchedulerProgress:
         self._total = len(self._to_sweep[task] if task else self._all)
         self._round += task is None
         self._readings = self._begun = 0
-        title = _title(task, self._states[top.index]) if undecided else "Checking the verdicts"
+        title = "Deciding the cases" if undecided else "Checking the verdicts"
+        if task is not None:
+            title = first_readings_title(task.extra, self._states[top.index].case)
         if title != self._title:
             self._title = title
             most = seconds_left if math.isfinite(seconds_left) else None
@@ -69,10 +72,3 @@ def _sweeps(candidate: Candidate, task: Task) -> bool:
     """Return whether a candidate waits for its first reading of this task."""
     assert isinstance(candidate.group, Group)
     return candidate.priority is Priority.SWEEP and candidate.group.task == task
-
-
-def _title(swept_task: Task | None, state: CaseState) -> str:
-    if swept_task is None:
-        return "Deciding the cases"
-    metrics = swept_task.extra.expected_metrics(state.case) if swept_task.extra else ()
-    return f"Measuring {metrics[0].name if metrics else 'each case'} once"

@@ -6,11 +6,19 @@ from dataclasses import dataclass
 from paceline.measure import first_calls
 from paceline.measure.case_plan import MAIN_TASK
 from paceline.measure.case_state import CaseState
+from paceline.measure.kinds import Kind
 from paceline.measure.priorities import MOST_ENTERING, Costs
 from paceline.measure.readings import Reading
+from paceline.model.cases import Case
 
 _ISOLATING_SHARE = 0.1  # of the time that is left after the sweep
 _USUAL_SECONDS = 0.1  # assumed for a case, where none has been measured
+
+
+def first_readings_title(extra: Kind | None, case: Case) -> str:
+    """Name the step that reads cases such as this one once, by `extra` or by their main kind."""
+    metrics = extra.expected_metrics(case) if extra else ()
+    return f"Measuring {metrics[0].name if metrics else 'each case'} once"
 
 
 @dataclass

@@ -47,7 +47,8 @@ class Progress:
     def waiting(self, describe: Callable[[], str]) -> contextlib.AbstractContextManager[None]:
         """Report a wait for the duration of a `with` block, at next to no cost.
 
-        `describe` says what for. It is called only if the wait is long, and from any thread.
+        `describe` names the work, such as "the download". It is called only if the wait is long,
+        and from any thread.
         """
         return contextlib.nullcontext()
 

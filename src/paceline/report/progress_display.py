@@ -143,7 +143,7 @@ class ProgressDisplay(Progress):
         since, describe = next(iter(self._waits.copy().values()), (now, str))
         if now - since < _LONG_WAIT_SECONDS:
             return ""
-        return f"{describe()}, for {format_duration(round(now - since))}"
+        return f"{format_duration(round(now - since))} in {describe()}"
 
     def _print(self, text: str, style: str) -> None:
         """Print a line that stays."""

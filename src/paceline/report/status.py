@@ -11,6 +11,7 @@ from paceline.report.wording import sanitize
 _LEAST_SHARE, _LEAST_SECONDS, _LEAST_REPORTS = 0.05, 3.0, 4
 _BAR_WIDTH = 20
 _LEAST_TITLE = 12  # columns, before a narrow terminal loses the time so far
+_LEAST_CROPPED = 7
 _LOG_DETAIL = 200
 
 
@@ -99,7 +100,7 @@ def _cropped(text: str, width: int) -> str:
     """Cut a text to `width` columns and end it with dots, or drop it if too little would stay."""
     if _columns(text) <= width:
         return text
-    text = text[: max(0, width - 3)]
+    text = text[: width - 3] if width >= _LEAST_CROPPED else ""
     while text and _columns(text) > width - 3:
         text = text[:-1]
     return text and f"{text}..."

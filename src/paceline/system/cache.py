@@ -43,7 +43,7 @@ def cache_entry(
     folder = cache / kind / key
     folder.parent.mkdir(exist_ok=True)
     with contextlib.ExitStack() as held:
-        with (progress or Progress()).waiting(lambda: f"another job is using {folder}"):
+        with (progress or Progress()).waiting(lambda: f"a wait for another job's {folder}"):
             held.enter_context(locked(f"{folder}.lock"))
         folder.mkdir(exist_ok=True)
         os.utime(folder)
