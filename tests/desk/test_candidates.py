@@ -98,6 +98,7 @@ def test_curves_are_in_numeric_order_with_a_ranking_at_each_size():
     ]
     last = result.results[-1]
     assert (last.at_size.ratio, last.ratio) == pytest.approx((20, 1000**2 / 25))
+    assert last.seconds / result.results[0].seconds == pytest.approx(last.ratio)
     assert {c.name: round(c.exponent, 6) for c in result.curves} == {
         "bench.f[impl=square]": 2,
         "bench.f[impl=line]": 1,

@@ -45,11 +45,9 @@ def test_a_tie_behind_the_fastest_shares_a_place():
 
 
 @given(st.lists(st.lists(st.floats(1e-9, 1e3), min_size=4, max_size=4), min_size=1, max_size=6))
-def test_any_times_give_ratios_from_one_that_agree_with_the_seconds(times):
+def test_any_times_give_ratios_from_one_inside_their_intervals(times):
     ratios = ranking.ratios_to_fastest(times)
-    seconds = ranking.typical_seconds(times, ratios)
     assert min(each.ratio for each in ratios) == 1 == min(ranking.places(times))
-    assert [each / min(seconds) for each in seconds] == pytest.approx([r.ratio for r in ratios])
     assert all(each.interval[0] <= each.ratio <= each.interval[1] for each in ratios)
 
 

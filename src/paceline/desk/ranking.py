@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from paceline.desk.candidates import size_of
@@ -61,40 +61,9 @@ def make_ranking(
     present = [each for each in working if not each.candidate.is_start]
     if not present:
         raise nothing_timed(not_timed)
-    changes = _changes_since_start(working)
-    all_times = [each.times for each in present]
-    overall = dict(zip(present, ranking.ratios_to_fastest(all_times), strict=True))
-    results = []
-    for value, group in sorted(_grouped(present, lambda each: _size(each, size)).items()):
-        times = [each.times for each in group]
-        ratios = ranking.ratios_to_fastest(times)
-        found = zip(
-            group,
-            ratios,
-            ranking.typical_seconds(times, ratios),
-            ranking.places(times),
-            strict=True,
-        )
-        results += [
-            RankedTime(
-                name=each.candidate.name,
-                seconds=typical,
-                ratio=overall[each].ratio,
-                interval=overall[each].interval,
-                place=place,
-                params=each.candidate.params,
-                size=value if size else None,
-                curve=each.candidate.name_without(size) if size else None,
-                at_size=ratio if size else None,
-                since_start=changes.get(each),
-            )
-            for each, ratio, typical, place in sorted(
-                found, key=lambda row: (row[1].ratio, row[1].interval[1])
-            )
-        ]
     return Ranking(
         exit_code=EXIT_OK if all(each.skipped for each in not_timed) else EXIT_NOT_MEASURED,
-        results=tuple(results),
+        results=tuple(_ranked_times(present, size, _changes_since_start(working))),
         size=size,
         curves=_curves(present, size) if size else (),
         not_timed=tuple(not_timed),
@@ -102,6 +71,37 @@ def make_ranking(
         repeats=len(present[0].times),
         seconds=seconds,
     )
+
+
+def _ranked_times(
+    timings: Sequence[Timing], size: str | None, changes: Mapping[Timing, Ratio]
+) -> Iterator[RankedTime]:
+    """Yield the results by size, and from the fastest. Their seconds agree with their ratios."""
+    all_times = [each.times for each in timings]
+    overall = dict(zip(timings, ranking.ratios_to_fastest(all_times), strict=True))
+    level = statistics.median(min(timings, key=lambda each: overall[each].interval[1]).times)
+    for value, group in sorted(_grouped(timings, lambda each: _size(each, size)).items()):
+        times = [each.times for each in group]
+        rows = sorted(
+            zip(group, ranking.ratios_to_fastest(times), ranking.places(times), strict=True),
+            key=lambda row: (row[1].ratio, row[1].interval[1]),
+        )
+        for each, at_size, place in rows:
+            # Only those of one size have taken turns, so their ratios are the precise ones.
+            ratio = overall[rows[0][0]].ratio * at_size.ratio
+            low, high = (end * (ratio / overall[each].ratio) for end in overall[each].interval)
+            yield RankedTime(
+                name=each.candidate.name,
+                seconds=level * ratio,
+                ratio=ratio,
+                interval=(low, high),
+                place=place,
+                params=each.candidate.params,
+                size=value if size else None,
+                curve=each.candidate.name_without(size) if size else None,
+                at_size=at_size if size else None,
+                since_start=changes.get(each),
+            )
 
 
 def _size(timing: Timing, param: str | None) -> float:

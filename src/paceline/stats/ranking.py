@@ -58,12 +58,6 @@ def ratios_to_fastest(times: Sequence[Times]) -> list[Ratio]:
     ]
 
 
-def typical_seconds(times: Sequence[Times], ratios: Sequence[Ratio]) -> list[float]:
-    """Return the fastest's median time, and the others' by their ratios to it."""
-    level = statistics.median(times[_fastest(times)])
-    return [level * each.ratio for each in ratios]
-
-
 def places(times: Sequence[Times]) -> list[int]:
     """Return each one's place, from 1. One that ties with the first of a place shares it."""
     ratios, found = ratios_to_fastest(times), [1] * len(times)
