@@ -59,7 +59,7 @@ def test_work_that_uses_its_input_up_gets_a_note_and_is_timed_whole_with_fresh(f
 
 def test_commands_run_in_the_users_own_environment_with_their_params(folder):
     command = 'test -z "$PYTHONPATH" && test -e made && sleep {t}'
-    run = folder.paceline("time", *QUICK, "-s", "touch made", "-p", "t=0.1,0.001", command)
+    run = folder.paceline("time", *QUICK, "-s", "touch made", "--param", "t=0.1,0.001", command)
     assert names(run) == [f"{command} [t=0.001]", f"{command} [t=0.1]"]
 
 

@@ -42,7 +42,7 @@ def time(outputs: Outputs, watch: bool, **arguments: Any) -> int:
 
     \b
       paceline time -s 'xs = list(range(1000))' 'sorted(xs)[0]' 'min(xs)'
-      paceline time -p n=10,100,1000 -s 'xs = list(range(n))' 'n in xs' 'n in set(xs)'
+      paceline time --param n=10,100,1000 -s 'xs = list(range(n))' 'n in xs' 'n in set(xs)'
       paceline time 'gzip -1 -c data.csv' 'gzip -9 -c data.csv'
       paceline time -k matmul --watch
     """

@@ -152,9 +152,9 @@ class TimeOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
         default=(),
     )
     params: Mapping[str, str | Sequence[str | float]] | None = flag(
-        "-p --param NAME=1,10,100",
-        "Time everything with each of these values: as the variable NAME in Python, and in place "
-        "of {NAME} in a command. Repeat it for more params.",
+        "--param NAME=VALUE",
+        "Time everything with each of several values, as in n=10,100. NAME is a variable in "
+        "Python, and {NAME} in a command. Repeat it for more params.",
     )
     size: str | None = flag(
         "--size PARAM",
