@@ -10,7 +10,10 @@ from projects import BENCHMARKS, FAST, SLOW, linux_only, wait_until
 
 BREAKAGES = {
     "raises": ("raise ValueError('bad shape')", "ValueError: bad shape"),
-    "hangs": ("time.sleep(600)", "timed out after 2 s in the first call; raise the benchmark's"),
+    "hangs": (
+        "time.sleep(600)",
+        "timed out in the first call: no answer within its timeout of 2 s; raise the benchmark's",
+    ),
     "segfaults": ("ctypes.string_at(0)", "SIGSEGV"),
     "exits": ("sys.exit(0)", "sys.exit(0)"),
     "quits": ("os._exit(7)", "status 7"),
@@ -136,7 +139,8 @@ def test_failing_commands_name_their_cause(library):
     assert "no-such-program" in run.result("missing")["reason"]
     assert run.result("failing")["failure"]["detail"] == "the reason"
     assert (
-        "in a run of the command; raise the command's `timeout`" in run.result("hanging")["reason"]
+        "in a run of the command: no answer within its timeout of 1 s; raise the command's `timeout`"
+        in run.result("hanging")["reason"]
     )
 
 

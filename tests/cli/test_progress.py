@@ -12,6 +12,7 @@ from projects import SLOW, WIDE, linux_only
 import paceline
 from paceline.builds.step_runner import BuildError, StepRunner
 from paceline.model.progress import Progress
+from paceline.system.worker_process import Worker
 from paceline.system.workspace import open_workspace
 
 pytestmark = linux_only
@@ -91,6 +92,15 @@ def test_a_build_is_expected_to_take_as_long_as_the_last(library):
     assert progress.forecasts["Building head (working tree)"].last_seconds > 1
 
 
+def test_the_mark_after_a_set_up_does_not_count_as_a_written_file(library, monkeypatch):
+    replies, ask = [], Worker.receive
+    monkeypatch.setattr(
+        Worker, "receive", lambda *a, **k: replies.append(ask(*a, **k)) or replies[-1]
+    )
+    paceline.run(path=library.root, samples=1)
+    assert {reply["wrote"] for reply in replies if "wrote" in reply} == {False}
+
+
 def test_run_counts_every_reading_and_python_calls_print_nothing(library, capfd):
     progress = Recorder()
     paceline.run(path=library.root, samples=3, progress=progress)
@@ -121,8 +131,8 @@ def test_a_timeout_tells_a_set_up_from_a_call_even_in_compiled_code(repo):
     reasons = {each["benchmark"]: each["reason"] for each in repo.export("--failures")}
     advice = "raise the benchmark's `timeout`, or case_timeout in the config"
     assert run.code == 3 and reasons == {
-        "bench_a.in_set_up": f"timed out after 1 s in the set-up; {advice}",
-        "bench_a.in_compiled_call": f"timed out after 1 s in the first call; {advice}",
+        "bench_a.in_set_up": f"timed out in the set-up: no answer within its timeout of 1 s; {advice}",
+        "bench_a.in_compiled_call": f"timed out in the first call: no answer within its timeout of 1 s; {advice}",
     }
 
 
@@ -131,4 +141,7 @@ def test_list_names_the_setting_for_an_import_that_hangs(repo):
     repo.commit({"benchmarks/bench_a.py": hanging, "paceline.toml": 'import_timeout = "1s"'})
     run = repo.paceline("list")
     assert run.code == 3
-    assert "timed out after 1 s in the import of bench_a.py; raise import_timeout" in run.out
+    assert (
+        "timed out in the import of bench_a.py: no answer within its timeout of 1 s; raise import_timeout"
+        in run.out
+    )

@@ -74,4 +74,5 @@ def describe_timeout(
     else:
         setting = _CASE_SETTING if is_built_in else f"the benchmark's `timeout`, or {_CASE_SETTING}"
     phase = phase_of(request, is_set_up)
-    return f"timed out after {format_duration(seconds)} in {phase}; raise {setting}"
+    limit = format_duration(seconds)
+    return f"timed out in {phase}: no answer within its timeout of {limit}; raise {setting}"
