@@ -281,6 +281,7 @@ def report(
       paceline report shard-*.json --markdown verdict.md
     """
     from paceline.gate.publish import add_to_job_summary, load_results, publish
+    from paceline.report.progress_display import show_progress
     from paceline.report.saved import render_saved
     from paceline.report.terminal import print_comparison
 
@@ -302,7 +303,10 @@ def report(
         add_to_job_summary(rendered)
     if publishing:
         try:
-            outputs.print(publish(rendered, **posting))
+            with show_progress() as progress:
+                progress.step("Posting the result")
+                lines = publish(rendered, **posting)
+            outputs.print(lines)
         except PacelineError as error:
             if merged and rendered.exit_code == EXIT_REGRESSION:  # it outranks a failure to post
                 error.exit_code = EXIT_REGRESSION

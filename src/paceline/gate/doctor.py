@@ -141,7 +141,7 @@ def _with_alignment(
     current: dict[str, float] = {}
     for size in PADDINGS:
         progress.stage(f"Moving the compiled code by {size} bytes")
-        with open_workspace() as workspace:
+        with open_workspace(progress) as workspace:
             flags = padded_link_flags(size, workspace)
             if flags is None:
                 return _with_note(
