@@ -101,7 +101,7 @@ def test_wrong_usage_gets_one_message(folder, arguments, advice):
     [("-k", "work"), pytest.param(("-s", "import lib", "lib.work()"), marks=pytest.mark.long)],
 )
 def test_watch_compares_each_save_with_the_start_and_outlives_a_broken_one(library, what):
-    report, errors = library.root / "time.json", library.root.parent / "errors"
+    report, errors = library.root / "time.json", library.root / "errors"
 
     def answer():
         wait_until(report.exists)

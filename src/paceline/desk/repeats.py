@@ -146,7 +146,9 @@ class Repeat:
 
     def _run(self, worker: Worker, timing: Timing, case: Case) -> Slice:
         """Run a command once. One that was typed runs as it would in the user's shell."""
-        is_in_place = timing.candidate.is_typed and worker.side.checkout == worker.side.snapshot
+        is_in_place = timing.candidate.is_typed and not worker.side.root.is_relative_to(
+            worker.side.snapshot
+        )
         arguments = (typed_invocation if is_in_place else invocation)(case, worker.side)
         with blaming(timing):
             return Slice(*worker.ask("command", case.timeout, **arguments)["slice"])

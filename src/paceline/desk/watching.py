@@ -113,6 +113,8 @@ class _Files:
 
     def __init__(self, project: Project, ignored: set[Path]) -> None:
         self._project, self._ignored = project, ignored
+        # With `> log.txt`, each answer would otherwise count as a save.
+        self._own_output = [os.fstat(descriptor) for descriptor in (1, 2)]
         self._known = self._read()
 
     def have_changed(self) -> bool:
@@ -139,5 +141,6 @@ class _Files:
                     status = path.stat()
                 except OSError:  # it is being replaced, or is a link to nothing
                     continue
-                found[path] = status.st_size, status.st_mtime_ns
+                if not any(os.path.samestat(status, each) for each in self._own_output):
+                    found[path] = status.st_size, status.st_mtime_ns
         return found
