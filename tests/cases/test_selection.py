@@ -1,6 +1,8 @@
 from paceline.cases.listing import Listing
 from paceline.cases.selection import select
-from paceline.model.cases import Case, Selection
+from paceline.history.planning import selection_name
+from paceline.model.cases import Case, Program, Selection
+from paceline.model.suites import SuiteRequest
 from paceline.system.worker_process import WorkerFailure
 
 BROKEN = WorkerFailure("raised", "failed to import: SyntaxError")
@@ -29,3 +31,32 @@ def test_a_caller_can_ask_for_exact_names_or_for_an_even_sample():
     cases = listing(*(Case(f"c{n}") for n in range(12)))
     assert select([cases], Selection(("c1",)), only={"c1"}).names == ["c1"]
     assert select([cases], Selection(), most=3).names == ["c0", "c4", "c8"]
+
+
+def test_a_broken_file_is_not_listed_if_it_is_excluded_or_a_regex_asks_for_others():
+    head = listing(unloaded=["bench_a.py", "bench_b.py"])
+    for selection in (
+        Selection(excluded=("bench_b.",)),
+        Selection(excluded_regexes=("_b$",)),
+        Selection(regexes=(r"^bench_a\.(f|g)",)),
+    ):
+        assert list(select([head], selection).unloaded) == ["bench_a.py"]
+    assert len(select([head], Selection(excluded=("bench_b.f",))).unloaded) == 2
+
+
+def test_a_reported_case_is_selected_and_excluded_by_its_programs_name_too():
+    cases = listing(*(Case(name, file="vendor", command=Program("run")) for name in ("a", "b")))
+    assert select([cases], Selection(regexes=("^vendor$",), excluded=("b",))).names == ["a"]
+    assert not select([cases], Selection(("a",), excluded=("vendor",)))
+
+
+def test_a_nightly_job_with_other_exclusions_has_not_done_this_ones_work():
+    selections = [
+        Selection(),
+        Selection(("a",)),
+        Selection(regexes=("a",)),
+        Selection(excluded=("a",)),
+        Selection(excluded_regexes=("a",)),
+    ]
+    names = [selection_name(each, SuiteRequest()) for each in selections]
+    assert names[:2] == ["pr", "pr -k a"] and len(set(names)) == len(names)

@@ -115,11 +115,13 @@ fetch = "./ci/download-wheel {commit} {wheel_dir}"
 ## `[inputs]`
 
 These inputs replace a built-in operator's default ones. A list of sizes given for a tensor is its
-shape. Each entry is a case, named by a digest of what it says, so an edit starts a new series.
+shape. Each entry is a case, whose param `inputs` is the entry's `name`: up to 60 letters, digits and
+`_.+-`. Without a name it is `given-` and a digest of the entry, so that any edit starts a new series.
+Adding or changing a name starts one too.
 
 ```toml
 [inputs]
-"torch.ops.conv2d" = [{ input = [8, 3, 224, 224], weight = [64, 3, 7, 7], stride = [2, 2] }]
+"torch.ops.conv2d" = [{ name = "stem", input = [8, 3, 224, 224], weight = [64, 3, 7, 7], stride = [2, 2] }]
 "torch.ops.embedding" = [{ weight = [50000, 768], indices = { shape = [512], below = 50000 } }]
 "torch.ops.relu" = [{ input = { shape = [8, 64, 56, 56], memory_format = "channels_last" } }]
 ```

@@ -10,6 +10,7 @@ from paceline.cases.file_filter import files_to_import
 from paceline.config.asv import parse_commented_json
 from paceline.config.settings import Build, load_config
 from paceline.model.errors import UsageError
+from paceline.model.name_filter import NameFilter
 from paceline.sources.suite_layout import read_layout
 
 TEST = "def test_a(benchmark): pass"
@@ -106,7 +107,10 @@ def test_k_narrows_the_files_only_by_names(layout_of, tmp_path, keyword, wanted)
         "benchmarks/child.py": "from .base import Base\nclass Child(Base): pass",
         "benchmarks/other.py": "def time_max(): pass",
     }
-    assert files_to_import(layout_of(files).folders_at(tmp_path, ()), [keyword]) == wanted
+    assert (
+        files_to_import(layout_of(files).folders_at(tmp_path, ()), NameFilter(keywords=(keyword,)))
+        == wanted
+    )
 
 
 def test_a_method_is_edited_by_its_set_up_and_not_by_its_neighbours(tmp_path):
@@ -125,5 +129,8 @@ def test_k_that_names_an_own_file_imports_no_other_tools_suite(layout_of, tmp_pa
         "benchmarks/other.py": "def time_max(): pass",
     }
     folders = layout_of(files).folders_at(tmp_path, ())
-    assert files_to_import(folders, [keyword]) == {"bench_own.py"}
-    assert files_to_import(folders, [keyword, "float32"]) == {"bench_own.py", "other.py"}
+    assert files_to_import(folders, NameFilter(keywords=(keyword,))) == {"bench_own.py"}
+    assert files_to_import(folders, NameFilter(keywords=(keyword, "float32"))) == {
+        "bench_own.py",
+        "other.py",
+    }

@@ -136,3 +136,10 @@ def test_given_inputs_with_other_arguments_are_other_cases():
     given = [{"a": [9, 9]}, {"a": [9, 9], "kind": "stable"}]
     cases = derived(["sort"], inputs={"numpy.ops.sort": given})[1]["sort"]
     assert len({case["params"]["inputs"] for case in cases}) == 2
+
+
+def test_given_inputs_go_by_their_name_and_unnamed_ones_keep_their_series():
+    given = [{"a": [9, 9], "name": "square"}, {"a": [9, 9]}]
+    named, unnamed = derived(["sort"], inputs={"numpy.ops.sort": given})[1]["sort"]
+    assert (named["params"]["inputs"], unnamed["params"]["inputs"]) == ("square", "given-92670459")
+    assert named["recipe"] == unnamed["recipe"]

@@ -4,7 +4,7 @@ import itertools
 import zipfile
 from pathlib import Path
 
-from paceline.builds.sides import PreparedSide
+from paceline.builds.sides import PreparedSide, python_notes
 from paceline.model.errors import MeasurementError
 from paceline.model.runs import Environment
 from paceline.sources.packaging import COMPILED_SUFFIXES
@@ -30,6 +30,8 @@ def side_notes(base: PreparedSide, head: PreparedSide) -> list[str]:
         notes.append(f"Base's config is unreadable, so defaults apply: {trees[0].config_problem}")
     if head.installed:
         notes.append("Each side runs the copy of the project installed in its environment.")
+    else:
+        notes += python_notes([base.source, head.source])
     return [*notes, *_side_version_notes(base, head), *_build_notes(base, head, changed)]
 
 

@@ -20,7 +20,7 @@ from paceline.model.own_models import paths_to_share
 from paceline.model.progress import Progress
 from paceline.model.sides import Side
 from paceline.sources import git
-from paceline.sources.packaging import meets_requirements
+from paceline.sources.packaging import meets_requirements, unsupported_python_notes
 from paceline.sources.suite_repositories import export_suite_repositories
 from paceline.sources.trees import Tree
 from paceline.system.folders import remove_path
@@ -62,6 +62,8 @@ def prepare_sides(
     head, target = sources[-1].tree, sources[-1].interpreter.target
     workspace.job.lock_machine(target, progress)  # first, as a build would disturb other jobs
     installed = _uses_installed_copies(sources, same_tree)
+    for note in [] if installed else python_notes(sources):
+        progress.warn(note)
     builds = [None] * len(sources) if installed else _build_all(sources, workspace, progress)
     if target is not None:
         _warn_of_missing_requirements(sources[-1], builds[-1], progress)
@@ -91,6 +93,12 @@ def prepare_sides(
     sides = with_models_located([each.side for each in prepared], head, workspace, progress)
     workspace.begin_measuring(target, progress)
     return [structs.replace(each, side=side) for each, side in zip(prepared, sides, strict=True)]
+
+
+def python_notes(sources: Sequence[SideSource]) -> list[str]:
+    """Return a note for each interpreter that its side's project does not support."""
+    notes = (unsupported_python_notes(each.tree.packaging, each.interpreter) for each in sources)
+    return list(dict.fromkeys(note for of_side in notes for note in of_side))
 
 
 def _build_all(

@@ -57,8 +57,11 @@ class _SuiteWorker:
         named = {subject: f"{self.suite}.{name}" for subject, name in reply["subjects"].items()}
         self.listing.known.update(named.values())
         if selection.level in (None, self.level):
+            given = self._side.suite_settings.inputs
             self.subjects = {
-                s: name for s, name in named.items() if may_be_selected(name, selection)
+                subject: name
+                for subject, name in named.items()
+                if may_be_selected(name, selection, has_own_params=name in given)
             }
 
     def collect(self, subject: str, tier: str, busy: Sequence[Worker]) -> None:

@@ -75,18 +75,20 @@ def _wanted_files(sides: Sequence[Side], selection: Selection, progress: Progres
     """
     for folder in sides[-1].folders.values():
         if folder.problem:
-            if not selection.keywords or any(
-                _may_match_folder(folder, k) for k in selection.keywords
-            ):
+            if _may_select_from(folder, selection):
                 raise MeasurementError(folder.problem)
             progress.warn(folder.problem)
-    return set().union(*(files_to_import(side.folders, selection.keywords) for side in sides))
+    return set().union(*(files_to_import(side.folders, selection) for side in sides))
 
 
-def _may_match_folder(folder: SuiteFolder, keyword: str) -> bool:
-    """Return whether a keyword may select cases of another repository, judging by its prefix."""
-    keyword, prefix = normalize_name(keyword), normalize_name(folder.prefix)
-    return keyword in prefix or keyword.startswith(prefix)
+def _may_select_from(folder: SuiteFolder, selection: Selection) -> bool:
+    """Return whether cases of another repository may be selected, judging by its prefix."""
+    prefix = normalize_name(folder.prefix)
+    return not selection.excludes_all_from(prefix) and (
+        selection.asks_for(prefix)
+        or selection.regex_may_match_from(prefix)
+        or any(normalize_name(keyword).startswith(prefix) for keyword in selection.keywords)
+    )
 
 
 def _load_folder(

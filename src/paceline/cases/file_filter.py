@@ -1,14 +1,15 @@
-"""Finds the files of an asv or pytest suite that `-k` may match, so that no others are imported.
+"""Finds the benchmark files that may have a selected case, so that no others are imported.
 
-Such suites have hundreds of files, and some take long to import or cannot be imported at all.
+asv and pytest suites have hundreds of files, and some import slowly or not at all.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from paceline.model.name_filter import NameFilter
 from paceline.model.naming import normalize_name
-from paceline.model.suite_folders import SuiteFolder, file_in, module_name
+from paceline.model.suite_folders import SuiteFolder, file_in, module_name, name_start
 from paceline.sources.suite_files import import_name_of, imported_words
 from paceline.worker import protocol
 
@@ -16,20 +17,37 @@ _DEFINED = re.compile(r"\b(?:def|class)[ \t]+(\w+)")
 _WORD = re.compile(r"\w+")
 
 
-def files_to_import(folders: Mapping[str, SuiteFolder], keywords: Sequence[str]) -> set[str]:
-    """Return the benchmark files to import for these keywords.
-
-    Paceline's own are always among them. Another tool's is if it, or a file that it imports,
-    contains all the words of a keyword.
-    """
+def files_to_import(folders: Mapping[str, SuiteFolder], names: NameFilter) -> set[str]:
+    """Return the benchmark files to import in order to find the cases with these names."""
     files = {file_in(k, name): style for k, f in folders.items() for name, style in f.files.items()}
-    if not keywords:
+    if not names.is_partial:
         return set(files)
     texts = {
         file_in(key, name): text
         for key, folder in folders.items()
         for name, text in _texts_with_imports(folder).items()
     }
+    starts = {file: _start_of_names(file, texts.get(file, "")) for file in files}
+    wanted = _files_for_keywords(files, texts, names.keywords) if names.asks_for_names else {*files}
+    wanted |= {file for file in files if names.regex_may_match_from(starts[file])}
+    return {file for file in wanted if not names.excludes_all_from(starts[file])}
+
+
+def _start_of_names(file: str, text: str) -> str:
+    """Return what the names of all a file's cases start with, which is nothing if in doubt."""
+    # asv lets a benchmark choose its whole name, and gives a suite's `__init__.py` no module name.
+    is_free = "benchmark_name" in text or module_name(file).endswith("__init__")
+    return "" if is_free else name_start(file)
+
+
+def _files_for_keywords(
+    files: Mapping[str, str], texts: Mapping[str, str], keywords: Sequence[str]
+) -> set[str]:
+    """Return the files that the keywords may match, given each one's style and text.
+
+    Paceline's own are always among them. Another tool's is if it, or a file that it imports,
+    contains all the words of a keyword.
+    """
     wanted = {file for file, style in files.items() if style == protocol.OWN}
     own_modules = tuple(f"{normalize_name(module_name(file))}." for file in wanted)
     for keyword in keywords:

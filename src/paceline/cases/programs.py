@@ -99,17 +99,19 @@ def expand_programs(
 ) -> None:
     """Run each program that may be selected once, and list the cases that it reports instead.
 
-    A program that the keywords do not name is skipped once the wanted cases are found elsewhere.
+    A program that is not asked for by name is skipped once the wanted cases are found elsewhere.
     """
     programs = [{n: case for n, case in each.cases.items() if case.program} for each in listings]
     others = {name for each in listings for name, case in each.cases.items() if not case.program}
-    keywords_name_others = bool(selection.keywords) and others.issuperset(selection.keywords)
-    by_tier_and_level = structs.replace(selection, keywords=())
+    keywords_name_others = (
+        bool(selection.keywords) and others.issuperset(selection.keywords) and not selection.regexes
+    )
+    under_any_name = structs.replace(selection, keywords=(), regexes=())
     for name in dict.fromkeys(name for each in programs for name in each):
         has_all = only is not None and all(any(n in e.cases for e in listings) for n in only)
         if (has_all or keywords_name_others) and not selection.names(name):
             continue
-        if not any(name in each and by_tier_and_level.includes(each[name]) for each in programs):
+        if not any(name in each and under_any_name.includes(each[name]) for each in programs):
             continue
         progress.stage(f"Running {name}, to find its benchmarks")
         for listing, side, declared in zip(listings, sides, programs, strict=True):

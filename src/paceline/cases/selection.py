@@ -11,14 +11,14 @@ from paceline.config.settings import Config
 from paceline.model.cases import Case, Selection
 from paceline.model.errors import MeasurementError, UnknownCase, suggest_nearest
 from paceline.model.naming import normalize_name
-from paceline.model.suite_folders import module_name, split_file
+from paceline.model.suite_folders import module_name, name_start, split_file
 from paceline.system.worker_process import WorkerFailure
 from paceline.worker import protocol
 
 # A keyword that may match the params of a built-in case.
 _LIKE_PARAMS = re.compile(
     r"[=,\]]|^(forward|backward|tiny|medium|large|huge|broadcast|strided|training|inference"
-    r"|generation|b?float\d+|u?int\d+|\d+x[\dx+]+)$"
+    r"|token|batched|leading|integer|generation|b?float\d+|u?int\d+|\d+x[\dx+]+)$"
 )
 
 
@@ -73,16 +73,26 @@ def _may_have(file: str, selection: Selection) -> bool:
     if file.startswith(protocol.SUITE_MARK):  # a built-in suite, which was asked for by name
         return True
     module = normalize_name(module_name(file))
-    return selection.names(module) or any(
+    if selection.excludes(module) or selection.excludes_all_from(name_start(file)):
+        return False
+    unescaped = (each.removeprefix("^").replace("\\", "") for each in selection.regexes)
+    return selection.asks_for(module) or any(
         normalize_name(word).startswith((f"{module}.", f"{module}::"))
-        for word in selection.keywords
+        for word in (*selection.keywords, *unescaped)
     )
 
 
-def may_be_selected(benchmark: str, selection: Selection) -> bool:
-    """Return whether the keywords may match a built-in benchmark whose params are not known yet."""
+def may_be_selected(benchmark: str, selection: Selection, has_own_params: bool) -> bool:
+    """Return whether a built-in benchmark, whose params are not known yet, may be selected.
+
+    `has_own_params` says that the user chose their values, so that any keyword may match them.
+    """
     benchmark = normalize_name(benchmark)
-    return not selection.keywords or any(
+    if selection.excludes_all_from(f"{benchmark}["):
+        return False
+    if has_own_params or selection.regex_may_match_from(f"{benchmark}["):
+        return True
+    return not selection.asks_for_names or any(
         benchmark.endswith(word.partition("[")[0])
         if "[" in word
         else word in benchmark or _LIKE_PARAMS.search(word)
@@ -93,7 +103,14 @@ def may_be_selected(benchmark: str, selection: Selection) -> bool:
 def nothing_selected(listing: Listing, selection: Selection, config: Config) -> MeasurementError:
     """Return the error that says why a listing has no selected case, and what to try."""
     cases = list(listing.cases.values())
+    asked = [case for case in cases if selection.asks_for(case.name)]
     named = [case for case in cases if selection.names(case.name)]
+    # What is excluded may not even have been listed.
+    if selection.excluding_flags() and not named and (asked or not selection.asks_for_names):
+        return MeasurementError(
+            f"found no benchmark, since {selection.describe_exclusions()} leaves out every "
+            "selected one; exclude less"
+        )
     if listing.left_out and not cases:
         first = listing.left_out[0]
         return MeasurementError(
@@ -101,11 +118,12 @@ def nothing_selected(listing: Listing, selection: Selection, config: Config) -> 
         )
     if config.suites and not (listing.known or cases or listing.unloaded):
         return MeasurementError(f"{config.suites[0]} has no benchmark in the tier {selection.tier}")
-    if listing.known and not (cases or selection.keywords):
+    if listing.known and not (cases or selection.asks_for_names):
         return MeasurementError(
             f"{config.suites[0]} has no benchmark of the level {selection.level}"
         )
-    if not (cases or listing.unloaded or listing.known):
+    may_have_skipped_files = selection.regexes or selection.excluding_flags()
+    if not (cases or listing.unloaded or listing.known or may_have_skipped_files):
         return MeasurementError(
             f"found no benchmark; put a function marked @paceline.benchmark in "
             f"{config.benchmarks}/bench_NAME.py, or a [commands.NAME] table in paceline.toml, "
@@ -115,11 +133,16 @@ def nothing_selected(listing: Listing, selection: Selection, config: Config) -> 
     if not named:
         benchmarks = listing.known | {case.benchmark for case in cases}
         names = benchmarks | {benchmark.split(".")[-1] for benchmark in benchmarks}
-        keyword = selection.keywords[0]
-        hint = suggest_nearest(keyword, names, "`paceline list` shows the names")
+        hint = "`paceline list` shows the names"
+        if selection.keywords:
+            hint = suggest_nearest(selection.keywords[0], names, hint)
+        elif any(selection.regexes[0] in case.name for case in cases):
+            hint = "brackets have a meaning in a regular expression, so use -k for plain text"
+        if selection.excluding_flags():
+            hint = f"{selection.describe_exclusions()} may have left it out; otherwise {hint}"
         for file, failure in list(listing.unloaded.items())[:1]:
             hint = f"it may be in {split_file(file)[1]} ({failure.cause})"
         error_type = MeasurementError if listing.unloaded else UnknownCase
-        return error_type(f"found no benchmark with {keyword!r} in its name; {hint}")
+        return error_type(f"found no benchmark {selection.describe_request()}; {hint}")
     flags = sorted({f"--tier {case.tier} --level {case.level}" for case in named})
     return MeasurementError(f"found no benchmark of this tier and level; try {flags[0]}")

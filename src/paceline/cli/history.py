@@ -13,8 +13,8 @@ from paceline.model.options import QueryOptions, ShowOptions
 
 
 @click.command()
-@click.argument("case")
-@flags_of(ShowOptions)
+@click.argument("case", required=False)
+@flags_of(ShowOptions, without=["keywords"])
 @click.option(
     "--last",
     default=10,
@@ -26,8 +26,8 @@ from paceline.model.options import QueryOptions, ShowOptions
 def show(outputs: Outputs, last: int, **arguments: Any) -> int:
     """Show the stored history of a case.
 
-    CASE is a case's whole name, or a part of the names of several. The value at a commit is the
-    median of its runs.
+    CASE is a case's whole name, or a part of the names of several. --regex may take its place. The
+    value at a commit is the median of its runs.
 
     \b
       paceline show matmul
@@ -37,6 +37,8 @@ def show(outputs: Outputs, last: int, **arguments: Any) -> int:
     from paceline.report.series import series_lines
     from paceline.report.streams import StderrProgress
 
+    if arguments["case"] is None and not arguments["regex"]:
+        raise click.UsageError("Missing argument 'CASE'.")
     shown = show(**arguments, progress=StderrProgress())
     outputs.write_json(shown)
     outputs.print(series_lines(shown, last))

@@ -44,7 +44,8 @@ _report_flags = combine(
     "--files",
     is_flag=True,
     help="Measure nothing: BASE and HEAD are result files, in any format that `import` reads. Only "
-    "-k, --threshold, --bound, --accept, --strict and the flags for reports apply.",
+    "--threshold, --bound, --accept, --strict, the flags that select by name and those for reports "
+    "apply.",
 )
 @click.option("--format", metavar="NAME", help="With --files, their format if it is not detected.")
 @_report_flags

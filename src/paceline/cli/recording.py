@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from paceline.model.stored import Recording
 
 _NO_POINTS: dict[str, object] = {"points": [], "failures": []}
-_NOT_WITH_FROM_MODEL = ("keywords", "tier", "warmup", "runs", "shard")
+_NOT_WITH_FROM_MODEL = (
+    *("keywords", "regex", "exclude", "exclude_regex"),
+    *("tier", "warmup", "runs", "shard"),
+)
 
 
 @click.command()

@@ -5,6 +5,7 @@ docs/reference/configuration.md.
 """
 
 import difflib
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -194,7 +195,20 @@ def _parse_inputs(table: dict[str, Any], prefix: str = "") -> dict[str, list[dic
             raise UsageError(f"{name!r} names no framework; did you mean {near[0]}?")
         else:
             inputs[name] = [stable_value(row) for row in convert(item, tuple[dict[str, Any], ...])]
+            _check_input_names(name, [row["name"] for row in inputs[name] if "name" in row])
     return inputs
+
+
+def _check_input_names(operator: str, names: list[object]) -> None:
+    """Raise `UsageError` unless each name of an operator's inputs can be a param of its own."""
+    for name in names:
+        if not (isinstance(name, str) and re.fullmatch(r"[\w.+-]{1,60}", name)):
+            raise UsageError(
+                f"{name!r} cannot name inputs of {operator}; write a text of up to 60 letters, "
+                'digits and "_.+-", such as "first_layer"'
+            )
+        if names.count(name) > 1:
+            raise UsageError(f"two inputs of {operator} are named {name!r}; rename one")
 
 
 class _SharedKeys(Table, frozen=True):

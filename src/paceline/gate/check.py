@@ -11,7 +11,12 @@ from paceline.builds.sides import SideSource, prepare_sides
 from paceline.builds.testbeds import Testbed, choose_testbed
 from paceline.config.settings import Config
 from paceline.gate.check_measurement import BaselineCheck
-from paceline.gate.rules import collect_acceptances, ignored_trailer_notes, limit_discovery_time
+from paceline.gate.rules import (
+    collect_acceptances,
+    exclusion_notes,
+    ignored_trailer_notes,
+    limit_discovery_time,
+)
 from paceline.gate.stored_baselines import StoredBaselines
 from paceline.measure.comparison import unmatched_acceptances
 from paceline.measure.plan import config_edits
@@ -81,7 +86,8 @@ def check(options: CheckOptions) -> Comparison:
     verdict, exit_code = overall_verdict(results, edits, strict)
     notes = _baseline_notes(baselines, testbed, measured.environment, str(store.address))
     notes += measured.notes + ignored_trailer_notes(options, trailers)
-    if not (options.keywords or options.level):
+    notes += exclusion_notes(selection)
+    if not selection.is_partial:
         notes += unmatched_acceptances(acceptances, measured.known_cases, results)
 
     delivery = None
@@ -95,6 +101,7 @@ def check(options: CheckOptions) -> Comparison:
 
     if baselines.nearest:
         command = ["paceline", "compare", baselines.nearest[:12], *suite_flags(request)]
+        command += [word for flag in selection.excluding_flags() for word in flag]
         results = [add_reproduce_command(result, command) for result in results]
     python = measured.summary.python, measured.summary.python_version
     return Comparison(

@@ -85,7 +85,7 @@ class BaselineCheck:
 
         This overwrites head's benchmark files.
         """
-        selection = structs.replace(self._selection, keywords=tuple(names))
+        selection = structs.replace(self._selection, keywords=tuple(names), regexes=())
         try:
             run = self._run.with_suite_of(base, selection)
             again = BaselineCheck(run, self._baselines, self._config, selection, self._acceptances)

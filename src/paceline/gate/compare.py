@@ -20,7 +20,12 @@ from paceline.cases.sharding import AssignedCases
 from paceline.execution.engine_choice import open_engine
 from paceline.execution.engines import SidesToBuild, TaskContext
 from paceline.gate import blind_spot, shards
-from paceline.gate.rules import collect_acceptances, ignored_trailer_notes, limit_discovery_time
+from paceline.gate.rules import (
+    collect_acceptances,
+    exclusion_notes,
+    ignored_trailer_notes,
+    limit_discovery_time,
+)
 from paceline.impact.sides import find_differences, trees_are_equivalent
 from paceline.measure import impact, outcomes
 from paceline.measure.comparison import (
@@ -218,7 +223,7 @@ def _measure_part(
     changed = impact.changed_functions(differences, plan.states)
     search, hunt = SearchResult(), terms.config.hunt
     # Whoever selects cases asks about those alone.
-    is_whole = context.taken.is_first and not (options.keywords or options.level or options.models)
+    is_whole = context.taken.is_first and not (terms.selection.is_partial or options.models)
     try:
         if hunt.compare and is_whole and interruption is None:
             search, problems = blind_spot.search_unreached(
@@ -314,7 +319,8 @@ def _collect_notes(
     """Return the sentences for a report's reader, such as which settings had no effect."""
     options, config, first = setup.options, setup.terms.config, parts[0]
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-    if not (options.keywords or options.level):
+    notes += exclusion_notes(setup.terms.selection)
+    if not setup.terms.selection.is_partial:
         notes += unmatched_pattern_notes("[thresholds]", config.thresholds, first.plan.known)
     notes += ignored_trailer_notes(options, setup.trailers)
     variables = {name for env in (config.env, *options.envs) for name in env}
@@ -334,6 +340,6 @@ def _collect_notes(
 
 def _unused_acceptance_notes(setup: _Setup, part: _Part, results: Sequence[Result]) -> list[str]:
     """Return notes on accepted patterns that match no case, unless a filter may have hidden it."""
-    if setup.options.keywords or setup.options.level:
+    if setup.terms.selection.is_partial:
         return []
     return unmatched_acceptances(setup.acceptances, part.plan.known, results)

@@ -10,12 +10,12 @@ from paceline.config.settings import load_config
 from paceline.formats.input_files import explain_out_of_memory, read_at_most
 from paceline.formats.reading import read_results
 from paceline.formats.source import MAX_BYTES
-from paceline.gate.rules import parse_accept_flags
+from paceline.gate.rules import exclusion_notes, parse_accept_flags
 from paceline.history import file_comparison
 from paceline.history.file_comparison import FileSide
 from paceline.measure.verdict import apply_bound_to_unpaired, overall_verdict, worst_first
-from paceline.model.cases import Selection, as_tuple
 from paceline.model.errors import EXIT_NOT_MEASURED, EXIT_OK, MeasurementError, UsageError
+from paceline.model.name_filter import NameFilter
 from paceline.model.option_records import takes_keywords
 from paceline.model.options import CompareFilesOptions
 from paceline.model.patterns import unmatched_pattern_notes
@@ -40,16 +40,18 @@ def compare_files(options: CompareFilesOptions) -> Comparison:
     base, head, strict = options.base, options.head, options.strict
     config = load_config(open_project(Path(options.path), False).root)
     config = structs.replace(config, **options.config_overrides())
-    selection = Selection(as_tuple(options.keywords))
+    selection = options.name_filter()
     acceptances = parse_accept_flags(options.accept)
     before, after = (_read_side(name, options.format, selection, progress) for name in (base, head))
     judged = file_comparison.compare_file_sides(before, after, config, acceptances)
     results = [apply_bound_to_unpaired(each, config.bound, acceptances) for each in judged]
     if not results:
-        filtered = f" with {selection.keywords[0]!r} in its name" if selection.keywords else ""
+        filtered = f" {selection.describe_request()}" if selection.asks_for_names else ""
+        if selection.excluding_flags():
+            filtered += f" that {selection.describe_exclusions()} does not leave out"
         raise MeasurementError(f"neither {base} nor {head} has a result{filtered}")
 
-    notes = [_UNPAIRED_NOTE, *before.notes, *after.notes]
+    notes = [_UNPAIRED_NOTE, *before.notes, *after.notes, *exclusion_notes(selection)]
     if before.machines and after.machines and before.machines != after.machines:
         machines = " and ".join(min(side.machines) for side in (before, after))
         notes.append(
@@ -57,7 +59,7 @@ def compare_files(options: CompareFilesOptions) -> Comparison:
         )
     if not any(result.stored_runs or result.failure for result in results):
         notes.append("The files have no case and metric in common.")
-    if not selection.keywords:
+    if not selection.is_partial:
         names = {result.case for result in results}
         notes += unmatched_pattern_notes(
             "what is accepted", [each.parts[0] for each in acceptances], names
@@ -80,7 +82,9 @@ def compare_files(options: CompareFilesOptions) -> Comparison:
     )
 
 
-def _read_side(name: str, format: str | None, selection: Selection, progress: Progress) -> FileSide:
+def _read_side(
+    name: str, format: str | None, selection: NameFilter, progress: Progress
+) -> FileSide:
     """Read a file in any known format, and return its selected results as one side."""
     try:
         with explain_out_of_memory(name), open(name, "rb") as file:

@@ -45,7 +45,9 @@ def explain(options: ExplainOptions) -> Explanation:
     with open_workspace() as workspace:
         trees, _ = requested_trees(options, project, workspace, progress)
         config = structs.replace(trees[0].config, **overrides)
-        selection = options.selection(TIERS[-1] if options.keywords else config.tier)
+        selection = options.selection(
+            TIERS[-1] if options.keywords or options.regex else config.tier
+        )
         terms = ComparisonSettings(config, selection, MeasurementGoal(EXPLAINED_METRICS))
         sides = SidesToBuild(trees, workspace, options.pythons, options.envs, same_tree)
         work = functools.partial(_explain_worst_case, terms, overrides.get("budget", BUDGET))

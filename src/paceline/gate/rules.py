@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from paceline.model.cases import as_tuple
 from paceline.model.errors import BudgetEnded
+from paceline.model.name_filter import NameFilter
 from paceline.model.patterns import Acceptance, parse_acceptance
 from paceline.model.shared_options import GateOptions
 from paceline.model.units import format_duration
@@ -48,3 +49,9 @@ def limit_discovery_time(workspace: Workspace, budget: float) -> Iterator[None]:
             f"{error}, so nothing was measured; raise --budget from {format_duration(budget)}, "
             "or select fewer cases with -k"
         ) from None
+
+
+def exclusion_notes(names: NameFilter) -> list[str]:
+    """Return a note that tells a report's reader which cases the verdict does not cover."""
+    flags = names.describe_exclusions()
+    return [f"The cases that match {flags} were left out."] if flags else []

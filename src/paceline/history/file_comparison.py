@@ -9,9 +9,10 @@ from msgspec import Struct, structs
 
 from paceline.config.settings import Config
 from paceline.formats import records
-from paceline.model.cases import Case, Selection
+from paceline.model.cases import Case
 from paceline.model.errors import UsageError
 from paceline.model.metrics import REPORTED_TIME_FLOOR, TIME
+from paceline.model.name_filter import NameFilter
 from paceline.model.naming import case_name, normalize_name
 from paceline.model.patterns import Acceptance, why_accepted
 from paceline.model.results import Failure, Result, Skip, Verdict
@@ -38,7 +39,7 @@ class FileSide(Struct, frozen=True):
     notes: tuple[str, ...]
 
 
-def make_file_side(name: str, results: Sequence[records.Result], selection: Selection) -> FileSide:
+def make_file_side(name: str, results: Sequence[records.Result], selection: NameFilter) -> FileSide:
     """Group a file's selected results by case. Of a file with several commits, take the newest."""
     origins = list({id(result.origin): result.origin for result in results}.values())
     newest = max(reversed(origins), key=lambda each: each.date or each.measured or _LONG_AGO)

@@ -15,7 +15,8 @@ PINNED = "pinned"  # a kind of annotation; its target is a testbed's new referen
 
 def selection_name(selection: Selection, request: SuiteRequest) -> str:
     """Return a text that identifies which cases a job measures, to store with its runs."""
-    words = [selection.tier, *(f"-k {word}" for word in sorted(selection.keywords))]
+    by_name = sorted(selection.asking_flags() + selection.excluding_flags())
+    words = [selection.tier, *map(" ".join, by_name)]
     words += [f"--level {selection.level}"] * bool(selection.level)
     words += [f"--suite {name}" for name in sorted(request.suites)]
     words += [f"--{key} {value}" for key, value in sorted(request.settings.items())]

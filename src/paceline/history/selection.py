@@ -6,7 +6,8 @@ from datetime import datetime
 import numpy as np
 from msgspec import Raw, Struct
 
-from paceline.model.naming import name_contains, normalize_name
+from paceline.model.name_filter import NameFilter
+from paceline.model.naming import normalize_name
 from paceline.model.stored import FailureRow, PointRow, RunSummary
 from paceline.store.index import Index
 from paceline.store.index_catalog import Label
@@ -18,7 +19,7 @@ _BATCH_ROWS = 200_000
 class Filter(Struct, frozen=True):
     """The conditions that `show` and `export` select results by. One that is unset admits all."""
 
-    keywords: tuple[str, ...] = ()
+    cases: NameFilter = NameFilter()
     metric: str | None = None
     level: str | None = None
     testbed: str | None = None
@@ -29,7 +30,7 @@ class Filter(Struct, frozen=True):
 
     def admits_label(self, label: Label) -> bool:
         return (
-            (not self.keywords or any(name_contains(label.case, k) for k in self.keywords))
+            self.cases.names(label.case)
             and (self.metric is None or normalize_name(self.metric) == normalize_name(label.metric))
             and self.level in (None, label.level)
         )

@@ -128,7 +128,7 @@ def find_cases(
         if settings.is_gate
         else None
     )
-    if not (selected or (importing and selection.keywords)):
+    if not (selected or (importing and selection.asks_for_names)):
         raise nothing_selected(listings[1], selection, configs[1])
     plan = plan_comparison(
         listings[0], listings[1], selected, settings.config, changes, settings.is_gate

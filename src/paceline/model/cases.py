@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.metrics import Metric
-from paceline.model.naming import DEFAULT_TIMEOUT, LEVELS, TIERS, case_name, name_contains
+from paceline.model.name_filter import NameFilter
+from paceline.model.naming import DEFAULT_TIMEOUT, LEVELS, TIERS, case_name
 from paceline.model.suite_folders import split_file
 
 
@@ -95,31 +96,35 @@ class Case(Struct, frozen=True):
         return self.recipe["suite"] if self.recipe else split_file(self.file)[0]
 
 
-class Selection(Struct, frozen=True):
-    """The cases that a user asks for, with `-k`, `--level` and `--tier`."""
+class Selection(NameFilter, frozen=True):
+    """The cases that a user asks for: by name, and with `--level` and `--tier`."""
 
-    keywords: tuple[str, ...] = ()
+    keywords: tuple[str, ...] = ()  # repeated, so that it may be given by position
     level: str | None = None
     tier: str = "pr"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_one_of("tier", self.tier, TIERS)
         if self.level is not None:
             require_one_of("level", self.level, LEVELS)
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether the user has asked for less than all the cases of a tier."""
+        return super().is_partial or self.level is not None
+
     def includes(self, case: Case) -> bool:
-        """Return whether the case is in the tier and level, and it or its program matches a
-        keyword.
+        """Return whether the case is in the tier and level, and passes by its name.
+
+        A case that a program reports also goes by the program's name.
         """
+        programs = [case.file] if case.program and case.file else []
         return (
             TIERS.index(case.tier) <= TIERS.index(self.tier)
             and self.level in (None, case.level)
-            and (self.names(case.name) or bool(case.program and self.names(case.file)))
+            and self.names(case.name, *programs)
         )
-
-    def names(self, name: str) -> bool:
-        """Return whether the name contains one of the keywords, or there are no keywords."""
-        return not self.keywords or any(name_contains(name, keyword) for keyword in self.keywords)
 
 
 def require_one_of(what: str, typed: str, choices: tuple[str, ...]) -> None:

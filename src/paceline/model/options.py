@@ -16,6 +16,7 @@ from paceline.model.shared_options import (
     FilterOptions,
     GateOptions,
     InterpreterOptions,
+    NameOptions,
     PlacementOptions,
     ProjectOptions,
     SelectionOptions,
@@ -54,13 +55,12 @@ class CompareOptions(
     on_interrupt: "Callable[[Comparison], None] | None" = None
 
 
-class CompareFilesOptions(VerdictOptions, ProjectOptions):
+class CompareFilesOptions(VerdictOptions, NameOptions, ProjectOptions):
     """The options of `compare --files`, whose `base` and `head` are paths."""
 
     base: str = field(kw_only=False)
     head: str = field(kw_only=False)
     format: str | None = None
-    keywords: Sequence[str] = ()
 
 
 class CheckOptions(InterpreterOptions, GateOptions, SelectionOptions, StoreOptions):
@@ -101,7 +101,7 @@ class ExplainOptions(
         return super().config_overrides() | own
 
 
-class HuntOptions(SideOptions, ProjectOptions):
+class HuntOptions(SideOptions, NameOptions, ProjectOptions):
     """The options of `hunt`."""
 
     packages: Sequence[str] = flag(
@@ -272,7 +272,7 @@ class NightlyOptions(RecordingOptions):
     )
 
 
-class QueryOptions(FilterOptions):
+class QueryOptions(FilterOptions, NameOptions):
     """The options of `export` and of `paceline.query`."""
 
     store: str | PathLike[str] | None = field(default=None, kw_only=False)
@@ -283,10 +283,10 @@ class QueryOptions(FilterOptions):
     )
 
 
-class ShowOptions(FilterOptions):
-    """The options of `show`."""
+class ShowOptions(FilterOptions, NameOptions):
+    """The options of `show`, in which `case` takes the place of `-k`."""
 
-    case: str = field(kw_only=False)
+    case: str | None = field(default=None, kw_only=False)
     everything: bool = flag(
         "--all",
         "Show every matching case instead of the first 30, and commits of other branches too.",

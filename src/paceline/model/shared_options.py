@@ -19,6 +19,7 @@ from paceline.model.progress import Progress
 
 if TYPE_CHECKING:
     from paceline.model.cases import Selection
+    from paceline.model.name_filter import NameFilter
     from paceline.model.placement import Placement
     from paceline.model.suites import SuiteRequest
 
@@ -37,14 +38,49 @@ class ProjectOptions(Options):
     progress: Progress | None = None
 
 
-class SelectionOptions(Options):
-    """Which cases to measure."""
+class NameOptions(Options):
+    """Which cases or functions to take, by their names."""
 
     keywords: Sequence[str] = flag(
         "-k TEXT",
         "Select only cases with this text in their name. Repeat it to select more.",
         default=(),
     )
+    regex: Sequence[str] = flag(
+        "--regex PATTERN",
+        "Select the names in which this Python regular expression finds a match. Repeat it to "
+        "select more.",
+        default=(),
+    )
+    exclude: Sequence[str] = flag(
+        "--exclude TEXT",
+        "Leave out the names that have this text, even if they are selected. Repeat it for more.",
+        default=(),
+        reproduce=True,
+    )
+    exclude_regex: Sequence[str] = flag(
+        "--exclude-regex PATTERN",
+        "Like --exclude, but with a regular expression.",
+        default=(),
+        reproduce=True,
+    )
+
+    def name_filter(self) -> "NameFilter":
+        """Return the filter on names. Raises `UsageError` for a pattern that cannot be used."""
+        from paceline.model.cases import as_tuple
+        from paceline.model.name_filter import NameFilter
+
+        return NameFilter(
+            keywords=as_tuple(self.keywords),
+            regexes=as_tuple(self.regex),
+            excluded=as_tuple(self.exclude),
+            excluded_regexes=as_tuple(self.exclude_regex),
+        )
+
+
+class SelectionOptions(NameOptions):
+    """Which cases to measure."""
+
     level: str | None = flag(
         "--level LEVEL", "Select only cases of this level: kernel, operator or model."
     )
@@ -106,9 +142,12 @@ class SelectionOptions(Options):
 
     def selection(self, default_tier: str) -> "Selection":
         """Return the filter on cases, with `default_tier` if the user named no tier."""
-        from paceline.model.cases import Selection, as_tuple
+        from msgspec import structs
 
-        return Selection(as_tuple(self.keywords), self.level, self.tier or default_tier)
+        from paceline.model.cases import Selection
+
+        names = structs.asdict(self.name_filter())
+        return Selection(**names, level=self.level, tier=self.tier or default_tier)
 
     def suite_request(self) -> "SuiteRequest":
         """Return the built-in suites, the models and their settings that override the config's."""

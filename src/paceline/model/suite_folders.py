@@ -49,3 +49,9 @@ def module_name(file: str) -> str:
     if style != protocol.PYTEST:
         name = name.removeprefix(protocol.SUITE_MARK).removesuffix(".py").replace("/", ".")
     return prefix + dot + name.removesuffix(".__init__")
+
+
+def name_start(file: str) -> str:
+    """Return `module_name`, followed by what separates it from the rest of a benchmark's name."""
+    is_pytest = split_file(file)[0].rpartition(".")[2] == protocol.PYTEST
+    return module_name(file) + ("::" if is_pytest else ".")

@@ -38,7 +38,7 @@ def bisect(options: BisectOptions) -> Bisection:
     assert project.git is not None
     config = structs.replace(project_store.config, **options.config_overrides())
     seconds = config.nightly.budget if options.budget is None else parse_duration(options.budget)
-    selection = options.selection(TIERS[-1] if options.keywords else config.tier)
+    selection = options.selection(TIERS[-1] if options.keywords or options.regex else config.tier)
     question = Question(selection, None if options.metric is None else [options.metric])
     revisions = Revisions(project.git, project_store.store.progress)
     commits = first_parents(project.git, revisions, revisions.resolve(good), revisions.resolve(bad))

@@ -69,7 +69,7 @@ def nightly(options: NightlyOptions) -> NightlyResult:
             if explain_alerts(project_store, runner, analysis, deadline):
                 analysis = analyse_and_record(project_store)
         hunt = None
-        if selection.tier == "weekly" and config.hunt.weekly and not selection.keywords:
+        if selection.tier == "weekly" and config.hunt.weekly and not selection.asks_for_names:
             with _collect_errors(problems, ClusterError):
                 hunt = search_last_week(runner, config.hunt, deadline, runs.notes)
 

@@ -220,7 +220,7 @@ class NightlyRuns:
         self._store.add([packed])
 
     def _failures_for_last_cases(self, reason: str) -> list[Miss]:
-        """Return a broken commit's failure for each case that the last job measured."""
+        """Return a broken commit's failure for each selected case that the last job measured."""
         done = self._done | planning.measured_commits(
             map(summarise_run, self.runs, self.runs.values())
         )
@@ -231,6 +231,8 @@ class NightlyRuns:
             for each in stored
             if each.run.testbed == self._runner.testbed.name and each.run.selection
             for point in each.run.points
+            # A case may have been selected by its program's name, which its point does not have.
             if not point.case
+            and (each.run.selection == self._name or self._selection.names(point.name))
         }
         return list(misses.values())

@@ -22,19 +22,16 @@ _WEIGHTED_CASE = """}
 
 @paceline.benchmark(level="model", memory=False)
 def weighted():
-    calls = [call for count, make in CALLS.values() if count for call in [make()] * count]
-
-    def run():
-        for call in calls:
-            call()
-
-    return run"""
+    return in_turn([(make(), count) for count, make in CALLS.values() if count])"""
 _OWN_CASE_SHARE = 0.01  # of the model's time; lesser calls are only in the weighted case
 _WIDEST_THRESHOLD = 0.5
 _LEEWAY = 0.1  # by which fewer calls may shift the shares, in all
 _ROUNDED_UP = 0.5
 _RESERVED_NAMES = {
     "call",
+    "in_turn",
+    "Node",
+    "Graph",
     "tensor",
     "torch",
     "np",
@@ -130,4 +127,4 @@ def _suite_lines(
             keyword.iskeyword(function) or function in _RESERVED_NAMES or function in dir(builtins)
         )
         yield f"\n\n@paceline.benchmark(params={params!a}, threshold={limit!a}, memory=False)"
-        yield f"def {function}(inputs):\n    return CALLS[{name!a}, inputs][1]()"
+        yield f"def {function}(inputs):\n    return in_turn([(CALLS[{name!a}, inputs][1](), 1)])"

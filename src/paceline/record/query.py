@@ -1,7 +1,7 @@
 """Reads stored results through the user's filters, for `paceline.query`, `export` and `show`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -12,9 +12,10 @@ from paceline.formats.dates import parse_date
 from paceline.history.frames import as_columns
 from paceline.history.order import order_runs
 from paceline.history.selection import Filter, SelectedResults
-from paceline.model.cases import as_tuple, require_one_of
+from paceline.model.cases import require_one_of
 from paceline.model.errors import UsageError, suggest_nearest
-from paceline.model.naming import LEVELS, name_contains, normalize_name
+from paceline.model.name_filter import NameFilter
+from paceline.model.naming import LEVELS, normalize_name
 from paceline.model.options import QueryOptions
 from paceline.model.shared_options import FilterOptions
 from paceline.model.stored import FailureRow, PointRow
@@ -44,7 +45,7 @@ def export(options: QueryOptions, format: str, failures: bool) -> Iterator[bytes
 
 
 def read_index(
-    project_store: ProjectStore, options: FilterOptions, keywords: Sequence[str]
+    project_store: ProjectStore, options: FilterOptions, cases: NameFilter
 ) -> tuple[Index, Filter]:
     """Open the store's index, and return it with the filter that `options` describe."""
     if options.level is not None:
@@ -55,7 +56,7 @@ def read_index(
         until += timedelta(days=1, microseconds=-1)  # a date without a time includes the whole day
     index = open_index(project_store.store)
     return index, Filter(
-        keywords=as_tuple(keywords),
+        cases=cases,
         metric=options.metric,
         level=options.level,
         testbed=options.testbed,
@@ -88,7 +89,7 @@ def main_line_of(project_store: ProjectStore, index: Index) -> list[str]:
 def _select(options: QueryOptions) -> SelectedResults:
     """Return the stored results that pass the filters, and say why if there are none."""
     project_store = open_store(options.path, options.store, options.progress)
-    index, wanted = read_index(project_store, options, options.keywords)
+    index, wanted = read_index(project_store, options, options.name_filter())
     labels = [number for number, label in enumerate(index.labels) if wanted.admits_label(label)]
     ordered = order_runs(index.runs, main_line_of(project_store, index))
     selected = SelectedResults(
@@ -119,14 +120,17 @@ def explain_empty_result(index: Index, wanted: Filter, address: str) -> str:
             f"the store {address} is empty, or does not exist; "
             "check --store, or record results with `paceline run`"
         )
-    cases = {form for label in index.labels for form in (label.benchmark, label.case)}
-    if wanted.keywords and not any(
-        name_contains(case, word) for word in wanted.keywords for case in cases
-    ):
+    asked = {label.case for label in index.labels if wanted.cases.asks_for(label.case)}
+    if asked and all(map(wanted.cases.excludes, asked)):
+        return f"{wanted.cases.describe_exclusions()} leaves out every selected case"
+    if not asked and (keywords := wanted.cases.keywords):
         names = {label.benchmark for label in index.labels}
         names |= {name.rpartition(".")[2] for name in names}
-        advice = suggest_nearest(wanted.keywords[0], names, "`paceline export` lists everything")
-        return f"no stored case has {wanted.keywords[0]!r} in its name; {advice}"
+        advice = suggest_nearest(keywords[0], names, "`paceline export` lists everything")
+        return f"no stored case has {keywords[0]!r} in its name; {advice}"
+    if not asked and wanted.cases.regexes:
+        request = wanted.cases.describe_request()
+        return f"the store has no case {request}; `paceline export` lists everything"
     for what, typed, known in (
         ("metric", wanted.metric, {label.metric for label in index.labels}),
         ("testbed", wanted.testbed, {run.testbed for run in index.runs.values()}),

@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from paceline.config.settings import Config
 from paceline.history.grid import History
 from paceline.history.grid_builder import build_history, stored_thresholds
@@ -25,18 +27,18 @@ _MAX_CASES = 30
 
 @takes_keywords(ShowOptions)
 def show(options: ShowOptions) -> ShowResult:
-    """Return the stored series of the case named `case`, or else of those that contain the name."""
-    case, everything, commit = options.case, options.everything, options.commit
+    """Return the stored series of the case named `case`, or else of all the selected ones."""
+    everything, commit = options.everything, options.commit
+    cases = options.name_filter()
+    if options.case is not None:
+        cases = structs.replace(cases, keywords=(options.case,))
     project_store = open_store(options.path, options.store, options.progress)
-    index, wanted = read_index(project_store, options, [case])
+    index, wanted = read_index(project_store, options, cases)
     found = {
         n: normalize_name(e.case) for n, e in enumerate(index.labels) if wanted.admits_label(e)
     }
-    names = (
-        [normalize_name(case)]
-        if normalize_name(case) in found.values()
-        else sorted(set(found.values()))
-    )
+    named = set(map(normalize_name, cases.keywords)).intersection(found.values())
+    names = sorted(named if named and not cases.regexes else set(found.values()))
     shown = set(names if everything else names[:_MAX_CASES])
 
     line, git = main_line_of(project_store, index), project_store.project.git

@@ -46,9 +46,10 @@ def advice_lines(comparison: Comparison) -> list[str]:
     noisy = [r for r in gaps if r.gap is not Gap.UNSEEN and r.pairs >= _NOISY_PAIRS]
     rushed = [r for r in gaps if r.gap is not Gap.UNSEEN and r.pairs < _NOISY_PAIRS]
     if suspects := sum(result.gap is Gap.SUSPECT for result in rushed):
+        alone = " Run the command shown with each: measuring one case is far quicker."
         lines.append(
             f"{plural(suspects, 'result')} looked much worse, but there were too few measurements "
-            "to confirm it. Run the command shown with each: measuring one case is far quicker."
+            f"to confirm it.{'' if _has_one_case(comparison) else alone}"
         )
     if moot := sum(r.reason == MOOT and r.counts for r in comparison.results):
         lines.append(
@@ -82,15 +83,24 @@ def advice_lines(comparison: Comparison) -> list[str]:
     return lines
 
 
+def _has_one_case(comparison: Comparison) -> bool:
+    """Return whether there is nothing to gain by selecting fewer cases."""
+    return len({result.case for result in comparison.results}) == 1
+
+
 def _budget_advice(comparison: Comparison) -> str:
     """Say that the budget ran out, and suggest a larger one."""
     needed = comparison.needed_budget or 2 * comparison.budget
     typed = f"{math.ceil(needed / 60)}m" if needed > 90 else f"{10 * math.ceil(needed / 10)}s"
-    return (
+    ran_out = (
         f"The budget of {format_duration(comparison.budget)} ran out before a slowdown of "
-        f"{format_threshold(comparison.bound)} was ruled out for every case. Try "
-        f"`--budget {typed}` or more, divide the suite among jobs with `--shard`, or select fewer "
-        "cases with `-k`."
+        f"{format_threshold(comparison.bound)} was ruled out"
+    )
+    if _has_one_case(comparison):
+        return f"{ran_out}. Try `--budget {typed}` or more."
+    return (
+        f"{ran_out} for every case. Try `--budget {typed}` or more, divide the suite among jobs "
+        "with `--shard`, or select fewer cases with `-k`."
     )
 
 

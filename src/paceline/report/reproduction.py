@@ -20,10 +20,10 @@ from paceline.system.platform import quote
 def comparison_command(
     options: CompareOptions, config: Config, trees: Sequence[Tree], summaries: Sequence[SideSummary]
 ) -> list[str]:
-    """Return the words of a command that repeats a comparison, without its `-k`.
+    """Return the words of a command that repeats a comparison, without `-k` and `--regex`.
 
-    Commits are named by hash, since a branch moves. Variables are taken from `summaries`, in which
-    secrets are hidden.
+    Exclusions stay, since the name of one case may be a part of another's. Commits are named by
+    hash, since a branch moves. Variables are taken from `summaries`, in which secrets are hidden.
     """
     words = ["paceline", "compare"]
     if options.base is not None:

@@ -104,7 +104,7 @@ def _requested_scope(options: HuntOptions) -> Scope:
                 f"`hunt` searches the suites {known}; for any other library, use --package"
             )
         frameworks.append(framework)
-    return Scope(packages, tuple(frameworks), as_tuple(options.keywords))
+    return Scope(packages, tuple(frameworks), options.name_filter())
 
 
 def _with_flags(settings: HuntSettings, options: HuntOptions) -> HuntSettings:
@@ -193,8 +193,12 @@ def _aimed_at(
 def _why_nothing_ran(scope: Scope, is_cut_short: bool) -> str:
     if is_cut_short:
         return "the budget ended before any call was found to start from; raise --budget"
-    if scope.keywords:
-        words = " or ".join(scope.keywords)
+    names = scope.functions
+    if names.regexes or names.excluding_flags():
+        flags = dict.fromkeys(flag for flag, _ in names.asking_flags() + names.excluding_flags())
+        return f"found no call of a selected function; check {' and '.join(flags)}"
+    if names.keywords:
+        words = " or ".join(names.keywords)
         return f"found no call of a function whose name has {words}; check -k"
     if scope.only_changed:
         return (

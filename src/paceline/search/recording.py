@@ -152,7 +152,11 @@ class SeedCollector:
         scope = self._scope
         if scope.only_changed:
             return set().union(*self.reaching.values()) >= scope.changed.keys()
-        return bool(scope.keywords) and any(map(scope.selects, self.corpus.seeds))
+        return (
+            # A regular expression may select functions that its words do not lead to.
+            bool(scope.functions.keywords and not scope.functions.regexes)
+            and any(map(scope.selects, self.corpus.seeds))
+        )
 
     def _record(
         self,

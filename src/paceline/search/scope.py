@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from paceline.impact import file_kinds
 from paceline.model.differences import Differences
-from paceline.model.naming import name_contains
+from paceline.model.name_filter import NameFilter
 from paceline.model.sides import Side
 from paceline.worker.search.nodes import Call
 
@@ -26,7 +26,7 @@ class Scope(Struct, frozen=True, dict=True):
 
     packages: tuple[str, ...] = ()
     frameworks: tuple[str, ...] = ()  # whose operators are searched
-    keywords: tuple[str, ...] = ()
+    functions: NameFilter = NameFilter()  # by their dotted names
     changed: dict[int, str] = {}  # the changed functions to reach, by their probe
     callers: tuple[str, ...] = ()  # the public names through which tests reach the private ones
     watch: Path | None = None  # head's probes, if there are such functions
@@ -40,7 +40,10 @@ class Scope(Struct, frozen=True, dict=True):
     def words(self) -> list[str]:
         """What the tests and examples that matter most are likely to mention."""
         names = [part for name in self.changed.values() for part in name.split(".")[1:][-2:]]
-        found = [*names, *self.callers, *(keyword.rpartition(".")[2] for keyword in self.keywords)]
+        asked = [keyword.rpartition(".")[2] for keyword in self.functions.keywords]
+        for pattern in self.functions.regexes:  # its words, without those before a dot
+            asked += re.findall(r"(?<!\\)\b\w+\b(?!\\\.)", pattern)
+        found = [*names, *self.callers, *asked]
         return sorted({word.strip("_") for word in found if len(word.strip("_")) > 2})
 
     def is_mentioned(self, function: str) -> bool:
@@ -48,7 +51,7 @@ class Scope(Struct, frozen=True, dict=True):
         return any(word in function.partition(".")[2] for word in self.words)
 
     def selects(self, function: str) -> bool:
-        return not self.keywords or any(name_contains(function, each) for each in self.keywords)
+        return self.functions.names(function)
 
 
 def own_packages(side: Side) -> list[str]:

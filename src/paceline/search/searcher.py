@@ -115,7 +115,7 @@ class Searcher:
             undecided=tuple(sorted({each.sample.call.function for each in undecided} - found)),
             searched=tuple(name for probe, name in changed.items() if probe in reached),
             unreached=()
-            if self._scope.keywords
+            if self._scope.functions.is_partial
             else tuple(name for probe, name in changed.items() if probe not in reached),
             is_cut_short=collector.is_cut_short,
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from paceline.config.toml_file import read_toml
@@ -25,6 +26,10 @@ _BUILD_GENERATES_FILES = re.compile(
     r"|ext[-_]modules|cmdclass"
 )
 _NEEDS_METADATA = re.compile(r"importlib[._]metadata|import metadata|pkg_resources")
+# A literal in setup.py, or a line of setup.cfg.
+_PYTHON_REQUIRES = re.compile(
+    r"""^[^#\n]*\bpython_requires[ \t]*=[ \t]*["']?([<>=!~][\d<>=!~.,* ]+)""", re.MULTILINE
+)
 
 
 class PackagingInfo(Struct, frozen=True):
@@ -36,6 +41,7 @@ class PackagingInfo(Struct, frozen=True):
     installable: bool  # whether pip can install it
     needs_install: bool  # whether it would not work straight from its sources
     requirements: tuple[str, ...] | None  # None where only a build can tell
+    requires_python: str = ""  # the versions that it declares, if it does
 
 
 def _read_text_if_present(path: Path) -> str:
@@ -97,6 +103,8 @@ def read_packaging_info(
         )
         or any(name.endswith(COMPILED_SUFFIXES) for name in files_below(root))
     )
+    in_setup = _PYTHON_REQUIRES.search(setup_text)
+    pythons = _get_nested(pyproject, "project", "requires-python") or (in_setup and in_setup[1])
     return PackagingInfo(
         name=project,
         sources=sources,
@@ -104,6 +112,7 @@ def read_packaging_info(
         installable=installable,
         needs_install=needs_install,
         requirements=None if unlisted else tuple(map(str, listed or ())),
+        requires_python=str(pythons or "").strip(),
     )
 
 
@@ -153,6 +162,22 @@ def parse_requirements(lines: tuple[str, ...]) -> dict[str, list[Requirement]]:
             requirement = Requirement(line)
             parsed.setdefault(canonicalize_name(requirement.name), []).append(requirement)
     return parsed
+
+
+def unsupported_python_notes(info: PackagingInfo, interpreter: Interpreter) -> list[str]:
+    """Return a note if the interpreter's version is not one that the project declares."""
+    try:
+        supported = SpecifierSet(info.requires_python)
+    except InvalidSpecifier:  # a build would report it
+        return []
+    # As for pip, a release candidate counts as its release.
+    if supported.contains(".".join(re.findall(r"\d+", interpreter.version)[:3])):
+        return []
+    return [
+        f"Python {interpreter.version} is outside the project's requires-python, "
+        f"{info.requires_python}, so cases may fail or run other code. Name another interpreter "
+        "with --python, or with python in the config."
+    ]
 
 
 def meets_requirements(lines: tuple[str, ...], interpreter: Interpreter) -> bool:

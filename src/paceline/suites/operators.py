@@ -233,10 +233,11 @@ class OperatorSuite:
 
     def _configured_cases(self, name: str, forms: Sequence[Form]) -> Iterator[dict[str, Any]]:
         """Yield the cases for the inputs that the config gives an operator."""
-        for number, given in enumerate(self._inputs[name], start=1):
-            # Name the case by its arguments, so that reordering the config's entries renames
-            # nothing.
-            variant = f"given-{zlib.crc32(json.dumps(given, sort_keys=True).encode()):08x}"
+        for number, entry in enumerate(self._inputs[name], start=1):
+            given = {key: value for key, value in entry.items() if key != "name"}
+            # Without a name, its arguments make one, so that reordering entries renames nothing.
+            checksum = zlib.crc32(json.dumps(given, sort_keys=True).encode())
+            variant = entry.get("name", f"given-{checksum:08x}")
             for direction in (FORWARD, BACKWARD)[: 1 + has_backward(self._framework)]:
                 try:
                     calls = candidate_calls(given, name, forms, self._dtype, self._framework)

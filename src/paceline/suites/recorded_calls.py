@@ -5,11 +5,15 @@ from __future__ import annotations
 import statistics
 from time import perf_counter as clock
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, List, Tuple
 
 from paceline.worker.devices import started_gpus
 
 _MIN_ROUNDS = 5
+
+# Is given what each call's source evaluates to, with its count. Returns a function that makes all
+# the calls, and returns the seconds of each with its repeats.
+MakeTimer = Callable[[List[Tuple[Any, int]]], Callable[[], List[float]]]
 
 
 class RecordedCalls:
@@ -34,7 +38,9 @@ class RecordedCalls:
                 return
         self._calls[key]["count"] += 1
 
-    def measure_shares(self, model: Callable[[], float], seconds: float) -> dict[str, Any]:
+    def measure_shares(
+        self, model: Callable[[], float], seconds: float, make_timer: MakeTimer
+    ) -> dict[str, Any]:
         """Time each call for about `seconds`, and return its share of the model's time.
 
         `model` runs the model and returns its seconds. It takes turns with the calls, so that noise
@@ -42,6 +48,7 @@ class RecordedCalls:
         still in the cache.
         """
         calls = [(each, call) for each in self._calls.values() if (call := self._build_call(each))]
+        time_calls = make_timer([(call, each["count"]) for each, call in calls])
         model_seconds: list[float] = []
         shares: list[list[float]] = [[] for _ in calls]
         until = clock() + seconds
@@ -49,7 +56,7 @@ class RecordedCalls:
             model()
             model_seconds.append(model())
             for _ in range(2):  # the first warms up, as for the model
-                spent = [_time_calls(call, each["count"]) for each, call in calls]
+                spent = time_calls()
             for part, call_shares in zip(spent, shares):
                 call_shares.append(part / model_seconds[-1])
         with open(str(self._replay.__file__), encoding="utf-8") as file:
@@ -63,15 +70,20 @@ class RecordedCalls:
             "prelude": prelude,
         }
 
-    def _build_call(self, recorded: dict[str, Any]) -> Callable[[], object] | None:
+    def _build_call(self, recorded: dict[str, Any]) -> Any:
         """Evaluate a recorded call's source and try it. If that fails, note why and return None."""
         try:
-            call: Callable[[], object] = eval(recorded["source"], vars(self._replay))
-            call()
+            call = eval(recorded["source"], vars(self._replay))
+            self._replay.in_turn([(call, 1)])()
         except Exception as error:
             self.left_out[recorded["name"]] = f"it fails alone: {_first_line(error)}"
             return None
         return call
+
+
+def timer_of_functions(calls: list[tuple[Any, int]]) -> Callable[[], list[float]]:
+    """Return a timer for calls that are Python functions. It fits `MakeTimer`."""
+    return lambda: [_time_calls(call, count) for call, count in calls]
 
 
 def _time_calls(call: Callable[[], object], count: int) -> float:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import os
+import statistics
 import tempfile
+from time import perf_counter
 from typing import Any, Callable
 
 import numpy as np
@@ -15,10 +18,11 @@ import onnxruntime
 from paceline.suites.framework import LeftOut
 from paceline.suites.onnxruntime import replay
 from paceline.suites.onnxruntime.private_api import recording_feeds, reopen
-from paceline.suites.onnxruntime.traces import live_sessions
+from paceline.suites.onnxruntime.traces import live_sessions, node_events
 from paceline.suites.recorded_calls import RecordedCalls, format_bounds
 
 _WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
+_PROFILED_RUNS = 9
 _MAX_LITERAL_SIZE = 64  # So few values may be sizes or scales, which random ones could not replace
 
 
@@ -34,13 +38,50 @@ def record(model: Callable[[], float], seconds: float) -> dict[str, Any]:
         with contextlib.ExitStack() as stack:
             runs_by_session = [stack.enter_context(recording_feeds(each)) for each in sessions]
             model()
-        for path, runs in zip(paths, runs_by_session):
+        for session, path, runs in zip(sessions, paths, runs_by_session):
+            threads = session.get_session_options().intra_op_num_threads
             for feeds in runs:
-                _add_nodes(onnx.load(path), feeds, calls)
-    return calls.measure_shares(model, seconds)
+                _add_nodes(onnx.load(path), feeds, threads, calls)
+    return calls.measure_shares(model, seconds, _timer_of_nodes)
 
 
-def _add_nodes(model: Any, feeds: dict[str, Any], calls: RecordedCalls) -> None:
+def _timer_of_nodes(calls: list[tuple[Any, int]]) -> Callable[[], list[float]]:
+    """Return a timer that runs the nodes together, as the generated suite's weighted case does.
+
+    The profiler slows them down, so it only says how their time is divided among them.
+    """
+    profiled = _profiled_times(calls)
+    shares, run = [each / sum(profiled) for each in profiled], replay.in_turn(calls)
+
+    def time_nodes() -> list[float]:
+        began = perf_counter()
+        run()
+        seconds = perf_counter() - began
+        return [seconds * share for share in shares]
+
+    return time_nodes
+
+
+def _profiled_times(calls: list[tuple[Any, int]]) -> list[float]:
+    """Return the microseconds that each node takes with its repeats, by the profiler."""
+    totals = [0.0] * len(calls)
+    for graph in replay.graphs_of(calls):
+        times = collections.defaultdict(list)
+        with tempfile.TemporaryDirectory() as folder:
+            options = onnxruntime.SessionOptions()
+            options.enable_profiling = True
+            options.profile_file_prefix = os.path.join(folder, "profile")
+            session, run = graph.open(options)
+            for _ in range(_PROFILED_RUNS):
+                run()
+            for event in node_events(session):
+                times[event["name"]].append(event["dur"] + 0.5)  # it rounds them down
+        for name, each in times.items():
+            totals[int(name.partition("/")[0])] += graph.runs * statistics.median(each)
+    return totals
+
+
+def _add_nodes(model: Any, feeds: dict[str, Any], threads: int, calls: RecordedCalls) -> None:
     """Run an optimised model to learn each node's inputs, and add the nodes to `calls`."""
     graph = model.graph
     weights = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
@@ -58,21 +99,21 @@ def _add_nodes(model: Any, feeds: dict[str, Any], calls: RecordedCalls) -> None:
         given = [values[name] for name in node.input if name]
         inputs = "".join("w" if name in weights else "f" if name else "-" for name in node.input)
         shapes = [list(getattr(each, "shape", ())) for each in given]
-        key = node.op_type, inputs, str(shapes), str(node.attribute)
-        source = functools.partial(_node_source, node, versions[node.domain], inputs, given)
+        key = node.op_type, inputs, str(shapes), str(node.attribute), threads
+        version = versions[node.domain]
+        source = functools.partial(_node_source, node, version, threads, inputs, given)
         calls.add(key, node.op_type, [shape for shape in shapes if shape], source)
 
 
-def _node_source(node: Any, version: int, inputs: str, given: list[Any]) -> str:
-    """Return an expression that repeats a node's call, with the functions of `replay.py`."""
+def _node_source(node: Any, version: int, threads: int, inputs: str, given: list[Any]) -> str:
+    """Return an expression for a node and its inputs, with the names of `replay.py`."""
     outputs = "".join("y" if name else "-" for name in node.output)
     attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
     if any(each.HasField("g") or each.HasField("t") for each in node.attribute):
         raise LeftOut("it holds a graph or a tensor of its own")
-    heading = map(repr, (node.op_type, (node.domain, version), inputs, outputs))
+    heading = map(repr, (node.op_type, (node.domain, version), threads, inputs, outputs))
     named = {name: value for name, value in attributes.items() if value != []}
-    words = [*heading, *map(_tensor_source, given), *[f"**{named!r}"] * bool(named)]
-    return f"call({', '.join(words)})"
+    return f"Node({', '.join(heading)}, [{', '.join(map(_tensor_source, given))}], {named!r})"
 
 
 def _tensor_source(value: Any) -> str:

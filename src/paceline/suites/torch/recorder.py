@@ -8,7 +8,7 @@ from typing import Any, Callable
 import torch
 
 from paceline.suites.framework import LeftOut, leaves
-from paceline.suites.recorded_calls import RecordedCalls, format_bounds
+from paceline.suites.recorded_calls import RecordedCalls, format_bounds, timer_of_functions
 from paceline.suites.torch import private_api, replay
 
 TorchDispatchMode: Any = private_api.dispatch_mode_class()
@@ -85,4 +85,4 @@ def record(model: Callable[[], float], seconds: float) -> dict[str, Any]:
     calls = RecordedCalls(replay)
     with _Recorder(calls):
         model()
-    return calls.measure_shares(model, seconds)
+    return calls.measure_shares(model, seconds, timer_of_functions)

@@ -1,4 +1,4 @@
-"""Repeats a recorded operator call. This source is copied into each generated suite."""
+"""Repeats recorded operator calls. This source is copied into each generated suite."""
 
 from __future__ import annotations
 
@@ -24,3 +24,14 @@ def tensor(
 def call(operator: Any, /, *arguments: Any, **keywords: Any) -> Callable[[], object]:
     """Return a call of the operator with these arguments."""
     return functools.partial(operator, *arguments, **keywords)
+
+
+def in_turn(calls: list[tuple[Callable[[], object], int]]) -> Callable[[], object]:
+    """Return a call that makes each of these calls so many times."""
+    every = [each for each, count in calls for _ in range(count)]
+
+    def run() -> None:
+        for each in every:
+            each()
+
+    return run if len(every) > 1 else every[0]
