@@ -306,3 +306,11 @@ def test_a_login_that_fails_gets_one_line(library, device, options, python, code
     env = {"PACELINE_SSH": f"{device.ssh} {options}"}
     run = library.plain("run", *TARGET, "--python", python, env=env)
     assert run.code == code and words in run.only_line() and "uid=" not in run.err
+
+
+@pytest.mark.long
+def test_a_model_is_measured_on_the_device(repo, device):
+    repo.commit({"net.py": "def load(batch=1):\n    return lambda: sum(range(9_000 * batch))"})
+    run = repo.paceline("run", "--model", "net:load", "--batch", "2", *TARGET, *ONCE)
+    assert run.code == 0, run.err
+    assert list(values(run, "load_time")) == ["model.net.load"]

@@ -147,6 +147,15 @@ def test_a_commit_that_breaks_the_build_fails_the_job_and_its_author_is_told(lin
 
 
 @pytest.mark.long
+def test_a_broken_commit_does_not_fail_a_case_that_is_now_excluded(library):
+    library.commit({"paceline.toml": 'samples = 1\n[build]\ncommand = "python lib.py"\n'})
+    night(library)
+    library.commit({"lib.py": "1 / 0"})
+    night(library, "--exclude", "other", code=3)
+    assert {row["benchmark"] for row in library.export("--failures")} == {"bench_lib.work"}
+
+
+@pytest.mark.long
 def test_memory_that_rises_from_nothing_is_told_that_night(repo, messages):
     suite = "import paceline, lib\n@paceline.benchmark(threshold={'time': '1e12%'})\ndef hold():\n    return lambda: b'x' * lib.SIZE\n"
     repo.commit({"paceline.toml": CONFIG, "benchmarks/bench_lib.py": suite, "lib.py": "SIZE = 10"})

@@ -277,3 +277,13 @@ def test_the_mailbox_repeats_events_until_they_have_been_read():
     assert mailbox.read(0) == [first, second]
     assert mailbox.read(1) == [second]
     assert mailbox.read(2) == []
+
+
+@pytest.mark.long
+def test_a_selection_and_a_model_reach_the_nodes(project, cluster):
+    once = "--samples", "1", *cluster.flags
+    run = project.paceline("run", "--regex", "probe", "--exclude", "[n=1]", *once)
+    assert {point["params"]["n"] for point in run.report["points"] if point["params"]} == {2}
+    project.write({"net.py": "def load():\n    return lambda: sum(range(9_000))"})
+    run = project.paceline("run", "--model", "net:load", *once)
+    assert run.code == 0 and len(values(run.report["points"], "load_time")) == 1, run.err

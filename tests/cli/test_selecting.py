@@ -28,13 +28,12 @@ def test_an_excluded_file_is_not_imported_and_the_report_repeats_the_exclusion(r
 
 
 def test_check_takes_no_excluded_case_as_removed(repo):
-    commit = repo.commit(FILES)
-    row = {"benchmark": "bench_gone.f", "metric": "time", "value": 1, "commit": commit}
-    repo.load([row])
+    repo.commit({**FILES, "benchmarks/bench_more.py": reporting("1")})
+    assert repo.paceline("run").code == 0
     repo.commit({"lib.py": "VALUE = 101"})
-    assert repo.paceline("check").verdicts()["f"] == "removed"
-    run = repo.paceline("check", "--exclude", "gone")
-    assert list(run.verdicts()) == ["probe"] and not run.report["edits"]
+    report = repo.paceline("check", "--exclude", "bench_more.").report
+    assert {result["case"] for result in report["results"]} == {"bench_lib.probe"}
+    assert not report["edits"]
 
 
 def test_stored_results_are_filtered_in_the_same_way(repo):

@@ -14,11 +14,13 @@ from paceline.model.results import (
     Comparison,
     Edit,
     Failure,
+    Gap,
     Result,
     SideSummary,
     Skip,
     Verdict,
 )
+from paceline.report.advice import advice_lines
 from paceline.report.json_report import render_json
 from paceline.report.junit import render_junit
 from paceline.report.markdown import render_markdown
@@ -134,3 +136,13 @@ def test_unreached_cpp_functions_are_named_once_and_without_their_types():
     changed = [ChangedFunction(name, "lib.so", 0) for name in names]
     comparison = structs.replace(comparison_of("x"), changed=tuple(changed))
     assert "no measured case runs them: find, a.<b>.c." in on_terminal(comparison)
+
+
+@pytest.mark.parametrize("cases", [["a"], ["a", "b"]])
+def test_fewer_cases_are_advised_only_if_there_are_several(cases):
+    undecided = {"verdict": Verdict.INCONCLUSIVE, "gap": Gap.SUSPECT, "pairs": 1}
+    results = tuple(Result(name, {}, "time", case=name, **undecided) for name in cases)
+    comparison = structs.replace(comparison_of("x"), verdict=Verdict.INCONCLUSIVE, results=results)
+    advice = " ".join(advice_lines(comparison))
+    assert "--budget 20m" in advice
+    assert {each in advice for each in ("--shard", "-k", "one case")} == {len(cases) > 1}

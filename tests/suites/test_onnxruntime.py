@@ -137,3 +137,29 @@ def test_a_graph_that_the_runtime_has_no_kernel_for_is_left_out():
             print(json.dumps(str(reason)))
     """)
     assert reason.startswith("ONNX Runtime cannot run it: Could not find an implementation for LRN")
+
+
+def test_recorded_nodes_all_run_in_as_few_sessions_as_their_weights_allow():
+    code = """
+        import collections, json, os, tempfile
+        import numpy as np, onnxruntime
+        from paceline.suites.onnxruntime.replay import Node, graphs_of
+        from paceline.suites.onnxruntime.traces import node_events
+
+        def product(rows):
+            values = [np.ones((1, rows), "float32"), np.ones((rows, 2048), "float32")]
+            return Node("MatMul", ("", 18), 1, "fw", "y", values, {})
+
+        relu = Node("Relu", ("", 18), 1, "f", "y", [np.ones(4, "float32")], {})
+        ran = []
+        for graph in graphs_of([(relu, 5), (product(4), 3), (product(4096), 6)]):
+            options = onnxruntime.SessionOptions()
+            with tempfile.TemporaryDirectory() as folder:
+                options.enable_profiling, options.profile_file_prefix = True, os.path.join(folder, "p")
+                session, run = graph.open(options)
+                run()
+                nodes = collections.Counter(event["name"][0] for event in node_events(session))
+            ran.append([graph.runs, nodes, session.get_session_options().intra_op_num_threads])
+        print(json.dumps(ran))
+    """
+    assert inside("onnxruntime", code) == [[1, {"0": 5, "1": 3}, 1], [3, {"2": 2}, 1]]

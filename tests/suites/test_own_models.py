@@ -209,3 +209,37 @@ def test_an_onnx_file_with_a_cache_generates(tmp_path):
     assert case["params"] == {"batch": 2, "length": 5, "new_tokens": 4}
     assert (case["work"], shapes, timed) == ({"tokens": 8}, [[2, 8000]] * 2, 4)
     assert forward == {"batch": 1, "length": 64}
+
+
+def test_an_onnx_model_of_sound_gets_a_second_of_it(tmp_path):
+    code = """
+        import onnx
+        from onnx import helper
+        x, y = (helper.make_tensor_value_info(name, 1, ["batch", "samples"]) for name in ("input_values", "y"))
+        graph = helper.make_graph([helper.make_node("Abs", ["input_values"], ["y"])], "g", [x], [y])
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8), "a.onnx")
+        print(json.dumps(params("a.onnx", "onnx")))
+    """
+    assert run("onnxruntime", tmp_path, code) == {"batch": 1, "input_values": "1x16000"}
+
+
+def test_a_generator_may_be_endless_and_is_not_run_while_its_load_is_timed(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import itertools\n"
+        "started = []\n"
+        "def tokens(count):\n"
+        "    started.append(count)\n"
+        "    yield from itertools.islice(itertools.count(), count)\n"
+        "def endless(): return tokens, (None,)\n"
+        "def short(): return tokens, (3,)\n"
+        "def empty(): return tokens, (0,)\n"
+    )
+    code = """
+        case, _ = set_up("mine:short", "function")
+        found = [case["new_tokens"], len(sys.modules["mine"].started)]
+        found += [params(f"mine:{name}", "function") for name in ("endless", "empty")]
+        print(json.dumps([*found, params("mine:short", "function", new_tokens=0)]))
+    """
+    tokens, runs, endless, empty, none = run("numpy", tmp_path, code)
+    assert (tokens, runs, endless) == (3, 1, {"new_tokens": 16})
+    assert "yields nothing" in empty and "--new-tokens to 1 or more" in none

@@ -146,6 +146,6 @@ def from_model() -> None:
                 cost = stand_in["value"] / suite["seconds"]
                 costs = f"{suite['coverage']:.2f}, at {cost:.2f} of the cost"
                 goal = "0.85 to 1.05", 0.85 <= suite["coverage"] <= 1.05
-                if (backend, model) != ("torch", "resnet18"):
+                if (backend, model) == ("torch", "transformer"):
                     goal = "", True
                 record.figure(suite["case"], costs, *goal)

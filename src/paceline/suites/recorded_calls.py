@@ -11,8 +11,8 @@ from paceline.worker.devices import started_gpus
 
 _MIN_ROUNDS = 5
 
-# Is given what each call's source evaluates to, with its count. Returns a function that makes all
-# the calls, and returns the seconds of each with its repeats.
+# Is given what each call's source evaluates to, with its count. Returns a function that warms
+# the calls up, makes them all, and returns the seconds of each with its repeats.
 MakeTimer = Callable[[List[Tuple[Any, int]]], Callable[[], List[float]]]
 
 
@@ -55,9 +55,7 @@ class RecordedCalls:
         while calls and (len(model_seconds) < _MIN_ROUNDS or clock() < until):
             model()
             model_seconds.append(model())
-            for _ in range(2):  # the first warms up, as for the model
-                spent = time_calls()
-            for part, call_shares in zip(spent, shares):
+            for part, call_shares in zip(time_calls(), shares):
                 call_shares.append(part / model_seconds[-1])
         with open(str(self._replay.__file__), encoding="utf-8") as file:
             prelude = file.read()
@@ -83,7 +81,13 @@ class RecordedCalls:
 
 def timer_of_functions(calls: list[tuple[Any, int]]) -> Callable[[], list[float]]:
     """Return a timer for calls that are Python functions. It fits `MakeTimer`."""
-    return lambda: [_time_calls(call, count) for call, count in calls]
+
+    def time_all() -> list[float]:
+        for call, count in calls:  # to warm up, as for the model
+            _time_calls(call, count)
+        return [_time_calls(call, count) for call, count in calls]
+
+    return time_all
 
 
 def _time_calls(call: Callable[[], object], count: int) -> float:

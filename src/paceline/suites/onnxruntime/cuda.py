@@ -54,8 +54,11 @@ def bound_call(session: Any, outputs: Sequence[str], feeds: Mapping[str, Any], d
     for name, array in feeds.items():
         # Kernels read axes, shapes and scalars on the CPU, so those stay there to save a copy.
         is_setting = not array.ndim or (array.dtype == np.int64 and array.size <= _MAX_SETTING_SIZE)
-        place = ("cpu", 0) if is_setting else ("cuda", device)
-        binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(array, *place))
+        if is_setting:
+            binding.bind_cpu_input(name, array)  # which keeps the array alive, as no OrtValue would
+        else:
+            value = onnxruntime.OrtValue.ortvalue_from_numpy(array, "cuda", device)
+            binding.bind_ortvalue_input(name, value)
     for name in outputs:
         binding.bind_output(name, "cuda", device)
     binding.synchronize_inputs()

@@ -8,7 +8,7 @@ import functools
 import os
 import statistics
 import tempfile
-from time import perf_counter
+from time import perf_counter, process_time, sleep
 from typing import Any, Callable
 
 import numpy as np
@@ -23,6 +23,7 @@ from paceline.suites.recorded_calls import RecordedCalls, format_bounds
 
 _WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
 _PROFILED_RUNS = 9
+_PAUSE_SECONDS, _MOST_PAUSES = 0.02, 25
 _MAX_LITERAL_SIZE = 64  # So few values may be sizes or scales, which random ones could not replace
 
 
@@ -50,16 +51,31 @@ def _timer_of_nodes(calls: list[tuple[Any, int]]) -> Callable[[], list[float]]:
 
     The profiler slows them down, so it only says how their time is divided among them.
     """
+    _await_idle_threads()
     profiled = _profiled_times(calls)
     shares, run = [each / sum(profiled) for each in profiled], replay.in_turn(calls)
 
     def time_nodes() -> list[float]:
+        _await_idle_threads()
+        run()  # to warm up, as for the model
         began = perf_counter()
         run()
         seconds = perf_counter() - began
         return [seconds * share for share in shares]
 
     return time_nodes
+
+
+def _await_idle_threads() -> None:
+    """Wait until the model's threads stop spinning, since they would take the nodes' cores.
+
+    Each session has threads of its own, which go on for tens of milliseconds after its last run.
+    """
+    for _ in range(_MOST_PAUSES):
+        before = process_time()
+        sleep(_PAUSE_SECONDS)
+        if process_time() - before < _PAUSE_SECONDS / 10:
+            return
 
 
 def _profiled_times(calls: list[tuple[Any, int]]) -> list[float]:

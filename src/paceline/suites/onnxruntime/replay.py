@@ -78,7 +78,6 @@ class Graph:
         for name, value in fed.items():
             binding.bind_cpu_input(name, value)
         binding.bind_output("output")
-        binding.fed = fed  # it points into these arrays
         return session, functools.partial(session.run_with_iobinding, binding)
 
 

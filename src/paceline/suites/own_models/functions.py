@@ -60,7 +60,7 @@ class FunctionModel(OwnModel):
         if not _yields(model):
             self.refuse({"new_tokens"} - passed.keys(), "whose model does not yield tokens")
             return Loaded(call, params, waits=False)
-        tokens = self.spec["new_tokens"] or passed.get("new_tokens") or sum(1 for _ in call())
+        tokens = self._tokens_to_take(call, passed)
         generation = Generation(functools.partial(_take_tokens, call), tokens)
         return Loaded(generation, {**params, "new_tokens": tokens}, waits=False)
 
@@ -119,6 +119,17 @@ class FunctionModel(OwnModel):
                 "function to time"
             )
         return model, inputs, {key: value for key, value in passed.items() if value is not None}
+
+    def _tokens_to_take(self, call: Callable[[], Iterator[Any]], passed: Mapping[str, Any]) -> int:
+        """Return the tokens that were asked for, or else the default if it yields so many."""
+        name = self.spec["name"]
+        if self.spec["new_tokens"] == 0:
+            raise Unavailable(f"{name} only generates tokens; set --new-tokens to 1 or more")
+        known = self.spec["new_tokens"] or passed.get("new_tokens") or self.known_tokens
+        tokens: int = known or sum(1 for _ in itertools.islice(call(), DEFAULT_NEW_TOKENS))
+        if not tokens:
+            raise Unavailable(f"the generator of {name} yields nothing; yield each token")
+        return tokens
 
     def _refuse_unused(self, passed: Mapping[str, Any]) -> None:
         """Refuse the settings that only the function could apply, if it does not take them."""

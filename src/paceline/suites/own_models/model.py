@@ -42,6 +42,8 @@ class OwnModel:
     def __init__(self, spec: Mapping[str, Any], name: str, ctx: str, dtype: str) -> None:
         self.spec, self.name, self.ctx, self.dtype = spec, name, ctx, dtype
         self.tolerance = shapes.tolerance(dtype)
+        # What an earlier load found. To find it again would add a call to the load time.
+        self.known_tokens = 0
 
     def import_framework(self) -> None:
         """Import what loading needs, so that the load time is that of the model alone."""

@@ -12,6 +12,7 @@ from paceline.suites.framework import Call, Unavailable
 from paceline.suites.own_models.model import (
     DEFAULT_LENGTH,
     DEFAULT_NEW_TOKENS,
+    DEFAULT_SAMPLES,
     Loaded,
     OwnModel,
     require,
@@ -94,6 +95,8 @@ class OnnxModel(OwnModel):
             for axis, size in enumerate(shape):
                 if not isinstance(size, int):
                     role, usual = _role_of_size(size or "", axis, len(shape))
+                    if (each.name, role, len(shape)) == ("input_values", "length", 2):
+                        usual = DEFAULT_SAMPLES  # Hugging Face's name for sound
                     is_given = size is not None and size in sizes
                     shape[axis] = sizes[size] if is_given else self.spec.get(role) or usual
                     used.add("" if is_given else role)

@@ -102,14 +102,15 @@ class OwnModelSuite:
             return [{**case, "params": params, "recipe": {"again": subject}}]
         revision = {key: value for key, value in model.given_params().items() if key == "revision"}
         batch, generation = loaded.params.get("batch", 1), loaded.generation
+        tokens = generation.tokens if generation else 0
         return [
             {
                 **case,
                 "params": stable_value({**loaded.params, **device, **revision}),
-                "work": {"tokens": batch * generation.tokens} if generation else {"items": batch},
-                "new_tokens": generation.tokens if generation else 0,
+                "work": {"tokens": batch * tokens} if generation else {"items": batch},
+                "new_tokens": tokens,
                 "check_outputs": model.tolerance,
-                "recipe": {"model": subject, "waits": loaded.waits},
+                "recipe": {"model": subject, "waits": loaded.waits, "tokens": tokens},
             }
         ]
 
@@ -118,8 +119,10 @@ class OwnModelSuite:
 
     def build(self, recipe: Mapping[str, Any]) -> Work:
         """Load the model that `recipe` names, and return its call."""
+        model = self._models[recipe.get("again") or recipe["model"]]
+        model.known_tokens = recipe.get("tokens", 0)
         try:
-            loaded = self._load(self._models[recipe.get("again") or recipe["model"]])
+            loaded = self._load(model)
         except LeftOut as reason:
             raise Skipped(str(reason)) from None
         if loaded.is_torch and self._ctx == "cpu":
