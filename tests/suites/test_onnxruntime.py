@@ -148,9 +148,9 @@ def test_recorded_nodes_all_run_in_as_few_sessions_as_their_weights_allow():
 
         def product(rows):
             values = [np.ones((1, rows), "float32"), np.ones((rows, 2048), "float32")]
-            return Node("MatMul", ("", 18), 1, "fw", "y", values, {})
+            return Node("MatMul", ("", 18), 1, 2, "fw", "y", values, {})
 
-        relu = Node("Relu", ("", 18), 1, "f", "y", [np.ones(4, "float32")], {})
+        relu = Node("Relu", ("", 18), 1, 5, "f", "y", [np.ones(4, "float32")], {})
         ran = []
         for graph in graphs_of([(relu, 5), (product(4), 3), (product(4096), 6)]):
             options = onnxruntime.SessionOptions()

@@ -10,6 +10,7 @@ from typing import Any, Callable, List, Tuple
 from paceline.worker.devices import started_gpus
 
 _MIN_ROUNDS = 5
+_WARM_UP_SECONDS = 0.02
 
 # Is given what each call's source evaluates to, with its count. Returns a function that warms
 # the calls up, makes them all, and returns the seconds of each with its repeats.
@@ -53,7 +54,7 @@ class RecordedCalls:
         shares: list[list[float]] = [[] for _ in calls]
         until = clock() + seconds
         while calls and (len(model_seconds) < _MIN_ROUNDS or clock() < until):
-            model()
+            warm_up(model)
             model_seconds.append(model())
             for part, call_shares in zip(time_calls(), shares):
                 call_shares.append(part / model_seconds[-1])
@@ -79,15 +80,24 @@ class RecordedCalls:
         return call
 
 
+def warm_up(call: Callable[[], object]) -> None:
+    """Make a call, and repeat a short one, which takes several to fill the caches again."""
+    until = clock() + _WARM_UP_SECONDS
+    while clock() < until:
+        call()
+
+
 def timer_of_functions(calls: list[tuple[Any, int]]) -> Callable[[], list[float]]:
     """Return a timer for calls that are Python functions. It fits `MakeTimer`."""
 
     def time_all() -> list[float]:
-        for call, count in calls:  # to warm up, as for the model
-            _time_calls(call, count)
         return [_time_calls(call, count) for call, count in calls]
 
-    return time_all
+    def time_warm() -> list[float]:
+        warm_up(time_all)
+        return time_all()
+
+    return time_warm
 
 
 def _time_calls(call: Callable[[], object], count: int) -> float:

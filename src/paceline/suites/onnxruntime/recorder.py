@@ -19,10 +19,10 @@ from paceline.suites.framework import LeftOut
 from paceline.suites.onnxruntime import replay
 from paceline.suites.onnxruntime.private_api import recording_feeds, reopen
 from paceline.suites.onnxruntime.traces import live_sessions, node_events
-from paceline.suites.recorded_calls import RecordedCalls, format_bounds
+from paceline.suites.recorded_calls import RecordedCalls, format_bounds, warm_up
 
 _WEIGHTS_FILE = "session.optimized_model_external_initializers_file_name"
-_PROFILED_RUNS = 9
+_PROFILED_RUNS, _IDLE_NODES, _LEAST_MICROSECONDS = 9, 16, 0.5
 _PAUSE_SECONDS, _MOST_PAUSES = 0.02, 25
 _MAX_LITERAL_SIZE = 64  # So few values may be sizes or scales, which random ones could not replace
 
@@ -52,12 +52,18 @@ def _timer_of_nodes(calls: list[tuple[Any, int]]) -> Callable[[], list[float]]:
     The profiler slows them down, so it only says how their time is divided among them.
     """
     _await_idle_threads()
-    profiled = _profiled_times(calls)
+    # What the profiler shows for a node that does nothing is its own overhead.
+    idle = replay.Node("Identity", ("", 13), 1, 1, "f", "y", [np.zeros(1, "float32")], {})
+    *profiled, of_idle = _profiled_times([*calls, (idle, _IDLE_NODES)])
+    profiled = [
+        max(each - count * of_idle / _IDLE_NODES, count * _LEAST_MICROSECONDS)
+        for each, (_, count) in zip(profiled, calls)
+    ]
     shares, run = [each / sum(profiled) for each in profiled], replay.in_turn(calls)
 
     def time_nodes() -> list[float]:
         _await_idle_threads()
-        run()  # to warm up, as for the model
+        warm_up(run)
         began = perf_counter()
         run()
         seconds = perf_counter() - began
@@ -91,7 +97,7 @@ def _profiled_times(calls: list[tuple[Any, int]]) -> list[float]:
             for _ in range(_PROFILED_RUNS):
                 run()
             for event in node_events(session):
-                times[event["name"]].append(event["dur"] + 0.5)  # it rounds them down
+                times[event["name"]].append(event["dur"])
         for name, each in times.items():
             totals[int(name.partition("/")[0])] += graph.runs * statistics.median(each)
     return totals
@@ -111,25 +117,30 @@ def _add_nodes(model: Any, feeds: dict[str, Any], threads: int, calls: RecordedC
     )
     values = {**weights, **feeds, **dict(zip(names, session.run(names, feeds)))}
     versions = {each.domain: each.version for each in model.opset_import}
+    alike = collections.defaultdict(list)
     for node in graph.node:
         given = [values[name] for name in node.input if name]
         inputs = "".join("w" if name in weights else "f" if name else "-" for name in node.input)
         shapes = [list(getattr(each, "shape", ())) for each in given]
         key = node.op_type, inputs, str(shapes), str(node.attribute), threads
-        version = versions[node.domain]
-        source = functools.partial(_node_source, node, version, threads, inputs, given)
-        calls.add(key, node.op_type, [shape for shape in shapes if shape], source)
+        alike[key].append((node, inputs, given, [shape for shape in shapes if shape]))
+    for key, nodes in alike.items():
+        node, inputs, given, shapes = nodes[0]
+        heading = node.op_type, (node.domain, versions[node.domain]), threads, len(nodes), inputs
+        source = functools.partial(_node_source, node, heading, given)
+        for _ in nodes:
+            calls.add(key, node.op_type, shapes, source)
 
 
-def _node_source(node: Any, version: int, threads: int, inputs: str, given: list[Any]) -> str:
-    """Return an expression for a node and its inputs, with the names of `replay.py`."""
+def _node_source(node: Any, heading: tuple[Any, ...], given: list[Any]) -> str:
+    """Return an expression for a `replay.Node`, whose fields start with `heading`."""
     outputs = "".join("y" if name else "-" for name in node.output)
     attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
     if any(each.HasField("g") or each.HasField("t") for each in node.attribute):
         raise LeftOut("it holds a graph or a tensor of its own")
-    heading = map(repr, (node.op_type, (node.domain, version), threads, inputs, outputs))
+    words = map(repr, (*heading, outputs))
     named = {name: value for name, value in attributes.items() if value != []}
-    return f"Node({', '.join(heading)}, [{', '.join(map(_tensor_source, given))}], {named!r})"
+    return f"Node({', '.join(words)}, [{', '.join(map(_tensor_source, given))}], {named!r})"
 
 
 def _tensor_source(value: Any) -> str:

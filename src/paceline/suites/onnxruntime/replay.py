@@ -25,6 +25,7 @@ class Node(NamedTuple):
     operator: str
     opset: tuple[str, int]
     threads: int  # of its session, or 0 for the default
+    layers: int  # in how many places the model has it, each with weights of its own
     inputs: str  # a letter for each: f is fed, w is a weight, and - is absent
     outputs: str  # y for each, or - if it is absent
     values: list[Any]
@@ -43,16 +44,29 @@ class Graph:
     def add(self, label: str, node: Node, copies: int) -> None:
         """Add copies of a node, whose names start with `label` and a slash."""
         self.opsets.update([node.opset])
-        names = ["" if kind == "-" else f"{kind}{label}/{n}" for n, kind in enumerate(node.inputs)]
-        for name, value in zip(filter(None, names), node.values):
-            self._given[name[0]][name] = value
-        for name in (f"{label}/{copy}" for copy in range(copies)):
+        layers = [self._add_inputs(label, node, n) for n in range(min(copies, node.layers))]
+        for copy in range(copies):
+            name, names = f"{label}/{copy}", layers[copy % len(layers)]
             results = ["" if y == "-" else f"y{name}/{n}" for n, y in enumerate(node.outputs)]
             self._nodes.append(
                 onnx.helper.make_node(
                     node.operator, names, results, name, domain=node.opset[0], **node.attributes
                 )
             )
+
+    def _add_inputs(self, label: str, node: Node, layer: int) -> list[str]:
+        """Add the inputs of one layer's copies of a node, and return their names."""
+        names, values = [], iter(node.values)
+        for place, kind in enumerate(node.inputs):
+            name = "" if kind == "-" else f"{kind}{label}/{place}"
+            if name:
+                value = next(values)
+                # Equal weights would be stored once, and so stay in the cache as a model's do not.
+                if kind == "w" and value.size > 64:
+                    name, value = f"{name}/{layer}", np.roll(value, layer)
+                self._given[kind][name] = value
+            names.append(name)
+        return names
 
     def open(self, options: Any) -> tuple[Any, Callable[[], object]]:
         """Return a session with these options, and a call that runs it once."""
@@ -90,7 +104,7 @@ def graphs_of(calls: list[tuple[Node, int]]) -> list[Graph]:
     for place, (node, count) in enumerate(calls):
         kinds = node.inputs.replace("-", "")
         weights = sum(value.nbytes for kind, value in zip(kinds, node.values) if kind == "w")
-        # Each copy may pack the weights anew, so one with large weights is run again instead.
+        # Each copy may have weights of its own, so a node with large ones is run again instead.
         most = max(1, min(count, 2**26 // max(1, weights)))
         copies = next(n for n in range(most, 0, -1) if count % n == 0)
         (domain, version), shape = node.opset, (node.threads, count // copies)
