@@ -128,7 +128,9 @@ def render_formats() -> str:
 RENDERERS: dict[str, Callable[[], str]] = {
     "commands": render_commands,
     "benchmark functions": lambda: render_functions("benchmark", "fresh", "skip", "log_data"),
-    "command functions": lambda: render_functions("compare", "hunt", "time", "check", "run", "list_cases"),
+    "command functions": lambda: render_functions(
+        "compare", "hunt", "time", "check", "run", "list_cases"
+    ),
     "history functions": lambda: render_functions("query", "find_changes"),
     "operator functions": lambda: render_functions("run_performance_test"),
     "formats": render_formats,

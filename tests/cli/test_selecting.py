@@ -59,6 +59,11 @@ def test_a_selection_without_a_case_says_why(repo, names, message):
         paceline.list_cases(path=repo.root, **names)
 
 
+def test_operators_that_a_regex_does_not_ask_for_are_not_reported_as_left_out(repo):
+    found = paceline.list_cases(path=repo.root, suites="numpy.ops", regex=r"^numpy\.ops\.tr(ace)")
+    assert {case.benchmark for case in found.cases} == {"numpy.ops.trace"} and not found.left_out
+
+
 def test_named_inputs_are_selected_by_their_name(repo):
     inputs = '[inputs]\n"numpy.ops.sort" = [{ name = "rows", a = [9, 9] }, { a = [9] }]'
     repo.write({"paceline.toml": inputs})

@@ -113,9 +113,11 @@ def test_a_run_stores_the_compilation_of_the_benchmark_that_compiles(repo):
     assert ("bench_net.plain", "compile_time") not in points
 
 
-def test_the_suite_refuses_an_onnx_file(repo):
+def test_the_suite_refuses_an_onnx_file_and_generation(repo):
     run = repo.plain("run", "--suite", "torch.compile", "--model", "net.onnx")
     assert run.code == 2 and "takes PyTorch models" in run.only_line()
+    run = repo.plain("run", "--suite", "torch.compile", "--model", "a:b", "--new-tokens", "4")
+    assert "leave out --new-tokens" in run.only_line()
 
 
 @pytest.mark.long

@@ -126,6 +126,19 @@ def find_built_in_cases(
                 for worker in with_subject:
                     _derive_subject(subject, [worker], selection.tier, probe)
                 _replace_stand_ins(with_subject)
+    if selection.regexes:
+        for _, listing in sides:
+            _forget_unasked(listing, selection)
+
+
+def _forget_unasked(listing: Listing, selection: Selection) -> None:
+    """Drop what was left out of subjects that were only tried in case a regex matched them."""
+    asked = {case.benchmark for case in listing.cases.values() if selection.includes(case)}
+    listing.left_out = [
+        each
+        for each in listing.left_out
+        if each.benchmark in asked or selection.names(each.benchmark, f"{each.benchmark}[")
+    ]
 
 
 def _replace_stand_ins(workers: Sequence[_SuiteWorker]) -> None:

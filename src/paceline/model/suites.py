@@ -115,6 +115,8 @@ def with_models(
     for key, size in settings.items():
         if not isinstance(size, int) or size < (key != "new_tokens"):
             raise UsageError(f"{key} must be a positive whole number, not {size!r}")
+    if COMPILE_SUITE in request.suites and settings.get("new_tokens"):
+        raise UsageError(f"{COMPILE_SUITE} times one forward pass; leave out --new-tokens")
     if shapes:
         settings["shapes"] = parse_shapes(shapes)
     if trust_remote_code:

@@ -78,7 +78,7 @@ def print_cases(console: Console, listing: CaseList) -> None:
     for line in left_out_lines(listing.left_out, everything=True):
         console.print(sanitize(line), style="dim")
     others = (
-        f"; {listing.unselected:,} more are not selected by -k, --level or --tier"
+        f"; {listing.unselected:,} more are not selected by name, level or tier"
         if listing.unselected
         else ""
     )
