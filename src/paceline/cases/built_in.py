@@ -57,8 +57,11 @@ class _SuiteWorker:
         named = {subject: f"{self.suite}.{name}" for subject, name in reply["subjects"].items()}
         self.listing.known.update(named.values())
         if selection.level in (None, self.level):
+            given = self._side.suite_settings.inputs
             self.subjects = {
-                s: name for s, name in named.items() if may_be_selected(name, selection)
+                subject: name
+                for subject, name in named.items()
+                if may_be_selected(name, selection, has_own_params=name in given)
             }
 
     def collect(self, subject: str, tier: str, busy: Sequence[Worker]) -> None:
@@ -125,6 +128,19 @@ def find_built_in_cases(
                 for worker in with_subject:
                     _derive_subject(subject, [worker], selection.tier, probe)
                 _replace_stand_ins(with_subject)
+    if selection.regexes:
+        for _, listing in sides:
+            _forget_unasked(listing, selection)
+
+
+def _forget_unasked(listing: Listing, selection: Selection) -> None:
+    """Drop what was left out of subjects that were only tried in case a regex matched them."""
+    asked = {case.benchmark for case in listing.cases.values() if selection.includes(case)}
+    listing.left_out = [
+        each
+        for each in listing.left_out
+        if each.benchmark in asked or selection.names(each.benchmark, f"{each.benchmark}[")
+    ]
 
 
 def _replace_stand_ins(workers: Sequence[_SuiteWorker]) -> None:

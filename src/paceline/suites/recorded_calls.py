@@ -5,11 +5,16 @@ from __future__ import annotations
 import statistics
 from time import perf_counter as clock
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, List, Tuple
 
 from paceline.worker.devices import started_gpus
 
 _MIN_ROUNDS = 5
+_WARM_UP_SECONDS = 0.02
+
+# Is given what each call's source evaluates to, with its count. Returns a function that warms
+# the calls up, makes them all, and returns the seconds of each with its repeats.
+MakeTimer = Callable[[List[Tuple[Any, int]]], Callable[[], List[float]]]
 
 
 class RecordedCalls:
@@ -34,7 +39,9 @@ class RecordedCalls:
                 return
         self._calls[key]["count"] += 1
 
-    def measure_shares(self, model: Callable[[], float], seconds: float) -> dict[str, Any]:
+    def measure_shares(
+        self, model: Callable[[], float], seconds: float, make_timer: MakeTimer
+    ) -> dict[str, Any]:
         """Time each call for about `seconds`, and return its share of the model's time.
 
         `model` runs the model and returns its seconds. It takes turns with the calls, so that noise
@@ -42,15 +49,14 @@ class RecordedCalls:
         still in the cache.
         """
         calls = [(each, call) for each in self._calls.values() if (call := self._build_call(each))]
+        time_calls = make_timer([(call, each["count"]) for each, call in calls])
         model_seconds: list[float] = []
         shares: list[list[float]] = [[] for _ in calls]
         until = clock() + seconds
         while calls and (len(model_seconds) < _MIN_ROUNDS or clock() < until):
-            model()
+            warm_up(model)
             model_seconds.append(model())
-            for _ in range(2):  # the first warms up, as for the model
-                spent = [_time_calls(call, each["count"]) for each, call in calls]
-            for part, call_shares in zip(spent, shares):
+            for part, call_shares in zip(time_calls(), shares):
                 call_shares.append(part / model_seconds[-1])
         with open(str(self._replay.__file__), encoding="utf-8") as file:
             prelude = file.read()
@@ -63,15 +69,35 @@ class RecordedCalls:
             "prelude": prelude,
         }
 
-    def _build_call(self, recorded: dict[str, Any]) -> Callable[[], object] | None:
+    def _build_call(self, recorded: dict[str, Any]) -> Any:
         """Evaluate a recorded call's source and try it. If that fails, note why and return None."""
         try:
-            call: Callable[[], object] = eval(recorded["source"], vars(self._replay))
-            call()
+            call = eval(recorded["source"], vars(self._replay))
+            self._replay.in_turn([(call, 1)])()
         except Exception as error:
             self.left_out[recorded["name"]] = f"it fails alone: {_first_line(error)}"
             return None
         return call
+
+
+def warm_up(call: Callable[[], object]) -> None:
+    """Make a call, and repeat a short one, which takes several to fill the caches again."""
+    until = clock() + _WARM_UP_SECONDS
+    while clock() < until:
+        call()
+
+
+def timer_of_functions(calls: list[tuple[Any, int]]) -> Callable[[], list[float]]:
+    """Return a timer for calls that are Python functions. It fits `MakeTimer`."""
+
+    def time_all() -> list[float]:
+        return [_time_calls(call, count) for call, count in calls]
+
+    def time_warm() -> list[float]:
+        warm_up(time_all)
+        return time_all()
+
+    return time_warm
 
 
 def _time_calls(call: Callable[[], object], count: int) -> float:
