@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import click
 
 from paceline import __version__
-from paceline.cli.finding_causes import bisect, explain
+from paceline.cli.finding_causes import bisect, explain, profile
 from paceline.cli.flags import refuse_dropped_values
 from paceline.cli.getting_started import (
     COMPLETION_VARIABLE,
@@ -82,7 +82,7 @@ class GroupByTask(click.Group):
     cls=GroupByTask,
     tasks={
         "Get started": (demo, init, list_cases, doctor, completion),
-        "Make code faster": (time,),
+        "Make code faster": (time, profile),
         "Judge a change": (compare, hunt, check, baseline, report),
         "Find the cause": (bisect, explain),
         "Record results": (run, ops, log, import_files),

@@ -17,7 +17,8 @@ from msgspec import structs
 
 from paceline.desk.candidates import Candidate
 from paceline.measure.hosts import PASSIVE_THREADS
-from paceline.measure.turns import slices_in, warm_up
+from paceline.measure.readings import ReadingRequest
+from paceline.measure.turns import Turns, slices_in
 from paceline.stats.paired import calibration, rounds, stopping, thread_work
 from paceline.stats.paired.calibration import TimingPlan, TracedSlice
 from paceline.stats.paired.rounds import Round
@@ -134,9 +135,9 @@ class CandidateTurns:
     def warm_up(self) -> None:
         """Make the calls that calibrating found to be cold."""
         for worker, each in self._members:
-            assert each.plan is not None
-            with blaming(each):
-                self._warming[each] = warm_up([worker], each.candidate.case, each.plan)
+            request = ReadingRequest(case=each.candidate.case, calibration=each.plan)
+            with blaming(each), Turns([worker], request, self._rng) as turns:
+                self._warming[each] = turns.warm_up()
 
     def measure(self, seconds: float) -> list[float]:
         """Time rounds for about so long, and return each candidate's seconds per call."""

@@ -1,15 +1,18 @@
 """The causes of a slowdown, and a whole explanation, on the terminal and as Markdown."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from paceline.model.causes import Cause, Difference, Digest
 from paceline.model.explanations import Assembler, Explanation, Instruction, Operator
-from paceline.model.units import format_duration, format_value, plural
+from paceline.model.units import format_count, format_duration, format_value, plural
 from paceline.report import wording
 from paceline.report.markdown_parts import code, code_block, folded, table_row
 from paceline.report.streams import align_columns
 
-_MOST_SHOWN = 5
+REMAINDER = "everything else"  # the row that makes the shown causes add up
+_MOST_SHOWN, _LONGEST_REMARKS = 5, 80
+_NOTABLE = 0.05  # of a call's time; less system time is not worth a line
 _MOST_OPERATORS, _MOST_DIFFERENCES, _MOST_INSTRUCTIONS = 15, 12, 40
 
 
@@ -20,6 +23,35 @@ def describe_method(explanation: Explanation) -> str:
         return f"{plural(explanation.results[0].pairs, 'pair')}; {took}"
     profilers = " and ".join(explanation.profilers)
     return f"{plural(explanation.pairs, 'pair')}, profiled by {profilers}; {took}"
+
+
+def describe_system_use(explanation: Explanation) -> list[str]:
+    """Return a sentence on both sides' page faults and system time, if either is notable."""
+    faults, system, timed = explanation.page_faults, explanation.system_time, explanation.results[0]
+    if not (faults and system and timed.head):
+        return []
+    if max(faults) < 1 and max(system) < _NOTABLE * timed.head:
+        return []
+    counts = " → ".join(format_count(round(each, 1)) for each in faults)
+    seconds = " → ".join(format_value(each, "s") for each in system)
+    return [f"A call has {counts} page faults, and about {seconds} of system time."]
+
+
+def causes_and_savings(explanation: Explanation) -> list[Cause]:
+    """Return what takes more time, then what takes less, then what holds more memory."""
+    return sorted((*explanation.causes, *explanation.savings), key=lambda c: c.kind == "memory")
+
+
+def with_remainder(shown: Sequence[Cause]) -> list[Cause]:
+    """Return the causes that a report shows, with a row for the rest of the time and the memory."""
+    rows: list[Cause] = []
+    for is_memory, group in itertools.groupby(shown, lambda cause: cause.kind == "memory"):
+        rows += (causes := list(group))
+        first, rest = causes[0], 1 - sum(cause.share or 0.0 for cause in causes)
+        if first.share and f"{abs(rest):.0%}" != "0%":
+            seconds, size = (rest * each / first.share for each in (first.seconds, first.bytes))
+            rows.append(Cause(REMAINDER, "memory" if is_memory else "", seconds, rest, bytes=size))
+    return rows
 
 
 def operator_cells(operator: Operator) -> list[str]:
@@ -47,9 +79,8 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     memory = [cause for cause in explanation.causes if cause.kind == "memory"]
     sections = {
         "Slower on head (time added to each call, and share of the slowdown)": cause_lines(
-            times[:_MOST_SHOWN]
+            [*times[:_MOST_SHOWN], *explanation.savings[:3]] if times else []
         ),
-        "Faster on head": cause_lines(explanation.savings[:3]),
         "More memory in use at the peak": cause_lines(
             memory[:_MOST_SHOWN], hunks=0 if times else 2
         ),
@@ -60,8 +91,8 @@ def explanation_lines(explanation: Explanation) -> Iterator[str]:
     for title, lines in sections.items():
         if indented := [f"  {line}" for line in lines]:
             yield from (f"{title}:", *indented, "")
-    yield from explanation.notes
-    yield from [""] * bool(explanation.notes)
+    notes = [*describe_system_use(explanation), *explanation.notes]
+    yield from (*notes, *[""] * bool(notes))
     yield f"{explanation.summary} ({describe_method(explanation)})"
 
 
@@ -92,7 +123,8 @@ def _markdown_sections(explanation: Explanation) -> Iterator[str]:
         f"{code(wording.describe_side(head, base))} against "
         f"{code(wording.describe_side(base, head))}: {describe_method(explanation)}."
     )
-    yield from markdown_causes([*explanation.causes, *explanation.savings])
+    yield from markdown_causes(causes_and_savings(explanation))
+    yield from describe_system_use(explanation)
     if explanation.environment:
         yield "The environments differ:"
         yield "\n".join(
@@ -143,17 +175,28 @@ def describe_difference(difference: Difference) -> str:
 
 def cause_lines(causes: Sequence[Cause], hunks: int = 2) -> Iterator[str]:
     """Yield terminal lines for the causes. The first `hunks` of them also show their diff."""
+    causes = with_remainder(causes)
     width, seen = max((len(cause_size(cause)) for cause in causes), default=0), set()
     for number, cause in enumerate(causes):
         yield f"{cause_size(cause):>{width}}  {cause_share(cause):>4}  {cause.name}"
         indent = " " * (width + 8)
-        if details := "; ".join(filter(None, [cause_location(cause), *cause.details])):
-            yield indent + details
+        yield from (indent + line for line in _joined([cause_location(cause), *cause.details]))
         for hunk in cause.hunks if number < hunks else ():
             if hunk not in seen:
                 seen.add(hunk)
                 yield f"{indent}changed in {hunk.function}, at {hunk.file}:{hunk.line}:"
                 yield from (f"{indent}  {line}" for line in hunk.lines)
+
+
+def _joined(remarks: Sequence[str]) -> list[str]:
+    """Join remarks with semicolons, into lines that a terminal need not wrap."""
+    lines: list[str] = []
+    for remark in filter(None, remarks):
+        if lines and len(lines[-1]) + len(remark) < _LONGEST_REMARKS:
+            lines[-1] += f"; {remark}"
+        else:
+            lines.append(remark)
+    return lines
 
 
 def markdown_causes(causes: Sequence[Cause]) -> Iterator[str]:
@@ -165,7 +208,7 @@ def markdown_causes(causes: Sequence[Cause]) -> Iterator[str]:
             code(c.name),
             "<br>".join(map(code, filter(None, [cause_location(c), *c.details]))),
         ]
-        for c in causes
+        for c in with_remainder(causes)
     ]
     header = [["adds", "of the total", "cause", "where"], ["---:", "---:", "---", "---"]]
     yield from ["\n".join(map(table_row, [*header, *rows]))] * bool(rows)
