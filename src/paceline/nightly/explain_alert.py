@@ -53,14 +53,15 @@ def explain_sides_or_alert(options: ExplainOptions) -> Explanation:
     if alert is None:
         return explain(options)
     subject, progress = subject_of(alert), options.progress or Progress()
-    if not (options.keywords or options.suites or options.models):
+    if not (options.keywords or options.regex or options.suites or options.models):
         suite = built_in_suite_of(subject.case)
         options = dataclasses.replace(options, suites=[suite] if suite else ())
-    options = dataclasses.replace(options, keywords=options.keywords or [subject.case])
+    if not (options.keywords or options.regex):
+        options = dataclasses.replace(options, keywords=[subject.case])
     project = open_project(Path(options.path), True, options.suite_request(), options.placement())
     assert project.git is not None
     commits = [Revisions(project.git, progress).resolve(c) for c in (subject.good, subject.bad)]
-    with open_workspace() as of_suite, open_workspace() as workspace:
+    with open_workspace(progress) as of_suite, open_workspace() as workspace:
         # Old commits may lack the benchmark, so they get today's, as in the nightly job.
         today = working_tree(project, "head", of_suite)
         trees = [
