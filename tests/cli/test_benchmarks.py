@@ -324,7 +324,7 @@ def test_a_noisy_command_shares_a_core_if_it_can(repo, tmp_path, sharing):
             pass
     """
     repo.commit({"main.py": program, "paceline.toml": "[commands]\ntrain = 'python main.py'"})
-    run = repo.compare("main")
+    run = repo.compare("main", "--full")
     assert (run.code, run.verdicts()) == (0, {"train": "unchanged"})
     runs = (tmp_path / "runs").read_text()
     assert "p" in runs and runs.endswith("p" if sharing == "works" else "-")
