@@ -21,6 +21,7 @@ _MODULE_OF = {
     "run_performance_test": "suites.opperf",
     "compare": "api",
     "hunt": "api",
+    "time": "api",
     "explain": "api",
     "profile": "api",
     "list_cases": "api",
@@ -47,6 +48,7 @@ __all__ = [
     "run",
     "run_performance_test",
     "skip",
+    "time",
 ]
 
 TYPE_CHECKING = False
@@ -61,6 +63,7 @@ if TYPE_CHECKING:
         profile,
         query,
         run,
+        time,
     )
     from paceline.model.errors import PacelineError
     from paceline.suites.opperf import run_performance_test

@@ -57,8 +57,11 @@ class _SuiteWorker:
         named = {subject: f"{self.suite}.{name}" for subject, name in reply["subjects"].items()}
         self.listing.known.update(named.values())
         if selection.level in (None, self.level):
+            given = self._side.suite_settings.inputs
             self.subjects = {
-                s: name for s, name in named.items() if may_be_selected(name, selection)
+                subject: name
+                for subject, name in named.items()
+                if may_be_selected(name, selection, has_own_params=name in given)
             }
 
     def collect(self, subject: str, tier: str, busy: Sequence[Worker]) -> None:
@@ -67,7 +70,7 @@ class _SuiteWorker:
         try:
             # Deriving the case of a user's own model may have to download it.
             seconds = _SECONDS["weekly" if self.suite == own_models.SUITE else tier]
-            found = self.process.receive(seconds, busy)["found"]
+            found = self.process.receive(max(seconds, self._side.case_timeout), busy)["found"]
         except WorkerError:  # measuring this stand-in derives it again, and reports how that fails
             found = [{"recipe": {"again": subject, "tier": tier}, "memory": False}]
         for fields in found:
@@ -114,7 +117,9 @@ def find_built_in_cases(
         for worker in workers:
             if worker.await_load():
                 worker.list_subjects(selection)
-        for subject in dict.fromkeys(name for worker in workers for name in worker.subjects):
+        subjects = dict.fromkeys(name for worker in workers for name in worker.subjects)
+        for done, subject in enumerate(subjects):
+            workspace.progress.measuring(done, len(subjects), subject)
             with_subject = [worker for worker in workers if subject in worker.subjects]
             # A model or a kernel uses all its threads, so two would spin for each other's cores.
             if with_subject[0].level == "operator":
@@ -123,6 +128,19 @@ def find_built_in_cases(
                 for worker in with_subject:
                     _derive_subject(subject, [worker], selection.tier, probe)
                 _replace_stand_ins(with_subject)
+    if selection.regexes:
+        for _, listing in sides:
+            _forget_unasked(listing, selection)
+
+
+def _forget_unasked(listing: Listing, selection: Selection) -> None:
+    """Drop what was left out of subjects that were only tried in case a regex matched them."""
+    asked = {case.benchmark for case in listing.cases.values() if selection.includes(case)}
+    listing.left_out = [
+        each
+        for each in listing.left_out
+        if each.benchmark in asked or selection.names(each.benchmark, f"{each.benchmark}[")
+    ]
 
 
 def _replace_stand_ins(workers: Sequence[_SuiteWorker]) -> None:

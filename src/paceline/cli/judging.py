@@ -44,7 +44,8 @@ _report_flags = combine(
     "--files",
     is_flag=True,
     help="Measure nothing: BASE and HEAD are result files, in any format that `import` reads. Only "
-    "-k, --threshold, --bound, --accept, --strict and the flags for reports apply.",
+    "--threshold, --bound, --accept, --strict, the flags that select by name and those for reports "
+    "apply.",
 )
 @click.option("--format", metavar="NAME", help="With --files, their format if it is not detected.")
 @_report_flags
@@ -139,7 +140,7 @@ def _show_progress_or_failure(
     A pipeline's next step must not find an earlier run's report, or none at all. After a signal,
     the reports show the results in `partial`, if it has any by then.
     """
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     try:
         with show_progress() as progress:
@@ -247,7 +248,7 @@ def baseline(outputs: Outputs, **arguments: Any) -> int:
     """
     from paceline.gate.baseline import baseline
     from paceline.report.baseline import z_test_lines
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     with show_progress() as progress:
         test = baseline(**arguments, progress=progress)
@@ -301,6 +302,7 @@ def report(
       paceline report shard-*.json --markdown verdict.md
     """
     from paceline.gate.publish import add_to_job_summary, load_results, publish
+    from paceline.report.progress_display import show_progress
     from paceline.report.saved import render_saved
     from paceline.report.terminal import print_comparison
 
@@ -322,7 +324,10 @@ def report(
         add_to_job_summary(rendered)
     if publishing:
         try:
-            outputs.print(publish(rendered, **posting))
+            with show_progress() as progress:
+                progress.step("Posting the result")
+                lines = publish(rendered, **posting)
+            outputs.print(lines)
         except PacelineError as error:
             if merged and rendered.exit_code == EXIT_REGRESSION:  # it outranks a failure to post
                 error.exit_code = EXIT_REGRESSION

@@ -57,7 +57,7 @@ def profile(options: ProfileOptions) -> CaseProfile:
     project = open_project(
         Path(options.path), revision is not None, options.suite_request(), options.placement()
     )
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         if revision is None or project.git is None:
             tree = working_tree(project, "head", workspace)
         else:
@@ -65,7 +65,9 @@ def profile(options: ProfileOptions) -> CaseProfile:
             suite = working_tree(project, "base", workspace)
             tree = commit_tree_with_suite(project, commit, suite, workspace)
             tree = dataclasses.replace(tree, label=revision)
-        selection = options.selection(TIERS[-1] if options.keywords else tree.config.tier)
+        selection = options.selection(
+            TIERS[-1] if options.keywords or options.regex else tree.config.tier
+        )
         engine = Engine(project, tree.config, None, options.python, progress)
         work = functools.partial(_profile_case, selection, options.samples)
         found = engine.run_on_one(SidesToBuild([tree], workspace), work)

@@ -20,7 +20,12 @@ from paceline.cases.sharding import AssignedCases
 from paceline.execution.engine_choice import open_engine
 from paceline.execution.engines import SidesToBuild, TaskContext
 from paceline.gate import blind_spot, shards
-from paceline.gate.rules import collect_acceptances, ignored_trailer_notes, limit_discovery_time
+from paceline.gate.rules import (
+    collect_acceptances,
+    exclusion_notes,
+    ignored_trailer_notes,
+    limit_discovery_time,
+)
 from paceline.impact.sides import find_differences, trees_are_equivalent
 from paceline.measure import impact, outcomes
 from paceline.measure.comparison import (
@@ -93,8 +98,9 @@ class _NothingDiffers(Struct, frozen=True):
 def compare(options: CompareOptions) -> Comparison:
     """Copy the two sides, measure the selected cases on both, and return the verdict."""
     began, progress = time.monotonic(), options.progress or Progress()
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         setup = _set_up(options, workspace, progress)
+        progress.step("Comparing the sources")
         same = _compare_sources(setup)
         found = [same] if same else _measure(setup, workspace, progress, began)
     parts = [each for each in found if isinstance(each, _Part)]
@@ -213,6 +219,7 @@ def _measure_part(
     interruption = None
     summaries = summarise_side(base), summarise_side(head)
     with workspace.time_limit(budget):
+        context.progress.step("Comparing the sides' code")
         differences = find_differences(base, head, workspace.cache)
         if differences.is_empty and _may_pass_at_once(terms, head.source.tree):
             return _NothingDiffers(summaries)
@@ -234,7 +241,7 @@ def _measure_part(
     changed = impact.changed_functions(differences, plan.states)
     search, hunt = SearchResult(), terms.config.hunt
     # Whoever selects cases asks about those alone.
-    is_whole = context.taken.is_first and not (options.keywords or options.level or options.models)
+    is_whole = context.taken.is_first and not (terms.selection.is_partial or options.models)
     try:
         if hunt.compare and is_whole and interruption is None:
             search, problems = blind_spot.search_unreached(
@@ -341,7 +348,8 @@ def _collect_notes(
     """Return the sentences for a report's reader, such as which settings had no effect."""
     options, config, first = setup.options, setup.terms.config, parts[0]
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-    if not (options.keywords or options.level):
+    notes += exclusion_notes(setup.terms.selection)
+    if not setup.terms.selection.is_partial:
         notes += unmatched_pattern_notes("[thresholds]", config.thresholds, first.plan.known)
     notes += ignored_trailer_notes(options, setup.trailers)
     variables = {name for env in (config.env, *options.envs) for name in env}
@@ -361,6 +369,6 @@ def _collect_notes(
 
 def _unused_acceptance_notes(setup: _Setup, part: _Part, results: Sequence[Result]) -> list[str]:
     """Return notes on accepted patterns that match no case, unless a filter may have hidden it."""
-    if setup.options.keywords or setup.options.level:
+    if setup.terms.selection.is_partial:
         return []
     return unmatched_acceptances(setup.acceptances, part.plan.known, results)

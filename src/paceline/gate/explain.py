@@ -42,7 +42,7 @@ def explain(options: ExplainOptions) -> Explanation:
     project = open_project(
         Path(options.path), options.base is not None, options.suite_request(), options.placement()
     )
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         trees, _ = requested_trees(options, project, workspace, progress)
         explanation = explain_trees(options, project, trees, workspace)
     return structs.replace(explanation, seconds=time.monotonic() - began)
@@ -54,7 +54,7 @@ def explain_trees(
     """Do as `explain` for the trees of base and head, which have been copied into `workspace`."""
     overrides, progress = options.config_overrides(), options.progress or Progress()
     config = structs.replace(trees[0].config, **overrides)
-    selection = options.selection(TIERS[-1] if options.keywords else config.tier)
+    selection = options.selection(TIERS[-1] if options.keywords or options.regex else config.tier)
     terms = ComparisonSettings(config, selection, MeasurementGoal(EXPLAINED_METRICS))
     sides = SidesToBuild(trees, workspace, options.pythons, options.envs, options.base is None)
     work = functools.partial(_explain_worst_case, terms, overrides.get("budget", BUDGET))
@@ -68,6 +68,7 @@ def _explain_worst_case(
     base, head = context.sides
     notes = [note for note in side_notes(base, head) if not note.startswith("Versions differ")]
     began = time.monotonic()
+    context.progress.step("Comparing the sides' code")
     differences = find_differences(base, head, context.workspace.cache)
     plan, sides = find_cases(base, head, terms, context.workspace, context.progress, differences)
     keywords = set(map(normalize_name, terms.selection.keywords))

@@ -1,6 +1,7 @@
 """Measures one side alone, for the store. Each sample of a case comes from a fresh process."""
 
 import functools
+import math
 import random
 import time
 from collections.abc import Sequence
@@ -12,10 +13,11 @@ from paceline.measure.hosts import PairReader
 from paceline.measure.kinds import Kind, all_kinds, extra_kinds, main_kind, own_process_key
 from paceline.measure.pairs import Pair
 from paceline.measure.readings import Reading, ReadingRequest
+from paceline.measure.sweep import first_readings_title
 from paceline.model.cases import Case
 from paceline.model.errors import BudgetEnded
 from paceline.model.metrics import Metric
-from paceline.model.progress import Progress
+from paceline.model.progress import Forecast, Progress
 from paceline.model.sides import Side
 from paceline.stats.paired.calibration import TimingPlan
 from paceline.system.worker_process import WorkerError, WorkerFailure
@@ -78,6 +80,7 @@ class Sampler:
         self._workspace, self._progress = workspace, progress
         self._deadline = time.monotonic() + budget
         self._rng = random.Random()
+        self._readings_done = self._readings_wanted = 0  # in the current step of the progress
 
     def sample(self, cases: Sequence[CaseSamples], count: int) -> int:
         """Add `count` samples to each case, or as many as the budget allows. Return how many.
@@ -85,16 +88,38 @@ class Sampler:
         The first is taken whatever the budget, unless the workspace's own deadline prevents it.
         """
         extras = [kind for kind in all_kinds() if kind.is_extra]
+        began = time.monotonic()
         for index in range(count):
             if index and time.monotonic() > self._deadline:
                 return index
+            if index:
+                readings = sum(_needs_sample(each, e) for e in (None, *extras) for each in cases)
+                self._expect_passes(index, count, readings, time.monotonic() - began)
+            began = time.monotonic()
             try:
                 for extra in (None, *extras):
-                    for group in self._groups(cases, extra):
+                    groups = self._groups(cases, extra)
+                    # The first pass calibrates, and each of its kinds has a pace of its own.
+                    if groups and not index:
+                        title = first_readings_title(extra, groups[0][0].case)
+                        self._begin_step(title, sum(map(len, groups)))
+                    for group in groups:
                         self._sample_in_one_process(group, extra, _Pass(index, count, len(cases)))
             except BudgetEnded:
                 return index
         return count
+
+    def _begin_step(self, title: str, readings: int) -> None:
+        forecast = Forecast(most_seconds=self._workspace.seconds_left(), is_steady=True)
+        self._progress.step(title, forecast)
+        self._readings_done, self._readings_wanted = 0, readings
+
+    def _expect_passes(self, index: int, count: int, readings: int, last_seconds: float) -> None:
+        """Count the readings of this pass, and of the later ones that the budget seems to allow."""
+        if index == 1:
+            self._begin_step("Taking further samples", readings)
+        fitting = math.ceil((self._deadline - time.monotonic()) / max(last_seconds, 1e-6))
+        self._readings_wanted = self._readings_done + max(1, min(count - index, fitting)) * readings
 
     def _groups(self, cases: Sequence[CaseSamples], extra: Kind | None) -> list[list[CaseSamples]]:
         """Shuffle the cases that need a sample, and group those that can share a process.
@@ -117,11 +142,11 @@ class Sampler:
     ) -> None:
         """Start a worker, and take one sample of each of the group's cases in it."""
         files = sorted({each.case.file for each in group})
-        done = current.index * current.case_count // current.count
         with Pair([self._side], self._rng.getrandbits(32), self._workspace) as process:
             reader = PairReader(process, [self._side], self._workspace)
             for each in group:
-                self._progress.measuring(done, current.case_count, each.case.name)
+                done, self._readings_done = self._readings_done, self._readings_done + 1
+                self._progress.measuring(done, max(done + 1, self._readings_wanted), each.case.name)
                 kind = extra or main_kind(each.case)
                 request = functools.partial(self._request, each, kind, current)
                 try:

@@ -5,7 +5,7 @@ that are its own. `paceline --help` loads this module, so its methods import wha
 when they are called.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from paceline.model.shared_options import (
     FilterOptions,
     GateOptions,
     InterpreterOptions,
+    NameOptions,
     PlacementOptions,
     ProjectOptions,
     SelectionOptions,
@@ -55,13 +56,12 @@ class CompareOptions(
     on_verdict: "Callable[[Comparison], None] | None" = None
 
 
-class CompareFilesOptions(VerdictOptions, ProjectOptions):
+class CompareFilesOptions(VerdictOptions, NameOptions, ProjectOptions):
     """The options of `compare --files`, whose `base` and `head` are paths."""
 
     base: str = field(kw_only=False)
     head: str = field(kw_only=False)
     format: str | None = None
-    keywords: Sequence[str] = ()
 
 
 class CheckOptions(InterpreterOptions, GateOptions, SelectionOptions, StoreOptions):
@@ -117,7 +117,7 @@ class ProfileOptions(InterpreterOptions, SelectionOptions, DeviceOptions, Projec
     )
 
 
-class HuntOptions(SideOptions, ProjectOptions):
+class HuntOptions(SideOptions, NameOptions, ProjectOptions):
     """The options of `hunt`."""
 
     packages: Sequence[str] = flag(
@@ -154,6 +154,48 @@ class HuntOptions(SideOptions, ProjectOptions):
     save_benchmarks: str | PathLike[str] | None = flag(
         "--save-benchmarks FILE",
         "Write a new benchmark file with the findings, so that `compare` guards them from now on.",
+    )
+
+
+class TimeOptions(InterpreterOptions, SelectionOptions, ProjectOptions):
+    """The options of `time`."""
+
+    statements: Sequence[str] = field(default=(), kw_only=False)
+    setup: Sequence[str] = flag(
+        "-s --setup CODE",
+        "Run this before the statements, or as a command before the commands. It is not timed. "
+        "Repeat it for more lines.",
+        default=(),
+    )
+    params: Mapping[str, str | Sequence[str | float]] | None = flag(
+        "--param NAME=VALUE",
+        "Time everything with each of several values, as in n=10,100. NAME is a variable in "
+        "Python, and {NAME} in a command. Repeat it for more params.",
+    )
+    size: str | None = flag(
+        "--size PARAM",
+        "Show the times as curves over this param. The default is one that looks like a size.",
+    )
+    shell: bool = flag(
+        "--shell",
+        "The statements are shell commands. That is assumed if each starts with a program's name, "
+        "and could not work as Python.",
+        default=False,
+    )
+    fresh: bool = flag(
+        "--fresh",
+        "Run the set-up again before every call, for work that changes its input.",
+        default=False,
+    )
+    budget: str | float | None = flag(
+        "--budget 8s",
+        "The time after which to stop, unless the ratios are precise sooner. Three repeats are "
+        "always made. The default is 8s, or 2.5s with --watch. Slow work whose order is still open "
+        "gets up to six.",
+    )
+    timeout: str | float | None = flag(
+        "--timeout 10m",
+        "The time limit for one set-up or call. The default is a benchmark's own, or else 10m.",
     )
 
 
@@ -288,7 +330,7 @@ class NightlyOptions(RecordingOptions):
     )
 
 
-class QueryOptions(FilterOptions):
+class QueryOptions(FilterOptions, NameOptions):
     """The options of `export` and of `paceline.query`."""
 
     store: str | PathLike[str] | None = field(default=None, kw_only=False)
@@ -299,10 +341,10 @@ class QueryOptions(FilterOptions):
     )
 
 
-class ShowOptions(FilterOptions):
-    """The options of `show`."""
+class ShowOptions(FilterOptions, NameOptions):
+    """The options of `show`, in which `case` takes the place of `-k`."""
 
-    case: str = field(kw_only=False)
+    case: str | None = field(default=None, kw_only=False)
     everything: bool = flag(
         "--all",
         "Show every matching case instead of the first 30, and commits of other branches too.",

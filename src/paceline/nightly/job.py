@@ -48,7 +48,10 @@ def nightly(options: NightlyOptions) -> NightlyResult:
     check_destination(out, project_store)
     problems: list[str] = []
 
-    with open_engine_for(options, project_store) as engine, open_workspace() as workspace:
+    with (
+        open_engine_for(options, project_store) as engine,
+        open_workspace(store.progress) as workspace,
+    ):
         deadline = began + _MEASURING_SHARE * seconds + engine.lock_machine(workspace)
         runner = CommitPairRunner(engine, working_tree(project, "head", workspace))
         if runner.suite.has_tracked_edits:
@@ -69,7 +72,7 @@ def nightly(options: NightlyOptions) -> NightlyResult:
             if explain_alerts(project_store, runner, analysis, deadline):
                 analysis = analyse_and_record(project_store)
         hunt = None
-        if selection.tier == "weekly" and config.hunt.weekly and not selection.keywords:
+        if selection.tier == "weekly" and config.hunt.weekly and not selection.asks_for_names:
             with _collect_errors(problems, ClusterError):
                 hunt = search_last_week(runner, config.hunt, deadline, runs.notes)
 
