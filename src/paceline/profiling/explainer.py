@@ -20,6 +20,7 @@ from paceline.model.errors import MeasurementError, UsageError
 from paceline.model.explanations import Explanation
 from paceline.model.metrics import PEAK_MEMORY, TIME
 from paceline.model.results import Result, Verdict
+from paceline.model.units import first_few
 from paceline.profiling import ranking
 from paceline.profiling.attribution import without_system
 from paceline.profiling.causes import CauseDescriber
@@ -36,7 +37,7 @@ from paceline.system.worker_process import WorkerError
 BUDGET = 40.0
 _MOST_FOR_ALL = 600.0  # seconds, for all the explanations that follow a comparison
 EXPLAINED_METRICS = (TIME.name, PEAK_MEMORY.name)
-_MOST_CAUSES, _MOST_SAVINGS = 10, 5
+_MOST_CAUSES, _MOST_SAVINGS, _MOST_NAMED = 10, 5, 3
 
 
 class Explainer:
@@ -163,6 +164,9 @@ class Explainer:
         profiler.notes[:0] = accounting_notes(
             found, slowdown, times, faults, session.state.case.cold
         )
+        if slowdown.is_sure and comparison.changed and not slower:
+            names = first_few(sorted(each.name for each in comparison.changed), _MOST_NAMED)
+            profiler.notes.insert(0, f"The case runs these changed functions: {names}.")
         if deep and slower:
             found = self._with_assembler(found, session, slower, times)
         base, head = (

@@ -12,7 +12,7 @@ from paceline.report.streams import align_columns
 
 REMAINDER = "everything else"  # the row that makes the shown causes add up
 _MOST_SHOWN, _LONGEST_REMARKS = 5, 80
-_NOTABLE = 0.05  # of a call's time; less system time is not worth a line
+_NOTABLE = 0.05  # a smaller share of system time, or rise in page faults, is not worth a line
 _MOST_OPERATORS, _MOST_DIFFERENCES, _MOST_INSTRUCTIONS = 15, 12, 40
 
 
@@ -30,7 +30,8 @@ def describe_system_use(explanation: Explanation) -> list[str]:
     faults, system, timed = explanation.page_faults, explanation.system_time, explanation.results[0]
     if not (faults and system and timed.head):
         return []
-    if max(faults) < 1 and max(system) < _NOTABLE * timed.head:
+    are_faults_alike = abs(faults[1] - faults[0]) < max(1.0, _NOTABLE * faults[0])
+    if are_faults_alike and max(system) < _NOTABLE * timed.head:
         return []
     counts = " → ".join(format_count(round(each, 1)) for each in faults)
     seconds = " → ".join(format_value(each, "s") for each in system)
