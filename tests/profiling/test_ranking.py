@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from paceline.model.causes import Flame
 from paceline.profiling.flames import build_flame_graph, widest_flames
-from paceline.profiling.profiles import PAGE_FAULTS, Frame, Profile
+from paceline.profiling.profiles import HIDDEN_FAULTS, PAGE_FAULTS, Frame, Profile, with_true_faults
 from paceline.profiling.ranking import UNSEEN, ProfileComparison, TimedSlowdown
 from paceline.profiling.summary import accounting_notes, digest_of
 from paceline.report.explanation import explanation_lines, render_explanation_markdown
@@ -149,6 +149,14 @@ def test_page_faults_in_unchanged_code_count_for_the_one_changed_function():
     head = {"main f": 45, "main f faults": 10, "main g": 60, "main g faults": 85}
     assert sizes(moves(base, head, changed="f")) == {("f", None): pytest.approx(100, rel=0.05)}
     assert moves(base, head)[0].whole.name == "g"
+
+
+def test_a_profile_gets_the_page_faults_that_a_call_has_without_it():
+    seconds = {stack("f"): 5.0, stack("f faults"): 2.0}
+    assert with_true_faults(seconds, 200, 203, 1.0) == seconds
+    assert with_true_faults(seconds, 200, 50, 1.0)[stack("f faults")] == 0.5
+    assert with_true_faults(seconds, 200, 300, 1.0) == {**seconds, HIDDEN_FAULTS: 1.0}
+    assert with_true_faults({stack("f"): 5.0}, 0, 300, 0.01)[HIDDEN_FAULTS] == 3.0
 
 
 NAMES = st.sampled_from(["a", "a b", "a lib.c", "d", "d op:e@1", "d faults", "f b"])

@@ -87,7 +87,7 @@ def _faults_elsewhere(
     """Charge the page faults of unchanged code to the changed function that stands out, if any.
 
     A function that allocates more can make the heap shrink and grow in every call. The faults then
-    strike whichever code is the first to write to that memory.
+    strike whichever code is the first to write to that memory, and so may also leave other code.
     """
     gains = sum_by_key((found[s].whole, added[s]) for s in added if found[s].whole in groups)
     faulting = [
@@ -96,7 +96,7 @@ def _faults_elsewhere(
         if stack[-1] in (PAGE_FAULTS, MAPPING) and not any(stack in g for g in groups.values())
     ]
     suspect = max(gains, key=gains.__getitem__, default=None)
-    if suspect is None or sum(added[stack] for stack in faulting) <= 0:
+    if suspect is None:
         return {}
     if len(groups) > 1 and gains[suspect] <= _SUSPECT_SHARE * sum(map(abs, gains.values())):
         return {}

@@ -20,6 +20,7 @@ from paceline.profiling.profiles import (
     Profile,
     Stack,
     sum_by_key,
+    with_true_faults,
 )
 from paceline.stats.paired import rounds
 from paceline.worker.protocol import Slice
@@ -70,7 +71,7 @@ class CallTrace:
 
         Native samples in `perf` are placed below the Python function that was running. `main` is
         the id of the thread that made the calls. `faults` is the worker's reply to that request,
-        and is used where the samples do not show the operating system.
+        with the faults of an `untraced` call. It places them where no sample shows the system.
         """
         calls, spent = calls * len(turns), self._own_times(turns)
         profile, counts = Profile(kernels=self._kernels), list(self._call_counts(turns))
@@ -107,6 +108,10 @@ class CallTrace:
         profile.seconds = sum_by_key(
             (stack, ns / 1e9 / calls) for stack, ns in (*pieces, *faulting) if ns > 0
         )
+        if faults:
+            traced = sum(count for node, count, _ in faults["used"] if node in self._stacks)
+            terms = traced / faults["calls"], faults["untraced"], faults["cost"] / 1e9
+            profile.seconds = with_true_faults(profile.seconds, *terms)
         profile.calls = {frame: count / calls for frame, count in sum_by_key(counts).items()}
         return profile
 

@@ -149,7 +149,8 @@ class CallableProfiler(Profiler):
         uses = self._system_uses[side_of(worker)]
         if not uses or uses[-1].faults < 1:
             return None
-        return self._inspect(worker, "faults", calls=_calls_per_turn(plan))
+        reply = self._inspect(worker, "faults", calls=_calls_per_turn(plan))
+        return {**reply, "untraced": uses[-1].faults}
 
     def _samples_during(
         self, recording: perf.Recording, turns: Sequence[TracedTurn], worker: Worker

@@ -122,10 +122,8 @@ class CauseDescriber:
                 yield f"{min(1.0, seconds / size):.0%} of it is {work.name}"
         elsewhere = self._added(stack for stack in in_system if not attributions[stack].depth)
         if elsewhere / size >= _NOTABLE:
-            yield (
-                f"{min(1.0, elsewhere / size):.0%} of it shows in unchanged functions, "
-                "whose memory is now mapped anew"
-            )
+            share = min(1.0, elsewhere / size)
+            yield f"{share:.0%} of it shows elsewhere, since the heap now shrinks and grows more"
 
     def _frames_with_source(self, above: Stack) -> list[Frame]:
         """Return the frames whose file may locate a cause: its own, or an operator's callers."""

@@ -23,12 +23,14 @@ class Frame(NamedTuple):
 Stack = tuple[Frame, ...]  # the outermost first
 Kernels = tuple[str, ...]  # what an operator ran, the most informative first
 CALL_COUNT_TOLERANCE = 1.02  # a smaller ratio of counts is no change: some calls are rare
+_FEWEST_FAULTS, _FAULT_TOLERANCE = 4, 0.05  # by which two counts of page faults may differ
 WAITING = Frame("waiting", "waiting, off the processor")
 # These end a stack, below the function that the operating system works or waits for.
 PAGE_FAULTS = Frame("system", "page faults")
 MAPPING = Frame("system", "mapping and unmapping memory")
 SYSTEM_CALLS = Frame("system", "system calls")
 SLEEPING = Frame("system", "sleeping")
+HIDDEN_FAULTS = (Frame("native", "code that only has page faults without a profiler"), PAGE_FAULTS)
 TIMED_CALLABLE = Frame("native", "the timed callable")  # if it is not a Python function
 
 
@@ -90,6 +92,24 @@ def system_seconds(seconds: Mapping[Stack, float]) -> float:
     return sum(
         each for stack, each in seconds.items() if stack[-1] in (PAGE_FAULTS, MAPPING, SYSTEM_CALLS)
     )
+
+
+def with_true_faults(
+    seconds: Mapping[Stack, float], traced: float, true: float, cost: float
+) -> dict[Stack, float]:
+    """Correct a profile that had `traced` page faults in a call to the `true` number.
+
+    Tracing changes the order in which memory is freed, and so when the heap shrinks. `cost` is the
+    seconds of a fault, for a profile that has too few to tell.
+    """
+    if abs(true - traced) <= max(_FEWEST_FAULTS, _FAULT_TOLERANCE * true):
+        return dict(seconds)
+    faulting = {s: each for s, each in seconds.items() if s[-1] in (PAGE_FAULTS, MAPPING)}
+    if traced > true:
+        return {**seconds, **{stack: each * true / traced for stack, each in faulting.items()}}
+    if traced >= true / 2 and faulting:
+        cost = sum(faulting.values()) / traced
+    return {**seconds, HIDDEN_FAULTS: (true - traced) * cost}
 
 
 def called_more(base: Profile, head: Profile) -> set[Frame]:

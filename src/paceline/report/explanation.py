@@ -28,7 +28,7 @@ def describe_method(explanation: Explanation) -> str:
 def describe_system_use(explanation: Explanation) -> list[str]:
     """Return a sentence on both sides' page faults and system time, if either is notable."""
     faults, system, timed = explanation.page_faults, explanation.system_time, explanation.results[0]
-    if not (faults and system and timed.head):
+    if not (faults and system and timed.head and explanation.flames):
         return []
     are_faults_alike = abs(faults[1] - faults[0]) < max(1.0, _NOTABLE * faults[0])
     if are_faults_alike and max(system) < _NOTABLE * timed.head:
