@@ -148,6 +148,7 @@ def test_failing_commands_name_their_cause(library):
     ("arguments", "files", "expected"),
     [
         (["mian"], {}, "did you mean 'main'"),
+        (["master"], {}, "did you mean 'main'"),
         (["main~9"], {}, "no such ancestor"),
         (["main..HEAD~1"], {}, "two arguments"),
         (["main"], {"paceline.toml": 'treshold = "2%"'}, "did you mean 'threshold'"),

@@ -79,3 +79,9 @@ def test_an_interpreter_outside_requires_python_is_named(repo):
     repo.write({**FILES, "pyproject.toml": '[project]\nname = "lib"\nrequires-python = ">=3.99"'})
     with pytest.warns(UserWarning, match=f"Python 3.{sys.version_info.minor}.* >=3.99"):
         assert paceline.list_cases(path=repo.root).cases
+
+
+def test_a_mistyped_one_of_several_keywords_is_an_error_everywhere(library):
+    for command in (("compare", "main", "--full"), ("check",), ("list",), ("time",)):
+        run = library.plain(*command, "-k", "other", "-k", "wrok")
+        assert run.code == 3 and "'wrok' in its name; did you mean 'work'" in run.err, run.err

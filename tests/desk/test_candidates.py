@@ -99,6 +99,8 @@ def test_curves_are_in_numeric_order_with_a_ranking_at_each_size():
     last = result.results[-1]
     assert (last.at_size.ratio, last.ratio) == pytest.approx((20, 1000**2 / 25))
     assert last.seconds / result.results[0].seconds == pytest.approx(last.ratio)
+    *_, last_row = csv.DictReader(io.StringIO(report.render_ranking_csv(result)))
+    assert float(last_row["ratio"]) == pytest.approx(20)
     assert {c.name: round(c.exponent, 6) for c in result.curves} == {
         "bench.f[impl=square]": 2,
         "bench.f[impl=line]": 1,
@@ -106,6 +108,13 @@ def test_curves_are_in_numeric_order_with_a_ranking_at_each_size():
     assert report.headline(result) == (
         "Fastest at n = 1,000: bench.f[impl=line]. The next takes 20.0× as long"
     )
+
+
+def test_a_curve_that_bends_gets_its_last_exponent_and_says_so():
+    result = ranking_of(candidates({"n": [1, 100, 10_000]}), lambda p: max(100, p["n"]), "n")
+    [curve] = result.curves
+    assert (curve.exponent, curve.since, curve.is_bent) == (pytest.approx(1), 100, True)
+    assert "still bends" in "".join(report.ranking_lines(result))
 
 
 def test_equal_times_are_called_a_tie():

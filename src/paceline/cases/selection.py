@@ -100,6 +100,25 @@ def may_be_selected(benchmark: str, selection: Selection, has_own_params: bool) 
     )
 
 
+def require_each_request_met(
+    listings: Sequence[Listing], selection: Selection, config: Config, others: Sequence[str] = ()
+) -> None:
+    """Raise `UnknownCase` if one of several `-k` and `--regex` matches no name on any side.
+
+    A mistyped one would otherwise leave its cases unmeasured, and the gate would pass. `others` are
+    the names of cases that no listing has.
+    """
+    if any(each.unloaded for each in listings):  # its case may be in one of those files
+        return
+    names = [*others, *(name for each in listings for name in (*each.cases, *each.known))]
+    names += (case.file for each in listings for case in each.cases.values() if case.program)
+    names += (left.benchmark for each in listings for left in each.left_out)
+    requests = [Selection(keywords=(each,)) for each in selection.keywords]
+    for request in requests + [Selection(regexes=(each,)) for each in selection.regexes]:
+        if not any(map(request.asks_for, names)):
+            raise nothing_selected(listings[-1], request, config)
+
+
 def nothing_selected(listing: Listing, selection: Selection, config: Config) -> MeasurementError:
     """Return the error that says why a listing has no selected case, and what to try."""
     cases = list(listing.cases.values())

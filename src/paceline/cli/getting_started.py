@@ -31,7 +31,7 @@ def demo(folder: Path | None) -> int:
     import tempfile
 
     from paceline.report.streams import print_lines
-    from paceline.scaffold.demo import make_demo_repository
+    from paceline.scaffold.demo import BASE_BRANCH, PULL_REQUEST, make_demo_repository
     from paceline.system.cache import open_cache
 
     site = (folder / ".paceline/site" if folder else open_cache() / "demo").resolve()
@@ -39,8 +39,9 @@ def demo(folder: Path | None) -> int:
         repository = (folder or Path(temporary, "tinynet")).resolve()
         make_demo_repository(repository)
         blocked, found = _demonstrate_gate(repository), _demonstrate_nightly(repository, site)
-    hint = "To keep the repository, run `paceline demo FOLDER`."
-    kept = f"The repository is in {folder}." if folder else hint
+    hint = "To keep the repository and try commands in it, run `paceline demo FOLDER`."
+    explain = f"paceline explain {BASE_BRANCH} {PULL_REQUEST} -k softmax"
+    kept = f"The repository is in {folder}. Try `{explain}` there." if folder else hint
     print_lines(["", kept, f"Open the dashboard: {(site / 'index.html').as_uri()}"])
     return EXIT_OK if blocked and found else EXIT_NOT_MEASURED
 

@@ -6,7 +6,7 @@ import keyword
 import math
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -59,6 +59,7 @@ def parse_params(typed: Mapping[str, str | Sequence[Any]]) -> dict[str, list[Any
             raise UsageError(f"{name!r} cannot name a param; use a name such as n")
         if isinstance(values, str):
             values = [_parse_value(each.strip()) for each in values.split(",") if each.strip()]
+        values = list(values) if isinstance(values, Iterable) else [values]
         if not values:
             raise UsageError(f"the param {name} has no value; write it as in {name}=10,100,1000")
         if not all(isinstance(each, int | float | str | None) for each in values):

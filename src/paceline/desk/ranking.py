@@ -114,8 +114,10 @@ def _curves(timings: Sequence[Timing], size: str) -> tuple[Curve, ...]:
     for name, group in _grouped(timings, lambda each: each.candidate.name_without(size)).items():
         largest = sorted({_size(each, size): each.times for each in group}.items())
         if len(largest) > 1:
-            sizes, times = zip(*largest[-ranking.FITTED_SIZES :], strict=True)
-            curves.append(Curve(name, *ranking.growth_exponent(sizes, times), since=sizes[0]))
+            sizes, times = zip(*largest, strict=True)
+            start = -ranking.fitted_count(sizes, times)
+            exponent = ranking.growth_exponent(sizes[start:], times[start:])
+            curves.append(Curve(name, *exponent, sizes[start], ranking.is_bent(sizes, times)))
     return tuple(curves)
 
 

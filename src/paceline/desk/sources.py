@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from msgspec import Struct, structs
 
 from paceline.builds.sides import PreparedSide, SideSource, prepare_sides
 from paceline.cases.discovery import discover
-from paceline.cases.selection import nothing_selected, select
+from paceline.cases.selection import nothing_selected, require_each_request_met, select
 from paceline.config.settings import load_config
 from paceline.desk.candidates import Candidate, check_count, is_shell_command, parse_params
 from paceline.measure.kinds import main_kind
@@ -160,6 +161,7 @@ def selected_candidates(
     selected = select([listing], selection)
     if not selected:
         raise nothing_selected(listing, selection, config)
+    require_each_request_met([listing], selection, config)
     not_timed = [
         NotTimed(module_name(file), failure.cause, failure.detail, failure.kind == protocol.SKIPPED)
         for file, failure in selected.unloaded.items()
@@ -180,5 +182,10 @@ def selected_candidates(
 def nothing_timed(not_timed: Sequence[NotTimed]) -> MeasurementError:
     """Return the error for a ranking in which everything failed or was skipped."""
     first = min(not_timed, key=lambda each: each.skipped)
+    if re.fullmatch(r"[\w.]+", first.name) and first.cause.startswith("NameError"):
+        return MeasurementError(
+            f"could not time {first.name}: {first.cause}; define it with -s, "
+            f"or pass `-k {first.name}` if it is a benchmark"
+        )
     detail = f"\n{first.detail}" if first.detail.strip().count("\n") else ""
     return MeasurementError(f"could not time {first.name}: {first.cause}{detail}")

@@ -14,7 +14,7 @@ from paceline.desk.turns import CandidateFailed, Timing
 from paceline.model.options import TimeOptions
 from paceline.model.progress import Progress
 from paceline.model.rankings import Ranking
-from paceline.model.units import parse_duration, plural
+from paceline.model.units import parse_duration
 from paceline.sources.projects import open_project
 from paceline.sources.trees import working_tree
 from paceline.stats import ranking
@@ -60,7 +60,7 @@ def measure(
     layout = lay_out(found.candidates, options.size)
     timings = [Timing(each) for each in found.candidates]
     allowance = _CALIBRATION_SHARE * budget / len(timings)
-    repeats = 0
+    repeats, last = 0, 0.0
     progress.step("Timing")
     while not is_outdated():
         groups = [[timings[i] for i in group if not timings[i].failure] for group in layout.groups]
@@ -68,14 +68,16 @@ def measure(
         if all(each.candidate.is_start for group in groups for each in group):
             break
         started = time.monotonic()
-        progress.searching(
-            min(1.0, (started - began) / budget), f"{plural(repeats, 'repeat')} so far"
-        )
+        if repeats:
+            owed = max(1, ranking.FEWEST_REPEATS - repeats) * last
+            share = (started - began) / max(budget, started - began + owed)
+            progress.searching(share, f"repeat {repeats + 1}")
         with contextlib.closing(Repeat(workspace, typed, layout.size, allowance)) as repeat:
             if not _add_times(repeat, groups):
                 continue
         repeats, now = repeats + 1, time.monotonic()
-        is_late = now + (now - started) > began + budget
+        last = now - started
+        is_late = now + last > began + budget
         if repeats >= ranking.FEWEST_REPEATS and ranking.has_enough_repeats(
             compared_ratios(groups), repeats, is_late, may_run_over=options.budget is None
         ):

@@ -26,7 +26,8 @@ from paceline.system.workspace import Workspace, open_workspace
 _DEFAULT_BUDGET = 2.5  # from the save on
 _POLL_SECONDS, _POLL_SHARE = 0.1, 0.1  # at least, and the most of its time that looking may take
 _SETTLE_SECONDS = 0.05  # an editor or a formatter writes in several steps
-_EDITOR_FILES = ("*~", ".*.sw?", "#*#", ".#*", "4913", "*.tmp", "*___jb_*___")
+# Editors' own files, and prose.
+_IGNORED_NAMES = ("*.md", "*.rst", "*~", ".*.sw?", "#*#", ".#*", "4913", "*.tmp", "*___jb_*___")
 
 
 class Answer(Struct, frozen=True):
@@ -136,7 +137,7 @@ class _Files:
         """Return each file's size and time of change."""
         found = {}
         for path in working_files(self._project.git, self._project.root, self._ignored):
-            if not any(map(path.match, _EDITOR_FILES)):
+            if not any(map(path.match, _IGNORED_NAMES)):
                 try:
                     status = path.stat()
                 except OSError:  # it is being replaced, or is a link to nothing

@@ -47,7 +47,7 @@ class BaselineCheck:
         """`config` is that of the baseline, with the command line's settings."""
         self._run, self._baselines, self._config = run, baselines, config
         self._selection, self._acceptances = selection, acceptances
-        self._cases = {each.case.name: each for each in run.selected()}
+        self._cases = {each.case.name: each for each in run.selected(is_strict=True)}
         self._past = group_by_series(baselines.runs)
         self._anchors: dict[str, dict[SeriesKey, list[StoredPoint]]] = {}
         self._series: dict[SeriesKey, CheckedPoint] = {}

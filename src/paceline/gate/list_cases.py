@@ -4,7 +4,7 @@ from pathlib import Path
 
 from paceline.builds.sides import SideSource, prepare_sides
 from paceline.cases.discovery import discover
-from paceline.cases.selection import nothing_selected, select
+from paceline.cases.selection import nothing_selected, require_each_request_met, select
 from paceline.model.listing import CaseList, ListedCase, UnloadedFile
 from paceline.model.options import ListOptions
 from paceline.model.progress import Progress
@@ -30,6 +30,7 @@ def list_cases(options: ListOptions) -> CaseList:
     selected = select([listing], selection)
     if not (selected or listing.left_out):
         raise nothing_selected(listing, selection, tree.config)
+    require_each_request_met([listing], selection, tree.config)
     cases = [
         ListedCase(case.name, case.benchmark, case.params, case.level, case.tier)
         for case in (listing.cases[name] for name in selected.names)

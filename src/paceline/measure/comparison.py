@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from paceline.builds.sides import PreparedSide
 from paceline.cases.definitions import definitions_on
 from paceline.cases.discovery import discover
-from paceline.cases.selection import nothing_selected, select
+from paceline.cases.selection import nothing_selected, require_each_request_met, select
 from paceline.cases.sharding import AssignedCases, SuitePart
 from paceline.cases.shared_suite import (
     copy_suite_to_base,
@@ -130,6 +130,9 @@ def find_cases(
     )
     if not (selected or (importing and selection.asks_for_names)):
         raise nothing_selected(listings[1], selection, configs[1])
+    if settings.is_gate:
+        others = [importing.case.name] if importing else []
+        require_each_request_met(listings, selection, configs[1], others)
     plan = plan_comparison(
         listings[0], listings[1], selected, settings.config, changes, settings.is_gate
     )

@@ -11,7 +11,12 @@ from paceline.builds.testbeds import Testbed
 from paceline.cases.definitions import definitions_on
 from paceline.cases.discovery import discover
 from paceline.cases.listing import Listing
-from paceline.cases.selection import nothing_selected, placeholder_for, select
+from paceline.cases.selection import (
+    nothing_selected,
+    placeholder_for,
+    require_each_request_met,
+    select,
+)
 from paceline.cases.shared_suite import restore_env, restore_suite
 from paceline.measure.points import RunContents, run_contents_of
 from paceline.measure.sampler import CaseSamples, Sampler
@@ -65,13 +70,16 @@ class SingleSideRun:
         """
         return max(self._workspace.seconds_left() or 0.0, 0.0)
 
-    def selected(self) -> list[CaseSamples]:
-        """Return an empty record for each selected case. Raises `MeasurementError` if there is
-        none.
+    def selected(self, is_strict: bool = False) -> list[CaseSamples]:
+        """Return an empty record for each selected case.
+
+        Raises `MeasurementError` if there is none or, if it `is_strict`, if any `-k` matches none.
         """
         found = cases_to_sample(self.listing, self._selection)
         if not found:
             raise nothing_selected(self.listing, self._selection, self.tree.config)
+        if is_strict:
+            require_each_request_met([self.listing], self._selection, self.tree.config)
         return found
 
     def make_sampler(self, budget: float) -> Sampler:

@@ -57,6 +57,7 @@ class Curve(Struct, frozen=True):
     exponent: float
     interval: tuple[float, float]
     since: float
+    is_bent: bool = False  # it grows at another rate just before that size
 
 
 class NotTimed(Struct, frozen=True):

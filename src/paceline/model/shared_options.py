@@ -8,6 +8,7 @@ The fields hold values as the user typed them, and the methods parse them. `pace
 this module, so the methods import what they need only when they are called.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from datetime import date
@@ -72,10 +73,19 @@ class NameOptions(Options):
 
         return NameFilter(
             keywords=as_tuple(self.keywords),
-            regexes=as_tuple(self.regex),
+            regexes=_pattern_texts(self.regex),
             excluded=as_tuple(self.exclude),
-            excluded_regexes=as_tuple(self.exclude_regex),
+            excluded_regexes=_pattern_texts(self.exclude_regex),
         )
+
+
+def _pattern_texts(given: Any) -> tuple[str, ...]:
+    """Return the texts of one or several regular expressions, which may be compiled."""
+    patterns = [given] if isinstance(given, str | re.Pattern) else given
+    return tuple(
+        each if isinstance(each, str) else "(?i)" * bool(each.flags & re.IGNORECASE) + each.pattern
+        for each in patterns
+    )
 
 
 class SelectionOptions(NameOptions):

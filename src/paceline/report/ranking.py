@@ -108,6 +108,10 @@ def result_rows(ranking: Ranking) -> list[dict[str, str]]:
             "since the start": describe_change(result.since_start) if result.since_start else "",
         }
         rows.append(row)
+    return _without_empty_columns(rows)
+
+
+def _without_empty_columns(rows: Sequence[dict[str, str]]) -> list[dict[str, str]]:
     return [{key: row[key] for key in row if any(each[key] for each in rows)} for row in rows]
 
 
@@ -121,9 +125,11 @@ def curve_rows(ranking: Ranking) -> list[dict[str, str]]:
             "exponent": f"{curve.exponent:z.2f}",
             "99% interval": "{:z.2f} to {:z.2f}".format(*curve.interval),
             "fitted from": f"{ranking.size} = {format_size(curve.since)}",
+            "remark": "The curve still bends; add a larger size." * curve.is_bent,
         }
 
-    return [cells(curve) for curve in sorted(ranking.curves, key=lambda each: each.exponent)]
+    by_exponent = sorted(ranking.curves, key=lambda each: each.exponent)
+    return _without_empty_columns([cells(curve) for curve in by_exponent])
 
 
 def headline(ranking: Ranking) -> str:
@@ -213,11 +219,11 @@ def render_ranking_markdown(ranking: Ranking) -> str:
 
 
 def render_ranking_csv(ranking: Ranking) -> str:
-    """Return one row for each time, with its ratio to the fastest of all."""
+    """Return one row for each time, with the ratio that the table shows."""
     rows = [
         _CsvRow(
-            each.name, each.seconds, each.ratio, *each.interval, each.place, each.size, each.curve
+            each.name, each.seconds, ratio.ratio, *ratio.interval, each.place, each.size, each.curve
         )
-        for each in ranking.results
+        for each, ratio in ((each, _shown_ratio(each, ranking)) for each in ranking.results)
     ]
     return b"".join(encode_csv(_CsvRow, [rows])).decode()

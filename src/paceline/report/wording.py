@@ -289,6 +289,8 @@ def interval_text(result: Result) -> str:
     ends = shown_interval(result)
     if result.exact:
         return "exact"
+    if ends and result.affected is False and result.verdict is Verdict.UNCHANGED:
+        return "not affected"  # it was timed only briefly, so its interval would look alarming
     return "" if ends is None else f"{format_change(ends[0])} to {format_change(ends[1])}"
 
 
@@ -314,7 +316,7 @@ def describe_result(result: Result) -> str:
         f"{metric_name(result)} {result.verdict}" if change_text(result) else str(result.verdict)
     ]
     if change_text(result):
-        interval = "95% interval " * bool(shown_interval(result)) + interval_text(result)
+        interval = "95% interval " * (" to " in interval_text(result)) + interval_text(result)
         size = ", ".join(filter(None, (change_text(result), interval)))
         parts[0] += f", {' → '.join(value_texts(result))} ({size})"
     parts += [f"accepted by {result.accepted}"] if result.accepted else []

@@ -130,8 +130,11 @@ class Revisions:
         else:
             known = self._git.run("for-each-ref", "--format=%(refname:short)").split()
             names = [*known, *on_remote, "HEAD"] if self._git.commit_of("HEAD") else []
+            other = {"main": "master", "master": "main"}.get(stem)
             advice = suggest_nearest(
-                stem, names, "name a branch, tag or commit, and fetch it first"
+                other if other and other in names else stem,
+                names,
+                "name a branch, tag or commit, and fetch it first",
             )
         raise UsageError(f"unknown revision {typed!r}; {advice}")
 

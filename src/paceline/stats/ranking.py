@@ -20,7 +20,8 @@ _FIXED_ERROR = 0.003
 _WIDEST = math.log(1e6)
 _PRECISE, _PRECISE_SHARE, _PRECISE_AT_MOST = 0.008, 0.06, 0.05  # margins of a log ratio
 FEWEST_REPEATS, ENOUGH_REPEATS = 3, 6
-FITTED_SIZES = 3  # the largest; at small ones, a call's fixed cost hides the growth
+_FITTED_SIZES = 3  # the largest; at small ones, a call's fixed cost hides the growth
+_BEND = 0.2  # between the exponents of two neighbouring stretches of a curve
 
 
 def _log_ratio(times: Times, reference: Times) -> Estimate:
@@ -93,6 +94,21 @@ def has_enough_repeats(
         return repeats >= ENOUGH_REPEATS and all(map(is_precise, ratios))
     is_open = any(each.is_rough_tie if may_run_over else each.is_undecided for each in ratios)
     return not is_open or repeats >= ENOUGH_REPEATS
+
+
+def is_bent(sizes: Sequence[float], times: Sequence[Times]) -> bool:
+    """Return whether no one power fits the largest sizes. `sizes` are in ascending order."""
+    if len(sizes) < _FITTED_SIZES:
+        return False
+    earlier, last = (
+        growth_exponent(sizes[s], times[s])[0] for s in (slice(-3, -1), slice(-2, None))
+    )
+    return abs(last - earlier) > _BEND
+
+
+def fitted_count(sizes: Sequence[float], times: Sequence[Times]) -> int:
+    """Return how many of the largest sizes give a curve's exponent."""
+    return 2 if is_bent(sizes, times) else min(len(sizes), _FITTED_SIZES)
 
 
 def growth_exponent(

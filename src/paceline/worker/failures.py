@@ -31,6 +31,8 @@ def error_reply(error: BaseException) -> dict[str, Any]:
         message = traceback.format_exception_only(type(error), error)[-1].strip()
         if isinstance(error, AssertionError):  # pytest explains one over many lines
             message = message.partition("\n")[0]
+        if isinstance(error, SyntaxError) and error.filename:
+            message += f", in {error.filename}, line {error.lineno}"
         if isinstance(error, MemoryError):
             message = f"ran out of memory ({message})"
     worker_folder = os.path.dirname(__file__)
