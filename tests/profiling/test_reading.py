@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from paceline.model.stored import WeightedOperator
 from paceline.profiling import model_suites, perf, py_spy
+from paceline.profiling.call_traces import is_tracers_clock
 from paceline.profiling.debug_info import parse_locations
 from paceline.profiling.definitions import compiled_functions, python_function_at, python_functions
 from paceline.profiling.disassembly import align_instructions, arithmetic_width, parse_instructions
@@ -282,3 +283,12 @@ def test_equal_layers_are_called_once_in_the_weighted_case():
         1,
         1,
     ]
+
+
+def test_the_tracers_clock_is_told_from_a_librarys():
+    def sample(caller):
+        calls = (RawFrame("f", caller), RawFrame("__clock_gettime", "/lib/libc.so.6"))
+        return perf.Sample(0, 1, calls, None, True)
+
+    assert is_tracers_clock(sample("/usr/bin/python3.11"))
+    assert not is_tracers_clock(sample("/site/timers.so"))

@@ -21,6 +21,7 @@ from paceline.profiling.profiles import (
     Stack,
     sum_by_key,
 )
+from paceline.profiling.symbols import is_interpreter
 from paceline.stats.paired import rounds
 from paceline.worker.protocol import Slice
 
@@ -92,7 +93,8 @@ class CallTrace:
         if perf and not self._operator_calls:
             by_node, times = collections.defaultdict(list), [each.time for each in perf.samples]
             for node, sample in self._assign_to_nodes(perf.samples, times, turns, exact=True):
-                by_node[node].append(sample)
+                if not is_tracers_clock(sample):
+                    by_node[node].append(sample)
             weighted = [
                 (node, sample, ns)
                 for node, samples in by_node.items()
@@ -164,6 +166,12 @@ class CallTrace:
         for index in np.flatnonzero(kept).tolist():
             if (node := int(rows[index, 2])) in self._stacks:
                 yield node, items[index]
+
+
+def is_tracers_clock(sample: Sample) -> bool:
+    """Return whether the interpreter itself was reading the clock, as tracing makes it do."""
+    outside = [call for call in sample.calls if not is_interpreter(call.file)]
+    return bool(outside) and "clock_gettime" in outside[0].name
 
 
 def _split_time(
