@@ -309,8 +309,16 @@ def test_a_login_that_fails_gets_one_line(library, device, options, python, code
 
 
 @pytest.mark.long
-def test_a_model_is_measured_on_the_device(repo, device):
-    repo.commit({"net.py": "def load(batch=1):\n    return lambda: sum(range(9_000 * batch))"})
+def test_a_model_is_measured_on_the_device_with_its_weights_beside_it(repo, device):
+    model = """
+        import pathlib
+
+        def load(batch=1):
+            size = int(pathlib.Path("graph").resolve().with_name("weights").read_text())
+            return lambda: sum(range(size * batch))
+    """
+    config = {"paceline.toml": 'share = ["graph", "weights"]', ".gitignore": "graph\nweights"}
+    repo.commit({"net.py": model, "graph": "", "weights": "9000", **config})
     run = repo.paceline("run", "--model", "net:load", "--batch", "2", *TARGET, *ONCE)
     assert run.code == 0, run.err
     assert list(values(run, "load_time")) == ["model.net.load"]

@@ -147,9 +147,10 @@ def test_a_commit_that_breaks_the_build_fails_the_job_and_its_author_is_told(lin
 
 
 @pytest.mark.long
-def test_a_broken_commit_does_not_fail_a_case_that_is_now_excluded(library):
+def test_a_broken_commit_does_not_fail_a_case_that_only_another_job_measures(library):
     library.commit({"paceline.toml": 'samples = 1\n[build]\ncommand = "python lib.py"\n'})
     night(library)
+    night(library, "--exclude", "other")
     library.commit({"lib.py": "1 / 0"})
     night(library, "--exclude", "other", code=3)
     assert {row["benchmark"] for row in library.export("--failures")} == {"bench_lib.work"}

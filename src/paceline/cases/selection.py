@@ -82,7 +82,7 @@ def _may_have(file: str, selection: Selection) -> bool:
     )
 
 
-def may_be_selected(benchmark: str, selection: Selection, has_own_params: bool) -> bool:
+def may_be_selected(benchmark: str, selection: Selection, has_own_params: bool = False) -> bool:
     """Return whether a built-in benchmark, whose params are not known yet, may be selected.
 
     `has_own_params` says that the user chose their values, so that any keyword may match them.

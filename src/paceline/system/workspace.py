@@ -104,7 +104,8 @@ class Workspace:
         connection = self.job.connection(target)
         folders = {self.scratch: connection.folder / self.scratch.name}
         for path in sorted(shared):
-            folders[path] = connection.folder / "shared" / digest(str(path)) / path.name
+            # Neighbours stay together, since an ONNX file looks for its weights beside itself.
+            folders[path] = connection.folder / "shared" / digest(str(path.parent)) / path.name
         remote = RemoteFolders(target, folders)
         self.exit_stack.callback(self.job.device_sync(target).remove, self.scratch, remote)
         return remote
