@@ -131,6 +131,7 @@ RENDERERS: dict[str, Callable[[], str]] = {
     "command functions": lambda: render_functions(
         "compare", "hunt", "time", "check", "run", "list_cases"
     ),
+    "profiling functions": lambda: render_functions("explain", "profile"),
     "history functions": lambda: render_functions("query", "find_changes"),
     "operator functions": lambda: render_functions("run_performance_test"),
     "formats": render_formats,

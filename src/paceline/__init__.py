@@ -22,6 +22,8 @@ _MODULE_OF = {
     "compare": "api",
     "hunt": "api",
     "time": "api",
+    "explain": "api",
+    "profile": "api",
     "list_cases": "api",
     "run": "api",
     "check": "api",
@@ -35,11 +37,13 @@ __all__ = [
     "benchmark",
     "check",
     "compare",
+    "explain",
     "find_changes",
     "fresh",
     "hunt",
     "list_cases",
     "log_data",
+    "profile",
     "query",
     "run",
     "run_performance_test",
@@ -49,7 +53,18 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from paceline.api import check, compare, find_changes, hunt, list_cases, query, run, time
+    from paceline.api import (
+        check,
+        compare,
+        explain,
+        find_changes,
+        hunt,
+        list_cases,
+        profile,
+        query,
+        run,
+        time,
+    )
     from paceline.model.errors import PacelineError
     from paceline.suites.opperf import run_performance_test
     from paceline.worker.definition import benchmark, fresh, skip

@@ -10,7 +10,10 @@ from projects import BENCHMARKS, FAST, SLOW, linux_only, wait_until
 
 BREAKAGES = {
     "raises": ("raise ValueError('bad shape')", "ValueError: bad shape"),
-    "hangs": ("time.sleep(600)", "timed out"),
+    "hangs": (
+        "time.sleep(600)",
+        "timed out in the first call: no answer within its timeout of 2 s; raise the benchmark's",
+    ),
     "segfaults": ("ctypes.string_at(0)", "SIGSEGV"),
     "exits": ("sys.exit(0)", "sys.exit(0)"),
     "quits": ("os._exit(7)", "status 7"),
@@ -135,13 +138,17 @@ def test_failing_commands_name_their_cause(library):
     assert run.code == 3
     assert "no-such-program" in run.result("missing")["reason"]
     assert run.result("failing")["failure"]["detail"] == "the reason"
-    assert "timed out" in run.result("hanging")["reason"]
+    assert (
+        "in a run of the command: no answer within its timeout of 1 s; raise the command's `timeout`"
+        in run.result("hanging")["reason"]
+    )
 
 
 @pytest.mark.parametrize(
     ("arguments", "files", "expected"),
     [
         (["mian"], {}, "did you mean 'main'"),
+        (["master"], {}, "did you mean 'main'"),
         (["main~9"], {}, "no such ancestor"),
         (["main..HEAD~1"], {}, "two arguments"),
         (["main"], {"paceline.toml": 'treshold = "2%"'}, "did you mean 'threshold'"),

@@ -31,7 +31,7 @@ def demo(folder: Path | None) -> int:
     import tempfile
 
     from paceline.report.streams import print_lines
-    from paceline.scaffold.demo import make_demo_repository
+    from paceline.scaffold.demo import BASE_BRANCH, PULL_REQUEST, make_demo_repository
     from paceline.system.cache import open_cache
 
     site = (folder / ".paceline/site" if folder else open_cache() / "demo").resolve()
@@ -39,8 +39,9 @@ def demo(folder: Path | None) -> int:
         repository = (folder or Path(temporary, "tinynet")).resolve()
         make_demo_repository(repository)
         blocked, found = _demonstrate_gate(repository), _demonstrate_nightly(repository, site)
-    hint = "To keep the repository, run `paceline demo FOLDER`."
-    kept = f"The repository is in {folder}." if folder else hint
+    hint = "To keep the repository and try commands in it, run `paceline demo FOLDER`."
+    explain = f"paceline explain {BASE_BRANCH} {PULL_REQUEST} -k softmax"
+    kept = f"The repository is in {folder}. Try `{explain}` there." if folder else hint
     print_lines(["", kept, f"Open the dashboard: {(site / 'index.html').as_uri()}"])
     return EXIT_OK if blocked and found else EXIT_NOT_MEASURED
 
@@ -48,7 +49,8 @@ def demo(folder: Path | None) -> int:
 def _demonstrate_gate(repository: Path) -> bool:
     """Run `compare` on the demo's pull request, print it, and return whether it was blocked."""
     from paceline.gate.compare import compare
-    from paceline.report.console import open_console, show_progress
+    from paceline.report.console import open_console
+    from paceline.report.progress_display import show_progress
     from paceline.report.terminal import print_comparison
     from paceline.scaffold import demo
 
@@ -72,8 +74,9 @@ def _demonstrate_gate(repository: Path) -> bool:
 def _demonstrate_nightly(repository: Path, site: Path) -> bool:
     """Add commits, run and print the nightly job, and return whether it found the slow one."""
     from paceline.nightly.job import nightly
-    from paceline.report.console import open_console, show_progress
+    from paceline.report.console import open_console
     from paceline.report.nightly import night_lines, problem_lines
+    from paceline.report.progress_display import show_progress
     from paceline.report.streams import print_lines
     from paceline.scaffold import demo
 
@@ -182,7 +185,7 @@ def list_cases(outputs: Outputs, **arguments: Any) -> int:
     """
     from paceline.gate.list_cases import list_cases
     from paceline.report.cases import print_cases
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     with show_progress() as progress:
         listing = list_cases(ListOptions(**arguments, progress=progress))
@@ -208,7 +211,7 @@ def doctor(outputs: Outputs, **arguments: Any) -> int:
     """
     from paceline.gate.doctor import doctor
     from paceline.report.cases import print_diagnosis
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     with show_progress() as progress:
         diagnosis = doctor(DoctorOptions(**arguments, progress=progress))

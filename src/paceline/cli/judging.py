@@ -75,12 +75,24 @@ def compare(
     if format:
         raise click.UsageError("--format goes with --files.")
     from paceline.gate.compare import compare
+    from paceline.report.terminal import print_comparison
 
     partial: list[Comparison] = []
+    printed: list[Comparison] = []
+
+    def print_before_profiling(verdict: "Comparison") -> None:
+        print_comparison(outputs.open_console(), verdict, everything)
+        printed.append(verdict)
+
     with _show_progress_or_failure(outputs, everything, partial) as progress:
-        options = CompareOptions(**arguments, progress=progress, on_interrupt=partial.append)
+        options = CompareOptions(
+            **arguments,
+            progress=progress,
+            on_interrupt=partial.append,
+            on_verdict=print_before_profiling,
+        )
         comparison = compare(options)
-    return _report_comparison(comparison, outputs, everything)
+    return _report_comparison(comparison, outputs, everything, bool(printed))
 
 
 def _compare_files(arguments: dict[str, Any], outputs: Outputs, everything: bool) -> int:
@@ -128,7 +140,7 @@ def _show_progress_or_failure(
     A pipeline's next step must not find an earlier run's report, or none at all. After a signal,
     the reports show the results in `partial`, if it has any by then.
     """
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     try:
         with show_progress() as progress:
@@ -146,10 +158,15 @@ def _show_progress_or_failure(
         raise
 
 
-def _report_comparison(comparison: "Comparison", outputs: Outputs, everything: bool) -> int:
-    """Write the requested reports, print the table even if that fails, and return the exit code."""
+def _report_comparison(
+    comparison: "Comparison", outputs: Outputs, everything: bool, is_printed: bool = False
+) -> int:
+    """Write the requested reports, print the table even if that fails, and return the exit code.
+
+    If the table `is_printed` already, only the explanations follow it.
+    """
     from paceline.report import html_report, json_report, junit, markdown
-    from paceline.report.terminal import print_comparison
+    from paceline.report.terminal import print_comparison, print_explanations
 
     try:
         outputs.write(
@@ -159,7 +176,10 @@ def _report_comparison(comparison: "Comparison", outputs: Outputs, everything: b
             html=lambda: html_report.render_html(comparison),
         )
     finally:
-        print_comparison(outputs.open_console(), comparison, everything)
+        if is_printed:
+            print_explanations(outputs.open_console(), comparison)
+        else:
+            print_comparison(outputs.open_console(), comparison, everything)
     return comparison.exit_code
 
 
@@ -228,7 +248,7 @@ def baseline(outputs: Outputs, **arguments: Any) -> int:
     """
     from paceline.gate.baseline import baseline
     from paceline.report.baseline import z_test_lines
-    from paceline.report.console import show_progress
+    from paceline.report.progress_display import show_progress
 
     with show_progress() as progress:
         test = baseline(**arguments, progress=progress)
@@ -282,6 +302,7 @@ def report(
       paceline report shard-*.json --markdown verdict.md
     """
     from paceline.gate.publish import add_to_job_summary, load_results, publish
+    from paceline.report.progress_display import show_progress
     from paceline.report.saved import render_saved
     from paceline.report.terminal import print_comparison
 
@@ -303,7 +324,10 @@ def report(
         add_to_job_summary(rendered)
     if publishing:
         try:
-            outputs.print(publish(rendered, **posting))
+            with show_progress() as progress:
+                progress.step("Posting the result")
+                lines = publish(rendered, **posting)
+            outputs.print(lines)
         except PacelineError as error:
             if merged and rendered.exit_code == EXIT_REGRESSION:  # it outranks a failure to post
                 error.exit_code = EXIT_REGRESSION

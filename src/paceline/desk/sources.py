@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from msgspec import Struct, structs
 
 from paceline.builds.sides import PreparedSide, SideSource, prepare_sides
 from paceline.cases.discovery import discover
-from paceline.cases.selection import nothing_selected, select
+from paceline.cases.selection import nothing_selected, require_each_request_met, select
 from paceline.config.settings import load_config
 from paceline.desk.candidates import Candidate, check_count, is_shell_command, parse_params
 from paceline.measure.kinds import main_kind
@@ -34,6 +35,7 @@ from paceline.system.workspace import Workspace
 from paceline.worker import protocol
 
 _MODULE = "bench_statements"
+_TIMEOUT_FLAG = "--timeout"
 _TYPED_TIMEOUT = 10 * DEFAULT_TIMEOUT  # someone is watching, and can stop it
 _MEMORY_SHARE = 0.9  # of what is free, for one process
 
@@ -120,7 +122,8 @@ def typed_candidates(typed: Typed, side: Side) -> Found:
     """Return a candidate for each text and choice of params, and write their benchmark file."""
     folder, file = side.snapshot.with_name("statements"), f"{_MODULE}.py"
     suite = SuiteFolder(folder, {file: protocol.OWN}, package="paceline_statements")
-    side, hide = structs.replace(side, folders={"": suite}), Redactor(side.env).text
+    side = structs.replace(side, folders={"": suite}, timeout_flag=_TIMEOUT_FLAG)
+    hide = Redactor(side.env).text
     lines = ["from paceline.worker.statements import statement_benchmark"]
     candidates: list[Candidate] = []
     for text in typed.texts:
@@ -151,12 +154,14 @@ def selected_candidates(
     prepared: PreparedSide, options: TimeOptions, workspace: Workspace, progress: Progress
 ) -> Found:
     """Return a candidate for each selected case that has a time."""
-    side, config = prepared.side, prepared.source.tree.config
+    side = structs.replace(prepared.side, timeout_flag=_TIMEOUT_FLAG)
+    config = prepared.source.tree.config
     selection = options.selection(config.tier)
     [listing] = discover([side], [config], selection, workspace, progress)
     selected = select([listing], selection)
     if not selected:
         raise nothing_selected(listing, selection, config)
+    require_each_request_met([listing], selection, config)
     not_timed = [
         NotTimed(module_name(file), failure.cause, failure.detail, failure.kind == protocol.SKIPPED)
         for file, failure in selected.unloaded.items()
@@ -177,5 +182,10 @@ def selected_candidates(
 def nothing_timed(not_timed: Sequence[NotTimed]) -> MeasurementError:
     """Return the error for a ranking in which everything failed or was skipped."""
     first = min(not_timed, key=lambda each: each.skipped)
+    if re.fullmatch(r"[\w.]+", first.name) and first.cause.startswith("NameError"):
+        return MeasurementError(
+            f"could not time {first.name}: {first.cause}; define it with -s, "
+            f"or pass `-k {first.name}` if it is a benchmark"
+        )
     detail = f"\n{first.detail}" if first.detail.strip().count("\n") else ""
     return MeasurementError(f"could not time {first.name}: {first.cause}{detail}")

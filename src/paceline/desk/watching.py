@@ -26,7 +26,8 @@ from paceline.system.workspace import Workspace, open_workspace
 _DEFAULT_BUDGET = 2.5  # from the save on
 _POLL_SECONDS, _POLL_SHARE = 0.1, 0.1  # at least, and the most of its time that looking may take
 _SETTLE_SECONDS = 0.05  # an editor or a formatter writes in several steps
-_EDITOR_FILES = ("*~", ".*.sw?", "#*#", ".#*", "4913", "*.tmp", "*___jb_*___")
+# Editors' own files, and prose.
+_IGNORED_NAMES = ("*.md", "*.rst", "*~", ".*.sw?", "#*#", ".#*", "4913", "*.tmp", "*___jb_*___")
 
 
 class Answer(Struct, frozen=True):
@@ -45,7 +46,7 @@ def watch(options: TimeOptions, ignored: set[Path]) -> Generator[Answer, None, N
     budget = parse_duration(options.budget or _DEFAULT_BUDGET)
     options = dataclasses.replace(options, budget=budget)  # a rough tie does not extend it
     project = open_project(Path(options.path), False, options.suite_request())
-    with open_workspace() as workspace:
+    with open_workspace(progress) as workspace:
         files = _Files(project, {workspace.cache, *ignored})
         with workspace.job.local_machine_locked(progress):
             start_tree = working_tree(project, "base", workspace)
@@ -55,6 +56,7 @@ def watch(options: TimeOptions, ignored: set[Path]) -> Generator[Answer, None, N
         yield Answer([], first)
         at_start = [structs.replace(each, is_start=True) for each in start.candidates]
         while True:
+            progress.idle()
             saved, began = files.wait_for_change(), time.monotonic()
             outcome: Ranking | PacelineError | None
             try:
@@ -112,6 +114,8 @@ class _Files:
 
     def __init__(self, project: Project, ignored: set[Path]) -> None:
         self._project, self._ignored = project, ignored
+        # With `> log.txt`, each answer would otherwise count as a save.
+        self._own_output = [os.fstat(descriptor) for descriptor in (1, 2)]
         self._known = self._read()
 
     def have_changed(self) -> bool:
@@ -133,10 +137,11 @@ class _Files:
         """Return each file's size and time of change."""
         found = {}
         for path in working_files(self._project.git, self._project.root, self._ignored):
-            if not any(map(path.match, _EDITOR_FILES)):
+            if not any(map(path.match, _IGNORED_NAMES)):
                 try:
                     status = path.stat()
                 except OSError:  # it is being replaced, or is a link to nothing
                     continue
-                found[path] = status.st_size, status.st_mtime_ns
+                if not any(os.path.samestat(status, each) for each in self._own_output):
+                    found[path] = status.st_size, status.st_mtime_ns
         return found
