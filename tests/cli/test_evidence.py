@@ -84,7 +84,7 @@ def test_workers_that_are_slow_to_import_outlive_finding_the_cases_and_a_timeout
         def time_b(): open({str(tmp_path / "pids")!r} + str(os.getpid()), "w").close()
     """
     repo.commit({"benchmarks/suite.py": benchmarks})
-    run = repo.paceline("compare", "main", "--budget", "10s", "--bound", "900%")
+    run = repo.paceline("compare", "main", "--full", "--budget", "10s", "--bound", "900%")
     assert run.code == 0 and run.result("time_a_hangs")["failure"]["side"] == "both"
     assert len(list(tmp_path.glob("pids*"))) == 2
 
