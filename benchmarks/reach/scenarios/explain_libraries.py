@@ -93,7 +93,7 @@ def explain_libraries(keyword: str, tuning: bool, sizes: bool) -> None:
             # It does not count if the function is only mentioned as where the time is spent.
             is_named = first["name"].partition(" ")[0].endswith(plant.function)
             named.append(is_named and first["share"] >= _LEAST_SHARE)
-            with_diff.append(any(hunk["file"] == plant.file for hunk in first["hunks"]))
+            with_diff.append(any(plant.file.endswith(hunk["file"]) for hunk in first["hunks"]))
             shares.append(first["share"] * is_named)
         record.at_least("first, with 70% of the slowdown", Share(sum(named), len(named)), 91)
         if shares:
