@@ -62,11 +62,14 @@ def hot_operators(seconds: Mapping[Stack, float], counted: Profile) -> list[HotO
         for frame in stack
         if frame.kind == "operator"
     )
+
+    def kernel(operator: Frame) -> str:
+        # The inner operators, such as aten::expand, say nothing about how it computes.
+        return next((word for word in counted.kernels.get(operator, ()) if "::" not in word), "")
+
     rows = (
-        HotOperator(
-            f.name, f.shapes, each, counted.calls.get(f, 0), *counted.kernels.get(f, ())[:1]
-        )
-        for f, each in totals.items()
+        HotOperator(frame.name, frame.shapes, each, counted.calls.get(frame, 0), kernel(frame))
+        for frame, each in totals.items()
     )
     return sorted(rows, key=lambda row: -row.seconds)
 

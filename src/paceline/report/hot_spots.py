@@ -37,7 +37,7 @@ def operator_cells(operator: HotOperator, total: float) -> list[str]:
 def describe_call(profile: CaseProfile) -> str:
     """Say how long a call takes, and what it asks of the operating system if that is anything."""
     parts = [f"A call takes {format_value(profile.seconds, 's')}"]
-    if profile.page_faults and profile.page_faults >= 1:
+    if profile.page_faults and profile.page_faults >= 2:
         parts.append(f"with {format_count(profile.page_faults)} page faults")
     if (share := (profile.system_time or 0.0) / profile.seconds) >= 2 * _LEAST_SHARE:
         parts.append(f"and about {share:.0%} of it is system time")
