@@ -104,6 +104,14 @@ def test_the_true_cause_is_first_among_noisy_neighbours():
     assert set(firsts) == {"f4"}
 
 
+def test_a_large_slowdown_gets_its_causes_from_three_noisy_pairs():
+    base = {"f op:mm@1": 50, "f op:conv@1": 40, "f": 10}
+    head = {**base, "f op:mm@1": 95, "f op:conv@1": 80}
+    found = [moves(base, head, 0.15, seed, pairs=3) for seed in range(50)]
+    assert sum(map(bool, found)) >= 48
+    assert {each[0].whole.name for each in found if each} == {"mm", "conv"}
+
+
 def test_more_calls_need_less_proof():
     base, head = {"f": 95, "g": 5}, {"f": 95, "g": 15}
     terms = {"noise": 0.25, "sure": False, "pairs": 3}

@@ -19,6 +19,7 @@ from paceline.stats.estimate import Estimate, estimate
 FEWEST_PAIRS = 3
 # Of the slowdown. Smaller changes are not tested, so they do not use up the chance of error.
 _LEAST_SHARE = 0.05
+_STEADY_SHARE = 0.15  # of the slowdown; what adds this in every pair is named if nothing else is
 _PART_SHARE = 0.7  # of a function's added time, for one callee or shape to be named
 _ABSENT_SHARE = 0.02  # with less of the other side's time, a function is new or gone
 # The chance of naming a wrong cause, divided among the candidates. It is far lower where the timing
@@ -231,6 +232,8 @@ class ProfileComparison:
         if any(change.added.centre > 0 for change in found):  # unchanged code needs more proof now
             alpha = min(alpha, _UNSURE_ALPHA)
         found += (each for change in large for each in self._split_off_part(change, is_significant))
+        if slowdown.is_sure and not found:  # a large model allows too few pairs for the test above
+            found = [each for each in large if each.differences[0] >= _STEADY_SHARE * added]
         return sorted(found, key=lambda change: -change.added.centre)
 
     def _largest_part(self, change: TimeChange) -> TimeChange:
