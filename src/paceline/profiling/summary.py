@@ -75,8 +75,12 @@ def accounting_notes(
     """
     if not slowdown.is_sure:
         profiled = slowdown.added - found.unexplained
-        if not found.causes or profiled <= slowdown.added:
+        if not found.causes:
             return []
+        if profiled <= slowdown.added:
+            rest = found.unexplained / slowdown.added
+            note = f"The timing is not yet certain, so the other {rest:.0%} may be noise."
+            return [note] * (rest >= _NOTABLE)
         return [
             f"The timing is not yet certain, so the shares and the flame graph are of the "
             f"{format_value(profiled, 's')} that the profiles show."
