@@ -141,16 +141,21 @@ def distinct(items):
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("metric", "line"),
+    ("metric", "before", "after"),
     [
-        ("hang", "while len(items) > 100: pass"),
-        ("peak_memory", "copies = [list(items) for _ in range(30)]"),
+        ("hang", "pass", "while len(items) > 100: pass"),
+        # Both do the same work, or it would be found as slower first.
+        (
+            "peak_memory",
+            "copies = [len(sorted(items)) for _ in range(10)]",
+            "copies = [sorted(items) for _ in range(10)]",
+        ),
     ],
 )
-def test_other_kinds_of_finding(shop, metric, line):
-    shop.write(
-        {"shop/__init__.py": LINEAR.replace("    return sum", f"    {line}\n    return sum")}
-    )
+def test_other_kinds_of_finding(shop, metric, before, after):
+    source = LINEAR.replace("    return sum", "    LINE\n    return sum")
+    shop.commit({"shop/__init__.py": source.replace("LINE", before)})
+    shop.write({"shop/__init__.py": source.replace("LINE", after)})
     run = hunt(shop, "main", seconds=90)
     assert ("shop.total", metric) in {(f["function"], f["metric"]) for f in run.report["findings"]}
 
