@@ -181,6 +181,7 @@ def test_cmake_aligns_functions_and_keeps_the_projects_flags(shell, compiler):
 
 @needs("cargo")
 @pytest.mark.parametrize("align", [True, False])
+@pytest.mark.long
 def test_cargo_aligns_functions_and_keeps_the_projects_flags(shell, align):
     function = '#[cfg(own)] #[no_mangle] pub extern "C" fn probe_N(x: i32) -> i32 { x * 3 + N }\n'
     files = {

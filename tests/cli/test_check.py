@@ -79,6 +79,7 @@ def test_a_contributors_shallow_clone_is_judged_against_its_own_nearest_ancestor
     assert run.report["base"]["commit"] == commits[-1]
 
 
+@pytest.mark.long
 def test_with_no_baseline_for_this_testbed_it_says_so_and_update_makes_one(project):
     record(project, [10, 10], testbed="other box")
     run, result = check(project, 100)
@@ -91,6 +92,7 @@ def test_with_no_baseline_for_this_testbed_it_says_so_and_update_makes_one(proje
     assert "not OMP_NUM_THREADS=7" in threaded.out and threaded.report["verdict"] == "inconclusive"
 
 
+@pytest.mark.long
 def test_noise_above_the_threshold_is_inconclusive_unless_the_change_dwarfs_it(project):
     record(project, [100, 108, 95, 103, 92, 106, 99, 94, 105, 101])
     for level in (100, 110):
@@ -197,6 +199,7 @@ def test_runs_that_no_gate_saw_do_not_hide_a_regression(project):
     assert project.paceline("check", "--update").code == 1
 
 
+@pytest.mark.long
 def test_neither_a_passing_edit_of_the_benchmark_nor_its_direction_moves_the_baseline(project):
     project.paceline("run")
     project.write({"benchmarks/bench_lib.py": reporting("10 * lib.VALUE")})

@@ -82,6 +82,7 @@ def night_after_an_upgrade(repo, python):
     return alert["finding"], run.out
 
 
+@pytest.mark.long
 def test_the_old_release_confirms_the_alert_and_names_the_dependency(repo, python):
     finding, said = night_after_an_upgrade(repo, python)
     assert (finding["outcome"], finding["environment"]) == ("confirmed", ["dep 1.0 → 2.0"])

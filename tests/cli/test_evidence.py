@@ -348,6 +348,7 @@ NOTE_SIDE = "open(os.environ['ORDER'], 'a').write(os.environ['SIDE'])"
     ],
     ids=["command", "tracked value", "cold call"],
 )  # fmt: skip
+@pytest.mark.long
 def test_the_side_that_runs_first_alternates_from_pair_to_pair(repo, tmp_path, files):
     """Or a harmless change is blocked now and then where the second run is always slower."""
     repo.commit(files)

@@ -157,6 +157,7 @@ def test_memory_is_charged_to_the_line_that_holds_it_at_the_peak(repo, refused):
 
 
 @pytest.mark.parametrize("case", ["case", "program"])
+@pytest.mark.long
 def test_native_code_is_named_with_its_instructions_and_its_flags(repo, perf, case):
     library = "import ctypes, os\nk = ctypes.CDLL(os.path.dirname(__file__) + '/k.so')\n"
     config = '[build]\ncommand = "sh build.sh"\n[commands]\nprogram = "./k"\n'

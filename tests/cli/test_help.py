@@ -61,6 +61,8 @@ def kind_of_value(option):
         return "NAME"
     if "--out" in option.opts:
         return "what the command makes"
+    if option.metavar.isdigit():
+        return "number"
     return re.sub(r"^\d+%$", "percentage", re.sub(r"^\d+[smh]$", "duration", option.metavar))
 
 

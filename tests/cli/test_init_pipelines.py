@@ -507,6 +507,7 @@ def test_results_that_could_not_be_pushed_are_pushed_by_a_later_night(repo, ci, 
 
 
 @every_service
+@pytest.mark.long
 def test_the_nightly_job_pushes_the_log_and_publishes_even_if_it_then_fails(
     repo, ci, server, forge
 ):

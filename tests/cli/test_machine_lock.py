@@ -40,6 +40,7 @@ def started(repo, *arguments):
             job.kill()
 
 
+@pytest.mark.long
 def test_a_build_waits_off_its_budget_until_the_holder_is_killed(repo, lock, tmp_path):
     hanging, built = tmp_path / "hanging", tmp_path / "built"
     hangs = f"import pathlib, time\npathlib.Path({str(hanging)!r}).touch()\ntime.sleep(99)"

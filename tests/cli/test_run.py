@@ -92,6 +92,7 @@ def test_a_run_holds_samples_of_fresh_processes_failures_the_commit_and_the_envi
     assert repo.git("status", "--porcelain") == ""
 
 
+@pytest.mark.long
 def test_a_tree_with_edits_is_kept_out_of_the_history(repo):
     commit = repo.commit({"lib.py": "VALUE = 1", "benchmarks/bench_lib.py": reporting("lib.VALUE")})
     repo.write({"notes.txt": "untracked"})

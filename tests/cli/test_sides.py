@@ -46,6 +46,7 @@ def test_a_branch_means_its_merge_base_and_a_tag_means_itself(forked):
 @pytest.mark.parametrize(
     ("base", "value"), [("main", 2), ("origin/main", 2), ("HEAD~2", 2), ("v1", 5)]
 )
+@pytest.mark.long
 def test_a_shallow_detached_clone_fetches_what_it_lacks(forked, tmp_path, base, value):
     clone = forked.clone(tmp_path / "ci", "--depth=1", "--branch=feature", "--no-tags")
     clone.git("checkout", "--detach")

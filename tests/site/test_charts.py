@@ -227,6 +227,7 @@ def test_the_table_of_operators_is_searched_sorted_and_linked(visit):
     expect(page.locator(".numbers")).to_contain_text("53.3 µs")
 
 
+@pytest.mark.long
 def test_the_table_has_what_ops_stored_and_is_offered_only_then(browser, repo):
     repo.commit({"README": "A project"})
     store_run(repo, 0, None, [point("bench.ops.sort", 1.0)])

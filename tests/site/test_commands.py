@@ -63,6 +63,7 @@ def test_a_place_that_is_not_ours_is_refused(repo, out):
 
 
 @pytest.mark.parametrize("earlier", [False, True])
+@pytest.mark.long
 def test_a_kill_leaves_the_last_site_and_the_next_build_tidies_up(repo, measured, earlier):
     site = built(repo) if earlier else repo.root / "site"
     before = {path: path.read_bytes() for path in site.rglob("*.*")}

@@ -308,6 +308,7 @@ def test_a_message_links_to_its_alert(visit, eventful):
     expect(visit.page.locator(f"a[href='{FORGE}/commit/{eventful[1][SLOWED]}']")).to_be_visible()
 
 
+@pytest.mark.long
 def test_an_alert_shows_its_bisection_and_state(browser, repo):
     commits = commit_many(repo, ["Change"] * 23)
     for n in range(0, 24, 2):

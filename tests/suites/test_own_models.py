@@ -223,6 +223,7 @@ def test_an_onnx_model_of_sound_gets_a_second_of_it(tmp_path):
     assert run("onnxruntime", tmp_path, code) == {"batch": 1, "input_values": "1x16000"}
 
 
+@pytest.mark.long
 def test_a_generator_may_be_endless_and_is_not_run_while_its_load_is_timed(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import itertools\n"

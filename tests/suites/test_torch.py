@@ -148,6 +148,7 @@ def test_a_kernel_that_picks_another_implementation_is_pointed_out(repo):
     assert run.code == 0 and result["throughput"].keys() == {"FLOP/s", "B/s"}
 
 
+@pytest.mark.long
 def test_a_missing_device_is_a_clear_error(repo):
     run = repo.plain(
         "ops", "--backend", "torch", "--python", python_of("torch"), "--ctx", "cuda:99"
