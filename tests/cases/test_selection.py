@@ -1,5 +1,8 @@
+import pytest
+
 from paceline.cases.listing import Listing
-from paceline.cases.selection import select
+from paceline.cases.selection import nothing_selected, select
+from paceline.config.settings import Config
 from paceline.history.planning import selection_name
 from paceline.model.cases import Case, Program, Selection
 from paceline.model.suites import SuiteRequest
@@ -60,3 +63,17 @@ def test_a_nightly_job_with_other_exclusions_has_not_done_this_ones_work():
     ]
     names = [selection_name(each, SuiteRequest()) for each in selections]
     assert names[:2] == ["pr", "pr -k a"] and len(set(names)) == len(names)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "hint"),
+    [
+        ("matmul or conv", "repeat it for `or`"),
+        ("not conv", "--exclude for `not`"),
+        ("MatM", "capital letters matter, so did you mean 'matm'?"),
+        ("matmal", "; did you mean 'matmul'?"),
+    ],
+)
+def test_a_keyword_that_matches_nothing_is_told_how_to_match(keyword, hint):
+    cases = listing(Case("bench.matmul"), Case("bench.conv"))
+    assert hint in str(nothing_selected(cases, Selection((keyword,)), Config()))

@@ -154,7 +154,9 @@ def nothing_selected(listing: Listing, selection: Selection, config: Config) -> 
         names = benchmarks | {benchmark.split(".")[-1] for benchmark in benchmarks}
         hint = "`paceline list` shows the names"
         if selection.keywords:
-            hint = suggest_nearest(selection.keywords[0], names, hint)
+            hint = _keyword_hint(selection.keywords[0], names | listing.cases.keys()) or (
+                suggest_nearest(selection.keywords[0], names, hint)
+            )
         elif any(selection.regexes[0] in case.name for case in cases):
             hint = "brackets have a meaning in a regular expression, so use -k for plain text"
         if selection.excluding_flags():
@@ -165,3 +167,12 @@ def nothing_selected(listing: Listing, selection: Selection, config: Config) -> 
         return error_type(f"found no benchmark {selection.describe_request()}; {hint}")
     flags = sorted({f"--tier {case.tier} --level {case.level}" for case in named})
     return MeasurementError(f"found no benchmark of this tier and level; try {flags[0]}")
+
+
+def _keyword_hint(keyword: str, names: Collection[str]) -> str:
+    """Say how to correct a `-k` that was written as for pytest, or return an empty string."""
+    if re.search(r"\s(or|and)\s|^not\s", keyword):
+        return "-k takes plain text, so repeat it for `or`, and use --exclude for `not`"
+    matches = (re.search(re.escape(keyword), name, re.IGNORECASE) for name in sorted(names))
+    found = next((each[0] for each in matches if each and each[0] != keyword), "")
+    return found and f"capital letters matter, so did you mean {found!r}?"
