@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from paceline.model.causes import Flame
+from paceline.model.causes import Cause, Flame
 from paceline.profiling.flames import build_flame_graph, widest_flames
 from paceline.profiling.profiles import HIDDEN_FAULTS, PAGE_FAULTS, Frame, Profile, with_true_faults
 from paceline.profiling.ranking import UNSEEN, ProfileComparison, TimedSlowdown
-from paceline.profiling.summary import accounting_notes, digest_of
+from paceline.profiling.summary import accounting_notes, digest_of, memory_notes
 from paceline.report.explanation import explanation_lines, render_explanation_markdown
 from paceline.report.html_explanation import render_explanation_html
 
@@ -198,6 +198,12 @@ def test_what_the_profiles_miss_is_shown_as_such_and_has_a_reason():
     slowdown = TimedSlowdown(100, 100, True, 2)
     [note] = accounting_notes(explanation, slowdown, times, (0, 4e7), is_cold=False)
     assert note.startswith("70% of the slowdown does not show") and "page faults, up from 0" in note
+
+
+def test_added_memory_that_no_place_holds_has_a_reason():
+    causes = [Cause("f", "memory", 0.0, 0.72), Cause("g", "memory", 0.0, 0.2)]
+    [note] = memory_notes(causes[:1])
+    assert note.startswith("28% of the added memory") and memory_notes(causes) == []
 
 
 @pytest.mark.parametrize(

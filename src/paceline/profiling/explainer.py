@@ -30,7 +30,7 @@ from paceline.profiling.flames import build_flame_graph
 from paceline.profiling.memory import memory_causes
 from paceline.profiling.profiles import system_seconds
 from paceline.profiling.session import ProfilingSession
-from paceline.profiling.summary import accounting_notes, digest_of, summary_of
+from paceline.profiling.summary import accounting_notes, digest_of, memory_notes, summary_of
 from paceline.profiling.tools import PERF, ToolUnavailable
 from paceline.system.worker_process import WorkerError
 
@@ -231,7 +231,9 @@ class Explainer:
             return []
         floor = session.state.trials[session.memory_metric].rule.floor / 2
         added = (result.head or 0) - (result.base or 0)
-        return memory_causes(places, added, floor, session.origins, session.edits)[:_MOST_CAUSES]
+        causes = memory_causes(places, added, floor, session.origins, session.edits)[:_MOST_CAUSES]
+        session.profiler.notes += memory_notes(causes)
+        return causes
 
 
 def _own_seconds(

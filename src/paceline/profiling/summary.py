@@ -105,6 +105,16 @@ def accounting_notes(
     return notes
 
 
+def memory_notes(causes: Sequence[Cause]) -> list[str]:
+    """Say why the places that hold more memory do not add up to the measured rise, if so."""
+    rest = 1 - sum(cause.share or 0.0 for cause in causes)
+    note = (
+        f"{rest:.0%} of the added memory is in places that are each too small to list, or did not "
+        "show in the one call that was traced."
+    )
+    return [note] * (rest >= _NOTABLE)
+
+
 def digest_of(explanation: Explanation, with_flames: bool = True) -> Digest:
     """Cut an explanation down to a bounded size, keeping its largest causes."""
     times = [cause for cause in explanation.causes if cause.kind != "memory"]
