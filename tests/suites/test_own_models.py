@@ -244,3 +244,24 @@ def test_a_generator_may_be_endless_and_is_not_run_while_its_load_is_timed(tmp_p
     tokens, runs, endless, empty, none = run("numpy", tmp_path, code)
     assert (tokens, runs, endless) == (3, 1, {"new_tokens": 16})
     assert "yields nothing" in empty and "--new-tokens to 1 or more" in none
+
+
+def test_an_asynchronous_generator_has_its_tokens_timed_and_is_closed(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import asyncio, itertools\n"
+        "closed = []\n"
+        "async def tokens():\n"
+        "    try:\n"
+        "        for token in itertools.count():\n"
+        "            yield await asyncio.sleep(0, token)\n"
+        "    finally:\n"
+        "        closed.append(asyncio.get_running_loop())\n"
+        "def load(): return tokens\n"
+    )
+    code = """
+        _, work = set_up("mine:load", "function", new_tokens=3)
+        tokens, closed = [work.call(), work.call()], sys.modules["mine"].closed
+        timed = work.generation.take_times()
+        print(json.dumps([tokens, list(map(len, timed)), len(closed), len(set(closed))]))
+    """
+    assert run("numpy", tmp_path, code) == [[[0, 1, 2]] * 2, [3, 3], 2, 1]

@@ -54,10 +54,12 @@ class FunctionModel(OwnModel):
             return Loaded(inference_call(module, self.ctx), params, is_torch=True)
         self._refuse_unused(passed)
         args, kwargs = _as_arguments(inputs)
-        call = functools.partial(model, *args, **kwargs)
+        call: Callable[[], Any] = functools.partial(model, *args, **kwargs)
         params = {**_described([args, kwargs]), **params}
         params.update({"dtype": self.dtype} if "dtype" in passed else {})
-        if not _yields(model):
+        if _is_or_calls(model, inspect.isasyncgenfunction):
+            call = _without_awaiting(call)
+        elif not _is_or_calls(model, inspect.isgeneratorfunction):
             self.refuse({"new_tokens"} - passed.keys(), "whose model does not yield tokens")
             return Loaded(call, params, waits=False)
         tokens = self._tokens_to_take(call, passed)
@@ -184,8 +186,28 @@ def _is_transformers_model(value: Any) -> bool:
     return _is_instance(value, "transformers.modeling_utils", "PreTrainedModel")
 
 
-def _yields(model: Any) -> bool:
-    return inspect.isgeneratorfunction(model) or inspect.isgeneratorfunction(type(model).__call__)
+def _is_or_calls(model: Any, is_of_kind: Callable[[Any], bool]) -> bool:
+    """Return whether a function, or an object's `__call__`, is of a kind."""
+    return is_of_kind(model) or is_of_kind(type(model).__call__)
+
+
+def _without_awaiting(call: Callable[[], Any]) -> Callable[[], Iterator[Any]]:
+    """Turn an asynchronous generator function into a plain one."""
+    import asyncio  # slow to import
+
+    loop = asyncio.new_event_loop()  # one for all calls, since a model may keep tasks on it
+
+    def generate() -> Iterator[Any]:
+        stream = call()
+        try:
+            while True:
+                yield loop.run_until_complete(stream.__anext__())
+        except StopAsyncIteration:
+            return
+        finally:
+            loop.run_until_complete(stream.aclose())
+
+    return generate
 
 
 def _as_arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
