@@ -76,7 +76,9 @@ def test_a_hang_after_many_calls_gets_the_benchmarks_timeout(library):
         {"benchmarks/bench_lib.py": BENCHMARKS.replace("benchmark", "benchmark(timeout=2)")}
     )
     library.write({"lib.py": FAST + hang})
-    assert "timeout of 2 s" in library.compare("main").result("other")["reason"]
+    reason = library.compare("main").result("other")["reason"]
+    # The hang may come while the two sides share one wait, which has the limits of both.
+    assert "timeout of 2 s" in reason or "timeout of 4 s" in reason
 
 
 def test_a_regression_outranks_a_failure(library):
