@@ -120,7 +120,7 @@ def run(options: RunOptions) -> Recording:
 
 @takes_keywords(ListOptions)
 def list_cases(options: ListOptions) -> CaseList:
-    """Return the cases that `compare` would select in the working tree at `path`.
+    """Return an object whose `cases` are those that `compare` would select at `path`.
 
     The project is built first if it cannot be imported otherwise. Raises `PacelineError` for wrong
     input, or when no case is selected.
