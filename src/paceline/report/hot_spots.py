@@ -46,8 +46,8 @@ def describe_call(profile: CaseProfile) -> str:
 
 def describe_method(profile: CaseProfile) -> str:
     """Say how many processes and which profilers the profile used, and how long it took."""
-    samples, profilers = plural(profile.samples, "sample"), " and ".join(profile.profilers)
-    return f"{samples}, profiled by {profilers}; took {format_duration(profile.took)}"
+    runs, profilers = plural(profile.samples, "run"), " and ".join(profile.profilers)
+    return f"{runs}, profiled by {profilers}; took {format_duration(profile.took)}"
 
 
 def profile_lines(profile: CaseProfile, has_page: bool) -> Iterator[str]:

@@ -7,10 +7,11 @@ from paceline.report.html_parts import escape
 
 NARROW_BOX = 0.2  # of the flame graph's width; a narrower box has no room for figures
 _ROW = 20  # pixels
+_LONGEST_UNBROKEN = 40  # characters of a name or a path
 STYLE = """
 table.plain { table-layout: auto } table.plain thead th { width: auto }
 table.plain td { padding: .3rem .8rem .3rem 0 } .number { text-align: right; white-space: nowrap }
-.wide { overflow-x: auto }
+.wide { overflow-x: auto } .unbroken { white-space: nowrap }
 .flames { position: relative; min-width: 44rem; font: 11px/19px ui-monospace, Menlo, monospace }
 .flames div { position: absolute; height: 20px; overflow: hidden; white-space: nowrap;
   text-overflow: ellipsis; text-indent: 3px; box-shadow: inset -1px -1px var(--page);
@@ -62,9 +63,13 @@ def plain_table(
 ) -> str:
     """Return a table of texts, in which the columns at the indexes `numeric` are right-aligned."""
 
+    def kind(column: int, text: str) -> str:
+        if column in numeric:
+            return ' class="number"'
+        return ' class="unbroken"' * (len(text) <= _LONGEST_UNBROKEN and " " not in text)
+
     def row(cells: Iterable[str], tag: str) -> str:
-        kinds = {True: ' class="number"', False: ""}
-        inner = (f"<{tag}{kinds[n in numeric]}>{escape(c)}</{tag}>" for n, c in enumerate(cells))
+        inner = (f"<{tag}{kind(n, c)}>{escape(c)}</{tag}>" for n, c in enumerate(cells))
         return f"<tr>{''.join(inner)}</tr>"
 
     head, body = row(map(str.capitalize, header), "th"), "".join(row(r, "td") for r in rows)
