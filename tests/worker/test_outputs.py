@@ -135,3 +135,24 @@ VALUES = st.recursive(
 @given(VALUES)
 def test_any_value_agrees_with_itself(value):
     assert summary(value) and not judged((value, value)).differing
+
+
+def noisy_pairs(seed, size, factor):
+    """Three pairs of arrays that vary by 1% on both sides, with head's multiplied by `factor`."""
+    rng, exact = np.random.default_rng(seed), np.arange(1.0, size + 1)
+    draws = ([exact * rng.normal(1, 0.01, size) for _ in "bh"] for _ in range(3))
+    return [(base, factor * head) for base, head in draws]
+
+
+@pytest.mark.parametrize("size", [3, 100])
+def test_an_array_that_varies_differs_only_far_beyond_its_own_spread(size):
+    for seed in range(50):
+        same = judged(*noisy_pairs(seed, size, 1))
+        assert not same.differing and same.is_mostly_random
+        assert judged(*noisy_pairs(seed, size, 5)).differing
+
+
+def test_a_timestamp_among_steady_parts_leaves_the_outputs_compared():
+    pairs = [[{"a": 1, "b": "x", "at": 2.0 * n + side} for side in (1, 2)] for n in range(3)]
+    found = judged(*pairs)
+    assert (found.differing, found.varying, found.is_mostly_random) == ({}, 1, False)

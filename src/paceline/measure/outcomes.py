@@ -90,8 +90,15 @@ def _results_by_one_definition(state: CaseState, acceptances: Sequence[Acceptanc
             results.append(structs.replace(bare, **{role: value if math.isfinite(value) else None}))
     if outputs := _result_of_outputs(state, acceptances):
         results = [outputs, *map(_without_improvement, results)]
+    elif state.plan.check_outputs and observed.agreement and observed.agreement.is_mostly_random:
+        reason = "its outputs vary from run to run, so they were not compared; give it a fixed seed"
+        results.append(_inconclusive(state, OUTPUTS, reason, None))
     elif state.case.suite == own_models.SUITE and observed.agreement:
-        results.append(_bare_result(state, OUTPUTS, Verdict.UNCHANGED))
+        agreeing = _bare_result(state, OUTPUTS, Verdict.UNCHANGED)
+        if varying := observed.agreement.varying:
+            reason = f"that leaves out what varies from run to run, in {plural(varying, 'place')}"
+            agreeing = structs.replace(agreeing, reason=reason)
+        results.append(agreeing)
     return apply_blocking_rules(results_within_wholes(results))
 
 

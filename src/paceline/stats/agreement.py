@@ -16,6 +16,9 @@ _DIFFER = "its outputs differ from base's"
 _PAIRS_TO_CONFIRM = 3
 _ROUNDING = 1e-5  # of an array's largest element, which cancellation leaves in its zeros
 _BLOCK = 10  # elements' worth of rounding, in the totals of a block that is nearly all zeros
+# An array that varies on base still differs if head is so many times as far off. With fewer
+# elements, chance would do that too often.
+_BEYOND_SPREAD, _FEWEST_FOR_SPREAD = 20, 3
 _NEGLIGIBLE = 1e-12  # such as a residual, of which no digit is stable
 
 
@@ -27,6 +30,13 @@ class Agreement(Struct, frozen=True):
     differing: Mapping[str, str]  # by the path of each part that differs, how it does
     pairs: int = 1
     unread: str = ""  # the type of a result that could not be compared at all
+    parts: int = 0  # that hold no other parts
+    varying: int = 0  # of those: the ones that are ignored, since they vary from run to run
+
+    @property
+    def is_mostly_random(self) -> bool:
+        """Whether so much was ignored that the outputs cannot be said to agree."""
+        return 2 * self.varying > self.parts
 
     @property
     def is_open(self) -> bool:
@@ -46,16 +56,42 @@ def update_agreement(
     """Update what is `known` of the outputs with one more pair's summaries.
 
     A part counts as different only while it differs in every pair and base repeats its own value,
-    so that an output that is random anyway is not blamed on head.
+    or stays far closer to it, so that an output that is random anyway is not blamed on head.
     """
     differing = _differences(base, head, tolerance)
     if known is None:
+        in_question = {path: base[path] for path in differing}
         return Agreement(
-            seed, {path: base[path] for path in differing}, differing, 1, _unreadable_type(head)
+            seed, in_question, differing, 1, _unreadable_type(head), len(_leaves(head))
         )
     unsteady = _differences(known.base, base, tolerance / 4)
-    kept = {p: how for p, how in differing.items() if p in known.differing and p not in unsteady}
-    return structs.replace(known, differing=kept, pairs=known.pairs + 1)
+    kept = {
+        path: how
+        for path, how in differing.items()
+        if path in known.differing
+        and (path not in unsteady or _is_beyond_spread(known.base[path], base[path], head[path]))
+    }
+    varying = known.varying + len(known.differing) - len(kept)
+    return structs.replace(known, differing=kept, pairs=known.pairs + 1, varying=varying)
+
+
+def _is_beyond_spread(
+    earlier: Mapping[str, Any], base: Mapping[str, Any], head: Mapping[str, Any]
+) -> bool:
+    """Return whether head's floats are much further from base's than base's `earlier` ones are."""
+    shapes = [(s["form"], len(s["numbers"]), len(s["blocks"])) for s in (earlier, base, head)]
+    if shapes[0] != shapes[1] or "integers" in base or len(base["numbers"]) < _FEWEST_FOR_SPREAD:
+        return False
+    if shapes[1] != shapes[2]:
+        return True
+    own, heads = (_largest_error(base, s, DEFAULT_TOLERANCE, _NEGLIGIBLE) for s in (earlier, head))
+    return heads[0] / heads[1] > _BEYOND_SPREAD * own[0] / own[1]
+
+
+def _leaves(summary: OutputSummary) -> list[Mapping[str, Any]]:
+    """Return the parts that hold no other parts."""
+    containers = {path[:cut] for path in summary for cut in range(len(path)) if path[cut] in ".["}
+    return [entry for path, entry in summary.items() if path not in containers]
 
 
 def _unreadable_type(summary: OutputSummary) -> str:
@@ -63,8 +99,7 @@ def _unreadable_type(summary: OutputSummary) -> str:
 
     A container that can be read does not count if none of its contents can.
     """
-    containers = {path[:cut] for path in summary for cut in range(len(path)) if path[cut] in ".["}
-    leaves = [entry for path, entry in summary.items() if path not in containers]
+    leaves = _leaves(summary)
     is_read = any(not entry["unread"] or entry["numbers"] for entry in leaves)
     return "" if is_read else next((str(entry["unread"]) for entry in leaves), "")
 
