@@ -176,6 +176,14 @@ def test_two_files_are_judged(tmp_path, run, change, code, blocking):
     assert code != 3 or found.results[0].reason == "no request succeeded: refused"
 
 
+@pytest.mark.parametrize(("tokens", "notes"), [(520, 0), (50, 1)])
+def test_two_files_with_different_loads_are_pointed_out(tmp_path, tokens, notes):
+    (tmp_path / "a").write_text(json.dumps(VLLM))
+    (tmp_path / "b").write_text(json.dumps(VLLM | {"total_output_tokens": tokens}))
+    found = compare_files(base=str(tmp_path / "a"), head=str(tmp_path / "b"), path=tmp_path)
+    assert sum(note.startswith("The loads differ") for note in found.notes) == notes
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -27,6 +27,7 @@ _UNPAIRED_NOTE = (
     "The evidence is unpaired: the files were measured apart, and one process counts once, however "
     "many iterations it timed. So only a large change can be told from noise."
 )
+_LOAD_METRICS, _OTHER_LOAD = ("mean_input_len", "mean_output_len"), 1.1  # of a serving benchmark
 
 
 @takes_keywords(CompareFilesOptions)
@@ -57,6 +58,12 @@ def compare_files(options: CompareFilesOptions) -> Comparison:
         notes.append(
             f"They come from different machines, {machines}, which may explain any change."
         )
+    notes += [
+        f"The loads differ, which may explain or hide any change: the {r.metric} of {r.case} went "
+        f"from {r.base:,.0f} to {r.head:,.0f} tokens."
+        for r in results
+        if r.metric in _LOAD_METRICS and r.ratio and max(r.ratio, 1 / r.ratio) > _OTHER_LOAD
+    ]
     if not any(result.stored_runs or result.failure for result in results):
         notes.append("The files have no case and metric in common.")
     if not selection.is_partial:
