@@ -110,6 +110,20 @@ def test_a_change_to_a_models_own_file_is_measured_and_one_that_breaks_it_fails(
     assert "ZeroDivisionError" in result["reason"] and "new_tokens=6" in result["case"]
 
 
+def test_a_mistyped_one_of_two_models_is_an_error(folder):
+    models = "--model", "net:make", "--model", "net:mak"
+    run = folder.paceline("compare", *models, "--head-env", "STEP=1", *WIDE)
+    assert run.code == 3 and "net has no function mak; correct its name" in run.err
+
+
+def test_outputs_that_are_random_are_not_said_to_agree(folder):
+    folder.write({"net.py": "import os\ndef make(): return lambda: os.urandom(9).hex()"})
+    run = folder.paceline("compare", "--model", "net:make", "--head-env", "STEP=1", *WIDE)
+    outputs = by_metric(run)["outputs"]
+    assert outputs["verdict"] == "inconclusive" and not outputs["blocks"]
+    assert "vary from run to run" in outputs["reason"]
+
+
 @pytest.mark.long
 def test_a_model_that_only_head_has_is_added(repo):
     repo.commit({"README.md": "A service."})
@@ -204,7 +218,7 @@ def test_an_onnx_file_is_measured_at_the_given_sizes_and_becomes_a_suite_of_oper
     assert {row["metric"] for row in folder.export()} == {*METRICS, "throughput"}
     assert folder.export()[0]["params"] == {"batch": 2, "x": "2x5x32"}
     refused = folder.plain("list", "--model", "net.onnx", "--shape", "x=1x2x3", *python)
-    assert refused.code == 2 and "must be batchxlengthx32" in refused.err
+    assert refused.code == 2 and "must be batch x length x 32" in refused.err
     run = folder.paceline(
         "ops", "--from-model", "net.onnx", "--shape", "x=3x7x32", "--samples", "1", *python
     )

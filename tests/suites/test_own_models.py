@@ -85,6 +85,15 @@ def of_transformers(tmp_path_factory):
             return {name: each.tolist() for name, each in prepare(module, model).call().items()}
         found["generated"] = [generated(1), generated(-1)]
 
+        def fed(use_cache):
+            [model] = own_models(settings("causal", "folder", length=5, new_tokens=3))
+            module, lengths = model.load_torch().module, []
+            module.generation_config.use_cache = use_cache
+            module.transformer.wte.register_forward_hook(lambda _, given, __: lengths.append(given[0].shape[1]))
+            sys.modules["paceline.suites.own_models.transformers_calls"].prepare(module, model).call()
+            return lengths
+        found["fed"] = [fed(None), fed(False)]
+
         def pooler(seed):
             torch.manual_seed(seed)
             return own_models(settings("encoder", "folder"))[0].load_torch().module.pooler.dense.weight.tolist()
@@ -265,3 +274,24 @@ def test_an_asynchronous_generator_has_its_tokens_timed_and_is_closed(tmp_path):
         print(json.dumps([tokens, list(map(len, timed)), len(closed), len(set(closed))]))
     """
     assert run("numpy", tmp_path, code) == [[[0, 1, 2]] * 2, [3, 3], 2, 1]
+
+
+def test_a_checkpoint_that_turns_its_cache_off_generates_without_one(of_transformers):
+    assert of_transformers["fed"] == [[5, 1, 1], [5, 6, 7]]
+
+
+def test_a_function_that_returns_a_generator_generates_and_a_wrong_result_is_named(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "calls = []\n"
+        "def wrapped(): return lambda: (token for token in range(4))\n"
+        "def plain(): return lambda: calls.append(1)\n"
+        "def swapped(): return [1], len\n"
+    )
+    code = """
+        set_up("mine:plain", "function")
+        found = [len(sys.modules["mine"].calls)]
+        print(json.dumps(found + [params(f"mine:{n}", "function") for n in ("wrapped", "swapped")]))
+    """
+    calls, wrapped, swapped = run("numpy", tmp_path, code)
+    assert (calls, wrapped) == (1, {"new_tokens": 4})  # the one call was that of the listing
+    assert "returned (list, builtin_function_or_method); return (model, inputs)" in swapped

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from paceline.cases.listing import Listing
 from paceline.config.settings import Config
+from paceline.model import own_models
 from paceline.model.cases import Case, Selection
 from paceline.model.errors import MeasurementError, UnknownCase, suggest_nearest
 from paceline.model.naming import normalize_name
@@ -103,11 +104,17 @@ def may_be_selected(benchmark: str, selection: Selection, has_own_params: bool =
 def require_each_request_met(
     listings: Sequence[Listing], selection: Selection, config: Config, others: Sequence[str] = ()
 ) -> None:
-    """Raise `UnknownCase` if one of several `-k` and `--regex` matches no name on any side.
+    """Raise if one of several `-k` and `--regex` matches no name, or a named model is missing.
 
     A mistyped one would otherwise leave its cases unmeasured, and the gate would pass. `others` are
     the names of cases that no listing has.
     """
+    for missing in listings[-1].left_out:
+        if missing.benchmark.startswith(f"{own_models.SUITE}."):
+            raise MeasurementError(
+                f"cannot load {missing.benchmark}, since {missing.reason}; correct its name in "
+                "--model or the config"
+            )
     if any(each.unloaded for each in listings):  # its case may be in one of those files
         return
     names = [*others, *(name for each in listings for name in (*each.cases, *each.known))]

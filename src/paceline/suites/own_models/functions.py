@@ -24,7 +24,7 @@ from paceline.suites.own_models.model import (
 )
 
 _DEFAULTS = {"batch": 1, "length": DEFAULT_LENGTH, "new_tokens": DEFAULT_NEW_TOKENS}
-_MOST_SHOWN_SHAPES = 3
+_MOST_SHOWN_SHAPES, _MOST_SHOWN_ITEMS = 3, 5
 
 
 class FunctionModel(OwnModel):
@@ -54,16 +54,15 @@ class FunctionModel(OwnModel):
             return Loaded(inference_call(module, self.ctx), params, is_torch=True)
         self._refuse_unused(passed)
         args, kwargs = _as_arguments(inputs)
-        call: Callable[[], Any] = functools.partial(model, *args, **kwargs)
+        call = functools.partial(model, *args, **kwargs)
         params = {**_described([args, kwargs]), **params}
         params.update({"dtype": self.dtype} if "dtype" in passed else {})
-        if _is_or_calls(model, inspect.isasyncgenfunction):
-            call = _without_awaiting(call)
-        elif not _is_or_calls(model, inspect.isgeneratorfunction):
+        if not (_yields(model) or self._returns_generator(call)):
             self.refuse({"new_tokens"} - passed.keys(), "whose model does not yield tokens")
             return Loaded(call, params, waits=False)
-        tokens = self._tokens_to_take(call, passed)
-        generation = Generation(functools.partial(_take_tokens, call), tokens)
+        stream = _without_awaiting(call)
+        tokens = self._tokens_to_take(stream, passed)
+        generation = Generation(functools.partial(_take_tokens, stream), tokens)
         return Loaded(generation, {**params, "new_tokens": tokens}, waits=False)
 
     def load_torch(self) -> TorchModel:
@@ -117,10 +116,20 @@ class FunctionModel(OwnModel):
         model, inputs = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if not callable(model):
             raise Unavailable(
-                f"{name} returned {type(model).__name__}; return a model and its inputs, or a "
-                "function to time"
+                f"{name} returned {_describe_result(result)}; return (model, inputs), or a "
+                "function to time, which may be one that yields tokens"
             )
         return model, inputs, {key: value for key, value in passed.items() if value is not None}
+
+    def _returns_generator(self, call: Callable[[], Any]) -> bool:
+        """Return whether a call gives a generator. A process that is measured does not try it."""
+        if self.known_tokens is not None:
+            return self.known_tokens > 0
+        try:
+            result = call()
+        except Exception:  # it fails again when it is measured, and is reported then
+            return False
+        return inspect.isgenerator(result) or inspect.isasyncgen(result)
 
     def _tokens_to_take(self, call: Callable[[], Iterator[Any]], passed: Mapping[str, Any]) -> int:
         """Return the tokens that were asked for, or else the default if it yields so many."""
@@ -186,28 +195,39 @@ def _is_transformers_model(value: Any) -> bool:
     return _is_instance(value, "transformers.modeling_utils", "PreTrainedModel")
 
 
-def _is_or_calls(model: Any, is_of_kind: Callable[[Any], bool]) -> bool:
-    """Return whether a function, or an object's `__call__`, is of a kind."""
-    return is_of_kind(model) or is_of_kind(type(model).__call__)
+def _yields(model: Any) -> bool:
+    kinds = inspect.isgeneratorfunction, inspect.isasyncgenfunction
+    return any(is_of_kind(model) or is_of_kind(type(model).__call__) for is_of_kind in kinds)
 
 
 def _without_awaiting(call: Callable[[], Any]) -> Callable[[], Iterator[Any]]:
-    """Turn an asynchronous generator function into a plain one."""
-    import asyncio  # slow to import
+    """Return a call that gives a plain generator, also where `call` gives an asynchronous one."""
 
-    loop = asyncio.new_event_loop()  # one for all calls, since a model may keep tasks on it
+    @functools.lru_cache(None)  # one for all calls, since a model may keep tasks on it
+    def loop() -> Any:
+        return importlib.import_module("asyncio").new_event_loop()
 
-    def generate() -> Iterator[Any]:
-        stream = call()
+    def items(stream: Any) -> Iterator[Any]:
         try:
             while True:
-                yield loop.run_until_complete(stream.__anext__())
+                yield loop().run_until_complete(stream.__anext__())
         except StopAsyncIteration:
             return
         finally:
-            loop.run_until_complete(stream.aclose())
+            loop().run_until_complete(stream.aclose())
+
+    def generate() -> Iterator[Any]:
+        stream = call()
+        return items(stream) if inspect.isasyncgen(stream) else iter(stream)
 
     return generate
+
+
+def _describe_result(result: Any) -> str:
+    """Name the type of what a function returned, or of each item of a short tuple."""
+    if isinstance(result, tuple) and len(result) <= _MOST_SHOWN_ITEMS:
+        return f"({', '.join(type(each).__name__ for each in result)})"
+    return type(result).__name__
 
 
 def _as_arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:

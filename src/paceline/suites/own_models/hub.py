@@ -27,13 +27,17 @@ def fetch(spec: Mapping[str, Any], with_weights: bool) -> dict[str, str]:
     Without a network, that is the revision which the cache has.
     """
     repository, _, named = spec["name"].partition("@")
-    _client()
+    try:
+        _client()
+    except Unavailable as error:  # the name may be that of a file, mistyped
+        raise Unavailable(f"there is no file or folder {spec['name']}, and {error}") from None
     try:
         config = _download(repository, "config.json", spec["revision"] or named or None)
     except Exception as error:  # each release of the client has its own classes
         raise Unavailable(
-            f"there is no folder {spec['name']}, and the Hugging Face hub gave no such model "
-            f"({_first_line(error)}); check the name, the network and HF_TOKEN"
+            f"there is no folder {spec['name']}, and the Hugging Face hub gave no such "
+            f"{'model or revision' if named else 'model'} ({_first_line(error)}); check the name, "
+            "the network and HF_TOKEN"
         ) from None
     folder = os.path.dirname(config)
     pinned = {"path": folder, "revision": os.path.basename(folder)}

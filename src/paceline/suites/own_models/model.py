@@ -43,7 +43,7 @@ class OwnModel:
         self.spec, self.name, self.ctx, self.dtype = spec, name, ctx, dtype
         self.tolerance = shapes.tolerance(dtype)
         # What an earlier load found. To find it again would add a call to the load time.
-        self.known_tokens = 0
+        self.known_tokens: int | None = None
 
     def import_framework(self) -> None:
         """Import what loading needs, so that the load time is that of the model alone."""

@@ -101,14 +101,15 @@ class OnnxModel(OwnModel):
                     shape[axis] = sizes[size] if is_given else self.spec.get(role) or usual
                     used.add("" if is_given else role)
             tensors[each.name] = _tensor_for(each.name, shape, dtype)
-        self.refuse(sorted({"batch", "length"} - used), "which leaves no such size open")
+        why = "which leaves no such size open" + " once --shape is applied" * bool(given)
+        self.refuse(sorted({"batch", "length"} - used), why)
         return tensors
 
     def _check_shape(self, declared: Any, shape: Sequence[int]) -> None:
         """Raise `Unavailable` if a shape contradicts the sizes that the file has fixed."""
         fixed = [isinstance(a, int) and a != b for a, b in zip(declared.shape, shape)]
         if declared.shape and (len(declared.shape) != len(shape) or any(fixed)):
-            wanted = "x".join(str(size or "any") for size in declared.shape)
+            wanted = " x ".join(str(size or "any") for size in declared.shape)
             raise Unavailable(f"the input {declared.name} of {self.spec['name']} must be {wanted}")
 
 

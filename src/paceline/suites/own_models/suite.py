@@ -120,7 +120,7 @@ class OwnModelSuite:
     def build(self, recipe: Mapping[str, Any]) -> Work:
         """Load the model that `recipe` names, and return its call."""
         model = self._models[recipe.get("again") or recipe["model"]]
-        model.known_tokens = recipe.get("tokens", 0)
+        model.known_tokens = recipe.get("tokens")
         try:
             loaded = self._load(model)
         except LeftOut as reason:

@@ -197,10 +197,11 @@ class _ForcedTokens:
 
 
 def _generation(module: Any, inputs: dict[str, Any], new_tokens: int, ctx: str) -> Generation:
-    """Return a call of the model's own `generate`, greedy and with its cache of keys and values."""
+    """Return a call of the model's own `generate`, which is greedy whatever its settings say."""
     rows = len(next(iter(inputs.values())))
     forced = torch.tensor(_ordinary_tokens(module.config, rows, new_tokens, 99), device=ctx)
     settings: dict[str, Any] = {"do_sample": False, "num_beams": 1, "num_return_sequences": 1}
+    settings["use_cache"] = getattr(module.generation_config, "use_cache", None) is not False
     if getattr(module.generation_config, "lang_to_id", None):  # or a pass would detect it first
         settings["language"] = min(module.generation_config.lang_to_id)
 
@@ -211,7 +212,6 @@ def _generation(module: Any, inputs: dict[str, Any], new_tokens: int, ctx: str) 
                 **inputs,
                 **settings,
                 max_new_tokens=tokens,
-                use_cache=True,
                 logits_processor=transformers.LogitsProcessorList([processor]),
             )
         torch_modules.wait_for(ctx)
