@@ -10,6 +10,7 @@ from msgspec import structs
 from rich.console import Console
 
 from paceline.model.results import (
+    MOOT,
     ChangedFunction,
     Comparison,
     Edit,
@@ -25,6 +26,7 @@ from paceline.report.json_report import render_json
 from paceline.report.junit import render_junit
 from paceline.report.markdown import render_markdown
 from paceline.report.terminal import draw_interval, print_comparison
+from paceline.report.wording import accepting_trailer
 
 
 def comparison_of(text, count=1):
@@ -146,3 +148,14 @@ def test_fewer_cases_are_advised_only_if_there_are_several(cases):
     advice = " ".join(advice_lines(comparison))
     assert "--budget 20m" in advice
     assert {each in advice for each in ("--shard", "-k", "one case")} == {len(cases) > 1}
+
+
+def test_the_line_to_accept_names_no_case_that_the_change_does_not_reach():
+    worse = {"ratio": 1.5, "threshold": 0.02, "unit": "s", "better": "lower"}
+    results = [Result("slow", {}, "time", Verdict.REGRESSED, case="slow", blocks=True, **worse)]
+    results += [
+        Result(n, {}, "time", Verdict.INCONCLUSIVE, case=n, reason=MOOT, affected=each, **worse)
+        for n, each in {"reached": True, "unreached": False}.items()
+    ]
+    comparison = structs.replace(comparison_of("x"), results=tuple(results))
+    assert accepting_trailer(comparison) == "Paceline-Accept: slow, reached"

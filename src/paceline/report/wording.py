@@ -344,10 +344,10 @@ def accepting_trailer(comparison: Comparison) -> str:
     """Return the commit trailer that accepts every blocking result; empty if none blocks."""
     blockers = [r for r in comparison.results if r.blocks]
     blockers = [r for r in blockers if r.verdict is Verdict.REGRESSED or r.outputs_differ]
-    # These would block in their turn, once the others were accepted.
-    blockers += [
-        r for r in comparison.results if r.reason == MOOT and r.worsening > (r.threshold or 0)
-    ]
+    # These would block in their turn, once the others were accepted. In a case that runs no
+    # changed code, such a reading is nearly always noise, and accepting it would only hide more.
+    undecided = (r for r in comparison.results if r.reason == MOOT and r.affected is not False)
+    blockers += [r for r in undecided if r.worsening > (r.threshold or 0)]
     costs: dict[str, None] = {}
     others: dict[str, None] = {}  # a wildcard does not accept these, so each is named in full
     for result in [] if comparison.from_files else blockers:  # files have no commit message
