@@ -183,3 +183,19 @@ def test_a_device_that_an_extension_adds_is_waited_for():
     """,
     )
     assert "npu" in names
+
+
+def test_a_python_wrapper_that_replaces_an_operators_function_is_what_is_timed():
+    code = """
+        import json, torch
+        from paceline.suites.catalog import BuiltInSuite
+        calls, native = [], torch.cumsum
+        torch.cumsum = lambda *given, **named: calls.append(1) or native(*given, **named)
+        suite = BuiltInSuite("torch.ops", dict(ctx="cpu", dtype="float32", inputs={}, imports=[], onnx=[], profiler=False))
+        case = next(c for c in suite.derive("cumsum", "pr", True) if c["params"]["pass"] == "forward")
+        work = suite.build(case["recipe"])
+        calls.clear()
+        work.call()
+        print(json.dumps(len(calls)))
+    """
+    assert inside("torch", code) == 1

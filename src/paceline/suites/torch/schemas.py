@@ -122,11 +122,12 @@ def callables(name: str, overload: str) -> list[Any]:
 
 
 def _top_level_function(name: str) -> Any:
-    """Return the native function `torch.NAME`, or None."""
+    """Return the function `torch.NAME` if it stands for the operator, or else None."""
+    native, public = private_api.unwrapped_function(name), vars(torch).get(name)
     if name in torch.functional.__all__:
-        return private_api.unwrapped_function(name)
-    function = vars(torch).get(name)
-    return function if inspect.isbuiltin(function) else None
+        return native
+    # If a change wraps a native function in Python, users pay for that, so it has to be timed.
+    return public if native or inspect.isbuiltin(public) else None
 
 
 def _namespace_function(name: str) -> Any:
