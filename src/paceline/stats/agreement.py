@@ -79,10 +79,10 @@ def _is_beyond_spread(
     earlier: Mapping[str, Any], base: Mapping[str, Any], head: Mapping[str, Any]
 ) -> bool:
     """Return whether head's floats are much further from base's than base's `earlier` ones are."""
-    shapes = [(s["form"], len(s["numbers"]), len(s["blocks"])) for s in (earlier, base, head)]
-    if shapes[0] != shapes[1] or "integers" in base or len(base["numbers"]) < _FEWEST_FOR_SPREAD:
+    has_enough_floats = "integers" not in base and len(base["numbers"]) >= _FEWEST_FOR_SPREAD
+    if not has_enough_floats or _layout(earlier) != _layout(base):
         return False
-    if shapes[1] != shapes[2]:
+    if _layout(base) != _layout(head):
         return True
     own, heads = (_largest_error(base, s, DEFAULT_TOLERANCE, _NEGLIGIBLE) for s in (earlier, head))
     return heads[0] / heads[1] > _BEYOND_SPREAD * own[0] / own[1]
@@ -117,8 +117,7 @@ def _difference(base: Mapping[str, Any], head: Mapping[str, Any], tolerance: flo
     """Say how one part of the outputs differs, as the end of a sentence; None if it does not."""
     shown = base["shown"], head["shown"]
     quoted = f": {shown[0]} → {shown[1]}" if all(shown) and shown[0] != shown[1] else None
-    sizes = [(len(side["numbers"]), len(side["blocks"])) for side in (base, head)]
-    if base["form"] != head["form"] or sizes[0] != sizes[1]:
+    if _layout(base) != _layout(head):
         return quoted or ", in their text, keys or integers, or in where they are not finite"
     if "integers" in base and "integers" in head:
         return None if base["integers"] == head["integers"] else quoted or ", in their integers"
@@ -130,6 +129,11 @@ def _difference(base: Mapping[str, Any], head: Mapping[str, Any], tolerance: flo
         if error <= tolerance * size
         else quoted or f" {_describe_error(error, size, tolerance)}"
     )
+
+
+def _layout(part: Mapping[str, Any]) -> tuple[object, int, int]:
+    """Return what two parts must share for their numbers to be compared one by one."""
+    return part["form"], len(part["numbers"]), len(part["blocks"])
 
 
 def _largest_error(
