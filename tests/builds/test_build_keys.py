@@ -12,7 +12,8 @@ from paceline.builds.cache_keys import BuildRequest, affects_build, reason_to_re
 from paceline.builds.step_runner import StepRunner
 from paceline.builds.toolchain import identify_tools
 from paceline.builds.variables import build_environment, relevant_variables
-from paceline.config.settings import Build, Config
+from paceline.config.build import Build
+from paceline.config.settings import Config
 from paceline.sources.trees import Tree
 from paceline.system.interpreter import Interpreter, describe_interpreter
 from paceline.system.workspace import open_workspace

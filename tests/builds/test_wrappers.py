@@ -13,7 +13,8 @@ from paceline.builds.builder import Builder
 from paceline.builds.cache_keys import BuildRequest
 from paceline.builds.wrapper_program import plan_compilation
 from paceline.builds.wrappers import wrapped_compilers
-from paceline.config.settings import Build, Config
+from paceline.config.build import Build
+from paceline.config.settings import Config
 from paceline.model.progress import Progress
 from paceline.sources.projects import open_project
 from paceline.sources.trees import Tree, working_tree

@@ -10,13 +10,14 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
+from paceline.config.build import Build
 from paceline.config.commands import CommandTable
 from paceline.config.hunt import HuntSettings
 from paceline.config.models import ModelEntry
 from paceline.config.notify import ForgeSettings, MailSettings, Notify
 from paceline.config.repositories import Repository
 from paceline.config.schema import Table, Written, find_doc, find_title, split_annotation
-from paceline.config.settings import Build, ConfigFile, Nightly
+from paceline.config.settings import ConfigFile, Nightly
 from paceline.config.site import PanelSource, Site
 
 PAGE = Path(__file__).parents[2] / "docs/reference/configuration.md"

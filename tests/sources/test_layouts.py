@@ -8,7 +8,8 @@ from projects import Repo
 from paceline.cases.definitions import Definitions
 from paceline.cases.file_filter import files_to_import
 from paceline.config.asv import parse_commented_json
-from paceline.config.settings import Build, load_config
+from paceline.config.build import Build
+from paceline.config.settings import load_config
 from paceline.model.errors import UsageError
 from paceline.model.name_filter import NameFilter
 from paceline.sources.suite_layout import read_layout

@@ -12,7 +12,7 @@ from paceline.builds import python_packages
 from paceline.builds.step_runner import StepRunner
 from paceline.builds.toolchain import identify_system, identify_tools
 from paceline.builds.variables import relevant_variables
-from paceline.config.settings import Build
+from paceline.config.build import Build
 from paceline.model.devices import Target
 from paceline.model.texts import escape_surrogates
 from paceline.sources.packaging import meets_requirements

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from paceline.builds.environments import VirtualEnv
 from paceline.builds.step_runner import BuildError, StepRunner
-from paceline.config.settings import Build
+from paceline.config.build import Build
 from paceline.config.toml_file import read_toml
 from paceline.model.errors import UsageError
 from paceline.system.folders import digest, files_below, remove_path, sampled_digest

@@ -14,7 +14,8 @@ from paceline.builds.device_builds import build_for_device
 from paceline.builds.installed_copies import installed_copy_digest, installed_project_modules
 from paceline.builds.own_models import with_models_located
 from paceline.builds.variables import relevant_variables
-from paceline.config.settings import Build, Config
+from paceline.config.build import Build
+from paceline.config.settings import Config
 from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.own_models import paths_to_share
 from paceline.model.progress import Progress

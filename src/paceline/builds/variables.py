@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from paceline.builds.wrapper_program import ALIGN_FLAG
-from paceline.config.settings import Build
+from paceline.config.build import Build
 from paceline.system.platform import WINDOWS
 from paceline.system.secrets import without_credentials, without_secrets
 

@@ -5,7 +5,7 @@ import re
 import shlex
 
 from paceline.config.asv import AsvConfig
-from paceline.config.settings import Build
+from paceline.config.build import Build
 from paceline.model.errors import UsageError
 
 _DEFAULT_BUILD = "python -m pip wheel --no-deps -w {build_cache_dir} {build_dir}"

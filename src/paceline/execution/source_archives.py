@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from paceline.config.settings import Build
+from paceline.config.build import Build
 from paceline.model.errors import UsageError
 from paceline.model.own_models import paths_in_project
 from paceline.sources.git import Git, GitError

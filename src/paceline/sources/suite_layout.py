@@ -9,7 +9,8 @@ from msgspec import Struct, structs
 
 from paceline.config.asv import find_asv_config
 from paceline.config.asv_builds import build_from_asv
-from paceline.config.settings import Build, Config
+from paceline.config.build import Build
+from paceline.config.settings import Config
 from paceline.model.errors import UsageError, suggest_nearest
 from paceline.model.suite_folders import SuiteFolder, folder_key
 from paceline.sources import suite_files
